@@ -1,0 +1,1 @@
+"""The core: types, settings, prompts, reply parsing, the store and the loop."""

@@ -1,0 +1,106 @@
+"""Layering settings from files, flags and Python, and explaining what is wrong with them."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from skerry.evolve.errors import InputError, suggestion
+from skerry.evolve.files import read_toml
+from skerry.evolve.settings import Settings
+
+Layer = dict[str, Any]
+
+
+def merge(*layers: Mapping[str, Any]) -> Layer:
+    """Later layers win, key by key. None means "not given", and `rl = false` is short for `rl.enabled`."""
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if key == "rl" and isinstance(value, bool):
+                value = {"enabled": value}
+            if isinstance(value, Mapping):
+                earlier = merged.get(key)
+                merged[key] = merge(earlier if isinstance(earlier, Mapping) else {}, value)
+            elif value is not None:
+                merged[key] = value
+    return merged
+
+
+def read_config(path: Path) -> Layer:
+    layer = anchored(read_toml(path), path.parent)
+    validate(layer, origin=path)
+    return layer
+
+
+def parse_assignments(assignments: Iterable[str]) -> Layer:
+    """A layer from `section.key=value` texts. A value is TOML, or else a plain string."""
+    layers = []
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes KEY=VALUE, such as islands.count=8, not {assignment!r}.")
+        value: Any
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            value = text
+        for name in reversed(key.strip().split(".")):
+            value = {name: value}
+        layers.append(value)
+    return merge(*layers)
+
+
+def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
+    """The layer with its relative paths taken from `folder`."""
+
+    def resolve(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [resolve(item) for item in value]
+        return str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str | Path) else value
+
+    result = merge(layer)
+    for table, key in (
+        (result, "adapter"),
+        (result.get("prompt"), "templates"),
+        (result.get("sandbox"), "read"),
+    ):
+        if isinstance(table, dict) and key in table:
+            table[key] = resolve(table[key])
+    model = result.get("model")
+    if isinstance(model, Path) or (isinstance(model, str) and (folder / model / "config.json").is_file()):
+        result["model"] = resolve(model)
+    return result
+
+
+def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Iterable[str] = ()) -> Settings:
+    """`others` are further keys that the file may hold, to suggest for a misspelling."""
+    try:
+        return Settings.model_validate(merge(layer))
+    except ValidationError as error:
+        where = f" in {origin}" if origin else ""
+        problems = []
+        for detail in error.errors():
+            key = ".".join(map(str, detail["loc"]))
+            if detail["type"] == "extra_forbidden":
+                problems.append(f"Unknown setting {key}{where}. {_nearest(key, [*setting_names(), *others])}")
+            else:
+                reason = detail["msg"].removeprefix("Value error, ")
+                problems.append(f"Bad value {detail['input']!r:.80} for {key}{where}: {reason}.")
+        raise InputError("\n".join(problems)) from None
+
+
+def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, BaseModel):
+            yield from setting_names(type(field.default), f"{prefix}{name}.")
+
+
+def _nearest(key: str, known: list[str]) -> str:
+    section, _, leaf = key.rpartition(".")
+    if misplaced := [name for name in known if name.rpartition(".")[2] == leaf]:
+        return f"Did you mean {' or '.join(misplaced)}?"
+    return suggestion(key, [name for name in known if name.rpartition(".")[0] == section])

@@ -1,0 +1,32 @@
+"""Errors whose message is written for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SkerryError(Exception):
+    """The work cannot go on. The message names the cause and the fix."""
+
+    exit_status = 1
+
+
+class InputError(SkerryError):
+    """The user's files, flags or settings are wrong."""
+
+    exit_status = 2
+
+
+class PromptTooLong(SkerryError):
+    """The model refused a prompt for its length, and now knows to ask for shorter ones."""
+
+
+class Invalid(Exception):
+    """Raised by an evaluator to reject a program. The model is told the message."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them all."""
+    names = sorted(known)
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(names)}."

@@ -1,0 +1,59 @@
+"""Reading files as people save them, and writing files that survive a crash."""
+
+import codecs
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from skerry.evolve.errors import InputError
+
+MAX_TEXT_BYTES = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 or UTF-16 file, without a BOM and with plain newlines."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return plain_newlines(data.decode("utf-16" if wide else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def storable(text: str) -> str:
+    """Text without the lone surrogates that JSON can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def publish_folder(draft: Path, final: Path) -> None:
+    """Give a finished folder its name, so that it is either whole or absent after a crash."""
+    for path in (*draft.iterdir(), draft):
+        _sync(path)
+    draft.rename(final)
+    _sync(final.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,76 @@
+"""A problem: where the search starts, and how a program is scored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skerry.evolve.config import anchored, validate
+from skerry.evolve.errors import InputError, suggestion
+from skerry.evolve.files import plain_newlines
+from skerry.evolve.source import Layout, MarkerError, with_final_newline
+from skerry.evolve.types import Direction
+
+MAX_SOURCE_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A seed program, or several, and a function that scores programs.
+
+    `evaluate(program)` calls the candidate's functions as `program.name(...)` and returns a number, or
+    a dict with a `"score"`. `stages` run before it and `holdout` is never shown to the search.
+    `settings` holds run settings, such as `{"limits": {"seconds": 5}}`.
+    """
+
+    seed: str | Sequence[str]
+    evaluate: Callable[..., Any] | Path
+    _: KW_ONLY
+    description: str = ""
+    direction: str = "maximize"
+    holdout: Callable[..., Any] | None = None
+    stages: Sequence[Callable[..., Any]] = ()
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    name: str = "problem"
+    filename: str = "program.py"
+    best_known: float | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.evaluate) and not isinstance(self.evaluate, Path):
+            raise InputError("A problem's evaluator must be a function that takes a program.")
+        for direction in (self.direction, *self.objectives.values()):
+            if direction not in list(Direction):
+                raise InputError(f"Unknown direction {direction!r}. {suggestion(str(direction), Direction)}")
+        if not self.seeds:
+            raise InputError("A problem needs a seed program.")
+        for seed in self.seeds:
+            _check_seed(seed)
+        object.__setattr__(self, "settings", anchored(self.settings, Path.cwd()))
+        validate(self.settings)
+
+    @property
+    def seeds(self) -> list[str]:
+        texts = [self.seed] if isinstance(self.seed, str) else self.seed
+        if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+            raise InputError("A problem's seed must be the text of a program, or a list of such texts.")
+        return [with_final_newline(plain_newlines(text.removeprefix("\ufeff"))) for text in texts]
+
+    @property
+    def goal(self) -> Direction:
+        return Direction(self.direction)
+
+    @property
+    def folder(self) -> Path | None:
+        return self.evaluate.parent if isinstance(self.evaluate, Path) else None
+
+
+def _check_seed(seed: str) -> None:
+    if not seed.strip():
+        raise InputError("The seed program is empty.")
+    if len(seed) > MAX_SOURCE_CHARACTERS:
+        raise InputError(f"The seed is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters.")
+    try:
+        Layout.of(seed)
+    except MarkerError as error:
+        raise InputError(f"The seed's markers do not pair up: {error}.") from None

@@ -1,0 +1,35 @@
+"""How far a run has come, and whether it should stop."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from skerry.evolve.settings import Stop
+from skerry.evolve.types import Direction, Program
+
+
+@dataclass
+class Progress:
+    budget: int
+    best: Program
+    samples: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    policy_version: int = 0
+
+    def stop_reason(self, rules: Stop, direction: Direction, elapsed: float) -> str | None:
+        if rules.target is not None and self.best.fitness >= direction.fitness(rules.target):
+            return "target"
+        if rules.minutes is not None and elapsed >= 60 * rules.minutes:
+            return "time"
+        if rules.plateau is not None and self.outcomes.total() - max(self.best.id, 0) >= rules.plateau:
+            return "plateau"
+        return None
+
+
+class Observer:
+    """Is told what a run does. This one keeps silent."""
+
+    def say(self, message: str) -> None:
+        """Something that the user should read."""
+
+    def show(self, progress: Progress) -> None:
+        """The progress has changed. This is called often, so it must be cheap."""

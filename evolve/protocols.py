@@ -1,0 +1,45 @@
+"""The four parts that the loop is composed of."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Protocol
+
+from skerry.evolve.types import Attempt, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
+
+
+class Population(Protocol):
+    """Its state depends only on the programs admitted and their order, so a replay restores it."""
+
+    def admit(self, program: Program) -> Sequence[Move]: ...
+
+    def select(self, rng: Random, count: int) -> tuple[int, list[Program]]:
+        """An island, and one to `count` different programs from it."""
+
+
+class Policy(Protocol):
+    def fits(self, prompt: Prompt) -> bool:
+        """Whether the context window holds this prompt and a reply."""
+
+    async def sample(self, proposal: Proposal, count: int) -> Sequence[Completion]:
+        """One to `count` replies."""
+
+
+class Evaluator(Protocol):
+    async def evaluate(
+        self, source: str, *, start: str | None = None, record: float | None = None
+    ) -> Evaluation:
+        """Score a program. `start` is its parent's solution, and `record` the best fitness so far."""
+
+
+class Learner(Protocol):
+    def recall(self, program: Program) -> None:
+        """Note a program that was found before this learner started."""
+
+    def observe(self, group: Sequence[Attempt]) -> None:
+        """Take the finished attempts of one proposal."""
+
+    @property
+    def ready(self) -> bool: ...
+
+    async def update(self) -> Update | None:
+        """Train on what was observed. None if it held nothing to learn from."""

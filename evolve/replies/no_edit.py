@@ -1,0 +1,2 @@
+class NoEdit(Exception):
+    """The reply holds no usable edit. The message says why."""

@@ -1,0 +1,104 @@
+"""The structure of a program's text: its files, its evolve blocks and the frozen frame around them.
+
+A program of several files is still one text, in which a `### FILE: name` line opens each file.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+_MARKER = re.compile(r"[ \t]*(?:#+|//+|/\*|<!--|\(\*|--|[!%;]+)?[ \t]*EVOLVE-BLOCK-(START|END)\b")
+_HEADER = re.compile(r"^### FILE: (\S.*)\n", re.MULTILINE)
+
+
+class MarkerError(ValueError):
+    """The markers do not pair up."""
+
+
+def lines_of(text: str) -> list[str]:
+    """Lines with their endings. Unlike str.splitlines, this keeps form feeds inside their line."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def marker_of(line: str) -> str | None:
+    match = _MARKER.match(line) if "EVOLVE-BLOCK-" in line else None
+    return match[1] if match else None
+
+
+def without_markers(text: str) -> str:
+    return "".join(line for line in lines_of(text) if not marker_of(line))
+
+
+def with_final_newline(text: str) -> str:
+    return text if text.endswith("\n") or not text else text + "\n"
+
+
+def split_files(source: str, main: str) -> dict[str, str]:
+    """The program's files by name. A text without file headers is the single file `main`."""
+    if not _HEADER.match(source):
+        return {main: source}
+    _, *parts = _HEADER.split(source)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def join_files(files: Mapping[str, str]) -> str:
+    if len(files) == 1:
+        return next(iter(files.values()))
+    return "".join(f"### FILE: {name}\n{with_final_newline(text)}" for name, text in files.items())
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A text as `frame[0] + blocks[0] + frame[1] + ...`. Markers and headers belong to the frame."""
+
+    frame: tuple[str, ...]
+    blocks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: str) -> "Layout":
+        if not _HEADER.match(source):
+            parts = _alternating_parts(source)
+        else:
+            parts = [""]
+            _, *files = _HEADER.split(source)
+            for name, text in zip(files[::2], files[1::2], strict=True):
+                first, *rest = _alternating_parts(text)
+                parts[-1] += f"### FILE: {name}\n{first}"
+                parts += rest
+        return cls(tuple(parts[::2]), tuple(parts[1::2]))
+
+    def filled(self, blocks: Sequence[str]) -> str:
+        pairs = zip(blocks, self.frame[1:], strict=True)
+        return self.frame[0] + "".join(with_final_newline(block) + frozen for block, frozen in pairs)
+
+    def spans(self) -> list[range]:
+        """The character offsets of each block."""
+        spans, offset = [], 0
+        for frozen, block in zip(self.frame, self.blocks, strict=False):
+            offset += len(frozen)
+            spans.append(range(offset, offset + len(block)))
+            offset += len(block)
+        return spans
+
+
+def _alternating_parts(text: str) -> list[str]:
+    parts: list[list[str]] = [[]]
+    for number, line in enumerate(lines_of(text), 1):
+        inside = len(parts) % 2 == 0
+        match marker_of(line):
+            case None:
+                parts[-1].append(line)
+            case "START" if not inside:
+                parts[-1].append(line)
+                parts.append([])
+            case "END" if inside:
+                parts.append([line])
+            case marker:
+                raise MarkerError(f"line {number} has an EVOLVE-BLOCK-{marker} out of turn")
+    if len(parts) % 2 == 0:
+        raise MarkerError("an EVOLVE-BLOCK-START has no EVOLVE-BLOCK-END")
+    return ["".join(part) for part in parts] if len(parts) > 1 else ["", text, ""]

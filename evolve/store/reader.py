@@ -1,0 +1,163 @@
+"""Reading a run, live or finished.
+
+This uses plain sqlite3, because sqlite-utils imports pandas and `skerry status` must start quickly.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from skerry.evolve.errors import InputError
+from skerry.evolve.store import rows
+from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
+from skerry.evolve.types import Attempt, Completion, Outcome, Program, Prompt, Proposal, Tokens
+
+_JOINED = "attempts LEFT JOIN proposals ON number = proposal"
+_PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, feedback FROM {_JOINED}"
+
+
+def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise InputError(f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it.")
+    return version
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator["Reader"]:
+    """A view of the run as it is at this moment."""
+    path = folder.resolve() / DATABASE
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {DATABASE}.")
+    try:
+        connection = _connect(path)
+        try:
+            connection.execute("BEGIN")
+            version = schema_version(connection, folder)
+            if 0 < version < VERSION:
+                connection = _migrated_copy(connection)
+            if version == 0 or Reader(connection, folder).meta("problem") is None:
+                raise InputError(f"The run in {folder} has stored nothing yet.")
+            yield Reader(connection, folder)
+        finally:
+            connection.close()
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)
+    try:
+        connection.execute("PRAGMA user_version")
+    except sqlite3.OperationalError:
+        connection.close()
+        if path.with_name(f"{DATABASE}-wal").exists():
+            raise
+        # In a read-only folder SQLite cannot make its WAL index, and a closed run needs none.
+        return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+    return connection
+
+
+def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
+    """Reading leaves an older file as it is."""
+    from skerry.evolve.store.writer import migrate
+
+    copy = sqlite3.connect("")
+    connection.backup(copy)
+    connection.close()
+    migrate(copy)
+    return copy
+
+
+class Reader:
+    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
+        self.folder = folder
+        self._connection = connection
+
+    def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        cursor = self._connection.cursor()
+        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        return cursor.execute(sql, values)
+
+    def value(self, sql: str, *values: Any) -> Any:
+        row = self.query(sql, *values).fetchone()
+        return row[0] if row else None
+
+    def meta(self, key: str) -> Any:
+        return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")
+
+    def outcomes(self) -> dict[str, int]:
+        counts = dict(self.query("SELECT outcome, count(proposal) FROM attempts GROUP BY outcome"))
+        return {outcome.value: counts[outcome] for outcome in Outcome if counts.get(outcome)}
+
+    def samples(self) -> int:
+        return int(self.value("SELECT count(proposal) FROM attempts"))
+
+    def policy_version(self) -> int:
+        return int(self.value("SELECT max(version) FROM updates") or 0)
+
+    def adapter(self) -> Path | None:
+        """The newest adapter. Version 0 has a folder only if the run began from an adapter."""
+        path = self.folder / ADAPTERS / adapter_name(self.policy_version())
+        return path if path.is_dir() else None
+
+    def best(self, count: int) -> list[Program]:
+        sql = f"{_PROGRAMS} WHERE fitness IS NOT NULL ORDER BY fitness DESC, id LIMIT ?"
+        return [rows.program_of(row) for row in self.query(sql, count)]
+
+    def program(self, id: int) -> Program | None:
+        row = self.query(f"{_PROGRAMS} WHERE id = ? AND fitness IS NOT NULL", id).fetchone()
+        return rows.program_of(row) if row else None
+
+    def programs(self, *, by_id: bool = True) -> Iterator[Program]:
+        """Every program, in the order of its id or of the end of its evaluation."""
+        order = "id" if by_id else "elapsed, id"
+        # Sorting only the ids keeps the sources out of SQLite's sorter.
+        ids = self.query(f"SELECT id FROM attempts NOT INDEXED WHERE fitness IS NOT NULL ORDER BY {order}")
+        for (id,) in ids.fetchall():
+            yield rows.program_of(self.query(f"{_PROGRAMS} WHERE id = ?", id).fetchone())
+
+    def solution(self, id: int) -> str | None:
+        solution: str | None = self.value("SELECT solution FROM attempts WHERE id = ?", id)
+        return solution
+
+    def parents(self, id: int) -> list[int]:
+        return list(json.loads(self.value(f"SELECT parents FROM {_JOINED} WHERE id = ?", id) or "[]"))
+
+    def attempts(self, where: str = "1") -> Iterator[Attempt]:
+        """The samples that meet an SQL condition, in the order of their ids."""
+        sql = f"SELECT * FROM attempts JOIN proposals ON number = proposal WHERE {where} ORDER BY id"
+        for row in self.query(sql):
+            parents = tuple(filter(None, map(self.program, json.loads(row["parents"]))))
+            prompt = Prompt(row["system"], row["prompt"], row["prefill"])
+            tokens = row["reply_ids"] and Tokens(
+                rows.unpack(row["prompt_ids"], "i"),
+                rows.unpack(row["reply_ids"], "i"),
+                rows.unpack(row["logprobs"], "f"),
+            )
+            truncated = row["outcome"] == Outcome.TRUNCATED
+            yield Attempt(
+                row["id"],
+                Proposal(row["number"], row["island"], row["operator"], parents, prompt, row["seed"]),
+                Completion(
+                    row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
+                ),
+                row["source"],
+                row["fingerprint"],
+                rows.evaluation_of(row),
+            )
+
+    def traces(self) -> Iterator[dict[str, Any]]:
+        """Every attempt as plain data, the seeds first."""
+        sql = f"""SELECT id, island, parents, operator, system, prompt, reply, source, outcome, score, metrics,
+            feedback, policy_version, proposal, signature, input_tokens, output_tokens, seconds, elapsed
+            FROM {_JOINED} ORDER BY id"""
+        for row in self.query(sql):
+            yield dict(row) | {
+                "parents": json.loads(row["parents"] or "[]"),
+                "operator": row["operator"] or "seed",
+                "metrics": json.loads(row["metrics"] or "{}"),
+            }
