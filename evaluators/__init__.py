@@ -1,0 +1,1 @@
+"""Scoring programs: a pool of workers, each with an evaluator and a sandbox of its own."""

@@ -1,0 +1,107 @@
+"""Loading a problem's functions in a worker, from evaluator.py or from a pickle of the user's own."""
+
+import inspect
+import linecache
+import os
+import pickle
+import re
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import skerry
+from skerry.evolve.errors import InputError, suggestion
+
+Function = Callable[..., Any]
+EXTRAS = ("sandbox", "parameters", "start")
+_STAGE = re.compile(r"stage(_\w+|\d\w*)")
+_ENGINE = os.path.join(os.path.dirname(skerry.__file__), "evaluators")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs. It holds the evaluator's text, so an edit during a run cannot reach it."""
+
+    evaluator: tuple[Path, str] | bytes
+    filename: str
+    objectives: Mapping[str, str]
+    parameters: Mapping[str, Any]
+    result_limit: int
+    import_path: list[str]
+
+
+@dataclass(frozen=True)
+class Functions:
+    evaluate: Function
+    stages: tuple[Function, ...] = ()
+    holdout: Function | None = None
+    verify: Function | None = None
+    draw: Function | None = None
+
+    def optional(self) -> set[str]:
+        return {name for name in ("holdout", "verify", "draw") if getattr(self, name)}
+
+
+def load(recipe: Recipe) -> Functions:
+    sys.path[:] = recipe.import_path
+    try:
+        if isinstance(recipe.evaluator, bytes):
+            functions: Functions = pickle.loads(recipe.evaluator)
+        else:
+            functions = _functions_in(_run_module(*recipe.evaluator))
+    except InputError:
+        raise
+    except BaseException as error:
+        raise InputError(f"The evaluator could not be loaded:\n{users_traceback(error)}") from None
+    for function in (functions.evaluate, *functions.stages, functions.holdout, functions.verify):
+        if function:
+            _check_arguments(function)
+    return functions
+
+
+def call(function: Function, subject: Any, extras: Mapping[str, Any]) -> Any:
+    """Call with the program or solution, and with those extras that the function names."""
+    code = getattr(function, "__code__", None)
+    if code and code.co_argcount + code.co_kwonlyargcount == 1:
+        return function(subject)
+    names = list(inspect.signature(function).parameters)[1:]
+    return function(subject, **{name: extras[name] for name in names if name in extras})
+
+
+def users_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_ENGINE)]
+    return "".join(report.format()).strip()[-4000:]
+
+
+def _run_module(path: Path, text: str) -> ModuleType:
+    os.chdir(path.parent)
+    sys.path.insert(0, str(path.parent))
+    linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
+    module = sys.modules["evaluator"] = ModuleType("evaluator")
+    module.__file__ = str(path)
+    exec(compile(text, str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _functions_in(module: ModuleType) -> Functions:
+    found = {name: value for name, value in vars(module).items() if callable(value)}
+    if "evaluate" not in found:
+        raise InputError(f"{module.__file__} must define a function `evaluate(program)`.")
+    stages = tuple(function for name, function in found.items() if _STAGE.fullmatch(name))
+    return Functions(found["evaluate"], stages, found.get("holdout"), found.get("verify"), found.get("draw"))
+
+
+def _check_arguments(function: Function) -> None:
+    name = getattr(function, "__name__", "the evaluator")
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters:
+        raise InputError(f"`{name}` must take the program as its first argument.")
+    for parameter in parameters[1:]:
+        named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if named and parameter.default is parameter.empty and parameter.name not in EXTRAS:
+            raise InputError(f"`{name}` has the unknown argument {parameter.name}. {suggestion(parameter.name, EXTRAS)}")

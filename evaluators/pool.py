@@ -1,0 +1,190 @@
+"""Workers on this machine, started when they are needed and replaced when they hang or die."""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+
+from skerry.evaluators.loading import Functions, Recipe
+from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
+from skerry.evaluators.sandbox.spec import MEGABYTE
+from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.files import read_text
+from skerry.evolve.problem import Problem
+from skerry.evolve.settings import Settings
+from skerry.evolve.source import split_files
+from skerry.evolve.syntax import imported_modules
+from skerry.evolve.types import Evaluation, Outcome
+
+_GRACE_SECONDS = 2  # for the sandbox's own report of a timeout, which says more than ours
+_START_SECONDS = 300
+
+
+class _Worker:
+    """An evaluator's process and its fork server."""
+
+    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
+        self._socket, theirs = socket.socketpair()
+        control, served = socket.socketpair()
+        with theirs, control, served:
+            self._server = start_fork_server(served, settings.limits, settings.sandbox, hidden=hidden, preload=preload)
+            descriptors = [theirs.fileno(), control.fileno()]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
+                env={"PYTHONUTF8": "1", **thread_variables(settings.sandbox.threads), **os.environ},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL if quiet else 2,  # stdout is kept for JSON
+                stderr=subprocess.DEVNULL if quiet else 2,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+
+    async def ask(self, message: Any, seconds: float) -> Any:
+        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket)
+        data = pickle.dumps(message)
+        async with asyncio.timeout(seconds):
+            writer.write(struct.pack("<I", len(data)) + data)
+            (length,) = struct.unpack("<I", await reader.readexactly(4))
+            return pickle.loads(await reader.readexactly(length))
+
+    def kill(self) -> None:
+        """The fork server then finds its socket closed, ends its candidate and clears up."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        (self._streams[1] if self._streams else self._socket).close()
+
+    @property
+    def gone(self) -> bool:
+        return self._server.poll() is not None
+
+    def join(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._server.wait(5)
+
+
+class LocalPool:
+    """Use it with `async with`, which loads the evaluator and finds out what protects the sandbox."""
+
+    def __init__(
+        self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
+    ) -> None:
+        self._settings, self._quiet = settings, quiet
+        self._recipe = _recipe(problem, settings)
+        self._hidden = [*hidden, *filter(None, [problem.folder])]
+        texts = [text for seed in problem.seeds for text in split_files(seed, problem.filename).values()]
+        self._preload = sorted({module for text in texts for module in imported_modules(text)})
+        self._slots = asyncio.Semaphore(size)
+        self._idle: list[_Worker] = []
+        self._live: set[_Worker] = set()
+        self._killed: list[_Worker] = []
+        self.protections: dict[str, bool] = {}
+        self.functions: set[str] = set()  # the optional ones that the evaluator defines
+
+    async def __aenter__(self) -> Self:
+        try:
+            self._idle.append(await self._start_worker())
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for worker in list(self._live):
+            self._kill(worker)
+        for worker in self._killed:
+            worker.join()
+
+    async def evaluate(
+        self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0
+    ) -> Evaluation:
+        return await self._judge("evaluate", source, start, seed)
+
+    async def holdout(self, source: str, *, start: str | None = None) -> Evaluation:
+        return await self._judge("holdout", source, start)
+
+    async def verify(self, solution: str) -> Evaluation:
+        return await self._judge("verify", solution)
+
+    async def draw(self, solution: str) -> str | None:
+        result = await self._judge("draw", solution)
+        return result.feedback if result.outcome is Outcome.OK else None
+
+    async def files_read(self) -> list[Path]:
+        """What the evaluator has opened for reading so far."""
+        return [Path(path) for worker in self._idle for path in await worker.ask(["files"], _START_SECONDS)]
+
+    async def _judge(self, *message: Any) -> Evaluation:
+        seconds = self._settings.limits.seconds + _GRACE_SECONDS
+        async with self._slots:
+            for _ in range(2):  # a worker may die through no fault of this evaluation
+                worker = self._idle.pop() if self._idle else await self._start_worker()
+                try:
+                    result: Evaluation = await worker.ask(message, seconds)
+                except TimeoutError:
+                    self._kill(worker)
+                    reason = "The evaluator ran out of time (limits.seconds)."
+                    return Evaluation(Outcome.TIMEOUT, feedback=reason, seconds=seconds)
+                except (EOFError, ConnectionError):
+                    self._kill(worker)
+                else:
+                    self._idle.append(worker)
+                    return result
+        return Evaluation(Outcome.EVALUATOR_ERROR, feedback="The evaluator's process crashed or exited.")
+
+    async def _start_worker(self) -> _Worker:
+        try:
+            worker = _Worker(self._settings, self._hidden, self._preload, self._quiet)
+            self._live.add(worker)
+            greeting = await worker.ask(self._recipe, _START_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
+        except (EOFError, ConnectionError):
+            raise SkerryError("The evaluator or its sandbox crashed while loading. Try `skerry doctor`.") from None
+        except OSError as error:
+            raise SkerryError(f"Cannot start a worker: {error}.") from None
+        if isinstance(greeting, SkerryError):
+            raise greeting
+        self.protections, self.functions = greeting
+        missing = [name for name, active in self.protections.items() if not active]
+        if missing and self._settings.sandbox.strict:
+            raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")
+        return worker
+
+    def _kill(self, worker: _Worker) -> None:
+        worker.kill()
+        self._live.remove(worker)
+        self._killed = [other for other in (*self._killed, worker) if not other.gone]
+
+
+def _recipe(problem: Problem, settings: Settings) -> Recipe:
+    evaluator: tuple[Path, str] | bytes
+    if isinstance(problem.evaluate, Path):
+        evaluator = problem.evaluate, read_text(problem.evaluate)
+    else:
+        try:
+            evaluator = cloudpickle.dumps(Functions(problem.evaluate, tuple(problem.stages), problem.holdout))
+        except Exception as error:
+            raise InputError(
+                f"The evaluator cannot be sent to a worker process: {error}. "
+                "Open files, locks and connections inside the function."
+            ) from None
+    return Recipe(
+        evaluator,
+        problem.filename,
+        dict(problem.objectives),
+        settings.parameters,
+        settings.limits.result_mb * MEGABYTE,
+        [os.path.abspath(path) for path in sys.path],
+    )

@@ -1,0 +1,101 @@
+"""The layers of isolation that this host allows, prepared once and applied to each candidate."""
+
+import os
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import psutil
+
+from skerry.evaluators.sandbox import libc
+from skerry.evaluators.sandbox.namespaces import SHARED_MEMORY
+from skerry.evaluators.sandbox.seccomp import Gaps, Seccomp
+from skerry.evaluators.sandbox.spec import MEGABYTE, Spec
+
+if TYPE_CHECKING:
+    from skerry.evaluators.sandbox.landlock import Landlock
+
+_OPEN_FILES = 256
+# Thread stacks and BLAS buffers count as data while barely touched. The supervisor holds the exact limit.
+_RESERVED_MB = 256
+
+
+class Confinement:
+    def __init__(self, spec: Spec, *, namespaces: bool) -> None:
+        self.spec, self.namespaces = spec, namespaces
+        self.writable = [spec.scratch, SHARED_MEMORY] if namespaces else [spec.scratch]
+        self.landlock: Landlock | None = None
+        self.seccomp: Seccomp | None = None
+        if libc.LINUX and "landlock" not in spec.disable:
+            with suppress(OSError, ImportError):
+                self.landlock = self._make_landlock()
+        if libc.LINUX and "seccomp" not in spec.disable:
+            with suppress(OSError):
+                self.seccomp = self._make_seccomp()
+        memory = psutil.Process().memory_info()
+        self.inherited_memory: int = memory.rss
+        self._data_limit = getattr(memory, "data", 0) + (spec.memory_mb + _RESERVED_MB) * MEGABYTE
+
+    def protections(self) -> dict[str, bool]:
+        return {
+            "limits": True,
+            "landlock": self.landlock is not None,
+            "seccomp": self.seccomp is not None,
+            "namespaces": self.namespaces,
+        }
+
+    def apply(self) -> int | None:
+        """Confine this process for good. Returns seccomp's listener, which it must hand over and close."""
+        os.setsid()
+        libc.die_with_parent()
+        _lower(resource.RLIMIT_CORE, 0)
+        _lower(resource.RLIMIT_NOFILE, _OPEN_FILES)
+        _lower(resource.RLIMIT_FSIZE, self.spec.scratch_mb * MEGABYTE)
+        if libc.LINUX and not self.spec.gpu:  # a GPU driver reserves far more than it uses
+            _lower(resource.RLIMIT_DATA, self._data_limit)
+        libc.drop_privileges()
+        if self.landlock:
+            self.landlock.apply()
+        return self.seccomp.apply() if self.seccomp else None
+
+    def _make_landlock(self) -> "Landlock":
+        from skerry.evaluators.sandbox.landlock import Landlock
+
+        # The host's /proc would show other processes' command lines.
+        readable = [*self.spec.readable, *["/proc"] * (self.namespaces or self.spec.gpu)]
+        landlock = Landlock(self.spec, self.writable, readable)
+        _rehearse(landlock.apply)
+        return landlock
+
+    def _make_seccomp(self) -> Seccomp:
+        landlock = self.landlock
+        gaps = Gaps(
+            metadata=not self.namespaces,
+            truncation=not self.namespaces and not (landlock and landlock.guards_truncation),
+            signals=not self.namespaces and not (landlock and landlock.guards_signals),
+            unix_sockets=not (landlock and landlock.guards_unix_sockets),
+        )
+        seccomp = Seccomp(gaps, network=self.spec.network, gpu=self.spec.gpu)
+        _rehearse(seccomp.apply)
+        return seccomp
+
+
+def _lower(limit: int, value: int) -> None:
+    _, hard = resource.getrlimit(limit)
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(limit, (value, value))
+
+
+def _rehearse(apply: Callable[[], object]) -> None:
+    """A layer counts as active only after a throwaway process has applied it."""
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            libc.drop_privileges()
+            apply()
+            status = 0
+        finally:
+            os._exit(status)
+    if os.waitpid(child, 0)[1]:
+        raise OSError("the kernel refused the layer")

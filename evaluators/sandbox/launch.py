@@ -1,0 +1,87 @@
+"""Starting a fork server, with a clean environment and the list of what candidates may read."""
+
+import json
+import os
+import site
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import skerry
+from skerry.evaluators.sandbox.spec import Spec
+from skerry.evolve.errors import InputError
+from skerry.evolve.settings import Limits, Sandbox
+
+_PACKAGE = Path(skerry.__file__).parent
+_PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+_SYSTEM_PATHS = """/usr/local /nix/store /etc/ld.so.cache /etc/localtime /etc/alternatives /etc/os-release
+    /etc/fonts /proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu"""
+_NETWORK_PATHS = "/etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/services /etc/ssl/certs /etc/pki/tls/certs"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
+
+
+def start_fork_server(
+    control: socket.socket, limits: Limits, grants: Sandbox, *, hidden: Iterable[Path], preload: Sequence[str]
+) -> subprocess.Popen[bytes]:
+    """The server lives until the other end of `control` closes."""
+    spec = Spec(
+        **limits.model_dump(),
+        readable=_readable(grants),
+        hidden=[str(path.resolve()) for path in (*hidden, _PACKAGE / "problems", Path.home())],
+        preload=list(preload),
+        network=grants.network,
+        gpu=grants.gpu,
+        disable=list(grants.disable),
+        scratch=os.path.realpath(tempfile.mkdtemp(prefix="skerry-")),
+    )
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __package__, str(control.fileno()), json.dumps(spec._asdict())],
+        env=_environment(grants),
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        pass_fds=[control.fileno()],
+        start_new_session=True,
+    )
+
+
+def thread_variables(threads: int) -> dict[str, str]:
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+def _site_folders() -> list[str]:
+    return [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+
+
+def _readable(grants: Sandbox) -> list[str]:
+    for path in grants.read:
+        if not path.exists():
+            raise InputError(f"sandbox.read names {path}, which does not exist.")
+    # Only some folders of each prefix, because a project may live in /usr/src, or be its own environment.
+    prefixes = {"/", "/usr", sys.prefix, sys.base_prefix}
+    paths = [os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS]
+    paths += [*_SYSTEM_PATHS.split(), *_site_folders(), sysconfig.get_path("stdlib"), sys.executable]
+    paths += [*_NETWORK_PATHS.split() * grants.network, *["/sys"] * grants.gpu, *map(str, grants.read)]
+    return sorted({os.path.realpath(path) for path in paths if os.path.exists(path)})
+
+
+def _environment(grants: Sandbox) -> dict[str, str]:
+    environment = {
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), "/usr/local/bin", "/usr/bin", "/bin"]),
+        "LANG": "C.UTF-8",
+        "PYTHONUTF8": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        **thread_variables(grants.threads),
+    }
+    if site.ENABLE_USER_SITE:
+        environment["PYTHONUSERBASE"] = site.getuserbase()
+    if str(_PACKAGE.parent) not in _site_folders():
+        environment["PYTHONPATH"] = str(_PACKAGE.parent)
+    passed = ("LD_LIBRARY_PATH", *grants.env, *_GPU_VARIABLES * grants.gpu)
+    return environment | {name: os.environ[name] for name in passed if name in os.environ}

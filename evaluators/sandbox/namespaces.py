@@ -1,0 +1,45 @@
+"""Namespaces: private processes and network, and a file system that is read-only outside the scratch folder.
+
+They are made once for each fork server, which becomes their first process.
+"""
+
+import os
+import struct
+from pathlib import Path
+
+from skerry.evaluators.sandbox import libc
+from skerry.evaluators.sandbox.scratch import MAX_ENTRIES
+from skerry.evaluators.sandbox.spec import Spec
+
+SHARED_MEMORY = "/dev/shm"
+_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+_READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _RECURSIVE, _PRIVATE = 1, 2, 4, 8, 0x4000, 0x40000
+_SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
+
+
+def unshare(spec: Spec) -> None:
+    """The next child of this process is process 1 of the new namespaces."""
+    user, group = os.geteuid(), os.getegid()
+    libc.call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_IPC | _NEW_PID | (0 if spec.network else _NEW_NET))
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def arrange_mounts(spec: Spec) -> None:
+    libc.call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+    attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
+    libc.call("syscall", _SYS_MOUNT_SETATTR, _AT_FDCWD, b"/", _AT_RECURSIVE, attributes, len(attributes))
+    _mount("proc", "/proc", _READ_ONLY | _NO_EXEC)
+    for folder in (SHARED_MEMORY, spec.scratch):
+        # Twice the limit, so that the supervisor sees a breach and the candidate not just a full disk.
+        _mount("tmpfs", folder, 0, f"size={2 * spec.scratch_mb}m,nr_inodes={2 * MAX_ENTRIES},mode=700")
+    needed = [Path(path) for path in (*spec.readable, spec.scratch)]
+    for folder in spec.hidden:
+        if os.path.isdir(folder) and not any(path.is_relative_to(folder) for path in needed):
+            _mount("tmpfs", folder, _READ_ONLY, "size=4k,mode=0")
+
+
+def _mount(kind: str, target: str, flags: int, options: str = "") -> None:
+    name = kind.encode()
+    libc.call("mount", name, os.fsencode(target), name, flags | _NO_SUID | _NO_DEVICES, options.encode())

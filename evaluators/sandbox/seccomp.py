@@ -1,0 +1,147 @@
+"""Seccomp: system calls that are refused, and those that wait for the supervisor's answer."""
+
+import ctypes
+import errno
+import fcntl
+import socket
+import struct
+import tempfile
+from contextlib import suppress
+from typing import NamedTuple
+
+from skerry.evaluators.sandbox import libc
+
+_REFUSED = """ptrace process_vm_readv process_vm_writev pidfd_getfd bpf perf_event_open userfaultfd keyctl
+    add_key request_key mount umount2 fsopen open_tree unshare setns pivot_root chroot open_by_handle_at
+    fanotify_init syslog msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink
+    setpriority ioprio_set sched_setscheduler sched_setparam sched_setattr"""
+# Libraries fall back to older calls when these seem to be missing.
+_ABSENT = "clone3 io_uring_setup memfd_secret"
+_ABSENT_NUMBERS = (452, 463, 466, 469)  # fchmodat2, setxattrat, removexattrat, file_setattr
+_UNCOUNTED_MEMORY = "memfd_create shmget shmat shmctl"
+_METADATA = """chown fchown lchown fchownat utime utimes futimesat utimensat setxattr lsetxattr fsetxattr
+    removexattr lremovexattr fremovexattr"""
+_QUESTIONS = {
+    "spawn": "fork vfork",
+    "signal": "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open",
+    "chmod": "chmod fchmod fchmodat",
+}
+_CLONE_NEWUSER = 0x10000000
+_SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR
+_SET_SIGNAL_OWNER = (("fcntl", 8), ("fcntl", 15), ("ioctl", 0x8901), ("ioctl", 0x8902))
+_SET_MODE_FILTER, _NEW_LISTENER, _CONTINUE = 1, 8, 1
+_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_LOW_WORD = 0xFFFFFFFF
+
+
+class Gaps(NamedTuple):
+    """What the other layers leave open on this host, for seccomp to close."""
+
+    metadata: bool
+    truncation: bool
+    signals: bool
+    unix_sockets: bool
+
+
+class Question(NamedTuple):
+    id: int
+    topic: str
+    argument: int
+
+
+class Seccomp:
+    """A filter that the fork server compiles once and each candidate applies to itself."""
+
+    def __init__(self, gaps: Gaps, *, network: bool, gpu: bool) -> None:
+        try:
+            import pyseccomp  # fails without the libseccomp library
+        except (ImportError, RuntimeError, AttributeError) as error:
+            raise OSError(f"libseccomp is not installed ({error})") from None
+        self._library = pyseccomp
+        self._filter = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+        self._topics: dict[int, str] = {}
+        self._add_refusals(gaps, gpu=gpu)
+        if not network:
+            self._add_socket_rules(gaps)
+        self._add_questions(gaps)
+        with tempfile.TemporaryFile() as file:
+            self._filter.export_bpf(file)
+            file.seek(0)
+            code = file.read()
+        self._code = ctypes.create_string_buffer(code)
+        self._program = struct.pack("HP", len(code) // 8, ctypes.addressof(self._code))
+        self._seccomp_call = self._number("seccomp")
+
+    def apply(self) -> int:
+        """Returns the descriptor on which the questions arrive."""
+        return libc.call("syscall", self._seccomp_call, _SET_MODE_FILTER, _NEW_LISTENER, self._program)
+
+    def question(self, listener: int) -> Question | None:
+        """None if the process that asked has died meanwhile."""
+        notice = bytearray(80)
+        try:
+            fcntl.ioctl(listener, _RECEIVE, notice)
+        except OSError:
+            return None
+        id, _, _, number, _, _, argument = struct.unpack_from("QIIiIQi", notice)
+        return Question(id, self._topics[number], argument)
+
+    @staticmethod
+    def answer(listener: int, question: Question, *, proceed: bool = False, error: int = 0) -> None:
+        """Let the call proceed, or make it return `error` without effect. Error 0 is success."""
+        with suppress(OSError):
+            fcntl.ioctl(listener, _SEND, struct.pack("QqiI", question.id, 0, -error, _CONTINUE * proceed))
+
+    def _add_refusals(self, gaps: Gaps, *, gpu: bool) -> None:
+        self._fail(_REFUSED, errno.EPERM)
+        self._fail(_ABSENT, errno.ENOSYS)
+        self._fail("fallocate", errno.EOPNOTSUPP)
+        for number in _ABSENT_NUMBERS:
+            self._filter.add_rule(self._library.ERRNO(errno.ENOSYS), number)
+        for call in ("prlimit64", "sched_setaffinity"):
+            self._fail(call, errno.EPERM, self._library.Arg(0, self._library.NE, 0))
+        self._fail("clone", errno.EPERM, self._masked(0, _CLONE_NEWUSER, _CLONE_NEWUSER))
+        if not gpu:
+            self._fail(_UNCOUNTED_MEMORY, errno.ENOSYS)
+        if gaps.truncation:
+            self._fail("truncate", errno.EPERM)
+        if gaps.metadata:
+            self._fail(_METADATA, 0)  # ignored and not refused, because copying a file sets these
+            for request in _SET_FILE_FLAGS:
+                self._fail("ioctl", errno.EPERM, self._masked(1, _LOW_WORD, request))
+        if gaps.signals:
+            self._fail("pidfd_send_signal", errno.ENOSYS)
+            for call, request in _SET_SIGNAL_OWNER:
+                self._fail(call, errno.EPERM, self._masked(1, _LOW_WORD, request))
+
+    def _add_socket_rules(self, gaps: Gaps) -> None:
+        if gaps.unix_sockets:
+            self._fail("socket", errno.EPERM)
+            for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # such a pair can send to any address
+                self._fail("socketpair", errno.EPERM, self._masked(1, 0xF, kind))
+        else:
+            self._fail("socket", errno.EPERM, self._library.Arg(0, self._library.NE, socket.AF_UNIX))
+
+    def _add_questions(self, gaps: Gaps) -> None:
+        self._filter.add_rule(self._library.NOTIFY, "clone", self._masked(0, _CLONE_NEWUSER, 0))
+        self._topics[self._number("clone")] = "spawn"
+        for topic, wanted in (("spawn", True), ("signal", gaps.signals), ("chmod", gaps.metadata)):
+            for call in _QUESTIONS[topic].split() if wanted else ():
+                if (number := self._number(call)) >= 0:
+                    self._filter.add_rule(self._library.NOTIFY, number)
+                    self._topics[number] = topic
+
+    def _fail(self, calls: str, error: int, *conditions: object) -> None:
+        for call in calls.split():
+            if (number := self._number(call)) >= 0:
+                self._filter.add_rule(self._library.ERRNO(error), number, *conditions)
+
+    def _masked(self, index: int, mask: int, value: int) -> object:
+        return self._library.Arg(index, self._library.MASKED_EQ, mask, value)
+
+    def _number(self, call: str) -> int:
+        """Negative where the architecture or the library lacks the call."""
+        try:
+            return int(self._library.resolve_syscall(self._library.Arch.NATIVE, call))
+        except (OSError, ValueError):
+            return -1

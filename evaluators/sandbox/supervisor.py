@@ -1,0 +1,105 @@
+"""Watching one candidate from outside, until its evaluator is done or it passes a limit."""
+
+import errno
+import os
+import select
+import signal
+import time
+
+from skerry.evaluators.sandbox import scratch
+from skerry.evaluators.sandbox.confinement import Confinement
+from skerry.evaluators.sandbox.family import Family
+from skerry.evaluators.sandbox.spec import MEGABYTE, Report
+
+_TICK_SECONDS = 0.025
+_OUTPUT_TAIL_BYTES = 1000
+
+
+class Supervisor:
+    def __init__(self, confinement: Confinement, leader: int, output: int, listener: int | None) -> None:
+        self._confinement, self._spec = confinement, confinement.spec
+        self._output, self._listener = output, listener
+        self._family = Family(leader, spawns_are_reported=listener is not None)
+        self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
+        self._tail = b""
+        self._breach: str | None = None
+
+    def watch(self, control: int) -> Report:
+        """Returns when every process of the candidate is gone."""
+        try:
+            self._wait(control)
+        finally:
+            if self._listener is not None:
+                os.close(self._listener)  # from here on every fork fails
+            self._family.kill(own_namespace=self._confinement.namespaces)
+        os.set_blocking(self._output, False)
+        while self._read_output():
+            pass
+        os.close(self._output)
+        if self._family.leader_peak_memory > self._memory_limit:
+            self._breach = self._breach or "memory_mb"
+        if self._family.exit_code == -signal.SIGXFSZ or self._scratch_is_full():
+            self._breach = self._breach or "scratch_mb"
+        return Report(self._breach, self._family.exit_code or 0, self._tail.decode(errors="replace"))
+
+    def _wait(self, control: int) -> None:
+        events = select.poll()
+        for descriptor in (control, self._output, self._listener):
+            if descriptor is not None:
+                events.register(descriptor, select.POLLIN)
+        now = time.monotonic()
+        deadline, next_check = now + self._spec.seconds, now + _TICK_SECONDS
+        while not self._breach and self._family.exit_code is None:
+            ready = events.poll(1000 * max(0, min(deadline, next_check) - now))
+            for descriptor, event in ready:
+                if descriptor == control:
+                    return
+                if not event & select.POLLIN or not self._serve(descriptor):
+                    events.unregister(descriptor)
+            now = time.monotonic()
+            if now >= deadline:
+                self._breach = "seconds"
+            elif now >= next_check:
+                self._family.reap()
+                self._breach = self._breach or self._passed_limit()
+                # Checks take at most a tenth of the time, however many processes the host has.
+                next_check = now + max(_TICK_SECONDS, 10 * min(time.monotonic() - now, _TICK_SECONDS))
+
+    def _serve(self, descriptor: int) -> bool:
+        if descriptor == self._output:
+            return self._read_output()
+        self._answer(descriptor)
+        return True
+
+    def _read_output(self) -> bool:
+        try:
+            chunk = os.read(self._output, 2**16)
+        except BlockingIOError:
+            return False
+        self._tail = (self._tail + chunk)[-_OUTPUT_TAIL_BYTES:]
+        return bool(chunk)
+
+    def _answer(self, listener: int) -> None:
+        seccomp = self._confinement.seccomp
+        if not seccomp or not (question := seccomp.question(listener)):
+            return
+        if question.topic == "chmod":
+            scratch.make_executable(self._spec.scratch)
+            seccomp.answer(listener, question)
+        elif question.topic == "signal" and not self._family.includes(question.argument):
+            seccomp.answer(listener, question, error=errno.EPERM)
+        elif question.topic == "spawn" and self._family.tasks() >= self._spec.processes:
+            self._breach = "processes"
+        else:
+            self._family.may_have_spawned |= question.topic == "spawn"
+            seccomp.answer(listener, question, proceed=True)
+
+    def _passed_limit(self) -> str | None:
+        if self._family.uses_more_memory_than(self._memory_limit):
+            return "memory_mb"
+        if self._listener is None and self._family.tasks() > self._spec.processes:
+            return "processes"
+        return "scratch_mb" if self._scratch_is_full() else None
+
+    def _scratch_is_full(self) -> bool:
+        return scratch.exceeds(self._confinement.writable, self._spec.scratch_mb * MEGABYTE)

@@ -1,0 +1,81 @@
+"""Turning whatever an evaluator returns into a score and strict JSON."""
+
+import hashlib
+import json
+import math
+import reprlib
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from skerry.evolve.errors import Invalid
+from skerry.evolve.files import storable
+from skerry.evolve.types import Evaluation, Outcome
+
+MAX_FEEDBACK_CHARACTERS = 4000
+MAX_METRICS_CHARACTERS = 100_000
+_RESERVED = ("score", "feedback", "signature", "solution")
+
+
+def evaluation_of(result: Any, objectives: Mapping[str, str]) -> Evaluation:
+    """Raises Invalid unless the result holds a finite score."""
+    if not isinstance(result, Mapping):
+        result = {"score": result}
+    score_name = "score" if "score" in result else next(iter(objectives), "score")
+    score, *others = (_finite(result, name) for name in (score_name, *objectives))
+    metrics = {str(name): plain(value) for name, value in result.items() if name not in _RESERVED}
+    if len(json.dumps(metrics)) > MAX_METRICS_CHARACTERS:
+        metrics = {name: value for name, value in metrics.items() if len(json.dumps(value)) < 200}
+    solution = result.get("solution")
+    return Evaluation(
+        Outcome.OK,
+        score,
+        metrics,
+        clipped(result.get("feedback")),
+        signature_of([score, *others, result.get("signature")]),
+        None if solution is None else json.dumps(plain(solution), separators=(",", ":")),
+    )
+
+
+def signature_of(values: Any) -> str:
+    """Equal for values that agree to 12 digits, so that the order of a sum does not look like news."""
+    rounded = json.loads(json.dumps(plain(values)), parse_float=lambda text: float(f"{float(text):.12g}"))
+    return hashlib.blake2b(repr(rounded).encode(), digest_size=8).hexdigest()
+
+
+def clipped(feedback: Any) -> str:
+    return "" if feedback is None else storable(str(feedback)[:MAX_FEEDBACK_CHARACTERS])
+
+
+def plain(value: Any) -> Any:
+    """The value as strict JSON data: NaN and infinity become None, and unknown objects their text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Integral):
+        return int(value) if int(value).bit_length() < 4096 else None
+    if isinstance(value, Real | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {storable(str(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item) for item in value]
+    return storable(str(value))
+
+
+def _finite(result: Mapping[str, Any], name: str) -> float:
+    if name not in result:
+        raise Invalid(f'the evaluator returned no "{name}"')
+    value = result[name]
+    if hasattr(value, "item") and getattr(value, "shape", None) in ((), (1,)):
+        value = value.item()
+    try:
+        if isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value):
+            return float(value) + 0.0  # -0.0 is 0.0
+    except OverflowError:
+        raise Invalid(f"the {name} is too large") from None
+    raise Invalid(f"the {name} is {reprlib.repr(value)}, which is not a finite number")

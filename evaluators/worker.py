@@ -1,0 +1,59 @@
+"""The process in which an evaluator runs, so that it can be killed. No candidate's code runs here."""
+
+import os
+import pickle
+import socket
+import sys
+from contextlib import suppress
+from typing import Any
+
+from skerry.evaluators.judge import Judge
+from skerry.evaluators.loading import load
+from skerry.evaluators.sandbox import libc
+from skerry.evaluators.sandbox.wire import Channel, decode
+from skerry.evolve.errors import InputError
+
+
+class FileLog:
+    """The files that the evaluator opens, from which a resumed run learns that it has changed."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        self._recording = True
+        sys.addaudithook(self._note)
+
+    def close(self) -> list[str]:
+        self._recording = False
+        modules = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+        return sorted((self._read | {path for path in modules if isinstance(path, str)}) - self._written)
+
+    def _note(self, event: str, details: tuple[Any, ...]) -> None:
+        if event == "open" and self._recording and not isinstance(details[0], int):
+            writes = details[2] & (os.O_WRONLY | os.O_RDWR)
+            (self._written if writes else self._read).add(os.path.abspath(os.fsdecode(details[0])))
+
+
+def main() -> None:
+    libc.die_with_parent()
+    coordinator, control = (Channel(socket.socket(fileno=int(number))) for number in sys.argv[1:3])
+    for channel in (coordinator, control):
+        channel.socket.set_inheritable(False)
+    recipe, files = pickle.loads(coordinator.receive()), FileLog()
+    try:
+        functions = load(recipe)
+    except InputError as error:
+        coordinator.send(pickle.dumps(error))
+        return
+    coordinator.send(pickle.dumps((decode(control.receive()), functions.optional())))
+    judge = Judge(recipe, functions, control)
+    while True:
+        method, *arguments = pickle.loads(coordinator.receive())
+        answer = files.close() if method == "files" else getattr(judge, method)(*arguments)
+        coordinator.send(pickle.dumps(answer))
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        main()
+    os._exit(0)

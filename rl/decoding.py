@@ -1,0 +1,108 @@
+"""Sampling a group of replies: the prompt is computed once, and finished rows leave the batch."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from skerry.rl.group_attention import GroupCache, group_attention, has_plain_attention
+
+
+class Interrupted(Exception):
+    """The run is stopping, and nobody waits for this work."""
+
+
+@dataclass
+class Reply:
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    finished: bool = False
+
+
+class _SharedPromptSteps:
+    def __init__(self, model: Any) -> None:
+        self._model, self._cache, self._position = model, GroupCache(), 0
+        self.context: AbstractContextManager[None] = group_attention(model.config)
+
+    def logits(self, ids: Tensor) -> Tensor:
+        positions = torch.arange(ids.shape[1], device=ids.device)[None] + self._position
+        self._position += ids.shape[1]
+        output = self._model(
+            ids, position_ids=positions, use_cache=False, logits_to_keep=1, group_cache=self._cache
+        )
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self._cache.keep(rows)
+
+
+class _CopiedPromptSteps:
+    """For any other architecture: the model's own cache, copied for each row after the prompt."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._cache: Any = None
+        self.context: AbstractContextManager[None] = nullcontext()
+
+    def logits(self, ids: Tensor) -> Tensor:
+        output = self._model(ids, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        self._cache = output.past_key_values
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self._cache.reorder_cache(rows)
+
+
+@torch.inference_mode()
+def sample_group(
+    model: Any,
+    prompt: list[int],
+    *,
+    count: int,
+    max_tokens: int,
+    temperature: float,
+    seed: int,
+    is_finished: Callable[[list[int]], bool],
+    stopping: threading.Event | None = None,
+) -> list[Reply]:
+    """Replies drawn from the whole tempered distribution, which is the one that training assumes."""
+    steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(model)
+    generator = torch.Generator().manual_seed(seed)
+    replies = [Reply() for _ in range(count)]
+    active = replies
+    ids = torch.tensor([prompt], device=model.device)
+    with steps.context:
+        for step in range(max_tokens):
+            if stopping and stopping.is_set():
+                raise Interrupted
+            logits = steps.logits(ids)
+            tokens, logprobs = _draw(logits, len(active), temperature, generator)
+            for reply, token, logprob in zip(active, tokens.tolist(), logprobs.tolist(), strict=True):
+                reply.ids.append(token)
+                reply.logprobs.append(logprob)
+                reply.finished = is_finished(reply.ids)
+            rows = [row for row, reply in enumerate(active) if not reply.finished]
+            if not rows:
+                break
+            if step == 0 or len(rows) < len(active):
+                # After the prompt there is one row, from which every reply continues.
+                steps.keep(torch.tensor(rows if step else [0] * len(rows), device=model.device))
+            active, ids = [active[row] for row in rows], tokens[rows, None]
+    return replies
+
+
+def _draw(logits: Tensor, rows: int, temperature: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Inverts the cumulative distribution: one random number per row, where multinomial draws one per word."""
+    if temperature == 0:
+        return logits.argmax(-1).expand(rows), torch.zeros(rows)
+    probabilities = (logits.float() / temperature).softmax(-1)
+    cumulative = probabilities.cumsum(-1).expand(rows, -1).contiguous()
+    uniform = 1 - torch.rand(rows, 1, generator=generator).to(logits.device)
+    tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])
+    return tokens[:, 0], probabilities.expand(rows, -1).gather(1, tokens)[:, 0].log()
