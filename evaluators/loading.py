@@ -43,7 +43,9 @@ class Functions:
     draw: Function | None = None
 
     def optional(self) -> set[str]:
-        return {name for name in ("holdout", "verify", "draw") if getattr(self, name)}
+        """The optional functions that are defined, and the extra arguments that `evaluate` takes."""
+        defined = {name for name in ("holdout", "verify", "draw") if getattr(self, name)}
+        return defined | set(EXTRAS).intersection(inspect.signature(self.evaluate).parameters)
 
 
 def load(recipe: Recipe) -> Functions:
@@ -104,4 +106,6 @@ def _check_arguments(function: Function) -> None:
     for parameter in parameters[1:]:
         named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         if named and parameter.default is parameter.empty and parameter.name not in EXTRAS:
-            raise InputError(f"`{name}` has the unknown argument {parameter.name}. {suggestion(parameter.name, EXTRAS)}")
+            raise InputError(
+                f"`{name}` has the unknown argument {parameter.name}. {suggestion(parameter.name, EXTRAS)}"
+            )

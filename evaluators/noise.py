@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.base import Pool
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.settings import Noise
 from skerry.evolve.types import Direction, Evaluation
@@ -13,11 +13,13 @@ from skerry.evolve.types import Direction, Evaluation
 class Repeated:
     """Averages repeats. A new best is scored afresh, since the repeats that made it best were lucky ones."""
 
-    def __init__(self, pool: LocalPool, noise: Noise, direction: Direction) -> None:
+    def __init__(self, pool: Pool, noise: Noise, direction: Direction) -> None:
         self._pool, self._direction, self._repeats = pool, direction, noise.repeats
         self._confirm = noise.repeats * (noise.repeats > 1) if noise.confirm is None else noise.confirm
 
-    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
+    async def evaluate(
+        self, source: str, *, start: str | None = None, record: float | None = None
+    ) -> Evaluation:
         result = await self._mean(source, start, range(self._repeats))
         if result.score is None or record is None or not self._confirm:
             return result
@@ -40,7 +42,9 @@ def _averaged(results: Sequence[Evaluation]) -> Evaluation:
     metrics = dict(results[0].metrics)
     for name in metrics:
         values = [result.metrics.get(name) for result in results]
-        numbers = [value for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
+        numbers = [
+            value for value in values if isinstance(value, int | float) and not isinstance(value, bool)
+        ]
         if len(numbers) == len(values):
             metrics[name] = fmean(numbers)
     return replace(

@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import cloudpickle
 
+from skerry.evaluators.base import Pool
 from skerry.evaluators.loading import Functions, Recipe
 from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
 from skerry.evaluators.sandbox.spec import MEGABYTE
@@ -33,11 +34,15 @@ _START_SECONDS = 300
 class _Worker:
     """An evaluator's process and its fork server."""
 
-    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
+    def __init__(
+        self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         control, served = socket.socketpair()
         with theirs, control, served:
-            self._server = start_fork_server(served, settings.limits, settings.sandbox, hidden=hidden, preload=preload)
+            self._server = start_fork_server(
+                served, settings.limits, settings.sandbox, hidden=hidden, preload=preload
+            )
             descriptors = [theirs.fileno(), control.fileno()]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
@@ -51,7 +56,9 @@ class _Worker:
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def ask(self, message: Any, seconds: float) -> Any:
-        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket)
+        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(
+            sock=self._socket
+        )
         data = pickle.dumps(message)
         async with asyncio.timeout(seconds):
             writer.write(struct.pack("<I", len(data)) + data)
@@ -74,11 +81,17 @@ class _Worker:
             self._server.wait(5)
 
 
-class LocalPool:
+class LocalPool(Pool):
     """Use it with `async with`, which loads the evaluator and finds out what protects the sandbox."""
 
     def __init__(
-        self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
+        self,
+        problem: Problem,
+        settings: Settings,
+        *,
+        size: int = 1,
+        hidden: Sequence[Path] = (),
+        quiet: bool = True,
     ) -> None:
         self._settings, self._quiet = settings, quiet
         self._recipe = _recipe(problem, settings)
@@ -89,8 +102,7 @@ class LocalPool:
         self._idle: list[_Worker] = []
         self._live: set[_Worker] = set()
         self._killed: list[_Worker] = []
-        self.protections: dict[str, bool] = {}
-        self.functions: set[str] = set()  # the optional ones that the evaluator defines
+        self.size = size
 
     async def __aenter__(self) -> Self:
         try:
@@ -106,26 +118,10 @@ class LocalPool:
         for worker in self._killed:
             worker.join()
 
-    async def evaluate(
-        self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0
-    ) -> Evaluation:
-        return await self._judge("evaluate", source, start, seed)
-
-    async def holdout(self, source: str, *, start: str | None = None) -> Evaluation:
-        return await self._judge("holdout", source, start)
-
-    async def verify(self, solution: str) -> Evaluation:
-        return await self._judge("verify", solution)
-
-    async def draw(self, solution: str) -> str | None:
-        result = await self._judge("draw", solution)
-        return result.feedback if result.outcome is Outcome.OK else None
-
     async def files_read(self) -> list[Path]:
-        """What the evaluator has opened for reading so far."""
         return [Path(path) for worker in self._idle for path in await worker.ask(["files"], _START_SECONDS)]
 
-    async def _judge(self, *message: Any) -> Evaluation:
+    async def judge(self, *message: Any) -> Evaluation:
         seconds = self._settings.limits.seconds + _GRACE_SECONDS
         async with self._slots:
             for _ in range(2):  # a worker may die through no fault of this evaluation
@@ -151,7 +147,9 @@ class LocalPool:
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError):
-            raise SkerryError("The evaluator or its sandbox crashed while loading. Try `skerry doctor`.") from None
+            raise SkerryError(
+                "The evaluator or its sandbox crashed while loading. Try `skerry doctor`."
+            ) from None
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         if isinstance(greeting, SkerryError):
@@ -159,7 +157,9 @@ class LocalPool:
         self.protections, self.functions = greeting
         missing = [name for name, active in self.protections.items() if not active]
         if missing and self._settings.sandbox.strict:
-            raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")
+            raise SkerryError(
+                f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}."
+            )
         return worker
 
     def _kill(self, worker: _Worker) -> None:

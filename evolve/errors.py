@@ -20,6 +20,10 @@ class PromptTooLong(SkerryError):
     """The model refused a prompt for its length, and now knows to ask for shorter ones."""
 
 
+class BudgetSpent(Exception):
+    """One more request could pass the cost cap."""
+
+
 class Invalid(Exception):
     """Raised by an evaluator to reject a program. The model is told the message."""
 

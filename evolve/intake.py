@@ -16,17 +16,23 @@ class Intake:
         self._last_id += 1
 
         def settled(outcome: Outcome, reason: str, source: str | None = None) -> Attempt:
-            return Attempt(self._last_id, proposal, completion, source, None, Evaluation(outcome, feedback=reason))
+            return Attempt(
+                self._last_id, proposal, completion, source, None, Evaluation(outcome, feedback=reason)
+            )
 
         if completion.truncated:
             return settled(Outcome.TRUNCATED, "the reply reached the token limit")
         try:
             parent = proposal.parents[0].source
-            source = apply_reply(parent, completion.text, main=self._filename, prefill=proposal.prompt.prefill)
+            source = apply_reply(
+                parent, completion.text, main=self._filename, prefill=proposal.prompt.prefill
+            )
         except NoEdit as reason:
             return settled(Outcome.NO_EDIT, str(reason))
         if len(source) > MAX_SOURCE_CHARACTERS:
-            return settled(Outcome.NO_EDIT, f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters")
+            return settled(
+                Outcome.NO_EDIT, f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters"
+            )
         try:
             digest = fingerprint(source, self._filename)
         except SyntaxError as error:

@@ -3,27 +3,28 @@
 import asyncio
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from skerry.evolve.errors import PromptTooLong
+from skerry.evolve.errors import BudgetSpent, PromptTooLong
 from skerry.evolve.intake import Intake
 from skerry.evolve.operators import Proposer
 from skerry.evolve.progress import Observer, Progress
-from skerry.evolve.protocols import Evaluator, Learner, Policy, Population
+from skerry.evolve.protocols import Evaluator, Learner, Model, Population
 from skerry.evolve.settings import Stop
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Outcome, Program, Proposal
+from skerry.evolve.types import Attempt, Outcome, Program, Proposal, Usage
 
 
 @dataclass(frozen=True)
 class Plan:
     samples: int
-    group_size: int
+    group_size: int  # the smallest, if the models differ
     concurrency: int
     workers: int
     stop: Stop
     filename: str
+    usage: Mapping[str, Usage]
 
     @property
     def reproducible(self) -> bool:
@@ -44,14 +45,15 @@ class Search:
         store: Store,
         population: Population,
         proposer: Proposer,
-        policy: Policy,
+        models: Sequence[Model],
         evaluator: Evaluator,
         learner: Learner | None,
         observer: Observer,
     ) -> None:
         self._plan, self._store, self._observer = plan, store, observer
         self._population, self._proposer = population, proposer
-        self._policy, self._evaluator, self._learner = policy, evaluator, learner
+        self._models = {model.name: model for model in models}
+        self._evaluator, self._learner = evaluator, learner
         self._request_slots = asyncio.Semaphore(plan.concurrency)
         self._group_slots = asyncio.Semaphore(plan.open_groups)
         self._training = asyncio.Lock()
@@ -66,7 +68,12 @@ class Search:
         self._proposals: int = store.value("SELECT max(number) FROM proposals") or 0
         self._requested = store.samples()
         self._progress = Progress(
-            plan.samples, store.best(1)[0], self._requested, Counter(store.outcomes()), store.policy_version()
+            plan.samples,
+            store.best(1)[0],
+            self._requested,
+            Counter(store.outcomes()),
+            store.policy_version(),
+            plan.usage,
         )
 
     async def run(self) -> str:
@@ -82,23 +89,23 @@ class Search:
         return self._stop_reason() or "samples"
 
     async def _as_they_come(self, tasks: asyncio.TaskGroup) -> None:
-        async def explore(count: int) -> None:
-            await self._learn(await self._sample_group(count, self._propose(), admit=True))
+        async def explore(proposal: Proposal, count: int) -> None:
+            await self._learn(await self._sample_group(proposal, count, admit=True))
             self._group_slots.release()
 
         while True:
             await self._group_slots.acquire()
             await self._request_slots.acquire()
-            if not (count := self._reserve()):
+            if not (request := self._next_request()):
                 return
-            tasks.create_task(explore(count))
+            tasks.create_task(explore(*request))
 
     async def _in_order(self, tasks: asyncio.TaskGroup) -> None:
         groups: deque[asyncio.Task[list[Attempt]]] = deque()
         while True:
-            while len(groups) < self._plan.open_groups and (count := self._reserve()):
+            while len(groups) < self._plan.open_groups and (request := self._next_request()):
                 await self._request_slots.acquire()
-                groups.append(tasks.create_task(self._sample_group(count, self._propose(), admit=False)))
+                groups.append(tasks.create_task(self._sample_group(*request, admit=False)))
             if not groups:
                 return
             group = await groups.popleft()
@@ -106,13 +113,14 @@ class Search:
                 self._admit(attempt)
             await self._learn(group)
 
-    def _reserve(self) -> int:
-        """The size of the next group, which is 0 when the run is over."""
-        if self._stop_reason():
-            return 0
-        count = max(0, min(self._plan.group_size, self._plan.samples - self._requested))
+    def _next_request(self) -> tuple[Proposal, int] | None:
+        """A proposal and the size of its group, or None when the run is over."""
+        if self._requested >= self._plan.samples or self._stop_reason():
+            return None
+        proposal = self._propose()
+        count = min(self._models[proposal.model].group_size, self._plan.samples - self._requested)
         self._requested += count
-        return count
+        return proposal, count
 
     def _stop_reason(self) -> str | None:
         return self._progress.stop_reason(self._plan.stop, self._store.direction, self._store.elapsed)
@@ -121,16 +129,19 @@ class Search:
         self._proposals += 1
         return self._proposer.propose(self._proposals)
 
-    async def _sample_group(self, count: int, proposal: Proposal, *, admit: bool) -> list[Attempt]:
+    async def _sample_group(self, proposal: Proposal, count: int, *, admit: bool) -> list[Attempt]:
         """Fill a group, in a request slot that the caller acquired, and evaluate it."""
         settling: list[asyncio.Task[Attempt]] = []
         async with asyncio.TaskGroup() as tasks:
-            while len(settling) < count:
+            while missing := count - len(settling):
                 try:
-                    completions = await self._policy.sample(proposal, count - len(settling))
+                    completions = await self._models[proposal.model].policy.sample(proposal, missing)
                 except PromptTooLong:
                     proposal = self._propose()
                     continue
+                except BudgetSpent:
+                    self._progress.budget_spent = True
+                    break
                 attempts = [self._intake.receive(proposal, completion) for completion in completions]
                 self._store.add_replies(attempts)
                 self._progress.samples += len(attempts)
@@ -142,7 +153,9 @@ class Search:
         if attempt.evaluation is None and attempt.source is not None:
             parents = attempt.proposal.parents
             start = self._store.solution(parents[0].id) if parents else None
-            result = await self._evaluator.evaluate(attempt.source, start=start, record=self._progress.best.fitness)
+            result = await self._evaluator.evaluate(
+                attempt.source, start=start, record=self._progress.best.fitness
+            )
             self._store.add_result(attempt.id, result)
             attempt = replace(attempt, evaluation=result)
         if admit:
@@ -158,7 +171,9 @@ class Search:
             self._progress.best = max(self._progress.best, program, key=_rank)
         elif attempt.evaluation.outcome is Outcome.EVALUATOR_ERROR and not self._reported_evaluator_error:
             self._reported_evaluator_error = True
-            self._observer.say(f"The evaluator failed on attempt {attempt.id}:\n{attempt.evaluation.feedback}")
+            self._observer.say(
+                f"The evaluator failed on attempt {attempt.id}:\n{attempt.evaluation.feedback}"
+            )
         self._observer.show(self._progress)
 
     async def _learn(self, group: Sequence[Attempt]) -> None:
@@ -177,7 +192,10 @@ class Search:
 
     async def _finish_stored_replies(self) -> None:
         """Evaluate what an earlier process stored and did not get to."""
-        waiting = [id for (id,) in self._store.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id DESC")]
+        waiting = [
+            id
+            for (id,) in self._store.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id DESC")
+        ]
 
         async def work() -> None:
             while waiting:

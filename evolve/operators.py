@@ -1,13 +1,12 @@
-"""Choosing what to ask the model next: mutation by diff, mutation by rewrite, or crossover."""
+"""Choosing what to ask a model next: mutation by diff, mutation by rewrite, or crossover."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.problem import Problem
 from skerry.evolve.prompts import Prompts
-from skerry.evolve.protocols import Population
-from skerry.evolve.replies.completion import OPENING, functions_of
+from skerry.evolve.protocols import Model, Population
+from skerry.evolve.replies.completion import functions_of
 from skerry.evolve.settings import Settings
 from skerry.evolve.types import Program, Prompt, Proposal
 
@@ -17,17 +16,14 @@ _SELECTION_TRIES = 8
 class Proposer:
     def __init__(
         self,
-        problem: Problem,
         settings: Settings,
+        prompts: Prompts,
         population: Population,
-        *,
-        first_seed: Program,
-        fits: Callable[[Prompt], bool],
-        completing: bool,
+        models: Sequence[Model],
+        seed: Program,
     ) -> None:
-        self._prompts = Prompts(problem, settings.prompt.templates)
-        self._settings, self._population = settings, population
-        self._first_seed, self._fits, self._completing = first_seed, fits, completing
+        self._settings, self._prompts, self._population = settings, prompts, population
+        self._models, self._seed = models, seed
         self._weights = settings.prompt.model_dump(include={"diff", "rewrite", "crossover"})
         if not any(self._weights.values()):
             raise InputError("One of prompt.diff, prompt.rewrite and prompt.crossover must be above 0.")
@@ -35,12 +31,15 @@ class Proposer:
     def propose(self, number: int) -> Proposal:
         rng = Random(f"{self._settings.seed}/{number}")
         (wanted,) = rng.choices(list(self._weights), list(self._weights.values()))
+        (model,) = rng.choices(self._models, [model.weight / model.group_size for model in self._models])
         parent_count = 2 if wanted == "crossover" else 1
         for island, programs in self._selections(rng, parent_count + self._settings.prompt.examples):
             for parents, examples, feedback in _shrinking(programs[:parent_count], programs[parent_count:]):
-                operator, prompt = self._prompt(rng, wanted, parents, examples, feedback=feedback)
-                if self._fits(prompt):
-                    return Proposal(number, island, operator, tuple(parents), prompt, rng.getrandbits(31))
+                operator, prompt = self._prompt(rng, model, wanted, parents, examples, feedback=feedback)
+                if model.policy.fits(prompt):
+                    return Proposal(
+                        number, island, operator, tuple(parents), prompt, rng.getrandbits(31), model.name
+                    )
         raise InputError(
             "The seed and a reply do not fit the model's context window. "
             "Shorten the seed, lower sampling.max_tokens, or choose a model with a longer window."
@@ -51,18 +50,23 @@ class Proposer:
         for _ in range(_SELECTION_TRIES):
             island, programs = self._population.select(rng, count)
             yield island, programs
-        yield island, [self._first_seed]
+        yield island, [self._seed]
 
     def _prompt(
-        self, rng: Random, wanted: str, parents: Sequence[Program], examples: Sequence[Program], *, feedback: bool
+        self,
+        rng: Random,
+        model: Model,
+        wanted: str,
+        parents: Sequence[Program],
+        examples: Sequence[Program],
+        *,
+        feedback: bool,
     ) -> tuple[str, Prompt]:
         crossing = len(parents) == 2
-        if self._completing and (functions := functions_of(parents[0].source)):
-            function = rng.choice(functions)
+        if model.completing and (functions := functions_of(parents[0].source)):
             template = "complete_crossover" if crossing else "complete"
-            prefill = OPENING + function.signature + ("\n    return" if function.expression else "")
             prompt = self._prompts.render(
-                template, parents, examples, function=function.name, prefill=prefill, feedback=feedback
+                template, parents, examples, function=rng.choice(functions), feedback=feedback
             )
             return "crossover" if crossing else "rewrite", prompt
         operator = "rewrite" if wanted == "crossover" and not crossing else wanted

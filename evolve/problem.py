@@ -35,6 +35,7 @@ class Problem:
     name: str = "problem"
     filename: str = "program.py"
     best_known: float | None = None
+    notices: Sequence[str] = field(default=(), init=False)  # said once, before the problem is used
 
     def __post_init__(self) -> None:
         if not callable(self.evaluate) and not isinstance(self.evaluate, Path):

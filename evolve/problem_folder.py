@@ -34,7 +34,9 @@ def read_folder(folder: Path) -> Problem:
     except ValidationError as error:
         detail = error.errors()[0]
         raise InputError(f"Bad value for {detail['loc'][0]} in {path}: {detail['msg']}.") from None
-    settings = anchored({key: value for key, value in table.items() if key not in Manifest.model_fields}, folder)
+    settings = anchored(
+        {key: value for key, value in table.items() if key not in Manifest.model_fields}, folder
+    )
     validate(settings, origin=path, others=Manifest.model_fields)
 
     seeds = [folder / name for name in manifest.seeds] or [_only_seed(folder)]

@@ -7,6 +7,7 @@ from string import Template
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
+from skerry.evolve.replies.completion import Function
 from skerry.evolve.replies.fences import fenced
 from skerry.evolve.source import without_markers
 from skerry.evolve.syntax import language_of
@@ -35,10 +36,12 @@ class Prompts:
         parents: Sequence[Program],
         examples: Sequence[Program] = (),
         *,
-        function: str = "",
-        prefill: str = "",
+        function: Function | None = None,
         feedback: bool = True,
     ) -> Prompt:
+        """With a `function`, the prompt is for completion mode."""
+        prefill = function.prefill if function else ""
+
         def show(title: str, program: Program, *, editable: bool = False) -> str:
             # Only a reply that may edit the whole text needs to see the markers.
             code = program.source if editable and not prefill else without_markers(program.source)
@@ -49,12 +52,14 @@ class Prompts:
             "description": self._problem.description,
             "better": "higher" if self._problem.goal is Direction.MAXIMIZE else "lower",
             "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in parent.source),
-            "function": function,
+            "function": function.name if function else "",
             "examples": "".join(show("Earlier program", example) + "\n\n" for example in examples),
             "mate": "".join(show("Second program", mate) for mate in mates),
             "parent": show("Current program", parent, editable=True),
         }
-        system, user = (self._templates[name].safe_substitute(fields).strip() for name in ("system", template))
+        system, user = (
+            self._templates[name].safe_substitute(fields).strip() for name in ("system", template)
+        )
         return Prompt(system, user, prefill)
 
     def _show(self, title: str, program: Program, code: str, *, feedback: bool) -> str:

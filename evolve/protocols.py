@@ -1,6 +1,7 @@
 """The four parts that the loop is composed of."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
@@ -22,6 +23,17 @@ class Policy(Protocol):
 
     async def sample(self, proposal: Proposal, count: int) -> Sequence[Completion]:
         """One to `count` replies."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A policy, and how the search uses it."""
+
+    name: str
+    policy: Policy
+    group_size: int = 1
+    completing: bool = False  # its replies are prefilled with a function's signature
+    weight: float = 1.0  # its share of the samples, relative to the other models
 
 
 class Evaluator(Protocol):

@@ -2,9 +2,21 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+
+def _checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must start with http:// or https://, and name a host")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("it is stored with the run, so put a key in the environment and not in the URL")
+    return url.rstrip("/")
+
+
+Url = Annotated[str, AfterValidator(_checked_url)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
 Amount = Annotated[float, Field(gt=0, le=1e9)]
@@ -23,6 +35,8 @@ class Stop(Section):
     """Stop when the best score reaches this value."""
     plateau: Positive | None = None
     """Stop after this many samples without a new best."""
+    cost: Amount | None = None
+    """Never spend more than this on servers. Each needs its `input_price` and `output_price`."""
 
 
 class Limits(Section):
@@ -76,14 +90,59 @@ class Sampling(Section):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     """Precision of a local model. `auto` is bfloat16 where the hardware computes in it."""
 
+    @property
+    def local_temperature(self) -> float:
+        return 1.0 if self.temperature is None else self.temperature
+
 
 class Api(Section):
-    key_env: str = "OPENAI_API_KEY"
-    """The environment variable that holds the server's key."""
+    key_env: str | None = None
+    """The environment variable that holds the server's key. Default: `OPENAI_API_KEY`, for one server only."""
+    input_price: Weight | None = None
+    """Cost of a million prompt tokens."""
+    output_price: Weight | None = None
+    """Cost of a million reply tokens, reasoning included."""
+    body: dict[str, Any] = {}
+    """Further fields for each request, such as `reasoning_effort`."""
     retries: Count = 5
     """Further tries after a request fails for a reason that may pass."""
     timeout_seconds: Amount = 600
     """Time for one request."""
+
+
+class ExtraModel(Api):
+    name: str
+    """The server's name for the model."""
+    api_base: Url
+    """The URL of its OpenAI-compatible server."""
+    weight: Amount = 1
+    """How often it is asked. The main model has weight 1."""
+
+
+class Vllm(Section):
+    enabled: bool | None = None
+    """Start a vLLM server to sample from. Default: on where vLLM is installed and a GPU is present."""
+    servers: tuple[Url, ...] = ()
+    """Running vLLM servers to use instead. They must see the run folder at the same path."""
+    command: tuple[str, ...] = ()
+    """The command that starts a server, before its options. Default: `vllm serve`."""
+    arguments: tuple[str, ...] = ()
+    """Further options for that server. They override Skerry's."""
+    gpus: tuple[Count, ...] = ()
+    """The GPUs of that server. Default: the first."""
+    start_seconds: Amount = 1800
+    """Time for the server to start, downloads included."""
+
+
+class Ray(Section):
+    address: str | None = None
+    """Evaluate on this Ray cluster: `auto`, or the head's `host:port`."""
+    cpus: Weight = 1
+    """CPUs that one evaluation takes on the cluster."""
+    gpus: Weight = 0
+    """GPUs that one evaluation takes on the cluster."""
+    wait_seconds: Amount = 300
+    """How long the run waits for a cluster that has no room for any evaluation."""
 
 
 class Prompting(Section):
@@ -128,13 +187,15 @@ class Learning(Section):
     reward: Literal["progress", "ladder"] = "progress"
     """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's reward."""
     score_range: tuple[float, float] | None = None
-    """For `ladder`: the scores between which the reward rises. Default: the reward is the raw fitness."""
+    """For `ladder`: the scores between which the reward rises. Default: the score, or its reciprocal if less is better."""
     shaping_power: Amount = 1
     """For `ladder` with a range: the exponent of the shaped reward."""
+    shaping_scale: Amount = 3
+    """For `ladder` with a range: the reward at its better end."""
     learning_rate: Amount = 3e-4
     """Adam's step size."""
-    groups_per_update: Positive = 2
-    """Finished groups that start an update."""
+    groups_per_update: Positive | None = None
+    """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
     max_staleness: Count = 2
     """Replies from a policy more than this many versions old are not trained on."""
     lora_rank: Positive = 16
@@ -153,6 +214,12 @@ class Learning(Section):
     """Weight of the entropy bonus."""
     novelty: Weight = 0.2
     """For `progress`: the reward for new behaviour, however well it scores."""
+    dpo_beta: Amount = 0.4
+    """For `dpo`: the scale of the preference margin."""
+    dpo_percentile: Annotated[float, Field(ge=0, le=100)] = 30
+    """For `dpo`: a pair counts only if its winner reaches this percentile of recent scores."""
+    processes: Positive | None = None
+    """With vLLM: training processes. Default: one for each GPU that the server leaves free, or else 1."""
     micro_batch_tokens: Positive = 2048
     """Reply tokens in one forward pass. Halved whenever memory runs out."""
     keep_adapters: Positive = 3
@@ -164,8 +231,10 @@ class Settings(Section):
     """The run's total of candidate replies."""
     model: str | None = None
     """A Hugging Face name or folder, or a server's name for a model. Default: chosen for the device."""
-    api_base: str | None = None
+    api_base: Url | None = None
     """The URL of an OpenAI-compatible server."""
+    models: tuple[ExtraModel, ...] = ()
+    """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None
     """A LoRA adapter, or a run folder, to start from."""
     strategy: Literal["islands", "best-of-n"] = "islands"
@@ -185,13 +254,8 @@ class Settings(Section):
     noise: Noise = Noise()
     sampling: Sampling = Sampling()
     api: Api = Api()
+    vllm: Vllm = Vllm()
+    ray: Ray = Ray()
     prompt: Prompting = Prompting()
     islands: Islands = Islands()
     rl: Learning = Learning()
-
-    @field_validator("api_base")
-    @classmethod
-    def _is_url(cls, value: str | None) -> str | None:
-        if value is not None and not value.startswith(("http://", "https://")):
-            raise ValueError("it must start with http:// or https://")
-        return value

@@ -1,9 +1,9 @@
 """The values that pass between the parts, in the order in which a sample meets them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Direction(StrEnum):
@@ -58,6 +58,7 @@ class Proposal:
     parents: tuple[Program, ...]
     prompt: Prompt
     seed: int
+    model: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,3 +144,17 @@ class Update:
     stats: Mapping[str, float]
     rolled_back_to: int | None = None
     note: str = ""
+
+
+class Usage(NamedTuple):
+    """What calls to a model took. The cost is in the currency of the prices that the user gave."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(Usage(), *usages, strict=True)))

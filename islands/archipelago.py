@@ -14,7 +14,9 @@ class Archipelago:
         self._settings, self._seed = settings, seed
         self._capacity = max(1, settings.population // settings.count)
         self.islands = [Island(self._capacity) for _ in range(settings.count)]
-        self.archive = ParetoArchive(settings.archive, objectives) if objectives else EliteArchive(settings.archive)
+        self.archive = (
+            ParetoArchive(settings.archive, objectives) if objectives else EliteArchive(settings.archive)
+        )
         self._arrivals = [0] * settings.count
 
     def admit(self, program: Program) -> list[Move]:
@@ -46,7 +48,11 @@ class Archipelago:
         return island % len(self.islands)
 
     def _elites_of(self, home: int) -> list[Program]:
-        return [elite for elite in self.archive.programs if elite.island is None or self._home(elite.island) == home]
+        return [
+            elite
+            for elite in self.archive.programs
+            if elite.island is None or self._home(elite.island) == home
+        ]
 
     def _migrate(self, origin: int) -> list[Move]:
         """Migrants keep their id, and one that is already there stays home, so nothing is cloned."""

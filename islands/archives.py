@@ -15,7 +15,9 @@ class EliteArchive:
         self.programs: list[Program] = []
 
     def add(self, program: Program) -> None:
-        if len(self.programs) == self._size and (not self._size or program.fitness <= self.programs[-1].fitness):
+        if len(self.programs) == self._size and (
+            not self._size or program.fitness <= self.programs[-1].fitness
+        ):
             return
         if all(elite.signature != program.signature for elite in self.programs):
             insort(self.programs, program, key=lambda elite: -elite.fitness)

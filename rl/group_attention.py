@@ -39,7 +39,9 @@ class GroupCache:
             # Kept as [key heads, tokens, width]; a CPU multiplies such small matrices fastest in float32.
             precision = torch.float32 if key.is_cpu else key.dtype
             self.prompt[layer] = key[0].to(precision), value[0].to(precision)
-            return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
+            return scaled_dot_product_attention(
+                query, key, value, is_causal=True, scale=scale, enable_gqa=True
+            )
 
         prompt_keys, prompt_values = self.prompt[layer]
         keys, values = key.to(prompt_keys.dtype), value.to(prompt_keys.dtype)

@@ -55,13 +55,16 @@ def _run_candidate(confinement: Confinement, channel: int, control: socket.socke
     return supervisor.watch(control.fileno())
 
 
-def _become_candidate(confinement: Confinement, channel: int, output: int, handover: socket.socket) -> NoReturn:
+def _become_candidate(
+    confinement: Confinement, channel: int, output: int, handover: socket.socket
+) -> NoReturn:
     try:
         listener = confinement.apply()
         socket.send_fds(handover, [b"."], [] if listener is None else [listener])
         os.dup2(output, 1)
         os.dup2(output, 2)
-        os.dup2(channel, _CHANNEL, inheritable=False)
+        os.dup2(channel, _CHANNEL)
+        os.set_inheritable(_CHANNEL, False)
         os.closerange(_CHANNEL + 1, 2**20 if libc.LINUX else 1024)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         guest.serve(Channel(socket.socket(fileno=_CHANNEL)))

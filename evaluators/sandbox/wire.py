@@ -154,7 +154,9 @@ class Channel:
     def receive(self) -> bytes:
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         if length > self._limit:
-            raise WireError(f"the value is larger than the limit of {self._limit // 2**20} MB (limits.result_mb)")
+            raise WireError(
+                f"the value is larger than the limit of {self._limit // 2**20} MB (limits.result_mb)"
+            )
         return self._read(length)
 
     def close(self) -> None:

@@ -23,6 +23,11 @@ class Function:
     lines: slice
     expression: bool  # its body is one return statement
 
+    @property
+    def prefill(self) -> str:
+        """A small model is far more often right about one expression than about a body of statements."""
+        return OPENING + self.signature + ("\n    return" if self.expression else "")
+
 
 def functions_of(source: str) -> list[Function]:
     functions = []

@@ -13,7 +13,7 @@ from typing import Any
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
-from skerry.evolve.types import Attempt, Completion, Outcome, Program, Prompt, Proposal, Tokens
+from skerry.evolve.types import Attempt, Completion, Outcome, Program, Prompt, Proposal, Tokens, Update, Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, feedback FROM {_JOINED}"
@@ -22,7 +22,9 @@ _PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, fee
 def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise InputError(f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it.")
+        raise InputError(
+            f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it."
+        )
     return version
 
 
@@ -99,6 +101,17 @@ class Reader:
     def policy_version(self) -> int:
         return int(self.value("SELECT max(version) FROM updates") or 0)
 
+    def updates(self) -> list[Update]:
+        found = self.query("SELECT version, stats, rolled_back_to, note FROM updates ORDER BY version")
+        return [Update(version, json.loads(stats), *rest) for version, stats, *rest in found]
+
+    def usage(self) -> dict[str, Usage]:
+        return {model: Usage(*totals) for model, *totals in self.query("SELECT * FROM usage ORDER BY model")}
+
+    def holdout(self, id: int) -> float | None:
+        score: float | None = self.value("SELECT score FROM holdouts WHERE attempt = ?", id)
+        return score
+
     def adapter(self) -> Path | None:
         """The newest adapter. Version 0 has a folder only if the run began from an adapter."""
         path = self.folder / ADAPTERS / adapter_name(self.policy_version())
@@ -127,6 +140,24 @@ class Reader:
     def parents(self, id: int) -> list[int]:
         return list(json.loads(self.value(f"SELECT parents FROM {_JOINED} WHERE id = ?", id) or "[]"))
 
+    def lineage(self, id: int) -> list[dict[str, Any]]:
+        """The line of first parents, from a seed to this attempt."""
+        sql = f"SELECT id, parents, operator, island, score, policy_version FROM {_JOINED} WHERE id = ?"
+        line: list[dict[str, Any]] = []
+        ids = [id]
+        while ids:
+            row = self.query(sql, ids[0]).fetchone()
+            ids = json.loads(row["parents"] or "[]")
+            line.append(dict(row) | {"parents": ids, "operator": row["operator"] or "seed"})
+        return line[::-1]
+
+    def seconds(self) -> float:
+        """Time spent searching. Only the newest rows are read: one of them finished last, or nearly so."""
+        return float(
+            self.value("SELECT max(elapsed) FROM (SELECT elapsed FROM attempts ORDER BY id DESC LIMIT 500)")
+            or 0
+        )
+
     def attempts(self, where: str = "1") -> Iterator[Attempt]:
         """The samples that meet an SQL condition, in the order of their ids."""
         sql = f"SELECT * FROM attempts JOIN proposals ON number = proposal WHERE {where} ORDER BY id"
@@ -141,9 +172,16 @@ class Reader:
             truncated = row["outcome"] == Outcome.TRUNCATED
             yield Attempt(
                 row["id"],
-                Proposal(row["number"], row["island"], row["operator"], parents, prompt, row["seed"]),
+                Proposal(
+                    row["number"], row["island"], row["operator"], parents, prompt, row["seed"], row["model"]
+                ),
                 Completion(
-                    row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
+                    row["reply"],
+                    truncated,
+                    row["policy_version"],
+                    row["input_tokens"],
+                    row["output_tokens"],
+                    tokens,
                 ),
                 row["source"],
                 row["fingerprint"],
@@ -153,7 +191,7 @@ class Reader:
     def traces(self) -> Iterator[dict[str, Any]]:
         """Every attempt as plain data, the seeds first."""
         sql = f"""SELECT id, island, parents, operator, system, prompt, reply, source, outcome, score, metrics,
-            feedback, policy_version, proposal, signature, input_tokens, output_tokens, seconds, elapsed
+            feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
         for row in self.query(sql):
             yield dict(row) | {

@@ -25,6 +25,7 @@ def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[s
         "operator": proposal.operator,
         "parents": json.dumps([parent.id for parent in proposal.parents]),
         "seed": proposal.seed,
+        "model": proposal.model,
         "system": proposal.prompt.system,
         "prompt": proposal.prompt.user,
         "prefill": proposal.prompt.prefill,

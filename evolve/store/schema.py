@@ -13,6 +13,7 @@ MIGRATIONS: list[list[str]] = [
             operator TEXT NOT NULL,
             parents TEXT NOT NULL,
             seed INTEGER NOT NULL,
+            model TEXT NOT NULL,
             system TEXT NOT NULL,
             prompt TEXT NOT NULL,
             prefill TEXT NOT NULL,
@@ -40,7 +41,7 @@ MIGRATIONS: list[list[str]] = [
             solution TEXT
         )""",
         # These two answer `status` without reading the wide rows.
-        "CREATE INDEX by_outcome ON attempts (outcome, proposal, input_tokens, output_tokens)",
+        "CREATE INDEX by_outcome ON attempts (outcome, proposal)",
         "CREATE INDEX by_fitness ON attempts (fitness DESC, id) WHERE fitness IS NOT NULL",
         """CREATE TABLE moves (
             attempt INTEGER NOT NULL REFERENCES attempts,
@@ -56,6 +57,14 @@ MIGRATIONS: list[list[str]] = [
             stats TEXT NOT NULL,
             rolled_back_to INTEGER,
             note TEXT NOT NULL
+        )""",
+        """CREATE TABLE usage (
+            model TEXT PRIMARY KEY,
+            calls INTEGER NOT NULL,
+            input_tokens INTEGER NOT NULL,
+            output_tokens INTEGER NOT NULL,
+            cost REAL NOT NULL,
+            seconds REAL NOT NULL
         )""",
         """CREATE TABLE holdouts (
             attempt INTEGER PRIMARY KEY REFERENCES attempts,

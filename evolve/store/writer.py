@@ -16,7 +16,7 @@ from skerry.evolve.store import rows
 from skerry.evolve.store.lock import locked
 from skerry.evolve.store.reader import Reader, schema_version
 from skerry.evolve.store.schema import DATABASE, MIGRATIONS
-from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update
+from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
 
 
 @contextmanager
@@ -54,7 +54,7 @@ class Store(Reader):
         super().__init__(connection, folder)
         self.direction = direction
         self._db = Database(connection, execute_plugins=False)
-        self._earlier = self.value("SELECT max(elapsed) FROM attempts") or 0.0
+        self._earlier = self.seconds()
         self.start_clock()
 
     def start_clock(self) -> None:
@@ -92,7 +92,11 @@ class Store(Reader):
         """Store replies to one proposal, with the results of those that need no evaluation."""
         tokens = attempts[0].completion.tokens
         with self._db.atomic():
-            self._insert("proposals", rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None), "OR IGNORE")
+            self._insert(
+                "proposals",
+                rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None),
+                "OR IGNORE",
+            )
             for attempt in attempts:
                 row = rows.reply_row(attempt)
                 if attempt.evaluation:
@@ -111,15 +115,27 @@ class Store(Reader):
                 self._insert("moves", {"attempt": attempt, **asdict(move)})
 
     def add_update(self, update: Update, samples: int) -> None:
-        row = asdict(update) | {"samples": samples, "elapsed": self.elapsed, "stats": json.dumps(update.stats)}
+        row = asdict(update) | {
+            "samples": samples,
+            "elapsed": self.elapsed,
+            "stats": json.dumps(update.stats),
+        }
         with self._db.atomic():
             self._insert("updates", row)
 
+    def set_usage(self, model: str, usage: Usage) -> None:
+        with self._db.atomic():
+            self._insert("usage", {"model": model, **usage._asdict()}, "OR REPLACE")
+
     def add_holdout(self, id: int, result: Evaluation) -> None:
         with self._db.atomic():
-            self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+            self._insert(
+                "holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE"
+            )
 
     def _insert(self, table: str, row: Mapping[str, Any], conflict: str = "") -> None:
         # Table.insert inspects the schema on every call, which costs more than the insert.
         columns, marks = ", ".join(row), ", ".join("?" * len(row))
-        self._connection.execute(f"INSERT {conflict} INTO {table} ({columns}) VALUES ({marks})", [*row.values()])
+        self._connection.execute(
+            f"INSERT {conflict} INTO {table} ({columns}) VALUES ({marks})", [*row.values()]
+        )

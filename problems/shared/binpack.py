@@ -1,0 +1,79 @@
+"""Online bin packing. The program sees one item at a time, so it cannot look ahead."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skerry.problems.shared import svg
+from skerry.problems.shared.checks import numbers
+
+
+class Instance(NamedTuple):
+    capacity: float
+    items: list[float]
+
+
+def evaluate(program: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    path = parameters.get("instances")
+    instances = _load(Path(path)) if path else _generate(parameters["kind"], 5, seed=0)
+    loads = [pack(program, instance) for instance in instances]
+    return {
+        "score": _excess(instances, loads),
+        "signature": [len(bins) for bins in loads],
+        "solution": np.sort(loads[0] / instances[0].capacity)[:: -1 - len(loads[0]) // 250].round(2),
+    }
+
+
+def holdout(program: Any, parameters: dict[str, Any]) -> float:
+    instances = _generate(parameters["kind"], 20 if parameters["kind"] == "or" else 5, seed=1)
+    return _excess(instances, [pack(program, instance) for instance in instances])
+
+
+def draw(solution: list[float]) -> str:
+    return svg.steps(solution, "how full each bin of the first instance is")
+
+
+def pack(program: Any, instance: Instance) -> np.ndarray:
+    """The loads of the bins that were used. There is a bin for every item, and empty ones are on offer too."""
+    room = np.full(len(instance.items), float(instance.capacity))
+    for item in instance.items:
+        (fitting,) = (room >= item).nonzero()
+        priorities = numbers(program.priority(item, room[fitting]), "the priorities", fitting.shape)
+        room[fitting[priorities.argmax()]] -= item
+    loads: np.ndarray = instance.capacity - room[room < instance.capacity]
+    return loads
+
+
+def _excess(instances: Sequence[Instance], loads: Sequence[np.ndarray]) -> float:
+    """Bins beyond the lower bound, in percent."""
+    bound = fmean(math.ceil(sum(instance.items) / instance.capacity) for instance in instances)
+    return 100 * (fmean(map(len, loads)) / bound - 1)
+
+
+def _generate(kind: str, count: int, seed: int) -> list[Instance]:
+    rng = np.random.default_rng(seed)
+    if kind == "or":
+        return [Instance(150, rng.integers(20, 101, 500).astype(float).tolist()) for _ in range(count)]
+    if kind == "weibull":
+        return [
+            Instance(100, (45 * rng.weibull(3, 5000)).round().clip(1, 100).tolist()) for _ in range(count)
+        ]
+    raise ValueError(f'parameters.kind is {kind!r}, and must be "or" or "weibull"')
+
+
+def _load(path: Path) -> list[Instance]:
+    try:
+        rows = json.loads(path.read_bytes())
+        instances = [Instance(float(row["capacity"]), [float(item) for item in row["items"]]) for row in rows]
+    except (ValueError, KeyError, TypeError):
+        instances = []
+    if not instances or not all(items and 0 < min(items) <= max(items) <= room for room, items in instances):
+        raise ValueError(
+            f'{path} must be a JSON list of {{"capacity": C, "items": [sizes from above 0 to C]}}'
+        )
+    return instances

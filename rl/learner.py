@@ -1,0 +1,107 @@
+"""The learner: rewards finished groups, trains on them, and publishes each adapter as a new version."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from operator import methodcaller
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Protocol
+
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
+from skerry.rl.curricula import Curriculum, Rollout, rollout_of
+from skerry.rl.health import Health
+from skerry.rl.rewards import Known, Reward
+from skerry.rl.versions import Versions
+
+# Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
+CallTrainer = Callable[[methodcaller], Awaitable[Any]]
+
+
+class Trainable(Protocol):
+    def updating_to(self, version: int, folder: Path) -> AbstractAsyncContextManager[None]:
+        """Make room for training. When the block ends, sample from the adapter that it wrote."""
+
+
+@dataclass
+class _Round:
+    """What has finished since the last update."""
+
+    groups: list[list[Rollout]] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    new: int = 0
+
+
+@dataclass(kw_only=True)
+class LoraLearner:
+    model: str
+    direction: Direction
+    reward: Reward
+    curriculum: Curriculum
+    policy: Trainable
+    trainer: CallTrainer
+    versions: Versions
+    health: Health
+    groups_per_update: int
+    keep: int
+
+    def __post_init__(self) -> None:
+        self._known, self._round = Known(), _Round()
+
+    def recall(self, program: Program) -> None:
+        self._known.add(program)
+
+    def observe(self, group: Sequence[Attempt]) -> None:
+        rollouts = []
+        for attempt in group:
+            child, completion = attempt.program(self.direction), attempt.completion
+            assert attempt.evaluation
+            ours = attempt.proposal.model == self.model
+            if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
+                reward = float(self.reward(attempt, child, self._known))
+                if not math.isfinite(reward):
+                    raise SkerryError(f"The reward of attempt {attempt.id} is {reward}. Check rl.reward.")
+                rollouts.append(rollout_of(attempt, self.direction, reward))
+                self._round.rewards.append(reward)
+                self._round.new += bool(child and self._known.is_new(child))
+            if child:
+                self._known.add(child)
+        if rollouts:
+            self._round.groups.append(rollouts)
+
+    @property
+    def ready(self) -> bool:
+        return len(self._round.groups) >= self.groups_per_update
+
+    async def update(self) -> Update | None:
+        began, finished, self._round = time.monotonic(), self._round, _Round()
+        count = len(finished.rewards)
+        stats = {"samples": count, "reward": fmean(finished.rewards), "new_share": finished.new / count}
+        steps = self.curriculum.steps(finished.groups, self.versions.newest)
+        if not steps and not (self.versions.newest and self.health.collapse(stats)):
+            # A collapsed policy gives nothing to learn from, so these replies still count toward its health.
+            self._round.rewards += finished.rewards
+            self._round.new += finished.new
+            return None
+
+        newest, version = self.versions.newest, self.versions.newest + 1
+        self.versions.prune({*range(version - self.keep, version), newest, *self.health.needed_versions})
+        folder, good = self.versions.folder(version), self.health.last_good
+        async with self.policy.updating_to(version, folder):
+            if self.curriculum.restarts:
+                await self.trainer(methodcaller("restore", self.versions.stored(0)))
+            stats |= await self.trainer(methodcaller("train", steps))
+            if reason := self.health.collapse(stats):
+                await self.trainer(methodcaller("restore", self.versions.stored(good)))
+            await self.trainer(methodcaller("save", folder))
+        self.versions.newest = version
+
+        stats = {name: value for name, value in stats.items() if math.isfinite(value)}
+        stats["seconds"] = time.monotonic() - began
+        note = f"Rolled the adapter back to version {good}, because {reason}." if reason else ""
+        update = Update(version, stats, good if reason else None, note)
+        self.health.note(update)
+        return update

@@ -1,0 +1,99 @@
+"""What each attempt earns."""
+
+import re
+from typing import Protocol
+
+from sortedcontainers import SortedList
+
+from skerry.evolve.settings import Learning
+from skerry.evolve.source import Layout
+from skerry.evolve.types import Attempt, Direction, Outcome, Program
+
+_DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
+_LEADERS = 16
+
+
+class Reward(Protocol):
+    def __call__(self, attempt: Attempt, child: Program | None, known: "Known") -> float:
+        """`child` is None unless the attempt scored. `known` does not hold it yet."""
+
+
+class Known:
+    """The behaviours found so far."""
+
+    def __init__(self) -> None:
+        self._signatures: set[str] = set()
+        self._fitnesses = SortedList()
+
+    def add(self, program: Program) -> None:
+        if self.is_new(program):
+            self._signatures.add(program.signature)
+            self._fitnesses.add(program.fitness)
+
+    def is_new(self, program: Program) -> bool:
+        return program.signature not in self._signatures
+
+    def rank(self, fitness: float) -> float:
+        """The share of known behaviours that are worse."""
+        return float(self._fitnesses.bisect_left(fitness) / max(1, len(self._fitnesses)))
+
+    def spread(self) -> float:
+        """How far apart the leading behaviours lie: the size of a gain that matters now."""
+        leaders = self._fitnesses[-_LEADERS:]
+        return float(leaders[-1] - leaders[0]) if leaders else 0.0
+
+
+class ProgressReward:
+    """Pays for new behaviour, for its rank and for beating the parent. It needs no score range.
+
+    A repeat earns no more than a crash: paid above failures, a model learns to repeat itself.
+    """
+
+    def __init__(self, settings: Learning) -> None:
+        self._novelty = settings.novelty
+
+    def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
+        assert attempt.evaluation
+        if attempt.evaluation.outcome in (Outcome.NO_EDIT, Outcome.TRUNCATED):
+            return -0.1
+        if child is None or not known.is_new(child):
+            return 0.0
+        gain = max(0.0, child.fitness - attempt.proposal.parents[0].fitness)
+        improvement = gain / (gain + known.spread()) if gain else 0.0
+        if _draws_random_numbers(child.source):  # any change to such a program looks like new behaviour
+            return known.rank(child.fitness) ** 2 + 2 * improvement if gain else 0.0
+        return self._novelty + known.rank(child.fitness) ** 2 + 2 * improvement
+
+
+class LadderReward:
+    """ThetaEvolve's: a penalty for each way to fail, and else the fitness, raw or shaped."""
+
+    def __init__(self, settings: Learning, direction: Direction) -> None:
+        self._settings, self._direction = settings, direction
+
+    def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
+        assert attempt.evaluation
+        if child is None:
+            penalties = {
+                Outcome.NO_EDIT: -0.4,
+                Outcome.TRUNCATED: -0.4,
+                Outcome.DUPLICATE: -0.3,
+                Outcome.INVALID: -0.1,
+            }
+            return penalties.get(attempt.evaluation.outcome, -0.2)
+        if self._settings.score_range:
+            low, high = sorted(map(self._direction.fitness, self._settings.score_range))
+            height = min(1.0, max(0.0, (child.fitness - low) / (high - low)))
+            return float(self._settings.shaping_scale * height**self._settings.shaping_power)
+        raw = child.score if self._direction is Direction.MAXIMIZE else 1 / max(child.score, 0.1)
+        return min(10.0, max(-10.0, raw))
+
+
+def make_reward(settings: Learning, direction: Direction) -> Reward:
+    if settings.reward == "ladder":
+        return LadderReward(settings, direction)
+    return ProgressReward(settings)
+
+
+def _draws_random_numbers(source: str) -> bool:
+    return any(_DRAWS_RANDOM.search(block) for block in Layout.of(source).blocks)

@@ -1,0 +1,1 @@
+"""Models behind HTTP: any OpenAI-compatible chat server, and vLLM with live adapters."""

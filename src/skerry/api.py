@@ -1,0 +1,122 @@
+"""`skerry.run`: wires the parts into a search, and exports what it found."""
+
+import os
+from contextlib import AsyncExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from skerry.beginning import begin, inherited
+from skerry.catalog import find_problem
+from skerry.display import Display
+from skerry.evaluators.base import Pool
+from skerry.evaluators.noise import Repeated
+from skerry.evaluators.pool import LocalPool
+from skerry.evolve.config import anchored, merge, read_config, validate
+from skerry.evolve.interrupts import run_to_end
+from skerry.evolve.ledger import Ledger
+from skerry.evolve.loop import Plan, Search
+from skerry.evolve.operators import Proposer
+from skerry.evolve.problem import Problem
+from skerry.evolve.progress import Observer
+from skerry.evolve.prompts import Prompts
+from skerry.evolve.settings import Settings
+from skerry.evolve.store.writer import Store, writing
+from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
+from skerry.islands import make_population
+from skerry.results import Run
+from skerry.rl.assembly import Context, open_models
+
+_MOST_DEFAULT_WORKERS = 16
+
+
+def run(
+    problem: Problem | str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    rescore: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Search for better programs, or resume the search stored in `out`.
+
+    Any setting is a keyword, such as `samples=500`, `rl=False` or `islands={"count": 8}`. Keywords win
+    over the `config` file, and that wins over the problem's own settings. Raises SkerryError.
+    """
+    problem = find_problem(problem)
+    folder = Path(out).expanduser() if out else Path("runs", problem.name)
+    given = merge(
+        problem.settings, read_config(Path(config)) if config else {}, anchored(settings, Path.cwd())
+    )
+    chosen = validate(merge(inherited(folder, given), given))
+    with Observer() if quiet else Display() as observer:
+        run_to_end(_run(problem, chosen, folder, observer, rescore=rescore))
+    return Run.open(folder)
+
+
+async def _run(
+    problem: Problem, settings: Settings, folder: Path, observer: Observer, *, rescore: bool
+) -> None:
+    prompts = Prompts(problem, settings.prompt.templates)
+    async with AsyncExitStack() as stack:
+        pool = await stack.enter_async_context(_pool(problem, settings, folder))
+        store = stack.enter_context(writing(folder, problem.goal))
+        _announce(problem, pool, observer)
+        evaluator = Repeated(pool, settings.noise, problem.goal)
+        await begin(store, problem, settings, pool, evaluator, rescore=rescore)
+        store.set_meta(settings=settings.model_dump(mode="json"), protections=pool.protections, stopped=None)
+        reason = await _search(problem, settings, prompts, store, evaluator, pool.size, observer)
+        store.set_meta(stopped=reason)
+        await final_checks(store, pool, observer)
+        await export_programs(store, store.best(DEFAULT_TOP), folder / DEFAULT_FOLDER, pool)
+
+
+async def _search(
+    problem: Problem,
+    settings: Settings,
+    prompts: Prompts,
+    store: Store,
+    evaluator: Repeated,
+    workers: int,
+    observer: Observer,
+) -> str:
+    if store.samples() >= settings.samples and store.samples() == sum(store.outcomes().values()):
+        return "samples"  # no model needs loading
+    ledger = Ledger(store.usage(), store.set_usage, settings.stop.cost)
+    async with AsyncExitStack() as stack:
+        ensemble = await open_models(Context(settings, store, ledger, observer, stack))
+        models = ensemble.models
+        store.set_meta(settings=settings.model_dump(mode="json") | {"model": models[0].name})
+        population = make_population(settings, problem.objectives)
+        seed = store.program(0)
+        assert seed
+        proposer = Proposer(settings, prompts, population, models, seed)
+        plan = Plan(
+            samples=settings.samples,
+            group_size=min(model.group_size for model in models),
+            concurrency=settings.concurrency or ensemble.concurrency,
+            workers=workers,
+            stop=settings.stop,
+            filename=problem.filename,
+            usage=ledger.usage,
+        )
+        return await Search(
+            plan, store, population, proposer, models, evaluator, ensemble.learner, observer
+        ).run()
+
+
+def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return LocalPool(
+        problem, settings, size=settings.workers or min(cores, _MOST_DEFAULT_WORKERS), hidden=[folder]
+    )
+
+
+def _announce(problem: Problem, pool: Pool, observer: Observer) -> None:
+    active = [name for name, present in pool.protections.items() if present]
+    missing = [name for name, present in pool.protections.items() if not present]
+    gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
+    observer.say(f"Sandbox: {', '.join(active)}.{gap}")
+    for notice in problem.notices:
+        observer.say(notice)

@@ -1,0 +1,39 @@
+"""Finding a problem: by a built-in name, or in a folder of ours or of another engine."""
+
+from os import PathLike, fspath
+from pathlib import Path
+
+from skerry.evolve.errors import InputError, suggestion
+from skerry.evolve.problem import Problem
+from skerry.evolve.problem_folder import read_folder
+
+_BUILT_IN = Path(__file__).with_name("problems")
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.parent.name for path in _BUILT_IN.glob("*/problem.toml"))
+
+
+def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
+    """A user's own folder wins over a built-in problem of the same name."""
+    if isinstance(problem, Problem):
+        return problem
+    if not isinstance(problem, str | PathLike):
+        raise InputError("A problem is a built-in name, a folder, or a skerry.Problem(seed, evaluate).")
+    name, path = fspath(problem), Path(problem).expanduser()
+    if name in built_in_names() and not (path / "evaluator.py").is_file():
+        return read_folder(_BUILT_IN / name)
+    if path.is_file():
+        raise InputError(f"{path} is a file. Name the problem's folder, such as {path.parent}.")
+    if not path.is_dir():
+        raise InputError(
+            f"{name} is neither a folder nor a built-in problem. {suggestion(name, built_in_names())}"
+        )
+    return read_folder(path)
+
+
+def location_of(problem: Problem) -> str | None:
+    """What `find_problem` takes to find it again. A problem made in Python has no such thing."""
+    if problem.folder is None:
+        return None
+    return problem.name if problem.folder.parent == _BUILT_IN.resolve() else str(problem.folder)

@@ -1,0 +1,84 @@
+"""A run's progress: a live panel on a terminal, and plain lines anywhere else."""
+
+import math
+import time
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from skerry.evolve.progress import Observer, Progress
+from skerry.evolve.types import total_usage
+from skerry.terminal import duration, printable, warn
+
+_PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1
+
+
+class Display(Observer):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._live: Live | None = None
+        self._progress: Progress | None = None
+        self._first = (0.0, 0)  # the time and the samples when this process began to search
+        self._shown_at, self._shown_best = -math.inf, 0
+
+    def close(self) -> None:
+        if self._progress:
+            self._draw(self._progress)
+        if self._live:
+            self._live.stop()
+
+    def say(self, message: str) -> None:
+        if self._live:
+            self._console.print(Text(printable(message)))
+        else:
+            warn(message)
+
+    def show(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if self._progress is None:
+            self._first = now, progress.outcomes.total()
+            if self._console.is_terminal and not self._console.is_dumb_terminal:
+                self._live = Live(console=self._console, redirect_stdout=False, refresh_per_second=4)
+                self._live.start()
+        self._progress = progress
+        plain = _PLAIN_SECONDS if progress.best.id == self._shown_best else _PLAIN_SECONDS_AFTER_A_RECORD
+        if now - self._shown_at >= (_LIVE_SECONDS if self._live else plain):
+            self._shown_at, self._shown_best = now, progress.best.id
+            self._draw(progress)
+
+    def _draw(self, progress: Progress) -> None:
+        lines = self._lines(progress)
+        if not self._live:
+            warn(" | ".join(lines))
+            return
+        bar = ProgressBar(max(1, progress.budget), progress.outcomes.total(), width=60)
+        parts: list[RenderableType] = [
+            bar,
+            Text(""),
+            Text(lines[0]),
+            Text(lines[1], "bold"),
+            *map(Text, lines[2:]),
+        ]
+        self._live.update(Group(*parts))
+
+    def _lines(self, progress: Progress) -> list[str]:
+        done = progress.outcomes.total()
+        pace = f"{done:,}/{progress.budget:,} samples"
+        if done > self._first[1]:
+            rate = (done - self._first[1]) / (time.monotonic() - self._first[0])
+            pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
+        lines = [
+            pace,
+            f"best {progress.best.score:.8g} (#{progress.best.id}), policy v{progress.policy_version}",
+        ]
+        if done:
+            lines.append(
+                ", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common())
+            )
+        for model, usage in progress.usage.items():
+            cost = f", cost {usage.cost:.4g}" if total_usage(progress.usage.values()).cost else ""
+            name = f"{printable(model)}: " * (len(progress.usage) > 1)
+            lines.append(f"{name}{usage.input_tokens + usage.output_tokens:,} tokens{cost}")
+        return lines

@@ -1,0 +1,141 @@
+"""Writing what a run found: programs with their scores and lineage, traces, and the adapter."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from skerry import identity
+from skerry.catalog import find_problem
+from skerry.evaluators.base import Pool
+from skerry.evaluators.pool import LocalPool
+from skerry.evolve.config import validate
+from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.progress import Observer
+from skerry.evolve.source import split_files
+from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.writer import Store
+from skerry.evolve.types import Outcome, Program
+from skerry.rl.versions import CONFIG, WEIGHTS, find_adapter
+
+DEFAULT_TOP, DEFAULT_FOLDER, MANIFEST = 5, "export", "manifest.json"
+
+
+async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
+    """Store the holdout scores and the drawing, so that they outlive the problem's folder."""
+    best = store.best(DEFAULT_TOP)
+    for program in [*best, *filter(None, [store.program(0)])] if "holdout" in pool.functions else ():
+        if store.holdout(program.id) is None:
+            result = await pool.holdout(program.source, start=_start_of(store, program))
+            store.add_holdout(program.id, result)
+            if result.outcome is not Outcome.OK:
+                observer.say(
+                    f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}"
+                )
+    if "draw" in pool.functions and (solution := store.solution(best[0].id)):
+        store.set_meta(drawing={"id": best[0].id, "svg": await pool.draw(solution)})
+
+
+def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
+    """The run's evaluator, if its problem is still where it was and has not changed."""
+    record, stored = run.meta("problem"), run.meta("settings")
+    try:
+        problem, settings = find_problem(record["location"]), validate(stored or {})
+    except InputError:
+        return nullcontext()
+    if identity.changes(problem, settings, record["digest"]):
+        return nullcontext()
+    return LocalPool(problem, settings, hidden=[run.folder])
+
+
+async def export_programs(
+    run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None
+) -> list[Path]:
+    """Each file is the exact source that was scored. The manifest holds the rest."""
+    record = run.meta("problem")
+    entries, texts = [], {}
+    for rank, program in enumerate(programs, 1):
+        stem, files = f"rank-{rank}", split_files(program.source, record["filename"])
+        if len(files) == 1:
+            texts[name := stem + Path(record["filename"]).suffix] = program.source
+        else:
+            name = stem
+            texts |= {f"{stem}/{path}": text for path, text in files.items()}
+        entry = {"rank": rank, "file": name, "id": program.id, "score": program.score}
+        entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
+        if solution := run.solution(program.id):
+            texts[f"{stem}.solution.json"] = solution + "\n"
+            entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}
+        if pool and "start" in pool.functions and (start := _start_of(run, program)):
+            texts[f"{stem}.start.json"] = start + "\n"
+        entries.append(entry | {"lineage": run.lineage(program.id)})
+    manifest = {
+        "problem": record["name"],
+        "direction": record["direction"],
+        "programs": entries,
+        "files": list(texts),
+    }
+    _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
+    return [folder / entry["file"] for entry in entries]
+
+
+def export_traces(run: Reader, path: Path) -> None:
+    if path.resolve().parent == run.folder.resolve() and path.name.startswith("run."):
+        raise InputError(f"{path} belongs to the run. Choose another name for the traces.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(trace, allow_nan=False) + "\n" for trace in run.traces())
+
+
+def export_adapter(run: Path, folder: Path) -> None:
+    adapter = find_adapter(run)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (CONFIG, WEIGHTS):
+        shutil.copyfile(adapter / name, folder / name)
+
+
+def _start_of(run: Reader, program: Program) -> str | None:
+    parents = run.parents(program.id)
+    return run.solution(parents[0]) if parents else None
+
+
+async def _holdout(run: Reader, program: Program, pool: Pool | None) -> float | None:
+    tried = run.value("SELECT 1 FROM holdouts WHERE attempt = ?", program.id)
+    if tried or not pool or "holdout" not in pool.functions:
+        return run.holdout(program.id)
+    return (await pool.holdout(program.source, start=_start_of(run, program))).score
+
+
+async def _verified(solution: str, pool: Pool | None) -> dict[str, Any] | None:
+    return (await pool.verify(solution)).summary() if pool and "verify" in pool.functions else None
+
+
+def _replace_export(folder: Path, texts: dict[str, str]) -> None:
+    """Removes only what an earlier export wrote, and overwrites nobody else's manifest."""
+    earlier = []
+    if (folder / MANIFEST).exists():
+        try:
+            earlier = [
+                name for name in json.loads((folder / MANIFEST).read_bytes())["files"] if _is_ours(name)
+            ]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{folder / MANIFEST} is not from an export. Choose another --to.") from None
+    if strange := [name for name in texts if name != MANIFEST and not _is_ours(name)]:
+        raise SkerryError(f"A stored program names the file {strange[0]}, which is outside its folder.")
+    try:
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        for name, text in texts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            draft = (folder / name).with_name(".draft")
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(folder / name)
+    except OSError as error:
+        raise SkerryError(f"Cannot write to {folder}: {error.strerror}.") from None
+
+
+def _is_ours(name: str) -> bool:
+    return re.match(r"rank-\d+\b", name) is not None and ".." not in Path(name).parts

@@ -1,0 +1,115 @@
+"""`skerry.Run`: a stored run, live or finished."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.pareto import pareto_front
+from skerry.evolve.store.lock import is_locked
+from skerry.evolve.store.reader import Reader, reading
+from skerry.evolve.types import Program, total_usage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathName = str | PathLike[str]
+
+
+class Run:
+    """It holds nothing open: each method reads the folder as it is at that moment."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @classmethod
+    def open(cls, folder: PathName) -> Self:
+        with reading(path := Path(folder).expanduser()):
+            return cls(path.absolute())
+
+    def __repr__(self) -> str:
+        return f"Run.open({str(self.folder)!r})"
+
+    def best(self, k: int = 1) -> list[Program]:
+        """The k best programs, best first. Each has an `id`, a `source`, a `score` and `metrics`."""
+        with reading(self.folder) as run:
+            return run.best(_at_least_one(k))
+
+    def status(self) -> dict[str, Any]:
+        """What `skerry status --json` prints."""
+        with reading(self.folder) as run:
+            problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage()
+            (best,), outcomes = run.best(1), run.outcomes()
+            return {
+                "problem": problem["name"],
+                "direction": problem["direction"],
+                "running": is_locked(self.folder),
+                "stopped": run.meta("stopped"),
+                "samples": (samples := run.samples()),
+                "budget": settings.get("samples"),
+                "pending": samples - sum(outcomes.values()),
+                "outcomes": outcomes,
+                "seed": {
+                    "score": run.value("SELECT score FROM attempts WHERE id = 0"),
+                    "holdout": run.holdout(0),
+                },
+                "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)},
+                "best_known": problem["best_known"],
+                "model": settings.get("model"),
+                "policy_version": run.policy_version(),
+                "seconds": run.seconds(),
+                "cost": total_usage(usage.values()).cost,
+                "usage": {model: totals._asdict() for model, totals in usage.items()},
+                "protections": run.meta("protections") or {},
+            }
+
+    def dataframe(self) -> "pd.DataFrame":
+        """One row for each attempt, the seeds first. A metric `m` is the column `metrics.m`."""
+        import pandas as pd
+
+        with reading(self.folder) as run:
+            frame = pd.json_normalize(list(run.traces()), max_level=1)
+            frame["holdout"] = frame["id"].map(dict(run.query("SELECT attempt, score FROM holdouts")))
+        return frame.astype({"island": "Int64", "proposal": "Int64", "score": float, "holdout": float})
+
+    def export(
+        self,
+        to: PathName | None = None,
+        *,
+        top: int = 5,
+        front: bool = False,
+        traces: PathName | None = None,
+        adapter: PathName | None = None,
+    ) -> list[Path]:
+        """Write the `top` programs, or the Pareto `front`, to a folder. Returns their paths, best first."""
+        from skerry import exporting
+        from skerry.evolve.interrupts import run_to_end
+
+        async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
+            folder = Path(to) if to else self.folder / exporting.DEFAULT_FOLDER
+            async with exporting.pool_of(run) as pool:
+                return await exporting.export_programs(run, programs, folder, pool)
+
+        with reading(self.folder) as run:
+            programs = _front(run) if front else run.best(_at_least_one(top))
+            try:
+                if adapter:
+                    exporting.export_adapter(self.folder, Path(adapter))
+                if traces:
+                    exporting.export_traces(run, Path(traces))
+            except OSError as error:
+                raise SkerryError(f"Cannot export: {error}.") from None
+            return run_to_end(write(run, programs))
+
+
+def _front(run: Reader) -> list[Program]:
+    if not (objectives := run.meta("problem")["objectives"]):
+        raise InputError("A Pareto front needs several objectives, and this run's problem has one score.")
+    return pareto_front(run.programs(), objectives)
+
+
+def _at_least_one(count: int) -> int:
+    if count < 1:
+        raise InputError(f"Ask for at least 1 program, not {count}.")
+    return min(count, 2**62)
