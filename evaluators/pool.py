@@ -31,6 +31,10 @@ _GRACE_SECONDS = 2  # for the sandbox's own report of a timeout, which says more
 _START_SECONDS = 300
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class _Worker:
     """An evaluator's process and its fork server."""
 

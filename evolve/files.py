@@ -11,15 +11,15 @@ from skerry.evolve.errors import InputError
 MAX_TEXT_BYTES = 1_000_000
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a UTF-8 or UTF-16 file, without a BOM and with plain newlines."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes.")
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit:,} bytes.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return plain_newlines(data.decode("utf-16" if wide else "utf-8-sig"))

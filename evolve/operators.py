@@ -33,7 +33,9 @@ class Proposer:
         (wanted,) = rng.choices(list(self._weights), list(self._weights.values()))
         (model,) = rng.choices(self._models, [model.weight / model.group_size for model in self._models])
         parent_count = 2 if wanted == "crossover" else 1
-        for island, programs in self._selections(rng, parent_count + self._settings.prompt.examples):
+        shown = self._settings.prompt.examples
+        shown = (0 if model.completing else 1) if shown is None else shown
+        for island, programs in self._selections(rng, parent_count + shown):
             for parents, examples, feedback in _shrinking(programs[:parent_count], programs[parent_count:]):
                 operator, prompt = self._prompt(rng, model, wanted, parents, examples, feedback=feedback)
                 if model.policy.fits(prompt):
@@ -64,11 +66,20 @@ class Proposer:
     ) -> tuple[str, Prompt]:
         crossing = len(parents) == 2
         if model.completing and (functions := functions_of(parents[0].source)):
+            function = rng.choice(functions)
+            operator, cut = "crossover" if crossing else "rewrite", 0
+            if wanted == "diff" and function.cuts:
+                # A small model cannot write a diff, but it can go on from the parent's own text.
+                operator, cut = "continue", rng.choice([function.cuts[-1], rng.choice(function.cuts)])
             template = "complete_crossover" if crossing else "complete"
-            prompt = self._prompts.render(
-                template, parents, examples, function=rng.choice(functions), feedback=feedback
+            return operator, self._prompts.render(
+                template,
+                parents,
+                examples,
+                function=function.name,
+                prefill=function.prefill(cut),
+                feedback=feedback,
             )
-            return "crossover" if crossing else "rewrite", prompt
         operator = "rewrite" if wanted == "crossover" and not crossing else wanted
         return operator, self._prompts.render(operator, parents, examples, feedback=feedback)
 

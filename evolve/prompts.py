@@ -7,7 +7,6 @@ from string import Template
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
-from skerry.evolve.replies.completion import Function
 from skerry.evolve.replies.fences import fenced
 from skerry.evolve.source import without_markers
 from skerry.evolve.syntax import language_of
@@ -36,12 +35,10 @@ class Prompts:
         parents: Sequence[Program],
         examples: Sequence[Program] = (),
         *,
-        function: Function | None = None,
+        function: str = "",
+        prefill: str = "",
         feedback: bool = True,
     ) -> Prompt:
-        """With a `function`, the prompt is for completion mode."""
-        prefill = function.prefill if function else ""
-
         def show(title: str, program: Program, *, editable: bool = False) -> str:
             # Only a reply that may edit the whole text needs to see the markers.
             code = program.source if editable and not prefill else without_markers(program.source)
@@ -52,7 +49,7 @@ class Prompts:
             "description": self._problem.description,
             "better": "higher" if self._problem.goal is Direction.MAXIMIZE else "lower",
             "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in parent.source),
-            "function": function.name if function else "",
+            "function": function,
             "examples": "".join(show("Earlier program", example) + "\n\n" for example in examples),
             "mate": "".join(show("Second program", mate) for mate in mates),
             "parent": show("Current program", parent, editable=True),

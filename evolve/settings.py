@@ -149,13 +149,13 @@ class Prompting(Section):
     mode: Literal["auto", "chat", "completion"] = "auto"
     """`completion` prefills a function's signature. `auto` picks it for local models under 3B parameters."""
     diff: Weight = 0.5
-    """Weight of mutation by SEARCH/REPLACE. Completion mode counts it toward `rewrite`."""
+    """Weight of mutation by SEARCH/REPLACE. In completion mode, the reply continues part of the parent."""
     rewrite: Weight = 0.3
     """Weight of mutation by rewrite."""
     crossover: Weight = 0.2
     """Weight of crossover of two parents."""
-    examples: Count = 1
-    """Other programs of the island that a prompt shows, if they fit."""
+    examples: Count | None = None
+    """Other programs of the island that a prompt shows, if they fit. Default: 1, or 0 in completion mode."""
     templates: Path | None = None
     """A folder whose files replace the built-in templates of the same name."""
 

@@ -75,34 +75,41 @@ def sample_group(
     steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(model)
     generator = torch.Generator().manual_seed(seed)
     replies = [Reply() for _ in range(count)]
-    active = replies
+    # Replies that are equal so far share a row of the batch. At first that is all of them.
+    active, rows = replies, [0] * count
     ids = torch.tensor([prompt], device=model.device)
     with steps.context:
-        for step in range(max_tokens):
+        for _ in range(max_tokens):
             if stopping and stopping.is_set():
                 raise Interrupted
-            logits = steps.logits(ids)
-            tokens, logprobs = _draw(logits, len(active), temperature, generator)
-            for reply, token, logprob in zip(active, tokens.tolist(), logprobs.tolist(), strict=True):
+            tokens, logprobs = _draw(steps.logits(ids), rows, temperature, generator)
+            branches: dict[tuple[int, int], int] = {}
+            next_rows = []
+            for reply, row, token, logprob in zip(
+                active, rows, tokens.tolist(), logprobs.tolist(), strict=True
+            ):
                 reply.ids.append(token)
                 reply.logprobs.append(logprob)
                 reply.finished = is_finished(reply.ids)
-            rows = [row for row, reply in enumerate(active) if not reply.finished]
-            if not rows:
+                if not reply.finished:
+                    next_rows.append(branches.setdefault((row, token), len(branches)))
+            if not branches:
                 break
-            if step == 0 or len(rows) < len(active):
-                # After the prompt there is one row, from which every reply continues.
-                steps.keep(torch.tensor(rows if step else [0] * len(rows), device=model.device))
-            active, ids = [active[row] for row in rows], tokens[rows, None]
+            if (kept := [row for row, _ in branches]) != list(range(len(ids))):
+                steps.keep(torch.tensor(kept, device=model.device))
+            active, rows = [reply for reply in active if not reply.finished], next_rows
+            ids = torch.tensor([[token] for _, token in branches], device=model.device)
     return replies
 
 
-def _draw(logits: Tensor, rows: int, temperature: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Inverts the cumulative distribution: one random number per row, where multinomial draws one per word."""
+def _draw(
+    logits: Tensor, rows: list[int], temperature: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Inverts the cumulative distribution: one random number per reply, where multinomial draws one per word."""
     if temperature == 0:
-        return logits.argmax(-1).expand(rows), torch.zeros(rows)
+        return logits.argmax(-1)[rows], torch.zeros(len(rows))
     probabilities = (logits.float() / temperature).softmax(-1)
-    cumulative = probabilities.cumsum(-1).expand(rows, -1).contiguous()
-    uniform = 1 - torch.rand(rows, 1, generator=generator).to(logits.device)
-    tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])
-    return tokens[:, 0], probabilities.expand(rows, -1).gather(1, tokens)[:, 0].log()
+    cumulative = probabilities.cumsum(-1)[rows]
+    uniform = 1 - torch.rand(len(rows), 1, generator=generator).to(logits.device)
+    tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])[:, 0]
+    return tokens, probabilities[rows, tokens].log()

@@ -5,14 +5,14 @@ from functools import cache
 
 from jinja2 import TemplateError
 
-from skerry.evolve.replies.completion import function_end
+from skerry.evolve.replies.completion import OPENING, function_end
 from skerry.evolve.settings import Settings
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
 from skerry.rl import hub
 
 _SMALL_MODEL_PARAMETERS = 3e9
-_LEAST_REPLY_TOKENS = 64
+_TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 
@@ -30,7 +30,7 @@ class Dialogue:
         ends = text_config.eos_token_id
         self.end_id: int = self._tokenizer.eos_token_id
         self._end_ids = {self.end_id, *(ends if isinstance(ends, list) else [ends])}
-        self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`"))
+        self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`#"))
 
     def encode(self, prompt: Prompt) -> list[int]:
         return self.tokens_of(self._opening(prompt) + prompt.prefill)
@@ -39,15 +39,20 @@ class Dialogue:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def fits(self, prompt: Prompt) -> bool:
-        least = _LEAST_REPLY_TOKENS if prompt.prefill else self._prose_tokens
+        least = _STATEMENT_TOKENS if prompt.prefill else self._prose_tokens
         return len(self.encode(prompt)) + (self._max_tokens or least) <= self.context_tokens
 
     def reply_limit(self, proposal: Proposal, prompt_length: int) -> int:
         """A group waits for its longest reply, so the default allows the parent's length and some growth."""
-        code = "".join(block for parent in proposal.parents for block in Layout.of(parent.source).blocks)
-        room = _LEAST_REPLY_TOKENS // 2 if proposal.prompt.prefill else self._prose_tokens
-        wanted = self._max_tokens or len(self.tokens_of(code)) * 5 // 4 + room
-        return min(wanted, self.context_tokens - prompt_length)
+        prefill = proposal.prompt.prefill
+        codes = ["".join(Layout.of(parent.source).blocks) for parent in proposal.parents]
+        code = max((len(self.tokens_of(code)) for code in codes), default=0)
+        if prefill:
+            growth = _TERM_TOKENS if "return" in prefill.rpartition("\n")[2] else _STATEMENT_TOKENS
+            wanted = max(0, code - len(self.tokens_of(prefill.removeprefix(OPENING)))) + growth
+        else:
+            wanted = 2 * code + self._prose_tokens
+        return min(self._max_tokens or wanted, self.context_tokens - prompt_length)
 
     def is_finished(self, prompt: Prompt, reply: Sequence[int]) -> bool:
         if reply[-1] in self._end_ids:

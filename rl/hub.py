@@ -18,7 +18,13 @@ def load_config(name: str) -> Any:
 
 
 def load_network(name: str, device: str, dtype: torch.dtype) -> Any:
-    return _pretrained(AutoModelForCausalLM, name, dtype=dtype, device_map=device).eval()
+    network = _pretrained(AutoModelForCausalLM, name, dtype=dtype, device_map=device).eval()
+    if device == "cpu" and dtype == torch.float32:
+        # With a few rows at a time, a CPU multiplies by column-major weights up to twice as fast.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.weight.data = layer.weight.data.T.contiguous().T
+    return network
 
 
 def count_parameters(config: Any) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
@@ -52,7 +52,12 @@ def load(model: Any, folder: Path) -> None:
 
 
 def _weights(model: Any) -> dict[str, torch.Tensor]:
-    return dict(get_peft_model_state_dict(model, save_embedding_layers=False))
+    """Under the names that PEFT stores. Its own function for this takes as long as a small update."""
+    return {
+        name.replace(".default.", "."): value.data
+        for name, value in model.named_parameters()
+        if ".default." in name
+    }
 
 
 def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

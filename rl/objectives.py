@@ -12,6 +12,8 @@ from skerry.rl import losses
 from skerry.rl.batches import Example, Group, Objective
 from skerry.rl.packing import Scored, score_replies
 
+_WATCHED_REPLIES = 4
+
 
 class Objectives:
     """Lives for one update, because it remembers what the policy was when the update began."""
@@ -22,13 +24,16 @@ class Objectives:
         self.measures: defaultdict[str, list[float]] = defaultdict(list)
 
     def summed_loss(self, objective: Objective, group: Group, *, packed: bool) -> Tensor:
-        # The base model costs a pass of its own, so where no loss needs it, one pass an update watches the KL.
-        needs_base = objective == "dpo" or self._settings.kl > 0 or "kl" not in self.measures
-        base = self._base_logprobs(group, packed) if needs_base else []
+        # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
+        base: Sequence[Tensor] = []
+        if objective == "dpo" or self._settings.kl:
+            base = self._base_logprobs(group, packed)
+        elif "kl" not in self.measures:
+            base = self._base_logprobs(Group(group.prompt, group.examples[:_WATCHED_REPLIES]), packed)
         new, entropies = self._score(group, packed)
         self._note("entropy", torch.cat(list(entropies)))
         if base:
-            self._note("kl", torch.cat(list(new)) - torch.cat(list(base)))
+            self._note("kl", torch.cat(list(new[: len(base)])) - torch.cat(list(base)))
 
         if objective == "dpo":
             deltas = [mine - theirs for mine, theirs in zip(new, base, strict=True)]

@@ -1,6 +1,5 @@
 """`skerry.run`: wires the parts into a search, and exports what it found."""
 
-import os
 from contextlib import AsyncExitStack
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,7 @@ from skerry.catalog import find_problem
 from skerry.display import Display
 from skerry.evaluators.base import Pool
 from skerry.evaluators.noise import Repeated
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.config import anchored, merge, read_config, validate
 from skerry.evolve.interrupts import run_to_end
 from skerry.evolve.ledger import Ledger
@@ -107,9 +106,11 @@ async def _search(
 
 
 def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return LocalPool(
-        problem, settings, size=settings.workers or min(cores, _MOST_DEFAULT_WORKERS), hidden=[folder]
+        problem,
+        settings,
+        size=settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS),
+        hidden=[folder],
     )
 
 

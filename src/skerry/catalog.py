@@ -14,6 +14,10 @@ def built_in_names() -> list[str]:
     return sorted(path.parent.name for path in _BUILT_IN.glob("*/problem.toml"))
 
 
+def built_in(name: str) -> Problem:
+    return read_folder(_BUILT_IN / name)
+
+
 def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
     """A user's own folder wins over a built-in problem of the same name."""
     if isinstance(problem, Problem):
@@ -22,7 +26,7 @@ def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
         raise InputError("A problem is a built-in name, a folder, or a skerry.Problem(seed, evaluate).")
     name, path = fspath(problem), Path(problem).expanduser()
     if name in built_in_names() and not (path / "evaluator.py").is_file():
-        return read_folder(_BUILT_IN / name)
+        return built_in(name)
     if path.is_file():
         raise InputError(f"{path} is a file. Name the problem's folder, such as {path.parent}.")
     if not path.is_dir():

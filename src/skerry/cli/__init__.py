@@ -1,0 +1,37 @@
+"""The `skerry` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import os
+import signal
+import sys
+
+import typer
+
+from skerry.cli import problems, runs
+from skerry.evolve.errors import SkerryError
+from skerry.terminal import warn
+
+app = typer.Typer(
+    help="Discover better programs with a language model that learns from its results.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (problems, runs):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="skerry")
+    except SkerryError as error:
+        warn(f"Error: {error}")
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        os._exit(1)

@@ -1,0 +1,36 @@
+"""Arguments that several commands take."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+ProblemName = Annotated[str, Argument(metavar="PROBLEM", help="A problem's folder, or a built-in name.")]
+RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+RunFolders = Annotated[list[Path], Argument(metavar="DIR...", help="Folders of runs or comparisons.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+]
+ModelName = Annotated[
+    str | None, Option(metavar="NAME", help="A Hugging Face name or folder, or a server's model.")
+]
+ApiBase = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")]
+Samples = Annotated[
+    int | None, Option(metavar="N", help="A run's total of candidate replies. Default: 1024.")
+]
+
+
+def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """Flags win over `--set`, and that wins over the file."""
+    from skerry.evolve.config import anchored, merge, parse_assignments, read_config, validate
+
+    typed = anchored(merge(parse_assignments(assignments or []), flags), Path.cwd())
+    validate(typed)
+    return merge(read_config(config) if config else {}, typed)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False), flush=True)

@@ -1,0 +1,89 @@
+"""Scoring one program or one construction, outside any run."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skerry.catalog import built_in, built_in_names
+from skerry.evaluators.noise import Repeated
+from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evolve.config import merge, validate
+from skerry.evolve.errors import InputError
+from skerry.evolve.files import read_text
+from skerry.evolve.problem import Problem
+from skerry.evolve.source import join_files, split_files
+from skerry.evolve.types import Evaluation
+
+MAX_SOLUTION_BYTES = 32_000_000
+
+
+def score_program(
+    problem: Problem,
+    path: Path | None,
+    given: Mapping[str, Any],
+    *,
+    holdout: bool = False,
+    start: Path | None = None,
+) -> Evaluation:
+    """An export leaves the construction that a program started from beside it, and that is the default."""
+    settings = validate(merge(problem.settings, given))
+    source = _read_program(problem, path) if path else problem.seeds[0]
+    if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
+        start = beside
+    construction = _read_json(start) if start else None
+
+    async def score() -> Evaluation:
+        async with LocalPool(problem, settings, quiet=False) as pool:
+            if not holdout:
+                return await Repeated(pool, settings.noise, problem.goal).evaluate(source, start=construction)
+            if "holdout" not in pool.functions:
+                raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
+            return await pool.holdout(source, start=construction)
+
+    return asyncio.run(score())
+
+
+def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Evaluation:
+    settings, solution = validate(merge(problem.settings, given)), _read_json(path)
+
+    async def score() -> Evaluation:
+        async with LocalPool(problem, settings, quiet=False) as pool:
+            if "verify" not in pool.functions:
+                raise InputError(
+                    f"The evaluator of {problem.name} has no `verify` function. Try `skerry eval`."
+                )
+            return await pool.verify(solution)
+
+    return asyncio.run(score())
+
+
+def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
+    async def score(name: str, slots: asyncio.Semaphore) -> tuple[Problem, Evaluation]:
+        problem = built_in(name)
+        async with slots, LocalPool(problem, validate(problem.settings)) as pool:
+            return problem, await pool.evaluate(problem.seeds[0])
+
+    async def score_all() -> list[tuple[Problem, Evaluation]]:
+        slots = asyncio.Semaphore(usable_cores())
+        return await asyncio.gather(*(score(name, slots) for name in built_in_names()))
+
+    return asyncio.run(score_all())
+
+
+def _read_program(problem: Problem, path: Path) -> str:
+    """A folder gives each of the program's files. A single file replaces only the main one."""
+    files = split_files(problem.seeds[0], problem.filename)
+    if path.is_dir():
+        return join_files({name: read_text(path / name) for name in files})
+    return join_files(files | split_files(read_text(path), problem.filename))
+
+
+def _read_json(path: Path) -> str:
+    text = read_text(path, MAX_SOLUTION_BYTES)
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    return text
