@@ -73,10 +73,11 @@ class Judge:
     ) -> Evaluation:
         began, recipe = time.perf_counter(), self._recipe
         files = split_files(source, recipe.filename)
+        main = next(iter(recipe.driver), recipe.filename)
         session = Session(self._control, recipe.result_limit)
 
         def run() -> Any:
-            program = ProgramProxy(session, session.request("load", files, recipe.filename, seed))
+            program = ProgramProxy(session, session.request("load", {**files, **recipe.driver}, main, seed))
             sandbox = SandboxHandle(session, files, recipe.result_limit)
             parent_solution = None if start is None else json.loads(start)
             return score(

@@ -32,6 +32,7 @@ class Recipe:
     parameters: Mapping[str, Any]
     result_limit: int
     import_path: list[str]
+    driver: Mapping[str, str]  # files to put beside the candidate's; the first is loaded in its place
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-import cloudpickle
-
 from skerry.evaluators.base import Pool
-from skerry.evaluators.loading import Functions, Recipe
+from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.recipes import recipe_for
 from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
-from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
 from skerry.evolve.settings import Settings
 from skerry.evolve.source import split_files
@@ -98,8 +95,14 @@ class LocalPool(Pool):
         quiet: bool = True,
     ) -> None:
         self._settings, self._quiet = settings, quiet
-        self._recipe = _recipe(problem, settings)
+        self._recipe = recipe_for(problem, settings)
         self._hidden = [*hidden, *filter(None, [problem.folder])]
+        if isinstance(problem, ForeignProblem):
+            self._hidden += problem.secrets
+            readable = (*settings.sandbox.read, problem.harness.evaluator.parent)
+            self._settings = settings.model_copy(
+                update={"sandbox": settings.sandbox.model_copy(update={"read": readable})}
+            )
         texts = [text for seed in problem.seeds for text in split_files(seed, problem.filename).values()]
         self._preload = sorted({module for text in texts for module in imported_modules(text)})
         self._slots = asyncio.Semaphore(size)
@@ -170,25 +173,3 @@ class LocalPool(Pool):
         worker.kill()
         self._live.remove(worker)
         self._killed = [other for other in (*self._killed, worker) if not other.gone]
-
-
-def _recipe(problem: Problem, settings: Settings) -> Recipe:
-    evaluator: tuple[Path, str] | bytes
-    if isinstance(problem.evaluate, Path):
-        evaluator = problem.evaluate, read_text(problem.evaluate)
-    else:
-        try:
-            evaluator = cloudpickle.dumps(Functions(problem.evaluate, tuple(problem.stages), problem.holdout))
-        except Exception as error:
-            raise InputError(
-                f"The evaluator cannot be sent to a worker process: {error}. "
-                "Open files, locks and connections inside the function."
-            ) from None
-    return Recipe(
-        evaluator,
-        problem.filename,
-        dict(problem.objectives),
-        settings.parameters,
-        settings.limits.result_mb * MEGABYTE,
-        [os.path.abspath(path) for path in sys.path],
-    )

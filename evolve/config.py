@@ -29,6 +29,15 @@ def merge(*layers: Mapping[str, Any]) -> Layer:
     return merged
 
 
+def without(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
+    """The part of a layer about which the other says nothing."""
+    return {
+        key: without(value, other[key]) if key in other else value
+        for key, value in layer.items()
+        if key not in other or (isinstance(value, Mapping) and isinstance(other[key], Mapping))
+    }
+
+
 def read_config(path: Path) -> Layer:
     layer = anchored(read_toml(path), path.parent)
     validate(layer, origin=path)

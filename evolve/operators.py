@@ -66,11 +66,11 @@ class Proposer:
     ) -> tuple[str, Prompt]:
         crossing = len(parents) == 2
         if model.completing and (functions := functions_of(parents[0].source)):
-            function = rng.choice(functions)
-            operator, cut = "crossover" if crossing else "rewrite", 0
-            if wanted == "diff" and function.cuts:
-                # A small model cannot write a diff, but it can go on from the parent's own text.
-                operator, cut = "continue", rng.choice([function.cuts[-1], rng.choice(function.cuts)])
+            function, cut = rng.choice(functions), 0
+            if wanted != "rewrite" and function.cuts:
+                # A small model can neither write a diff nor merge two texts, but it can go on from one.
+                cut = rng.choice([function.cuts[-1], rng.choice(function.cuts)])
+            operator = "crossover" if crossing else "continue" if cut else "rewrite"
             template = "complete_crossover" if crossing else "complete"
             return operator, self._prompts.render(
                 template,

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skerry.evolve.config import anchored, validate
+from skerry.evolve.config import Layer, anchored, merge, validate
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.files import plain_newlines
 from skerry.evolve.source import Layout, MarkerError, with_final_newline
@@ -35,7 +35,6 @@ class Problem:
     name: str = "problem"
     filename: str = "program.py"
     best_known: float | None = None
-    notices: Sequence[str] = field(default=(), init=False)  # said once, before the problem is used
 
     def __post_init__(self) -> None:
         if not callable(self.evaluate) and not isinstance(self.evaluate, Path):
@@ -56,6 +55,15 @@ class Problem:
         if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
             raise InputError("A problem's seed must be the text of a program, or a list of such texts.")
         return [with_final_newline(plain_newlines(text.removeprefix("\ufeff"))) for text in texts]
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should be told before the problem is used."""
+        return []
+
+    def defaults(self, given: Mapping[str, Any]) -> Layer:
+        """The problem's own settings, which lie beneath those given."""
+        return merge(self.settings)
 
     @property
     def goal(self) -> Direction:

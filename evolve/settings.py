@@ -148,9 +148,9 @@ class Ray(Section):
 class Prompting(Section):
     mode: Literal["auto", "chat", "completion"] = "auto"
     """`completion` prefills a function's signature. `auto` picks it for local models under 3B parameters."""
-    diff: Weight = 0.5
+    diff: Weight = 0.6
     """Weight of mutation by SEARCH/REPLACE. In completion mode, the reply continues part of the parent."""
-    rewrite: Weight = 0.3
+    rewrite: Weight = 0.2
     """Weight of mutation by rewrite."""
     crossover: Weight = 0.2
     """Weight of crossover of two parents."""
@@ -165,13 +165,13 @@ class Islands(Section):
     """Number of islands."""
     population: Positive = 1000
     """Programs kept, shared equally among the islands. Each island keeps at least one."""
-    temperature: Amount = 0.5
+    temperature: Amount = 0.25
     """Boltzmann temperature of parent selection. Lower is greedier."""
     archive: Count = 16
     """Elite programs, which outlive eviction and resets."""
     elite_share: Share = 0.2
     """Share of parents drawn from the island's elites."""
-    migration_interval: Count = 25
+    migration_interval: Count = 10
     """An island sends migrants after this many new programs. 0 turns migration off."""
     migrants: Positive = 1
     """Programs that an island sends to the next one in the ring."""
@@ -212,7 +212,7 @@ class Learning(Section):
     """Weight of the KL penalty against the model with its adapter off."""
     entropy: Weight = 0
     """Weight of the entropy bonus."""
-    novelty: Weight = 0.2
+    novelty: Weight = 0.5
     """For `progress`: the reward for new behaviour, however well it scores."""
     dpo_beta: Amount = 0.4
     """For `dpo`: the scale of the preference margin."""

@@ -11,6 +11,7 @@ from skerry.evolve.types import Attempt, Direction, Outcome, Program
 
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 _LEADERS = 16
+_SHORT_REPLY_TOKENS = 6
 
 
 class Reward(Protocol):
@@ -59,10 +60,10 @@ class ProgressReward:
         if child is None or not known.is_new(child):
             return 0.0
         gain = max(0.0, child.fitness - attempt.proposal.parents[0].fitness)
-        improvement = gain / (gain + known.spread()) if gain else 0.0
+        improvement = 0.5 + 2 * gain / (gain + known.spread()) if gain else 0.0
         if _draws_random_numbers(child.source):  # any change to such a program looks like new behaviour
-            return known.rank(child.fitness) ** 2 + 2 * improvement if gain else 0.0
-        return self._novelty + known.rank(child.fitness) ** 2 + 2 * improvement
+            return improvement
+        return improvement + _brevity(attempt) * (self._novelty + 0.5 * known.rank(child.fitness))
 
 
 class LadderReward:
@@ -93,6 +94,13 @@ def make_reward(settings: Learning, direction: Direction) -> Reward:
     if settings.reward == "ladder":
         return LadderReward(settings, direction)
     return ProgressReward(settings)
+
+
+def _brevity(attempt: Attempt) -> float:
+    """A small model's short replies are far more often good than its long ones, which are new all the same."""
+    if not attempt.proposal.prompt.prefill:
+        return 1.0
+    return min(1.0, _SHORT_REPLY_TOKENS / max(1, attempt.completion.output_tokens))
 
 
 def _draws_random_numbers(source: str) -> bool:

@@ -6,6 +6,9 @@ import numpy as np
 
 from skerry import Invalid
 
+# Where floats cannot meet a constraint exactly, a miss this small is repaired, and the repair is scored.
+REPAIRABLE = 1e-12
+
 
 def numbers(value: Any, what: str, shape: tuple[int | None, ...] | None = None) -> np.ndarray:
     """The value as finite floats. None in `shape` stands for any length."""

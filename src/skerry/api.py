@@ -45,10 +45,9 @@ def run(
     """
     problem = find_problem(problem)
     folder = Path(out).expanduser() if out else Path("runs", problem.name)
-    given = merge(
-        problem.settings, read_config(Path(config)) if config else {}, anchored(settings, Path.cwd())
-    )
-    chosen = validate(merge(inherited(folder, given), given))
+    given = merge(read_config(Path(config)) if config else {}, anchored(settings, Path.cwd()))
+    given = merge(inherited(folder, merge(problem.settings, given)), given)
+    chosen = validate(merge(problem.defaults(given), given))
     with Observer() if quiet else Display() as observer:
         run_to_end(_run(problem, chosen, folder, observer, rescore=rescore))
     return Run.open(folder)

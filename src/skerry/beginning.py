@@ -7,7 +7,7 @@ from typing import Any
 from skerry import identity
 from skerry.catalog import location_of
 from skerry.evaluators.base import Pool
-from skerry.evolve.config import Layer
+from skerry.evolve.config import Layer, without
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
@@ -31,7 +31,7 @@ def inherited(folder: Path, given: Mapping[str, Any]) -> Layer:
         layer |= {name: stored.get(name) for name in ("model", "api_base", "api", "vllm")}
         layer["rl"] = {"enabled": stored["rl"]["enabled"]}
         layer["stop"] = {"cost": stored["stop"]["cost"]}
-    return layer
+    return without(layer, given)
 
 
 async def begin(

@@ -3,6 +3,7 @@
 from os import PathLike, fspath
 from pathlib import Path
 
+from skerry.evaluators.foreign import read_foreign
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
 from skerry.evolve.problem_folder import read_folder
@@ -25,7 +26,7 @@ def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
     if not isinstance(problem, str | PathLike):
         raise InputError("A problem is a built-in name, a folder, or a skerry.Problem(seed, evaluate).")
     name, path = fspath(problem), Path(problem).expanduser()
-    if name in built_in_names() and not (path / "evaluator.py").is_file():
+    if name in built_in_names() and not any(path.glob("evaluat*.py")):
         return built_in(name)
     if path.is_file():
         raise InputError(f"{path} is a file. Name the problem's folder, such as {path.parent}.")
@@ -33,7 +34,7 @@ def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
         raise InputError(
             f"{name} is neither a folder nor a built-in problem. {suggestion(name, built_in_names())}"
         )
-    return read_folder(path)
+    return read_foreign(path) or read_folder(path)
 
 
 def location_of(problem: Problem) -> str | None:

@@ -28,7 +28,7 @@ def score_program(
     start: Path | None = None,
 ) -> Evaluation:
     """An export leaves the construction that a program started from beside it, and that is the default."""
-    settings = validate(merge(problem.settings, given))
+    settings = validate(merge(problem.defaults(given), given))
     source = _read_program(problem, path) if path else problem.seeds[0]
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside
@@ -46,7 +46,7 @@ def score_program(
 
 
 def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Evaluation:
-    settings, solution = validate(merge(problem.settings, given)), _read_json(path)
+    settings, solution = validate(merge(problem.defaults(given), given)), _read_json(path)
 
     async def score() -> Evaluation:
         async with LocalPool(problem, settings, quiet=False) as pool:

@@ -1,0 +1,112 @@
+"""What the two formats share: an evaluator that loads the candidate itself, and a YAML file of settings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from skerry.evolve.config import Layer, merge
+from skerry.evolve.errors import InputError, Invalid
+from skerry.evolve.files import read_text
+from skerry.evolve.problem import Problem
+
+DRIVER = "skerry_driver.py"
+_GUEST = Path(__file__).with_name("guest")
+_MOST_KEYS = 1000
+
+
+@dataclass(frozen=True)
+class Harness:
+    """Stands in for the evaluator. It asks a driver in the sandbox to run the real one."""
+
+    engine: str
+    evaluator: Path
+    filename: str
+    options: Mapping[str, Any]
+    shims: Mapping[str, str]  # a module that the evaluator may import: the guest file that stands in for it
+
+    def __call__(self, program: Any) -> Any:
+        match program.score(self.engine, str(self.evaluator), self.filename, dict(self.options)):
+            case {"invalid": reason}:
+                raise Invalid(reason)
+            case result:
+                return result
+
+    def files(self) -> dict[str, str]:
+        return {
+            name: read_text(_GUEST / source) for name, source in {DRIVER: "driver.py", **self.shims}.items()
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignProblem(Problem):
+    harness: Harness
+    unused: Sequence[str]
+    served: Mapping[str, Any]  # the models that its configuration names, and how to call them
+    secrets: Sequence[Path]
+
+    @property
+    def notices(self) -> list[str]:
+        unused = [f"These configuration keys have no meaning here: {', '.join(self.unused)}."] * bool(
+            self.unused
+        )
+        return [
+            "This evaluator loads the candidate itself, so both run in the sandbox, "
+            "and the score is not protected from forgery.",
+            *unused,
+        ]
+
+    def defaults(self, given: Mapping[str, Any]) -> Layer:
+        """Whoever names another model or server has left the configured ones behind."""
+        same_model, same_server = (
+            given.get(key) in (None, self.served.get(key)) for key in ("model", "api_base")
+        )
+        if same_model and same_server:
+            return merge(self.served, self.settings)
+        if given.get("api_base"):
+            return merge({key: self.served.get(key) for key in ("model", "sampling")}, self.settings)
+        return merge(self.settings)
+
+
+class Configuration:
+    """A YAML file that remembers which keys were taken."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        try:
+            table = yaml.safe_load(read_text(path).expandtabs(2)) if path else None
+            self.left: dict[str, Any] = dict(islice(_flattened(table), _MOST_KEYS))
+        except (yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"{path} is not valid YAML: {error}") from None
+        if table and not isinstance(table, dict):
+            raise InputError(f"{path} must hold keys and values.")
+
+    def take(self, key: str, default: Any = None) -> Any:
+        value = self.left.pop(key, None)
+        return default if value is None else value
+
+    def take_table(self, prefix: str) -> dict[str, Any]:
+        return {
+            key.removeprefix(f"{prefix}."): self.take(key)
+            for key in list(self.left)
+            if key.startswith(f"{prefix}.")
+        }
+
+    def take_all(self, names: Mapping[str, str]) -> Layer:
+        """A layer of our settings, from a map of their keys to ours."""
+        layers = []
+        for theirs, ours in names.items():
+            section, _, name = ours.rpartition(".")
+            layers.append({section: {name: self.take(theirs)}} if section else {name: self.take(theirs)})
+        return merge(*layers)
+
+
+def _flattened(table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,3 @@
+from skerry.problems.shared.circles import draw, evaluate, verify
+
+__all__ = ["draw", "evaluate", "verify"]
