@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import pickle
 import signal
 import socket
-import struct
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -18,6 +16,7 @@ from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.recipes import recipe_for
 from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.link import Link
 from skerry.evolve.problem import Problem
 from skerry.evolve.settings import Settings
 from skerry.evolve.source import split_files
@@ -38,7 +37,7 @@ class _Worker:
     def __init__(
         self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool
     ) -> None:
-        self._socket, theirs = socket.socketpair()
+        ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
         with theirs, control, served:
             self._server = start_fork_server(
@@ -54,24 +53,14 @@ class _Worker:
                 pass_fds=descriptors,
                 start_new_session=True,
             )
-        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-
-    async def ask(self, message: Any, seconds: float) -> Any:
-        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(
-            sock=self._socket
-        )
-        data = pickle.dumps(message)
-        async with asyncio.timeout(seconds):
-            writer.write(struct.pack("<I", len(data)) + data)
-            (length,) = struct.unpack("<I", await reader.readexactly(4))
-            return pickle.loads(await reader.readexactly(length))
+        self.link = Link(ours)
 
     def kill(self) -> None:
         """The fork server then finds its socket closed, ends its candidate and clears up."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        (self._streams[1] if self._streams else self._socket).close()
+        self.link.close()
 
     @property
     def gone(self) -> bool:
@@ -126,7 +115,9 @@ class LocalPool(Pool):
             worker.join()
 
     async def files_read(self) -> list[Path]:
-        return [Path(path) for worker in self._idle for path in await worker.ask(["files"], _START_SECONDS)]
+        return [
+            Path(path) for worker in self._idle for path in await worker.link.ask(["files"], _START_SECONDS)
+        ]
 
     async def judge(self, *message: Any) -> Evaluation:
         seconds = self._settings.limits.seconds + _GRACE_SECONDS
@@ -134,7 +125,7 @@ class LocalPool(Pool):
             for _ in range(2):  # a worker may die through no fault of this evaluation
                 worker = self._idle.pop() if self._idle else await self._start_worker()
                 try:
-                    result: Evaluation = await worker.ask(message, seconds)
+                    result: Evaluation = await worker.link.ask(message, seconds)
                 except TimeoutError:
                     self._kill(worker)
                     reason = "The evaluator ran out of time (limits.seconds)."
@@ -150,7 +141,7 @@ class LocalPool(Pool):
         try:
             worker = _Worker(self._settings, self._hidden, self._preload, self._quiet)
             self._live.add(worker)
-            greeting = await worker.ask(self._recipe, _START_SECONDS)
+            greeting = await worker.link.ask(self._recipe, _START_SECONDS)
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError):

@@ -1,10 +1,10 @@
 """The process in which an evaluator runs, so that it can be killed. No candidate's code runs here."""
 
 import os
-import pickle
 import socket
 import sys
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 from skerry.evaluators.judge import Judge
@@ -36,21 +36,22 @@ class FileLog:
 
 def main() -> None:
     libc.die_with_parent()
-    coordinator, control = (Channel(socket.socket(fileno=int(number))) for number in sys.argv[1:3])
-    for channel in (coordinator, control):
-        channel.socket.set_inheritable(False)
-    recipe, files = pickle.loads(coordinator.receive()), FileLog()
+    to_coordinator, to_sandbox = map(int, sys.argv[1:3])
+    for descriptor in (to_coordinator, to_sandbox):
+        os.set_inheritable(descriptor, False)
+    coordinator: Connection[Any, Any] = Connection(to_coordinator)
+    control = Channel(socket.socket(fileno=to_sandbox))
+    recipe, files = coordinator.recv(), FileLog()
     try:
         functions = load(recipe)
     except InputError as error:
-        coordinator.send(pickle.dumps(error))
+        coordinator.send(error)
         return
-    coordinator.send(pickle.dumps((decode(control.receive()), functions.optional())))
+    coordinator.send((decode(control.receive()), functions.optional()))
     judge = Judge(recipe, functions, control)
     while True:
-        method, *arguments = pickle.loads(coordinator.receive())
-        answer = files.close() if method == "files" else getattr(judge, method)(*arguments)
-        coordinator.send(pickle.dumps(answer))
+        method, *arguments = coordinator.recv()
+        coordinator.send(files.close() if method == "files" else getattr(judge, method)(*arguments))
 
 
 if __name__ == "__main__":

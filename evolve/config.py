@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.files import read_toml
 from skerry.evolve.settings import Settings
+from skerry.evolve.strategies import STRATEGIES
 
 Layer = dict[str, Any]
 
@@ -75,19 +76,35 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result, "adapter"),
         (result.get("prompt"), "templates"),
         (result.get("sandbox"), "read"),
+        (result.get("advice"), "notes"),
     ):
         if isinstance(table, dict) and key in table:
             table[key] = resolve(table[key])
+    _anchor_plugins(result, folder)
     model = result.get("model")
     if isinstance(model, Path) or (isinstance(model, str) and (folder / model / "config.json").is_file()):
         result["model"] = resolve(model)
     return result
 
 
+def _anchor_plugins(layer: Layer, folder: Path) -> None:
+    def resolve(name: Any) -> Any:
+        return str(folder.resolve() / name) if isinstance(name, str) and ".py:" in name else name
+
+    for section, key in (("islands", "selection"), ("rl", "reward"), ("prompt", "operators")):
+        if isinstance(table := layer.get(section), dict) and key in table:
+            value = table[key]
+            table[key] = (
+                {resolve(name): weight for name, weight in value.items()}
+                if isinstance(value, dict)
+                else resolve(value)
+            )
+
+
 def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Iterable[str] = ()) -> Settings:
     """`others` are further keys that the file may hold, to suggest for a misspelling."""
     try:
-        return Settings.model_validate(merge(layer))
+        return Settings.model_validate(merge(STRATEGIES.get(str(layer.get("strategy")), {}), layer))
     except ValidationError as error:
         where = f" in {origin}" if origin else ""
         problems = []
@@ -97,7 +114,8 @@ def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Itera
                 problems.append(f"Unknown setting {key}{where}. {_nearest(key, [*setting_names(), *others])}")
             else:
                 reason = detail["msg"].removeprefix("Value error, ")
-                problems.append(f"Bad value {detail['input']!r:.80} for {key}{where}: {reason}.")
+                reason += "" if reason.endswith((".", "?")) else "."
+                problems.append(f"Bad value {detail['input']!r:.80} for {key}{where}: {reason}")
         raise InputError("\n".join(problems)) from None
 
 

@@ -17,6 +17,7 @@ class Progress:
     outcomes: Counter[str] = field(default_factory=Counter)
     policy_version: int = 0
     usage: Mapping[str, Usage] = field(default_factory=dict)
+    since_best: int = 0  # samples that have finished since the best was found
     budget_spent: bool = False
 
     def stop_reason(self, rules: Stop, direction: Direction, elapsed: float) -> str | None:
@@ -26,7 +27,7 @@ class Progress:
             return "target"
         if rules.minutes is not None and elapsed >= 60 * rules.minutes:
             return "time"
-        if rules.plateau is not None and self.outcomes.total() - max(self.best.id, 0) >= rules.plateau:
+        if rules.plateau is not None and self.since_best >= rules.plateau:
             return "plateau"
         return None
 

@@ -1,5 +1,6 @@
 """Prompts, from templates that users can replace."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -13,7 +14,7 @@ from skerry.evolve.syntax import language_of
 from skerry.evolve.types import Direction, Program, Prompt
 
 _BUILT_IN = Path(__file__).with_name("templates")
-_TASK_FIELDS = ("description", "better", "frozen", "function", "examples", "mate", "parent")
+_TASK_FIELDS = ("description", "better", "frozen", "function", "examples", "mate", "parent", "instruction")
 _PROGRAM_FIELDS = ("title", "score", "metrics", "code", "feedback")
 _MAX_METRICS_SHOWN = 12
 
@@ -38,6 +39,9 @@ class Prompts:
         function: str = "",
         prefill: str = "",
         feedback: bool = True,
+        notes: Sequence[str] = (),
+        system: str = "",
+        instruction: str = "",
     ) -> Prompt:
         def show(title: str, program: Program, *, editable: bool = False) -> str:
             # Only a reply that may edit the whole text needs to see the markers.
@@ -46,7 +50,8 @@ class Prompts:
 
         parent, *mates = parents
         fields = {
-            "description": self._problem.description,
+            "description": "\n\n".join(filter(None, [self._problem.description, *notes])),
+            "instruction": instruction,
             "better": "higher" if self._problem.goal is Direction.MAXIMIZE else "lower",
             "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in parent.source),
             "function": function,
@@ -54,10 +59,8 @@ class Prompts:
             "mate": "".join(show("Second program", mate) for mate in mates),
             "parent": show("Current program", parent, editable=True),
         }
-        system, user = (
-            self._templates[name].safe_substitute(fields).strip() for name in ("system", template)
-        )
-        return Prompt(system, user, prefill)
+        usual, user = (self._templates[name].safe_substitute(fields).strip() for name in ("system", template))
+        return Prompt(system or usual, user, prefill)
 
     def _show(self, title: str, program: Program, code: str, *, feedback: bool) -> str:
         metrics = [
@@ -67,7 +70,7 @@ class Prompts:
         ]
         return self._templates["program"].safe_substitute(
             title=title,
-            score=f"{program.score:.7g}",
+            score="none" if math.isnan(program.score) else f"{program.score:.7g}",
             metrics="".join(metrics[:_MAX_METRICS_SHOWN]),
             code=fenced(code, language_of(self._problem.filename)),
             feedback=f"\nFeedback: {program.feedback}" if feedback and program.feedback else "",

@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from skerry.evolve.choices import Choices
 from skerry.evolve.types import Attempt, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
+
+
+class Selection(NamedTuple):
+    island: int
+    parents: list[Program]
+    examples: list[Program]
 
 
 class Population(Protocol):
@@ -13,8 +19,8 @@ class Population(Protocol):
 
     def admit(self, program: Program) -> Sequence[Move]: ...
 
-    def select(self, rng: Random, count: int) -> tuple[int, list[Program]]:
-        """An island, and one to `count` different programs from it."""
+    def select(self, choices: Choices, parents: int, examples: int) -> Selection:
+        """At least one parent, and at most as many different programs as were asked for."""
 
 
 class Policy(Protocol):

@@ -1,10 +1,14 @@
 """Every setting of a run, with its default and its meaning."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from skerry.evolve.errors import suggestion
+from skerry.evolve.strategies import STRATEGIES
 
 
 def _checked_url(url: str) -> str:
@@ -16,6 +20,23 @@ def _checked_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _checked_range(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        raise ValueError("its ends must differ")
+    return ends
+
+
+def _named_or_imported(names: Collection[str], *, imports: bool = True) -> AfterValidator:
+    def checked(name: str) -> str:
+        if name not in names and not (imports and ":" in name):
+            hint = suggestion(name, names) if names else "Write module:function."
+            raise ValueError(f"there is no such thing. {hint}")
+        return name
+
+    return AfterValidator(checked)
+
+
+SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "uniform", "seeds")
 Url = Annotated[str, AfterValidator(_checked_url)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
@@ -125,7 +146,7 @@ class Vllm(Section):
     servers: tuple[Url, ...] = ()
     """Running vLLM servers to use instead. They must see the run folder at the same path."""
     command: tuple[str, ...] = ()
-    """The command that starts a server, before its options. Default: `vllm serve`."""
+    """The command that starts a server, before its options. Default: `vllm serve {model}`."""
     arguments: tuple[str, ...] = ()
     """Further options for that server. They override Skerry's."""
     gpus: tuple[Count, ...] = ()
@@ -156,6 +177,12 @@ class Prompting(Section):
     """Weight of crossover of two parents."""
     examples: Count | None = None
     """Other programs of the island that a prompt shows, if they fit. Default: 1, or 0 in completion mode."""
+    examples_from: Literal["island", "best-shot", "elites", "ancestors", "branches"] = "island"
+    """`best-shot` makes the best of the drawn programs the parent. `branches` leaves out the parent's own line."""
+    variants: tuple[str, ...] = ()
+    """Sentences, of which each prompt adds one to the description."""
+    operators: dict[Annotated[str, _named_or_imported(())], Weight] = {}
+    """Operators of your own, as `module:function`, with their weights."""
     templates: Path | None = None
     """A folder whose files replace the built-in templates of the same name."""
 
@@ -165,18 +192,55 @@ class Islands(Section):
     """Number of islands."""
     population: Positive = 1000
     """Programs kept, shared equally among the islands. Each island keeps at least one."""
+    niches: Literal["signature", "score", "grid", "none"] = "signature"
+    """What groups an island's programs: their behaviour, their score, a MAP-Elites cell, or nothing."""
+    features: Annotated[tuple[str, ...], Field(min_length=1)] = ("length", "variety")
+    """The grid's axes: `length`, `lines`, `variety` (distinct words), `score`, or metrics of the evaluator."""
+    bins: Positive = 10
+    """Cells along each axis of the grid."""
+    selection: Annotated[str, _named_or_imported(SELECTION_RULES)] = "boltzmann"
+    """The rule that picks parents: a name from the strategies page, or `module:function`."""
     temperature: Amount = 0.25
-    """Boltzmann temperature of parent selection. Lower is greedier."""
+    """How much the rule explores. Lower is greedier."""
+    exploration: Share = 0
+    """Share of parents drawn uniformly from the island."""
     archive: Count = 16
     """Elite programs, which outlive eviction and resets."""
     elite_share: Share = 0.2
     """Share of parents drawn from the island's elites."""
+    batch: Positive = 1
+    """New programs wait until there are this many, and then enter together."""
+    similarity: Share | None = None
+    """A child more similar than this to a recent program of its island is a duplicate."""
+    topology: Literal["ring", "two-way-ring", "complete", "star", "inward-star", "outward-star"] = "ring"
+    """Where migrants go."""
     migration_interval: Count = 10
     """An island sends migrants after this many new programs. 0 turns migration off."""
     migrants: Positive = 1
-    """Programs that an island sends to the next one in the ring."""
+    """Programs that an island sends to each neighbour."""
     reset_interval: Count = 1000
     """The weaker half of the islands starts again after this many new programs. 0 turns that off."""
+    refound: Literal["auto", "survivor"] = "auto"
+    """A reset island starts from a survivor's best. With migration off, `auto` keeps it to its own best."""
+
+
+class Advice(Section):
+    repairs: Count = 0
+    """Times that a failed child goes back to the model with its error. Repairs are samples."""
+    lessons_interval: Count = 0
+    """The model condenses lessons after this many samples. 0 turns that off."""
+    lessons_kept: Positive = 32
+    """Size of the memory of lessons."""
+    lessons_shown: Positive = 2
+    """Lessons and passages of notes in one prompt."""
+    notes: tuple[Path, ...] = ()
+    """Text files, or folders of them, whose passages are retrieved like lessons."""
+    prompts_interval: Count = 0
+    """A new system prompt is bred after this many samples. 0 turns that off."""
+    stagnation: Count = 0
+    """The model is asked for new directions after this many samples without a new best. 0 turns that off."""
+    tuning: Count = 0
+    """Evaluations spent on the numeric literals of each new best Python program. They are not samples."""
 
 
 class Learning(Section):
@@ -184,9 +248,9 @@ class Learning(Section):
     """Train the model's LoRA. Default: on for a local model."""
     learner: Literal["grpo", "dpo", "entropic"] = "grpo"
     """The training objective."""
-    reward: Literal["progress", "ladder"] = "progress"
-    """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's reward."""
-    score_range: tuple[float, float] | None = None
+    reward: Annotated[str, _named_or_imported(("progress", "ladder"))] = "progress"
+    """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
+    score_range: Annotated[tuple[float, float], AfterValidator(_checked_range)] | None = None
     """For `ladder`: the scores between which the reward rises. Default: the score, or its reciprocal if less is better."""
     shaping_power: Amount = 1
     """For `ladder` with a range: the exponent of the shaped reward."""
@@ -237,8 +301,10 @@ class Settings(Section):
     """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None
     """A LoRA adapter, or a run folder, to start from."""
-    strategy: Literal["islands", "best-of-n"] = "islands"
-    """The search method."""
+    strategy: Annotated[str, _named_or_imported(STRATEGIES, imports=False)] = "islands"
+    """The search method: a preset of the other settings, which your own override."""
+    adapt: tuple[Literal["model", "operator", "island", "selection"], ...] = ()
+    """Choices that a bandit makes from recent gains, in place of fixed weights."""
     workers: Annotated[int, Field(gt=0, le=1024)] | None = None
     """Evaluations at once. Default: the number of cores, up to 16."""
     concurrency: Annotated[int, Field(gt=0, le=4096)] | None = None
@@ -258,4 +324,5 @@ class Settings(Section):
     ray: Ray = Ray()
     prompt: Prompting = Prompting()
     islands: Islands = Islands()
+    advice: Advice = Advice()
     rl: Learning = Learning()

@@ -39,6 +39,7 @@ class Program:
     island: int | None = None  # a seed belongs to every island
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
+    parent: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,9 @@ class Proposal:
     parents: tuple[Program, ...]
     prompt: Prompt
     seed: int
-    model: str = ""
+    model: str = ""  # empty where no model is asked
+    choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
+    broken: str | None = None  # in a repair, the source that replies edit instead
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +126,18 @@ class Attempt:
             island=self.proposal.island,
             metrics=result.metrics,
             feedback=result.feedback,
+            parent=self.proposal.parents[0].id if self.proposal.parents else None,
         )
+
+
+class Credit(NamedTuple):
+    """How one sample turned out, in brief: enough to judge the choices that led to it."""
+
+    id: int
+    parent: int
+    parent_fitness: float
+    fitness: float | None
+    choices: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,79 +1,156 @@
-"""Islands in a ring, with migration, reset and an elite archive."""
+"""Islands with migration, reset and an elite archive."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from random import Random
 
-from skerry.evolve.settings import Islands
+from skerry.evolve.choices import Choices
+from skerry.evolve.protocols import Selection
+from skerry.evolve.settings import Settings
 from skerry.evolve.types import Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
+from skerry.islands.draws import boltzmann_rank
 from skerry.islands.island import Island
+from skerry.islands.niches import make_niches
+from skerry.islands.selection import TREE_RULES, Rule, Rules
+from skerry.islands.topology import neighbours
+from skerry.islands.tree import Tree
+
+_ADAPTIVE_RULES = ("boltzmann", "power-law", "weighted", "puct")
+_DRAWS_FOR_ONE = 4
 
 
 class Archipelago:
-    def __init__(self, settings: Islands, seed: int = 0, objectives: Mapping[str, str] | None = None) -> None:
-        self._settings, self._seed = settings, seed
-        self._capacity = max(1, settings.population // settings.count)
-        self.islands = [Island(self._capacity) for _ in range(settings.count)]
-        self.archive = (
-            ParetoArchive(settings.archive, objectives) if objectives else EliteArchive(settings.archive)
+    def __init__(self, settings: Settings, objectives: Mapping[str, str] | None = None) -> None:
+        self._settings, self._seed, self._examples_from = (
+            settings.islands,
+            settings.seed,
+            settings.prompt.examples_from,
         )
-        self._arrivals = [0] * settings.count
+        self._niche_of, self._niche_size = make_niches(settings.islands)
+        self.islands = [self._new_island() for _ in range(settings.islands.count)]
+        size = settings.islands.archive
+        self.archive = ParetoArchive(size, objectives) if objectives else EliteArchive(size)
+        self.tree = Tree(settings.samples)
+        names = dict.fromkeys(
+            [settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)]
+        )
+        self._rules = {name: Rules(settings.islands, self.tree).named(name) for name in names}
+        # Only then is it worth replaying every stored sample into the tree.
+        self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in (
+            "ancestors",
+            "branches",
+        )
+        self._waiting: list[Program] = []
+        self._arrivals = 0
 
     def admit(self, program: Program) -> list[Move]:
-        self.archive.add(program)
         if program.island is None:
+            self.archive.add(program)
             for island in self.islands:
-                island.add(program)
+                island.add(program, self._niche_of(program))
+        elif self._settings.selection != "seeds":
+            self._waiting.append(program)
+        if len(self._waiting) < self._settings.batch:
             return []
-        home = self._home(program.island)
-        self.islands[home].add(program)
-        self._arrivals[home] += 1
-        moves = []
-        if _due(self._arrivals[home], self._settings.migration_interval):
-            moves += self._migrate(home)
-        if _due(sum(self._arrivals), self._settings.reset_interval):
-            moves += self._reset_weaker_half()
-        return moves
+        arrivals, self._waiting = self._waiting, []
+        return [move for arrival in arrivals for move in self._land(arrival)]
 
-    def select(self, rng: Random, count: int) -> tuple[int, list[Program]]:
-        home = rng.randrange(len(self.islands))
-        programs = self.islands[home].draw(rng, count, self._settings.temperature)
-        if rng.random() < self._settings.elite_share and (elites := self._elites_of(home)):
-            elite = rng.choice(elites)
-            programs = [elite, *(other for other in programs if other.signature != elite.signature)][:count]
-        return home, programs
+    def select(self, choices: Choices, parents: int, examples: int) -> Selection:
+        rng = choices.rng
+        home = int(choices.pick("island", dict.fromkeys(map(str, range(len(self.islands))), 1)))
+        rule = self._rules[choices.pick("selection", dict.fromkeys(self._rules, 1))]
+        island, chance = self.islands[home], rng.random()
+        if chance < self._settings.elite_share and (elites := self._elites_of(home)):
+            first = rng.choice(elites)
+        else:
+            exploring = chance >= 1 - self._settings.exploration
+            first = island.draw(rng.randrange(len(island)) if exploring else rule(island, rng), rng)
 
-    def _home(self, island: int) -> int:
+        taken = {first.signature}
+
+        def unseen(programs: Iterator[Program], count: int) -> list[Program]:
+            kept: list[Program] = []
+            for program in islice(programs, _DRAWS_FOR_ONE * count):
+                if program.signature not in taken:
+                    taken.add(program.signature)
+                    kept.append(program)
+                if len(kept) == count:
+                    break
+            return kept
+
+        chosen = [first, *unseen(self._draws(island, rule, rng), parents - 1)]
+        shown = unseen(self._examples(first, island, rule, rng), examples)
+        if self._examples_from == "best-shot":
+            ranked = sorted(chosen + shown, key=lambda program: -program.fitness)
+            chosen, shown = ranked[: len(chosen)], ranked[len(chosen) :]
+        return Selection(home, chosen, sorted(shown, key=lambda program: program.fitness))
+
+    def _draws(self, island: Island, rule: Rule, rng: Random) -> Iterator[Program]:
+        """A greedy rule gives the same program every time, so every other draw is a broad one."""
+        while True:
+            yield island.draw(rule(island, rng), rng)
+            yield island.draw(boltzmann_rank(rng, len(island), 1), rng)
+
+    def _examples(self, parent: Program, island: Island, rule: Rule, rng: Random) -> Iterator[Program]:
+        if self._examples_from == "ancestors":
+            yield from (island.members[id] for id in self.tree.ancestors(parent.id) if id in island.members)
+        elif self._examples_from == "branches":
+            yield from (other for other in island[:32] if not self.tree.related(other.id, parent.id))
+        else:
+            if self._examples_from == "elites":
+                yield island[0]
+            yield from self._draws(island, rule, rng)
+
+    def _new_island(self) -> Island:
+        return Island(max(1, self._settings.population // self._settings.count), self._niche_size)
+
+    def _land(self, program: Program) -> list[Move]:
+        home = self._home(program)
+        self.archive.add(program)
+        self.islands[home].add(program, self._niche_of(program))
+        self.islands[home].arrivals += 1
+        self._arrivals += 1
+        moves = (
+            self._migrate(home)
+            if _due(self.islands[home].arrivals, self._settings.migration_interval)
+            else []
+        )
+        return moves + (
+            self._reset_weaker_half() if _due(self._arrivals, self._settings.reset_interval) else []
+        )
+
+    def _home(self, program: Program) -> int:
         """A run may be resumed with fewer islands."""
-        return island % len(self.islands)
+        return (program.island or 0) % len(self.islands)
 
     def _elites_of(self, home: int) -> list[Program]:
-        return [
-            elite
-            for elite in self.archive.programs
-            if elite.island is None or self._home(elite.island) == home
-        ]
+        return [elite for elite in self.archive.programs if elite.island is None or self._home(elite) == home]
 
     def _migrate(self, origin: int) -> list[Move]:
         """Migrants keep their id, and one that is already there stays home, so nothing is cloned."""
-        destination = (origin + 1) % len(self.islands)
-        leaders = self.islands[origin].leaders(self._settings.migrants)
-        migrants = [leader for leader in leaders if leader not in self.islands[destination]]
-        for migrant in migrants:
-            self.islands[destination].add(migrant)
-        return [Move("migration", migrant.id, origin, destination) for migrant in migrants]
+        moves = []
+        for destination in neighbours(self._settings.topology, origin, len(self.islands)):
+            island = self.islands[destination]
+            for migrant in self.islands[origin][: self._settings.migrants]:
+                if migrant.id not in island.members:
+                    island.add(migrant, self._niche_of(migrant))
+                    moves += [Move("migration", migrant.id, origin, destination)] * (
+                        migrant.id in island.members
+                    )
+        return moves
 
     def _reset_weaker_half(self) -> list[Move]:
-        """Each starts again from a survivor's best program, or from its own if migration is off."""
-        rng = Random(f"{self._seed}/reset/{sum(self._arrivals)}")
-        leaders = [island.leaders(1)[0] for island in self.islands]
+        rng = Random(f"{self._seed}/reset/{self._arrivals}")
+        leaders = [island[0] for island in self.islands]
         order = sorted(range(len(leaders)), key=lambda index: (leaders[index].fitness, rng.random()))
         weak, strong = order[: len(order) // 2], order[len(order) // 2 :]
         moves = []
         for index in weak:
-            donor = rng.choice(strong) if self._settings.migration_interval else index
-            self.islands[index] = Island(self._capacity)
-            self.islands[index].add(leaders[donor])
+            apart = not self._settings.migration_interval and self._settings.refound == "auto"
+            donor = index if apart else rng.choice(strong)
+            self.islands[index] = self._new_island()
+            self.islands[index].add(leaders[donor], self._niche_of(leaders[donor]))
             moves.append(Move("reset", leaders[donor].id, donor, index))
         return moves
 

@@ -12,6 +12,7 @@ class EliteArchive:
 
     def __init__(self, size: int) -> None:
         self._size = size
+        self._signatures: set[str] = set()
         self.programs: list[Program] = []
 
     def add(self, program: Program) -> None:
@@ -19,9 +20,11 @@ class EliteArchive:
             not self._size or program.fitness <= self.programs[-1].fitness
         ):
             return
-        if all(elite.signature != program.signature for elite in self.programs):
+        if program.signature not in self._signatures:
             insort(self.programs, program, key=lambda elite: -elite.fitness)
-            del self.programs[self._size :]
+            self._signatures.add(program.signature)
+        if len(self.programs) > self._size:
+            self._signatures.remove(self.programs.pop().signature)
 
 
 class ParetoArchive:

@@ -1,67 +1,75 @@
-"""One island: clusters of programs that behave alike, ranked by fitness."""
+"""One island: niches of programs, ranked by fitness."""
 
 from bisect import insort
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from random import Random
+from typing import overload
 
 from sortedcontainers import SortedKeyList
 
 from skerry.evolve.types import Program
-from skerry.islands.selection import boltzmann_rank, favour_short
-
-_CLUSTER_SIZE = 8
+from skerry.islands.draws import favour_short
 
 
 @dataclass(slots=True, eq=False)
-class Cluster:
-    """Programs with one score signature, shortest first."""
+class Niche:
+    """Its programs are equally fit, and the shortest comes first."""
 
+    key: Hashable
     founder: Program
-    programs: list[Program] = field(default_factory=list)
+    programs: list[Program]
 
 
-class Island:
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._size = 0
-        self._clusters: dict[str, Cluster] = {}
-        self._ranked = SortedKeyList(key=lambda cluster: (-cluster.founder.fitness, cluster.founder.id))
+class Island(Sequence[Program]):
+    """As a sequence, it is the shortest program of each niche, the fittest first."""
+
+    def __init__(self, capacity: int, niche_size: int) -> None:
+        self._capacity, self._niche_size = capacity, niche_size
+        self._niches: dict[Hashable, Niche] = {}
+        self._ranked = SortedKeyList(key=lambda niche: (-niche.founder.fitness, niche.founder.id))
+        self.members: dict[int, Program] = {}
+        self.arrivals = 0
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._ranked)
 
-    def __contains__(self, program: Program) -> bool:
-        cluster = self._clusters.get(program.signature)
-        return cluster is not None and any(member.id == program.id for member in cluster.programs)
+    @overload
+    def __getitem__(self, rank: int) -> Program: ...
+    @overload
+    def __getitem__(self, rank: slice) -> list[Program]: ...
+    def __getitem__(self, rank: int | slice) -> Program | list[Program]:
+        if isinstance(rank, slice):
+            return [niche.programs[0] for niche in self._ranked[rank]]
+        leader: Program = self._ranked[rank].programs[0]
+        return leader
 
-    def add(self, program: Program) -> None:
-        if (cluster := self._clusters.get(program.signature)) is None:
-            cluster = self._clusters[program.signature] = Cluster(program)
-            self._ranked.add(cluster)
-        insort(cluster.programs, program, key=lambda member: len(member.source))
-        self._size += 1
-        if len(cluster.programs) > _CLUSTER_SIZE:
-            self._evict_longest(cluster)
-        if self._size > self._capacity:
+    def add(self, program: Program, key: Hashable) -> None:
+        """In a niche with room for one, a fitter program takes over."""
+        niche = self._niches.get(key)
+        if niche and self._niche_size == 1:
+            if program.fitness <= niche.founder.fitness:
+                return
+            self._evict_longest(niche)
+            niche = None
+        if niche is None:
+            niche = self._niches[key] = Niche(key, program, [])
+            self._ranked.add(niche)
+        insort(niche.programs, program, key=lambda member: len(member.source))
+        self.members[program.id] = program
+        if len(niche.programs) > self._niche_size:
+            self._evict_longest(niche)
+        if len(self.members) > self._capacity:
             self._evict_longest(self._ranked[-1])
 
-    def leaders(self, count: int) -> list[Program]:
-        """The shortest program of each of the best clusters."""
-        return [cluster.programs[0] for cluster in self._ranked.islice(0, count)]
+    def draw(self, rank: int, rng: Random) -> Program:
+        return favour_short(rng, self._ranked[rank].programs)
 
-    def draw(self, rng: Random, count: int, temperature: float) -> list[Program]:
-        """Programs from different clusters: `count` of them, or one from each if there are fewer."""
-        ranks: list[int] = []
-        for left in range(len(self._ranked), max(0, len(self._ranked) - count), -1):
-            rank = boltzmann_rank(rng, left, temperature)
-            for taken in sorted(ranks):
-                rank += rank >= taken
-            ranks.append(rank)
-        return [favour_short(rng, self._ranked[rank].programs) for rank in ranks]
+    def cells(self) -> dict[Hashable, Program]:
+        return {key: niche.programs[0] for key, niche in self._niches.items()}
 
-    def _evict_longest(self, cluster: Cluster) -> None:
-        cluster.programs.pop()
-        self._size -= 1
-        if not cluster.programs:
-            self._ranked.remove(cluster)
-            del self._clusters[cluster.founder.signature]
+    def _evict_longest(self, niche: Niche) -> None:
+        del self.members[niche.programs.pop().id]
+        if not niche.programs:
+            self._ranked.remove(niche)
+            del self._niches[niche.key]

@@ -1,24 +1,96 @@
-"""Selection rules. Neither depends on the scale of the scores."""
+"""Selection rules. Each gives a rank on an island, at a cost that does not grow with the run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from numbers import Integral
 from random import Random
+from statistics import median
 
-from skerry.evolve.types import Program
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.plugins import load_plugin
+from skerry.evolve.settings import Islands
+from skerry.islands.draws import boltzmann_rank, decreasing_rank
+from skerry.islands.island import Island
+from skerry.islands.tree import Tree
 
-_LENGTH_SCALE = 0.1  # a program this much longer than the shortest is drawn 1/e as often
+Rule = Callable[[Island, Random], int]
+TREE_RULES = ("top-softmax", "weighted", "puct")
+_COOLING_PERIOD = 30_000
+_PUCT_CANDIDATES = 128
 
 
-def boltzmann_rank(rng: Random, size: int, temperature: float) -> int:
-    """A rank r below `size`, with probability proportional to exp(-r / (temperature * sqrt(size))).
+class Rules:
+    def __init__(self, settings: Islands, tree: Tree) -> None:
+        self._settings, self._tree = settings, tree
 
-    That is a truncated geometric distribution, so one draw inverts it in constant time.
-    """
-    scale = temperature * math.sqrt(size)
-    return min(size - 1, int(-scale * math.log1p(rng.random() * math.expm1(-size / scale))))
+    def named(self, name: str) -> Rule:
+        if ":" in name:
+            return _checked(name, load_plugin(name))
+        rule: Rule = getattr(self, name.replace("-", "_"))
+        return rule
+
+    def boltzmann(self, island: Island, rng: Random) -> int:
+        """By rank, so it does not depend on the scale of the scores."""
+        return boltzmann_rank(rng, len(island), self._settings.temperature)
+
+    def uniform(self, island: Island, rng: Random) -> int:
+        return rng.randrange(len(island))
+
+    seeds = uniform  # with this rule, islands admit nothing but seeds
+
+    def power_law(self, island: Island, rng: Random) -> int:
+        return decreasing_rank(rng, len(island), lambda rank: 1 / (1 + rank))
+
+    def softmax(self, island: Island, rng: Random) -> int:
+        """FunSearch's: the temperature falls as the island fills, and then starts again."""
+        cooling = 1 - island.arrivals % _COOLING_PERIOD / _COOLING_PERIOD
+        return _softmax_rank(island, len(island), self._settings.temperature * cooling, rng)
+
+    def top_softmax(self, island: Island, rng: Random) -> int:
+        """EvoTune's: only the top share of niches, which falls from 0.6 to 0.2 over the run."""
+        kept = int(len(island) * (0.6 - 0.4 * self._tree.progress))
+        return _softmax_rank(island, kept if kept > 2 else len(island), self._settings.temperature, rng)
+
+    def weighted(self, island: Island, rng: Random) -> int:
+        """ShinkaEvolve's: a sigmoid of fitness among the leaders, over one plus the number of children."""
+        leaders = island[: max(1, self._settings.archive)]
+        middle = median(program.fitness for program in leaders)
+        spread = max(median(abs(program.fitness - middle) for program in leaders), 1e-6)
+        weights = [
+            (1 + math.tanh(5 * (program.fitness - middle) / spread))
+            / 2
+            / (1 + self._tree.children[program.id])
+            for program in leaders
+        ]
+        return rng.choices(range(len(leaders)), weights)[0]
+
+    def puct(self, island: Island, rng: Random) -> int:
+        """The best child's value, plus a bonus for being little tried, which narrows over the run."""
+        tree, leaders = self._tree, island[:_PUCT_CANDIDATES]
+        size, extent = len(leaders), max(leaders[0].fitness - leaders[-1].fitness, 1e-6)
+        bonus = self._settings.temperature * (1 - 0.9 * tree.progress) * extent * math.sqrt(1 + tree.total)
+
+        def value(rank: int) -> float:
+            program, prior = leaders[rank], (size - rank) / (size * (size + 1) / 2)
+            return tree.best_child.get(program.id, program.fitness) + bonus * prior / (
+                1 + tree.rollouts[program.id]
+            )
+
+        return max(range(size), key=value)
 
 
-def favour_short(rng: Random, programs: Sequence[Program]) -> Program:
-    shortest = min(len(program.source) for program in programs)
-    weights = [math.exp((1 - len(program.source) / shortest) / _LENGTH_SCALE) for program in programs]
-    return rng.choices(programs, weights)[0]
+def _softmax_rank(island: Island, size: int, temperature: float, rng: Random) -> int:
+    best = island[0].fitness
+    return decreasing_rank(
+        rng, size, lambda rank: math.exp(min(0.0, island[rank].fitness - best) / temperature)
+    )
+
+
+def _checked(name: str, rule: Callable[..., object]) -> Rule:
+    def checked(island: Island, rng: Random) -> int:
+        rank = rule(island, rng)
+        if not isinstance(rank, Integral) or not 0 <= int(rank) < len(island):
+            raise SkerryError(f"{name} returned {rank!r:.80}, and must return an index into its programs.")
+        return int(rank)
+
+    return checked

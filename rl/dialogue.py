@@ -13,6 +13,7 @@ from skerry.rl import hub
 
 _SMALL_MODEL_PARAMETERS = 3e9
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
+_GROUP_SIZES = {"small": 16, "large": 16}
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 
@@ -27,6 +28,7 @@ class Dialogue:
         small = hub.count_parameters(config) < _SMALL_MODEL_PARAMETERS
         self.completing = settings.prompt.mode == "completion" or (settings.prompt.mode == "auto" and small)
         self._prose_tokens = _PROSE_TOKENS["small" if small else "large"]
+        self.group_size = _GROUP_SIZES["small" if small else "large"]
         ends = text_config.eos_token_id
         self.end_id: int = self._tokenizer.eos_token_id
         self._end_ids = {self.end_id, *(ends if isinstance(ends, list) else [ends])}
@@ -51,7 +53,7 @@ class Dialogue:
             growth = _TERM_TOKENS if "return" in prefill.rpartition("\n")[2] else _STATEMENT_TOKENS
             wanted = max(0, code - len(self.tokens_of(prefill.removeprefix(OPENING)))) + growth
         else:
-            wanted = 2 * code + self._prose_tokens
+            wanted = 2 * code + self._prose_tokens if codes else self._prose_tokens // 4
         return min(self._max_tokens or wanted, self.context_tokens - prompt_length)
 
     def is_finished(self, prompt: Prompt, reply: Sequence[int]) -> bool:

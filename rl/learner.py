@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from operator import methodcaller
@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Protocol
 
-from skerry.evolve.errors import SkerryError
 from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
 from skerry.rl.curricula import Curriculum, Rollout, rollout_of
 from skerry.rl.health import Health
@@ -22,6 +21,9 @@ CallTrainer = Callable[[methodcaller], Awaitable[Any]]
 
 
 class Trainable(Protocol):
+    def versions_in_use(self) -> Collection[int]:
+        """Those whose folders a request in flight may still need."""
+
     def updating_to(self, version: int, folder: Path) -> AbstractAsyncContextManager[None]:
         """Make room for training. When the block ends, sample from the adapter that it wrote."""
 
@@ -61,9 +63,7 @@ class LoraLearner:
             assert attempt.evaluation
             ours = attempt.proposal.model == self.model
             if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
-                reward = float(self.reward(attempt, child, self._known))
-                if not math.isfinite(reward):
-                    raise SkerryError(f"The reward of attempt {attempt.id} is {reward}. Check rl.reward.")
+                reward = self.reward(attempt, child, self._known)
                 rollouts.append(rollout_of(attempt, self.direction, reward))
                 self._round.rewards.append(reward)
                 self._round.new += bool(child and self._known.is_new(child))
@@ -87,8 +87,9 @@ class LoraLearner:
             self._round.new += finished.new
             return None
 
-        newest, version = self.versions.newest, self.versions.newest + 1
-        self.versions.prune({*range(version - self.keep, version), newest, *self.health.needed_versions})
+        version = self.versions.newest + 1
+        recent = range(version - self.keep, version)
+        self.versions.prune({*recent, *self.health.needed_versions, *self.policy.versions_in_use()})
         folder, good = self.versions.folder(version), self.health.last_good
         async with self.policy.updating_to(version, folder):
             if self.curriculum.restarts:

@@ -84,6 +84,9 @@ class LocalPolicy:
             for reply in replies
         ]
 
+    def versions_in_use(self) -> set[int]:
+        return set()
+
     @asynccontextmanager
     async def updating_to(self, version: int, folder: Path) -> AsyncIterator[None]:
         """The trainer changes the very weights that are sampled from, so there is nothing to load."""

@@ -1,10 +1,14 @@
 """What each attempt earns."""
 
+import math
 import re
+from numbers import Real
 from typing import Protocol
 
 from sortedcontainers import SortedList
 
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
@@ -93,7 +97,21 @@ class LadderReward:
 def make_reward(settings: Learning, direction: Direction) -> Reward:
     if settings.reward == "ladder":
         return LadderReward(settings, direction)
-    return ProgressReward(settings)
+    if settings.reward == "progress":
+        return ProgressReward(settings)
+    custom = load_plugin(settings.reward)
+
+    def reward(attempt: Attempt, child: Program | None, known: Known) -> float:
+        assert attempt.evaluation
+        new = bool(child and known.is_new(child))
+        value = custom(attempt.evaluation.outcome.value, child, attempt.proposal.parents[0], new)
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise SkerryError(
+                f"{settings.reward} returned {value!r:.80}, and a reward must be a finite number."
+            )
+        return float(value)
+
+    return reward
 
 
 def _brevity(attempt: Attempt) -> float:

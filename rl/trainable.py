@@ -2,7 +2,6 @@
 
 from functools import partial
 from importlib.util import find_spec
-from itertools import groupby
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.interrupts import interruptible
@@ -10,16 +9,11 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.settings import Settings
 from skerry.rl import hardware, hub, lora
 from skerry.rl.assembly import Context, Ensemble
-from skerry.rl.curricula import MAX_PAIRS, PolicyGradient, Preferences, rollout_of
 from skerry.rl.dialogue import Dialogue
-from skerry.rl.health import Health
-from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.learners import make_learner
 from skerry.rl.local import LocalPolicy, ModelThread
-from skerry.rl.rewards import make_reward
 from skerry.rl.trainer import Trainer
 from skerry.rl.versions import Versions, describe_adapter, find_adapter
-
-GROUP_SIZE = 16
 
 
 async def open_trainable(context: Context) -> Ensemble:
@@ -48,57 +42,23 @@ async def open_trainable(context: Context) -> Ensemble:
         network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
         if learning or start:
             network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
-    if start and not versions.stored(versions.newest):
-        versions.begin_from(start)
+    versions.begin_from(start)
     thread = ModelThread()
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
     policy = LocalPolicy(
         network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest
     )
-    model = Model(name, policy, settings.sampling.group_size or GROUP_SIZE, dialogue.completing)
+    model = Model(name, policy, settings.sampling.group_size or dialogue.group_size, dialogue.completing)
     on_gpu = device != "cpu"
     if not learning:
         return Ensemble([model], None, 1 + on_gpu)
     trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
     trainer.restore(start)
     learner = make_learner(
-        context, name, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu
+        context, name, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu=on_gpu
     )
     return Ensemble([model], learner, 1 + on_gpu)
-
-
-def make_learner(
-    context: Context, name: str, policy: Trainable, trainer: CallTrainer, versions: Versions, on_gpu: bool
-) -> LoraLearner:
-    settings, store = context.settings.rl, context.store
-    preferring = settings.learner == "dpo"
-    return LoraLearner(
-        model=name,
-        direction=store.direction,
-        reward=make_reward(settings, store.direction),
-        curriculum=_preferences(context, name)
-        if settings.learner == "dpo"
-        else PolicyGradient(settings, settings.learner),
-        policy=policy,
-        trainer=trainer,
-        versions=versions,
-        health=Health(store.updates()),
-        groups_per_update=settings.groups_per_update or (16 if preferring else 8 if on_gpu else 1),
-        keep=settings.keep_adapters,
-    )
-
-
-def _preferences(context: Context, name: str) -> Preferences:
-    """Pairs gather over the whole run, so a resumed one builds them again from its stored replies."""
-    curriculum = Preferences(context.settings.rl)
-    stored = context.store.attempts(
-        f"reply_ids IS NOT NULL AND outcome != 'evaluator_error' AND id > {context.store.samples() - 4 * MAX_PAIRS}"
-    )
-    for proposal, group in groupby(stored, key=lambda attempt: attempt.proposal):
-        if proposal.model == name:
-            curriculum.remember([rollout_of(attempt, context.store.direction, 0.0) for attempt in group])
-    return curriculum
 
 
 def _wants_vllm(settings: Settings, device: str) -> bool:

@@ -43,13 +43,14 @@ class Trainer:
         *,
         peers: Peers | None = None,
         stopping: threading.Event | None = None,
+        device: str | None = None,
     ) -> None:
         self._model, self._settings, self._temperature = model, settings, temperature
         self._peers, self._stopping = peers or Peers(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
         self._optimiser = self._new_optimiser()
-        self._device = model.device
+        self._device = torch.device(device or model.device)
         # Other architectures ignore the prefix tree's mask, so each of their passes takes one reply.
         self._packs = has_plain_attention(model.config)
         self.micro_batch_tokens = settings.micro_batch_tokens
@@ -102,6 +103,7 @@ class Trainer:
     def occupy_device(self, occupy: bool) -> None:
         """A trainer that shares its GPU with a server leaves it between updates."""
         self._model.to(self._device if occupy else "cpu")
+        self._optimiser.load_state_dict(self._optimiser.state_dict())  # moves the state to its parameters
         torch.cuda.empty_cache()
 
     def _new_optimiser(self) -> torch.optim.Optimizer:

@@ -28,9 +28,11 @@ class Versions:
         """Version 0 has a folder only if the run began from an adapter."""
         return self.folder(version) if version or self.folder(0).is_dir() else None
 
-    def begin_from(self, adapter: Path) -> None:
-        """Copy it in, so that the run can be moved and outlives the original."""
-        copy_adapter(adapter, self.folder(0))
+    def begin_from(self, adapter: Path | None) -> Path | None:
+        """The newest folder. An outside adapter is copied in, so that the run can be moved and outlives it."""
+        if adapter and not self.stored(self.newest):
+            copy_adapter(adapter, self.folder(0))
+        return self.stored(self.newest)
 
     def prune(self, keep: Collection[int]) -> None:
         for folder in self._root.glob("*"):

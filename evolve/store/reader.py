@@ -13,10 +13,22 @@ from typing import Any
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
-from skerry.evolve.types import Attempt, Completion, Outcome, Program, Prompt, Proposal, Tokens, Update, Usage
+from skerry.evolve.types import (
+    Attempt,
+    Completion,
+    Credit,
+    Outcome,
+    Program,
+    Prompt,
+    Proposal,
+    Tokens,
+    Update,
+    Usage,
+)
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
-_PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, feedback FROM {_JOINED}"
+_PARENT = "json_extract(parents, '$[0]')"
+_PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent FROM {_JOINED}"
 
 
 def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
@@ -92,11 +104,11 @@ class Reader:
         return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")
 
     def outcomes(self) -> dict[str, int]:
-        counts = dict(self.query("SELECT outcome, count(proposal) FROM attempts GROUP BY outcome"))
+        counts = dict(self.query("SELECT outcome, sum(sampled) FROM attempts GROUP BY outcome"))
         return {outcome.value: counts[outcome] for outcome in Outcome if counts.get(outcome)}
 
     def samples(self) -> int:
-        return int(self.value("SELECT count(proposal) FROM attempts"))
+        return int(self.value("SELECT total(sampled) FROM attempts"))
 
     def policy_version(self) -> int:
         return int(self.value("SELECT max(version) FROM updates") or 0)
@@ -132,6 +144,14 @@ class Reader:
         ids = self.query(f"SELECT id FROM attempts NOT INDEXED WHERE fitness IS NOT NULL ORDER BY {order}")
         for (id,) in ids.fetchall():
             yield rows.program_of(self.query(f"{_PROGRAMS} WHERE id = ?", id).fetchone())
+
+    def credits(self) -> Iterator[Credit]:
+        sql = f"""SELECT child.id, parent.id, parent.fitness, child.fitness, choices
+            FROM attempts AS child JOIN proposals ON number = child.proposal
+            JOIN attempts AS parent ON parent.id = {_PARENT}
+            WHERE child.outcome IS NOT NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
+        for id, parent, parent_fitness, fitness, choices in self.query(sql):
+            yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))
 
     def solution(self, id: int) -> str | None:
         solution: str | None = self.value("SELECT solution FROM attempts WHERE id = ?", id)
@@ -173,7 +193,14 @@ class Reader:
             yield Attempt(
                 row["id"],
                 Proposal(
-                    row["number"], row["island"], row["operator"], parents, prompt, row["seed"], row["model"]
+                    row["number"],
+                    row["island"],
+                    row["operator"],
+                    parents,
+                    prompt,
+                    row["seed"],
+                    row["model"],
+                    json.loads(row["choices"]),
                 ),
                 Completion(
                     row["reply"],

@@ -26,6 +26,7 @@ def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[s
         "parents": json.dumps([parent.id for parent in proposal.parents]),
         "seed": proposal.seed,
         "model": proposal.model,
+        "choices": json.dumps(proposal.choices),
         "system": proposal.prompt.system,
         "prompt": proposal.prompt.user,
         "prefill": proposal.prompt.prefill,
@@ -38,6 +39,7 @@ def reply_row(attempt: Attempt) -> dict[str, Any]:
     return {
         "id": attempt.id,
         "proposal": attempt.proposal.number,
+        "sampled": bool(attempt.proposal.model),
         "source": attempt.source,
         "fingerprint": attempt.fingerprint,
         "reply": completion.text,
@@ -87,4 +89,5 @@ def program_of(row: sqlite3.Row) -> Program:
         island=row["island"],
         metrics=json.loads(row["metrics"]) if row["metrics"] != "{}" else {},
         feedback=row["feedback"],
+        parent=row["parent"],
     )

@@ -14,6 +14,7 @@ MIGRATIONS: list[list[str]] = [
             parents TEXT NOT NULL,
             seed INTEGER NOT NULL,
             model TEXT NOT NULL,
+            choices TEXT NOT NULL,
             system TEXT NOT NULL,
             prompt TEXT NOT NULL,
             prefill TEXT NOT NULL,
@@ -22,6 +23,7 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE attempts (
             id INTEGER PRIMARY KEY,
             proposal INTEGER REFERENCES proposals,
+            sampled INTEGER NOT NULL DEFAULT 0,
             outcome TEXT,
             score REAL,
             fitness REAL,
@@ -41,7 +43,7 @@ MIGRATIONS: list[list[str]] = [
             solution TEXT
         )""",
         # These two answer `status` without reading the wide rows.
-        "CREATE INDEX by_outcome ON attempts (outcome, proposal)",
+        "CREATE INDEX by_outcome ON attempts (outcome, sampled)",
         "CREATE INDEX by_fitness ON attempts (fitness DESC, id) WHERE fitness IS NOT NULL",
         """CREATE TABLE moves (
             attempt INTEGER NOT NULL REFERENCES attempts,

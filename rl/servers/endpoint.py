@@ -92,11 +92,14 @@ class Endpoint:
             failures += 1
             await asyncio.sleep(wait)
 
-    async def model_names(self) -> list[str]:
+    async def model_cards(self) -> list[dict[str, Any]]:
         match await self.json("/models"):
-            case {"data": list(models)}:
-                return [str(model["id"]) for model in models if isinstance(model, dict) and "id" in model]
+            case {"data": list(cards)}:
+                return [card for card in cards if isinstance(card, dict) and isinstance(card.get("id"), str)]
         return []
+
+    async def model_names(self) -> list[str]:
+        return [card["id"] for card in await self.model_cards()]
 
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> str:
         # The typed methods would drop the fields that servers add, and cost more than the request itself.

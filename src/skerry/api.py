@@ -1,6 +1,8 @@
 """`skerry.run`: wires the parts into a search, and exports what it found."""
 
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,10 @@ from skerry.display import Display
 from skerry.evaluators.base import Pool
 from skerry.evaluators.noise import Repeated
 from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evolve.advisors import make_advisors
+from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.config import anchored, merge, read_config, validate
+from skerry.evolve.errors import InputError
 from skerry.evolve.interrupts import run_to_end
 from skerry.evolve.ledger import Ledger
 from skerry.evolve.loop import Plan, Search
@@ -19,10 +24,12 @@ from skerry.evolve.operators import Proposer
 from skerry.evolve.problem import Problem
 from skerry.evolve.progress import Observer
 from skerry.evolve.prompts import Prompts
+from skerry.evolve.protocols import Evaluator
 from skerry.evolve.settings import Settings
+from skerry.evolve.state import State
 from skerry.evolve.store.writer import Store, writing
 from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
-from skerry.islands import make_population
+from skerry.islands.archipelago import Archipelago
 from skerry.results import Run
 from skerry.rl.assembly import Context, open_models
 
@@ -53,58 +60,71 @@ def run(
     return Run.open(folder)
 
 
+@dataclass(frozen=True)
+class _Parts:
+    """Those that need no model. They are made first, so that a mistake in them costs no loading."""
+
+    prompts: Prompts
+    population: Archipelago
+    advisors: list[Advisor]
+
+
 async def _run(
     problem: Problem, settings: Settings, folder: Path, observer: Observer, *, rescore: bool
 ) -> None:
-    prompts = Prompts(problem, settings.prompt.templates)
+    prompts, population = (
+        Prompts(problem, settings.prompt.templates),
+        Archipelago(settings, problem.objectives),
+    )
+    parts = _Parts(prompts, population, make_advisors(settings.advice, problem))
     async with AsyncExitStack() as stack:
         pool = await stack.enter_async_context(_pool(problem, settings, folder))
         store = stack.enter_context(writing(folder, problem.goal))
         _announce(problem, pool, observer)
         evaluator = Repeated(pool, settings.noise, problem.goal)
         await begin(store, problem, settings, pool, evaluator, rescore=rescore)
-        store.set_meta(settings=settings.model_dump(mode="json"), protections=pool.protections, stopped=None)
-        reason = await _search(problem, settings, prompts, store, evaluator, pool.size, observer)
-        store.set_meta(stopped=reason)
+        store.set_meta(protections=pool.protections, stopped=None)
+        reason = "samples"
+        if sum(store.outcomes().values()) < max(settings.samples, store.samples()):
+            reason = await _search(settings, parts, store, evaluator, pool.size, observer)
+        elif not store.meta("settings"):
+            store.set_meta(settings=settings.model_dump(mode="json"))
+        store.set_meta(protections=pool.protections, stopped=reason)
         await final_checks(store, pool, observer)
         await export_programs(store, store.best(DEFAULT_TOP), folder / DEFAULT_FOLDER, pool)
 
 
 async def _search(
-    problem: Problem,
-    settings: Settings,
-    prompts: Prompts,
-    store: Store,
-    evaluator: Repeated,
-    workers: int,
-    observer: Observer,
+    settings: Settings, parts: _Parts, store: Store, evaluator: Evaluator, workers: int, observer: Observer
 ) -> str:
-    if store.samples() >= settings.samples and store.samples() == sum(store.outcomes().values()):
-        return "samples"  # no model needs loading
-    ledger = Ledger(store.usage(), store.set_usage, settings.stop.cost)
+    ledger, population, seed = (
+        Ledger(store.usage(), store.set_usage, settings.stop.cost),
+        parts.population,
+        store.program(0),
+    )
+    assert seed
     async with AsyncExitStack() as stack:
         ensemble = await open_models(Context(settings, store, ledger, observer, stack))
-        models = ensemble.models
-        store.set_meta(settings=settings.model_dump(mode="json") | {"model": models[0].name})
-        population = make_population(settings, problem.objectives)
-        seed = store.program(0)
-        assert seed
-        proposer = Proposer(settings, prompts, population, models, seed)
-        plan = Plan(
-            samples=settings.samples,
-            group_size=min(model.group_size for model in models),
-            concurrency=settings.concurrency or ensemble.concurrency,
-            workers=workers,
-            stop=settings.stop,
-            filename=problem.filename,
-            usage=ledger.usage,
+        store.set_meta(settings=settings.model_dump(mode="json") | {"model": ensemble.models[0].name})
+        proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors)
+        listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(
+            settings.adapt
         )
+        plan = Plan(settings.concurrency or ensemble.concurrency, workers, settings.stop)
+        state = State(store, settings, population, listeners, ledger.usage, observer)
+        state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         return await Search(
-            plan, store, population, proposer, models, evaluator, ensemble.learner, observer
+            plan, state, proposer, ensemble.models, evaluator, ensemble.learner, parts.advisors
         ).run()
 
 
 def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
+    if settings.ray.address:
+        if not find_spec("ray"):
+            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
+        from skerry.evaluators.ray_pool import RayPool
+
+        return RayPool(problem, settings)
     return LocalPool(
         problem,
         settings,

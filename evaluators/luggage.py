@@ -1,0 +1,58 @@
+"""A problem with its files, packed to be opened on another machine."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evolve.errors import InputError
+from skerry.evolve.problem import Problem
+from skerry.evolve.store.schema import DATABASE
+
+MAX_MEGABYTES = 256
+
+
+@dataclass(frozen=True)
+class Luggage:
+    problem: Problem
+    files: dict[str, tuple[bytes, int]]  # content and mode, by relative path
+
+    @classmethod
+    def pack(cls, problem: Problem) -> "Luggage":
+        """Hidden files, environments, runs and files that hold keys stay at home."""
+        paths = []
+        for folder, subfolders, names in os.walk(problem.folder) if problem.folder else ():
+            subfolders[:] = [name for name in subfolders if _travels(Path(folder, name))]
+            paths += [path for name in names if _travels(path := Path(folder, name)) and path.is_file()]
+        if isinstance(problem, ForeignProblem):
+            paths = [path for path in paths if path not in problem.secrets]
+        if sum(path.stat().st_size for path in paths) > MAX_MEGABYTES * 2**20:
+            raise InputError(
+                f"The files in {problem.folder} pass the limit of {MAX_MEGABYTES} MB that can travel to a cluster. "
+                "Put large data on a disk that the nodes share."
+            )
+        return cls(
+            problem,
+            {
+                os.path.relpath(path, problem.folder): (path.read_bytes(), path.stat().st_mode)
+                for path in paths
+            },
+        )
+
+    def unpack(self, folder: Path) -> Problem:
+        for name, (content, mode) in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+            (folder / name).chmod(mode)
+        problem = self.problem
+        if not isinstance(problem.evaluate, Path):
+            return problem
+        evaluator = folder / problem.evaluate.name
+        if isinstance(problem, ForeignProblem):
+            return replace(problem, evaluate=evaluator, harness=replace(problem.harness, evaluator=evaluator))
+        return replace(problem, evaluate=evaluator)
+
+
+def _travels(path: Path) -> bool:
+    hidden = path.name.startswith(".") or path.name == "__pycache__"
+    return not hidden and not any((path / marker).exists() for marker in (DATABASE, "pyvenv.cfg"))

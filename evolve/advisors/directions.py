@@ -1,0 +1,33 @@
+"""When the best stops rising, the model proposes new approaches, and prompts take turns with them."""
+
+from dataclasses import replace
+
+from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
+from skerry.evolve.choices import Choices
+from skerry.evolve.source import without_markers
+
+_APPROACHES, _USES = 3, 2
+
+
+class Directions(Advisor):
+    name = "directions"
+
+    def __init__(self, patience: int, description: str) -> None:
+        self._patience, self._description = patience, description
+        self.state = {"waiting": [], "asked_at": 0}
+
+    def advise(self, brief: Brief, choices: Choices) -> Brief:
+        if not self.state["waiting"] or brief.broken:
+            return brief
+        return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))
+
+    async def consult(self, workshop: Workshop) -> None:
+        progress = workshop.progress
+        if min(progress.since_best, progress.outcomes.total() - self.state["asked_at"]) < self._patience:
+            return
+        self.state["asked_at"] = progress.outcomes.total()
+        answer = await workshop.ask(
+            f"{self._description}\n\nThe best program has stopped improving:\n{without_markers(progress.best.source)}\n"
+            f"Name {_APPROACHES} quite different approaches, one sentence on each line, without code."
+        )
+        self.state["waiting"] = statements_in(answer, _APPROACHES) * _USES

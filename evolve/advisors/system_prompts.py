@@ -1,0 +1,60 @@
+"""System prompts that are mutated, crossed, and rated by their children. A group has one prompt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
+from skerry.evolve.choices import Choices
+from skerry.evolve.types import Attempt, Program
+
+POPULATION = 6
+
+
+class SystemPrompts(Advisor):
+    name = "system prompts"
+
+    def __init__(self, interval: int, description: str) -> None:
+        self._interval, self._description = interval, description
+        self.state = {"tallies": {}, "samples": 0, "bred": 0}  # a tally is [children that improved, replies]
+
+    def advise(self, brief: Brief, choices: Choices) -> Brief:
+        return replace(brief, system=self._draw(choices.rng)) if self.state["tallies"] else brief
+
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
+        if not group:
+            return
+        proposal, tallies = group[0].proposal, self.state["tallies"]
+        self.state["samples"] += len(group)
+        if not tallies:
+            tallies[proposal.prompt.system] = [0, 0]
+        if tally := tallies.get(proposal.prompt.system):
+            tally[0] += sum(child.fitness > proposal.parents[0].fitness for child in children)
+            tally[1] += len(group)
+
+    async def consult(self, workshop: Workshop) -> None:
+        if self.state["samples"] < self._interval:
+            return
+        self.state |= {"samples": 0, "bred": self.state["bred"] + 1}
+        rng = Random(self.state["bred"])
+        parents = list(dict.fromkeys(self._draw(rng) for _ in range(2)))
+        task = "Merge the best of both into one" if len(parents) == 2 else "Write a better one"
+        shown = "\n".join(f"Instruction: {parent}" for parent in parents)
+        answer = await workshop.ask(
+            f"A programmer works on this task:\n{self._description}\n\n{shown}\n\n"
+            f"{task}, so that the programmer finds better programs. Answer with the instruction alone."
+        )
+        tallies = self.state["tallies"]
+        if (child := " ".join(statements_in(answer, 3))) and child not in tallies:
+            if len(tallies) == POPULATION:
+                del tallies[self._ranked()[-1]]
+            tallies[child] = [0, 0]
+
+    def _ranked(self) -> list[str]:
+        """By the share of replies that improved. The prior makes an untried prompt look good."""
+        tallies = self.state["tallies"]
+        return sorted(tallies, key=lambda text: -(tallies[text][0] + 1) / (tallies[text][1] + 2))
+
+    def _draw(self, rng: Random) -> str:
+        ranked = self._ranked()
+        return rng.choices(ranked, [1 / (1 + rank) for rank in range(len(ranked))])[0]

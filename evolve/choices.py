@@ -1,0 +1,74 @@
+"""The choices behind one proposal: by fixed weights, or by a bandit that follows recent gains."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from random import Random
+
+from skerry.evolve.types import Credit
+
+_DECAY, _LEADER_SHARE, _LARGEST_EXPONENT = 0.995, 0.8, 50
+
+
+class Bandit:
+    """Upper confidence bounds on decayed mean rewards, which are scaled by the best of those means."""
+
+    def __init__(self) -> None:
+        self._pulls: defaultdict[str, float] = defaultdict(float)
+        self._rewards: defaultdict[str, float] = defaultdict(float)
+
+    def reward(self, arm: str, value: float) -> None:
+        for known in self._pulls:
+            self._pulls[known] *= _DECAY
+            self._rewards[known] *= _DECAY
+        self._pulls[arm] += 1
+        self._rewards[arm] += value
+
+    def bounds(self, arms: Collection[str]) -> dict[str, float]:
+        pulls = {arm: pulled for arm in arms if (pulled := self._pulls.get(arm, 0)) > 1e-9}
+        means = {arm: self._rewards[arm] / pulled for arm, pulled in pulls.items()}
+        scale, spread = max(means.values(), default=0) or 1, 2 * math.log(max(1, sum(pulls.values())))
+        return {
+            arm: means[arm] / scale + math.sqrt(spread / pulls[arm]) if arm in pulls else math.inf
+            for arm in arms
+        }
+
+    def pick(self, arms: Collection[str], rng: Random) -> str:
+        bounds = self.bounds(arms)
+        leader = rng.choice([arm for arm in arms if bounds[arm] == max(bounds.values())])
+        if len(arms) == 1 or bounds[leader] == math.inf or rng.random() < _LEADER_SHARE:
+            return leader
+        return rng.choice([arm for arm in arms if arm != leader])
+
+
+class Bandits:
+    """One for each topic that adapts. Their state is a replay of the stored credits."""
+
+    def __init__(self, topics: Collection[str], seed_fitness: float) -> None:
+        self.by_topic = {topic: Bandit() for topic in topics}
+        self._seed_fitness = seed_fitness
+
+    def credit(self, credit: Credit) -> None:
+        gain = (
+            0.0 if credit.fitness is None else credit.fitness - max(credit.parent_fitness, self._seed_fitness)
+        )
+        reward = math.expm1(min(max(0.0, gain) / (abs(self._seed_fitness) or 1), _LARGEST_EXPONENT))
+        for topic, bandit in self.by_topic.items():
+            if topic in credit.choices:
+                bandit.reward(credit.choices[topic], reward)
+
+
+class Choices:
+    def __init__(self, rng: Random, bandits: Mapping[str, Bandit] | None = None) -> None:
+        self.rng, self._bandits = rng, bandits or {}
+        self.made: dict[str, str] = {}
+
+    def adapts(self, topic: str) -> bool:
+        return topic in self._bandits
+
+    def pick(self, topic: str, weights: Mapping[str, float]) -> str:
+        if self.adapts(topic):
+            self.made[topic] = self._bandits[topic].pick([arm for arm in weights if weights[arm]], self.rng)
+        else:
+            (self.made[topic],) = self.rng.choices(list(weights), list(weights.values()))
+        return self.made[topic]

@@ -1,0 +1,104 @@
+"""The search methods. Each is only a layer of settings, which lies beneath the user's own."""
+
+from typing import Any
+
+_REWRITES = {"diff": 0, "rewrite": 1, "crossover": 0}
+_DIFFS = {"diff": 1, "rewrite": 0, "crossover": 0}
+
+STRATEGIES: dict[str, dict[str, Any]] = {
+    "islands": {},
+    "best-of-n": {
+        "islands": {"count": 1, "selection": "seeds", "elite_share": 0},
+        "prompt": _REWRITES | {"examples": 0},
+    },
+    "funsearch": {
+        "islands": {
+            "count": 10,
+            "selection": "softmax",
+            "temperature": 0.1,
+            "elite_share": 0,
+            "migration_interval": 0,
+            "refound": "survivor",
+        },
+        "prompt": _REWRITES | {"examples": 1, "examples_from": "best-shot"},
+    },
+    "alphaevolve": {
+        "islands": {
+            "count": 5,
+            "niches": "grid",
+            "selection": "uniform",
+            "archive": 100,
+            "elite_share": 0.7,
+            "topology": "two-way-ring",
+            "migration_interval": 50,
+            "migrants": 2,
+            "reset_interval": 0,
+        },
+        "prompt": _DIFFS | {"examples": 3, "examples_from": "elites"},
+    },
+    "thetaevolve": {
+        "islands": {
+            "count": 10,
+            "population": 10_000,
+            "niches": "none",
+            "selection": "uniform",
+            "archive": 1000,
+            "elite_share": 0.6,
+            "batch": 32,
+            "topology": "two-way-ring",
+            "migration_interval": 50,
+            "reset_interval": 0,
+        },
+        "prompt": _DIFFS
+        | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
+        "rl": {"learner": "grpo", "reward": "ladder"},
+    },
+    "evotune": {
+        "islands": {
+            "count": 6,
+            "niches": "score",
+            "selection": "top-softmax",
+            "temperature": 0.4,
+            "elite_share": 0,
+            "migration_interval": 0,
+            "reset_interval": 0,
+        },
+        "prompt": _REWRITES | {"examples": 1, "examples_from": "best-shot"},
+        "rl": {"learner": "dpo", "epochs": 2, "learning_rate": 1e-4},
+    },
+    "shinka": {
+        "islands": {
+            "count": 2,
+            "selection": "weighted",
+            "archive": 40,
+            "elite_share": 0,
+            "similarity": 0.99,
+            "reset_interval": 0,
+        },
+        "prompt": {"diff": 0.6, "rewrite": 0.3, "crossover": 0.1, "examples": 2, "examples_from": "elites"},
+        "adapt": ["model"],
+        "advice": {"lessons_interval": 128},
+    },
+    "codeevolve": {
+        "islands": {
+            "count": 5,
+            "population": 200,
+            "niches": "none",
+            "selection": "power-law",
+            "exploration": 0.3,
+            "elite_share": 0,
+            "topology": "two-way-ring",
+            "migration_interval": 20,
+            "migrants": 4,
+            "reset_interval": 0,
+        },
+        "prompt": {"diff": 0.6, "rewrite": 0, "crossover": 0.4, "examples": 3, "examples_from": "ancestors"},
+        "advice": {"prompts_interval": 128},
+    },
+    "puct": {
+        "islands": {"count": 1, "selection": "puct", "temperature": 1, "elite_share": 0, "reset_interval": 0},
+        "prompt": {"examples": 1, "examples_from": "branches"},
+        "rl": {"learner": "entropic"},
+    },
+    "adaptive": {"adapt": ["selection", "operator", "island"], "advice": {"stagnation": 128}},
+}

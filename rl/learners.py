@@ -1,0 +1,43 @@
+"""Putting a learner together from the settings and from what the run has stored."""
+
+from itertools import groupby
+
+from skerry.rl.assembly import Context
+from skerry.rl.curricula import MAX_PAIRS, PolicyGradient, Preferences, rollout_of
+from skerry.rl.health import Health
+from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.rewards import make_reward
+from skerry.rl.versions import Versions
+
+
+def make_learner(
+    context: Context, name: str, policy: Trainable, trainer: CallTrainer, versions: Versions, *, on_gpu: bool
+) -> LoraLearner:
+    settings, store = context.settings.rl, context.store
+    preferring = settings.learner == "dpo"
+    return LoraLearner(
+        model=name,
+        direction=store.direction,
+        reward=make_reward(settings, store.direction),
+        curriculum=_preferences(context, name)
+        if settings.learner == "dpo"
+        else PolicyGradient(settings, settings.learner),
+        policy=policy,
+        trainer=trainer,
+        versions=versions,
+        health=Health(store.updates()),
+        groups_per_update=settings.groups_per_update or (16 if preferring else 8 if on_gpu else 1),
+        keep=settings.keep_adapters,
+    )
+
+
+def _preferences(context: Context, name: str) -> Preferences:
+    """Pairs gather over the whole run, so a resumed one builds them again from its stored replies."""
+    curriculum = Preferences(context.settings.rl)
+    stored = context.store.attempts(
+        f"reply_ids IS NOT NULL AND outcome != 'evaluator_error' AND id > {context.store.samples() - 4 * MAX_PAIRS}"
+    )
+    for proposal, group in groupby(stored, key=lambda attempt: attempt.proposal):
+        if proposal.model == name:
+            curriculum.remember([rollout_of(attempt, context.store.direction, 0.0) for attempt in group])
+    return curriculum

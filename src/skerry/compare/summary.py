@@ -1,0 +1,130 @@
+"""The figures of a comparison, with intervals from resampling its seeds."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from skerry.compare.layout import read_plan, run_folder
+from skerry.evolve.store.reader import reading
+from skerry.evolve.types import Direction
+from skerry.terminal import table
+
+MEASURES = {"best": "best", "holdout": "holdout", "best_at_equal_time": "best at equal time"}
+_RESAMPLES, _LEAST_SEEDS, _MOST_ARMS_PAIRED = 10_000, 3, 4
+
+
+def summarise(folder: Path) -> dict[str, Any]:
+    plan = read_plan(folder)
+    runs = pd.DataFrame(row for seed in plan["seeds"] for row in _runs_of(folder, plan["order"], seed))
+    direction = Direction(runs.pop("direction").iloc[0])
+    measures = [name for name in MEASURES if runs[name].notna().any()]
+    arms = [
+        {"arm": arm, "behaviours": rows["behaviours"].median(), "seconds": rows["seconds"].median()}
+        | {name: _estimate(rows[name].dropna().to_numpy(float), np.median) for name in measures}
+        for arm, rows in runs.groupby("arm", sort=False)
+    ]
+    first, *others = names = plan["order"]
+    pairs = (
+        combinations(names, 2) if len(names) <= _MOST_ARMS_PAIRED else [(first, other) for other in others]
+    )
+    by_seed = runs.pivot(index="seed", columns="arm")
+    differences = [
+        {"arm": arm, "against": base, "measure": name}
+        | paired([direction.fitness(gap) for gap in (by_seed[name][arm] - by_seed[name][base]).dropna()])
+        for base, arm in pairs
+        for name in measures
+    ]
+    rows = runs.astype(object).where(runs.notna(), None).to_dict("records")
+    return {"direction": direction.value, "arms": arms, "differences": differences, "runs": rows}
+
+
+def paired(gains: Sequence[float]) -> dict[str, Any]:
+    """With few seeds a bootstrap interval is too narrow, so a paired t-test must agree with it."""
+    values = np.array(gains, float)
+    gain = _estimate(values, np.mean)
+    clear = gain is not None and len(values) >= _LEAST_SEEDS and (gain["low"] > 0 or gain["high"] < 0)
+    if clear and np.ptp(values) > 1e-9 * np.abs(values).max():
+        clear = bool(stats.ttest_1samp(values, 0).pvalue < 0.05)
+    return {
+        "wins": int((values > 0).sum()),
+        "ties": int((values == 0).sum()),
+        "losses": int((values < 0).sum()),
+        "gain": gain,
+        "verdict": ("better" if values.mean() > 0 else "worse") if clear else "within noise",
+    }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    measures = [name for name in MEASURES if name in summary["arms"][0]]
+    arms = [
+        [
+            arm["arm"],
+            *(_interval(arm[name]) for name in measures),
+            f"{arm['behaviours']:g}",
+            f"{arm['seconds']:.0f}",
+        ]
+        for arm in summary["arms"]
+    ]
+    differences = [
+        [
+            f"{row['arm']} against {row['against']}",
+            MEASURES[row["measure"]],
+            f"{row['wins']}-{row['ties']}-{row['losses']}",
+            _interval(row["gain"]),
+            row["verdict"],
+        ]
+        for row in summary["differences"]
+    ]
+    parts = [
+        f"Medians over seeds, with 95% bootstrap intervals. The problem is to {summary['direction']}.",
+        table([["arm", *(MEASURES[name] for name in measures), "behaviours", "seconds"], *arms]),
+        table([["paired by seed", "measure", "won-tied-lost", "mean gain", "verdict"], *differences]),
+    ]
+    return "\n\n".join(parts if differences else parts[:2])
+
+
+def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any]]:
+    """Equal time is the time of this seed's quickest arm."""
+    rows = []
+    for arm in arms:
+        with reading(run_folder(folder, arm, seed)) as run:
+            (best,) = run.best(1)
+            rows.append(
+                {
+                    "arm": arm,
+                    "seed": seed,
+                    "direction": run.meta("problem")["direction"],
+                    "samples": run.samples(),
+                    "best": best.score,
+                    "holdout": np.nan if (holdout := run.holdout(best.id)) is None else holdout,
+                    "behaviours": run.value(
+                        "SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"
+                    ),
+                    "seconds": run.seconds(),
+                }
+            )
+    quickest = min(row["seconds"] for row in rows)
+    for row in rows:
+        with reading(run_folder(folder, row["arm"], seed)) as run:
+            sql = (
+                "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
+            )
+            row["best_at_equal_time"] = run.value(sql, quickest)
+    return rows
+
+
+def _estimate(values: np.ndarray, statistic: Callable[..., Any]) -> dict[str, float] | None:
+    if not len(values):
+        return None
+    resampled = statistic(np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))), axis=1)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return {"value": float(statistic(values)), "low": float(low), "high": float(high)}
+
+
+def _interval(estimate: dict[str, float] | None) -> str:
+    return "{value:.4g} [{low:.4g}, {high:.4g}]".format(**estimate) if estimate else "-"
