@@ -49,9 +49,7 @@ class Judge:
     def verify(self, solution: str) -> Evaluation:
         verify = self._functions.verify
         assert verify
-        return _outcome_of(
-            lambda: call(verify, json.loads(solution), {"parameters": self._recipe.parameters}), {}
-        )
+        return _outcome_of(lambda: call(verify, json.loads(solution), {"parameters": self._recipe.parameters}), {})
 
     def draw(self, solution: str) -> Evaluation:
         """The picture, as SVG text, is the feedback."""
@@ -80,18 +78,14 @@ class Judge:
             program = ProgramProxy(session, session.request("load", {**files, **recipe.driver}, main, seed))
             sandbox = SandboxHandle(session, files, recipe.result_limit)
             parent_solution = None if start is None else json.loads(start)
-            return score(
-                program, {"sandbox": sandbox, "parameters": recipe.parameters, "start": parent_solution}
-            )
+            return score(program, {"sandbox": sandbox, "parameters": recipe.parameters, "start": parent_solution})
 
         result = _outcome_of(run, objectives)
         report = session.finish()
         # What the sandbox saw stands even if the evaluator caught the exception and returned a score.
         result = _sandbox_verdict(session, report) or result
         output = f"\nOutput:\n{report.output.strip()}" if report.output.strip() else ""
-        return replace(
-            result, feedback=(result.feedback + output).strip(), seconds=time.perf_counter() - began
-        )
+        return replace(result, feedback=(result.feedback + output).strip(), seconds=time.perf_counter() - began)
 
 
 def _outcome_of(run: Callable[[], Any], objectives: Mapping[str, str]) -> Evaluation:
@@ -115,10 +109,6 @@ def _sandbox_verdict(session: Session, report: Report) -> Evaluation | None:
         return Evaluation(Outcome.ERROR, feedback=session.fault)
     if session.ended:
         code = report.exit_code
-        how = (
-            f"exited with status {code}"
-            if code >= 0
-            else f"was ended by a signal ({signal.strsignal(-code)})"
-        )
+        how = f"exited with status {code}" if code >= 0 else f"was ended by a signal ({signal.strsignal(-code)})"
         return Evaluation(Outcome.ERROR, feedback=f"The program {how} before it answered.")
     return None

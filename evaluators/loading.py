@@ -13,13 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import skerry
 from skerry.evolve.errors import InputError, suggestion
 
 Function = Callable[..., Any]
 EXTRAS = ("sandbox", "parameters", "start")
 _STAGE = re.compile(r"stage(_\w+|\d\w*)")
-_ENGINE = os.path.join(os.path.dirname(skerry.__file__), "evaluators")
+_ENGINE = os.path.dirname(__file__)
 
 
 @dataclass(frozen=True)

@@ -32,11 +32,7 @@ class Luggage:
                 "Put large data on a disk that the nodes share."
             )
         return cls(
-            problem,
-            {
-                os.path.relpath(path, problem.folder): (path.read_bytes(), path.stat().st_mode)
-                for path in paths
-            },
+            problem, {os.path.relpath(path, problem.folder): (path.read_bytes(), path.stat().st_mode) for path in paths}
         )
 
     def unpack(self, folder: Path) -> Problem:

@@ -17,9 +17,7 @@ class Repeated:
         self._pool, self._direction, self._repeats = pool, direction, noise.repeats
         self._confirm = noise.repeats * (noise.repeats > 1) if noise.confirm is None else noise.confirm
 
-    async def evaluate(
-        self, source: str, *, start: str | None = None, record: float | None = None
-    ) -> Evaluation:
+    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         result = await self._mean(source, start, range(self._repeats))
         if result.score is None or record is None or not self._confirm:
             return result
@@ -42,9 +40,7 @@ def _averaged(results: Sequence[Evaluation]) -> Evaluation:
     metrics = dict(results[0].metrics)
     for name in metrics:
         values = [result.metrics.get(name) for result in results]
-        numbers = [
-            value for value in values if isinstance(value, int | float) and not isinstance(value, bool)
-        ]
+        numbers = [value for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
         if len(numbers) == len(values):
             metrics[name] = fmean(numbers)
     return replace(

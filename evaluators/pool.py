@@ -34,15 +34,11 @@ def usable_cores() -> int:
 class _Worker:
     """An evaluator's process and its fork server."""
 
-    def __init__(
-        self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool
-    ) -> None:
+    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
         ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
         with theirs, control, served:
-            self._server = start_fork_server(
-                served, settings.limits, settings.sandbox, hidden=hidden, preload=preload
-            )
+            self._server = start_fork_server(served, settings.limits, settings.sandbox, hidden=hidden, preload=preload)
             descriptors = [theirs.fileno(), control.fileno()]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
@@ -75,13 +71,7 @@ class LocalPool(Pool):
     """Use it with `async with`, which loads the evaluator and finds out what protects the sandbox."""
 
     def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        *,
-        size: int = 1,
-        hidden: Sequence[Path] = (),
-        quiet: bool = True,
+        self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
     ) -> None:
         self._settings, self._quiet = settings, quiet
         self._recipe = recipe_for(problem, settings)
@@ -115,9 +105,7 @@ class LocalPool(Pool):
             worker.join()
 
     async def files_read(self) -> list[Path]:
-        return [
-            Path(path) for worker in self._idle for path in await worker.link.ask(["files"], _START_SECONDS)
-        ]
+        return [Path(path) for worker in self._idle for path in await worker.link.ask(["files"], _START_SECONDS)]
 
     async def judge(self, *message: Any) -> Evaluation:
         seconds = self._settings.limits.seconds + _GRACE_SECONDS
@@ -145,9 +133,7 @@ class LocalPool(Pool):
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError):
-            raise SkerryError(
-                "The evaluator or its sandbox crashed while loading. Try `skerry doctor`."
-            ) from None
+            raise SkerryError("The evaluator or its sandbox crashed while loading. Try `skerry doctor`.") from None
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         if isinstance(greeting, SkerryError):
@@ -155,9 +141,7 @@ class LocalPool(Pool):
         self.protections, self.functions = greeting
         missing = [name for name, active in self.protections.items() if not active]
         if missing and self._settings.sandbox.strict:
-            raise SkerryError(
-                f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}."
-            )
+            raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")
         return worker
 
     def _kill(self, worker: _Worker) -> None:

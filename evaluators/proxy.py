@@ -61,9 +61,7 @@ class SandboxHandle:
             case _:
                 raise ProgramError("The program interfered with a command.")
         if check and done.returncode:
-            raise ProgramError(
-                f"{words[0]} ended with status {done.returncode}.\n{done.stderr[:1500]}".strip()
-            )
+            raise ProgramError(f"{words[0]} ended with status {done.returncode}.\n{done.stderr[:1500]}".strip())
         return done
 
 

@@ -1,6 +1,7 @@
 """Evaluation on a Ray cluster. Each is a task, and each Ray worker keeps a sandbox between its tasks."""
 
 import asyncio
+import logging
 import os
 import socket
 import tempfile
@@ -45,9 +46,7 @@ class _Station:
         await self._pool.evaluate(self._problem.seeds[0])
         folder = self._problem.folder
         return [
-            path.relative_to(folder)
-            for path in await self._pool.files_read()
-            if folder and path.is_relative_to(folder)
+            path.relative_to(folder) for path in await self._pool.files_read() if folder and path.is_relative_to(folder)
         ]
 
 
@@ -75,16 +74,18 @@ class RayPool(Pool):
     async def __aenter__(self) -> Self:
         settings, luggage = self._settings, Luggage.pack(self._problem)
         if settings.ray.gpus:
-            settings = settings.model_copy(
-                update={"sandbox": settings.sandbox.model_copy(update={"gpu": True})}
-            )
+            settings = settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update={"gpu": True})})
         if not ray.is_initialized():
             with interruptible():
                 _connect(settings.ray.address or "auto")
             self._connected_here = True
         try:
             self._parcel = [ray.put((luggage, settings))]
-            options = {"num_cpus": settings.ray.cpus, "num_gpus": settings.ray.gpus, "max_retries": _RETRIES}
+            options: dict[str, Any] = {
+                "num_cpus": settings.ray.cpus,
+                "num_gpus": settings.ray.gpus,
+                "max_retries": _RETRIES,
+            }
             self._task = ray.remote(**options)(at_station)
             self.protections, self.functions = await self._call("describe")
         except BaseException:
@@ -100,8 +101,8 @@ class RayPool(Pool):
 
     async def judge(self, *message: Any) -> Evaluation:
         async with self._slots:
-            result: Evaluation
-            result, protections = await self._call("judge", *message)
+            answer: tuple[Evaluation, dict[str, bool]] = await self._call("judge", *message)
+        result, protections = answer
         # Nodes may differ, and a run is as safe as the least protected of them.
         self.protections = {name: active and protections[name] for name, active in self.protections.items()}
         return result
@@ -158,7 +159,7 @@ def _connect(address: str) -> None:
         if address != "auto":  # Ray itself would go on trying for many minutes
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host, int(port)), timeout=10).close()
-        ray.init(address, logging_level="error", log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise SkerryError(
             f"Cannot reach a Ray cluster at {address}: {error}\n"

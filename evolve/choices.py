@@ -28,10 +28,7 @@ class Bandit:
         pulls = {arm: pulled for arm in arms if (pulled := self._pulls.get(arm, 0)) > 1e-9}
         means = {arm: self._rewards[arm] / pulled for arm, pulled in pulls.items()}
         scale, spread = max(means.values(), default=0) or 1, 2 * math.log(max(1, sum(pulls.values())))
-        return {
-            arm: means[arm] / scale + math.sqrt(spread / pulls[arm]) if arm in pulls else math.inf
-            for arm in arms
-        }
+        return {arm: means[arm] / scale + math.sqrt(spread / pulls[arm]) if arm in pulls else math.inf for arm in arms}
 
     def pick(self, arms: Collection[str], rng: Random) -> str:
         bounds = self.bounds(arms)
@@ -49,9 +46,7 @@ class Bandits:
         self._seed_fitness = seed_fitness
 
     def credit(self, credit: Credit) -> None:
-        gain = (
-            0.0 if credit.fitness is None else credit.fitness - max(credit.parent_fitness, self._seed_fitness)
-        )
+        gain = 0.0 if credit.fitness is None else credit.fitness - max(credit.parent_fitness, self._seed_fitness)
         reward = math.expm1(min(max(0.0, gain) / (abs(self._seed_fitness) or 1), _LARGEST_EXPONENT))
         for topic, bandit in self.by_topic.items():
             if topic in credit.choices:

@@ -95,9 +95,7 @@ def _anchor_plugins(layer: Layer, folder: Path) -> None:
         if isinstance(table := layer.get(section), dict) and key in table:
             value = table[key]
             table[key] = (
-                {resolve(name): weight for name, weight in value.items()}
-                if isinstance(value, dict)
-                else resolve(value)
+                {resolve(name): weight for name, weight in value.items()} if isinstance(value, dict) else resolve(value)
             )
 
 

@@ -15,12 +15,7 @@ _SYSTEM = "You advise a search for better programs. Be brief and specific."
 
 class Counsel:
     def __init__(
-        self,
-        advisors: Sequence[Advisor],
-        state: State,
-        model: Model,
-        evaluator: Evaluator,
-        slots: asyncio.Semaphore,
+        self, advisors: Sequence[Advisor], state: State, model: Model, evaluator: Evaluator, slots: asyncio.Semaphore
     ) -> None:
         self._advisors, self._state, self._model = advisors, state, model
         self._evaluator, self._request_slots = evaluator, slots
@@ -62,9 +57,7 @@ class Counsel:
 
     async def adopt(self, source: str, result: Evaluation, parent: Program, operator: str) -> None:
         async with self._request_slots:  # replies that were asked for earlier get the earlier ids
-            proposal = Proposal(
-                self._state.next_proposal(), parent.island or 0, operator, (parent,), Prompt("", ""), 0
-            )
+            proposal = Proposal(self._state.next_proposal(), parent.island or 0, operator, (parent,), Prompt("", ""), 0)
             if attempt := self._state.intake.derived(proposal, source, result):
                 self._state.store.add_replies([attempt])
                 self._state.admit(attempt)

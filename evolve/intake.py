@@ -10,9 +10,7 @@ from skerry.evolve.types import Attempt, Completion, Evaluation, Outcome, Propos
 class Intake:
     """Numbers the replies, applies them to their parents, and remembers every source."""
 
-    def __init__(
-        self, filename: str, last_id: int, known: dict[str, int], lookalikes: Lookalikes | None
-    ) -> None:
+    def __init__(self, filename: str, last_id: int, known: dict[str, int], lookalikes: Lookalikes | None) -> None:
         self._lookalikes = lookalikes
         self._filename, self._last_id, self._known = filename, last_id, known
 
@@ -20,33 +18,24 @@ class Intake:
         self._last_id += 1
 
         def settled(outcome: Outcome, reason: str, source: str | None = None) -> Attempt:
-            return Attempt(
-                self._last_id, proposal, completion, source, None, Evaluation(outcome, feedback=reason)
-            )
+            return Attempt(self._last_id, proposal, completion, source, None, Evaluation(outcome, feedback=reason))
 
         if completion.truncated:
             return settled(Outcome.TRUNCATED, "the reply reached the token limit")
         try:
             parent = proposal.broken or proposal.parents[0].source
-            source = apply_reply(
-                parent, completion.text, main=self._filename, prefill=proposal.prompt.prefill
-            )
+            source = apply_reply(parent, completion.text, main=self._filename, prefill=proposal.prompt.prefill)
         except NoEdit as reason:
             return settled(Outcome.NO_EDIT, str(reason))
         if len(source) > MAX_SOURCE_CHARACTERS:
-            return settled(
-                Outcome.NO_EDIT, f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters"
-            )
+            return settled(Outcome.NO_EDIT, f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters")
         try:
             digest = fingerprint(source, self._filename)
         except SyntaxError as error:
             return settled(Outcome.ERROR, f"SyntaxError: {error}", source)
         if digest in self._known:
             return settled(Outcome.DUPLICATE, f"the same program as attempt {self._known[digest]}", source)
-        if (
-            self._lookalikes
-            and (twin := self._lookalikes.twin_of(self._last_id, source, proposal)) is not None
-        ):
+        if self._lookalikes and (twin := self._lookalikes.twin_of(self._last_id, source, proposal)) is not None:
             return settled(Outcome.DUPLICATE, f"nearly the same program as attempt {twin}", source)
         self._known[digest] = self._last_id
         return Attempt(self._last_id, proposal, completion, source, digest, None)

@@ -9,9 +9,7 @@ from skerry.evolve.types import Usage, total_usage
 
 
 class Ledger:
-    def __init__(
-        self, earlier: Mapping[str, Usage], save: Callable[[str, Usage], None], cap: float | None
-    ) -> None:
+    def __init__(self, earlier: Mapping[str, Usage], save: Callable[[str, Usage], None], cap: float | None) -> None:
         self.usage, self.cap = dict(earlier), cap
         self._save = save
         self._reserved: list[float] = []

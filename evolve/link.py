@@ -19,9 +19,7 @@ class Link:
 
     async def ask(self, message: Any, seconds: float | None = None) -> Any:
         """Raises TimeoutError, or EOFError or ConnectionError if the process is gone."""
-        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(
-            sock=self._socket
-        )
+        reader, writer = self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket)
         data = pickle.dumps(message)
         async with asyncio.timeout(seconds):
             writer.write(_LENGTH.pack(len(data)) + data)

@@ -140,10 +140,7 @@ class Search:
 
     async def _finish_stored_replies(self) -> None:
         """Evaluate what an earlier process stored and did not get to."""
-        waiting = [
-            id
-            for (id,) in self._store.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id DESC")
-        ]
+        waiting = [id for (id,) in self._store.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id DESC")]
 
         async def work() -> None:
             while waiting:

@@ -8,10 +8,10 @@ from random import Random
 from skerry.evolve.advisors.base import Advisor, Brief
 from skerry.evolve.choices import Bandits, Choices
 from skerry.evolve.errors import InputError
+from skerry.evolve.functions import functions_of
 from skerry.evolve.plugins import load_plugin
 from skerry.evolve.prompts import Prompts
 from skerry.evolve.protocols import Model, Population, Selection
-from skerry.evolve.replies.completion import functions_of
 from skerry.evolve.settings import Settings
 from skerry.evolve.types import Program, Prompt, Proposal
 
@@ -32,9 +32,7 @@ class Proposer:
         self._settings, self._prompts, self._population = settings, prompts, population
         self._models, self._seed, self._advisors = {model.name: model for model in models}, seed, advisors
         self._custom = {path: load_plugin(path) for path in settings.prompt.operators}
-        self._weights = (
-            settings.prompt.model_dump(include={"diff", "rewrite", "crossover"}) | settings.prompt.operators
-        )
+        self._weights = settings.prompt.model_dump(include={"diff", "rewrite", "crossover"}) | settings.prompt.operators
         if not any(self._weights.values()):
             raise InputError("One of prompt.diff, prompt.rewrite and prompt.crossover must be above 0.")
         self.bandits = Bandits(settings.adapt, seed.fitness)
@@ -51,15 +49,7 @@ class Proposer:
                     broken = brief.broken.source if brief.broken else None
                     parents, seed = tuple(brief.parents), rng.getrandbits(31)
                     return Proposal(
-                        number,
-                        brief.island,
-                        operator,
-                        parents,
-                        prompt,
-                        seed,
-                        model.name,
-                        choices.made,
-                        broken,
+                        number, brief.island, operator, parents, prompt, seed, model.name, choices.made, broken
                     )
         raise InputError(
             "The seed and a reply do not fit the model's context window. "
@@ -106,11 +96,11 @@ class Proposer:
         if not model.completing or not (functions := functions_of(shown[0].source)):
             return operator, render(template)
 
-        function, cut = rng.choice(functions), 0
-        if template in ("diff", "crossover") and function.cuts:
-            # A small model can neither write a diff nor merge two texts, but it can go on from one.
-            cut = rng.choice([function.cuts[-1], rng.choice(function.cuts)])
+        function = rng.choice(functions)
+        # A small model can neither write a diff nor merge two texts, but it can go on from one.
+        continuing = template in ("diff", "crossover") and function.cuts
+        prefill = function.continuation(rng) if continuing else function.prefill()
         if operator == "diff":
-            operator = "continue" if cut else "rewrite"
+            operator = "continue" if continuing else "rewrite"
         template = "complete" if template in ("diff", "rewrite") else f"complete_{template}"
-        return operator, render(template, function=function.name, prefill=function.prefill(cut))
+        return operator, render(template, function=function.name, prefill=prefill)

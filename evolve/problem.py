@@ -27,7 +27,7 @@ class Problem:
     evaluate: Callable[..., Any] | Path
     _: KW_ONLY
     description: str = ""
-    direction: str = "maximize"
+    direction: str = ""  # the first objective's, or else "maximize"
     holdout: Callable[..., Any] | None = None
     stages: Sequence[Callable[..., Any]] = ()
     objectives: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +39,7 @@ class Problem:
     def __post_init__(self) -> None:
         if not callable(self.evaluate) and not isinstance(self.evaluate, Path):
             raise InputError("A problem's evaluator must be a function that takes a program.")
+        object.__setattr__(self, "direction", self.direction or next(iter(self.objectives.values()), "maximize"))
         for direction in (self.direction, *self.objectives.values()):
             if direction not in list(Direction):
                 raise InputError(f"Unknown direction {direction!r}. {suggestion(str(direction), Direction)}")

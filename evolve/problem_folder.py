@@ -15,7 +15,7 @@ class Manifest(BaseModel):
     """The keys of problem.toml that describe the problem. All others are run settings."""
 
     description: str = ""
-    direction: str | None = None
+    direction: str = ""
     objectives: dict[str, str] = {}
     seeds: list[str] = []
     files: list[str] = []
@@ -34,9 +34,7 @@ def read_folder(folder: Path) -> Problem:
     except ValidationError as error:
         detail = error.errors()[0]
         raise InputError(f"Bad value for {detail['loc'][0]} in {path}: {detail['msg']}.") from None
-    settings = anchored(
-        {key: value for key, value in table.items() if key not in Manifest.model_fields}, folder
-    )
+    settings = anchored({key: value for key, value in table.items() if key not in Manifest.model_fields}, folder)
     validate(settings, origin=path, others=Manifest.model_fields)
 
     seeds = [folder / name for name in manifest.seeds] or [_only_seed(folder)]
@@ -46,7 +44,7 @@ def read_folder(folder: Path) -> Problem:
         [join_files({filename: read_text(seed), **others}) for seed in seeds],
         folder / "evaluator.py",
         description=manifest.description.strip(),
-        direction=manifest.direction or next(iter(manifest.objectives.values()), "maximize"),
+        direction=manifest.direction,
         objectives=manifest.objectives,
         settings=settings,
         name=folder.name,

@@ -43,9 +43,7 @@ class Model:
 
 
 class Evaluator(Protocol):
-    async def evaluate(
-        self, source: str, *, start: str | None = None, record: float | None = None
-    ) -> Evaluation:
+    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         """Score a program. `start` is its parent's solution, and `record` the best fitness so far."""
 
 

@@ -251,7 +251,7 @@ class Learning(Section):
     reward: Annotated[str, _named_or_imported(("progress", "ladder"))] = "progress"
     """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
     score_range: Annotated[tuple[float, float], AfterValidator(_checked_range)] | None = None
-    """For `ladder`: the scores between which the reward rises. Default: the score, or its reciprocal if less is better."""
+    """For `ladder`: the scores between which the reward rises. Default: the score, or its reciprocal to minimise."""
     shaping_power: Amount = 1
     """For `ladder` with a range: the exponent of the shaped reward."""
     shaping_scale: Amount = 3

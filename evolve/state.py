@@ -29,9 +29,7 @@ class State:
         known = dict(store.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL"))
         last_id, (best,) = store.value("SELECT max(id) FROM attempts"), store.best(1)
         self.intake = Intake(store.meta("problem")["filename"], last_id, known, _lookalikes(store, settings))
-        since_best = store.value(
-            "SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", best.id
-        )
+        since_best = store.value("SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", best.id)
         outcomes = Counter(store.outcomes())
         self.progress = Progress(
             settings.samples, best, store.samples(), outcomes, store.policy_version(), usage, since_best
@@ -72,13 +70,7 @@ class State:
             self.observer.say(f"The evaluator failed on attempt {attempt.id}:\n{attempt.evaluation.feedback}")
         for parent in proposal.parents[:1]:
             self._pass_on(
-                Credit(
-                    attempt.id,
-                    parent.id,
-                    parent.fitness,
-                    program.fitness if program else None,
-                    proposal.choices,
-                )
+                Credit(attempt.id, parent.id, parent.fitness, program.fitness if program else None, proposal.choices)
             )
         self.observer.show(progress)
 

@@ -49,8 +49,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "migration_interval": 50,
             "reset_interval": 0,
         },
-        "prompt": _DIFFS
-        | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
+        "prompt": _DIFFS | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
         "rl": {"learner": "grpo", "reward": "ladder"},
     },
     "evotune": {

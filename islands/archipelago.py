@@ -32,15 +32,10 @@ class Archipelago:
         size = settings.islands.archive
         self.archive = ParetoArchive(size, objectives) if objectives else EliteArchive(size)
         self.tree = Tree(settings.samples)
-        names = dict.fromkeys(
-            [settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)]
-        )
+        names = dict.fromkeys([settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)])
         self._rules = {name: Rules(settings.islands, self.tree).named(name) for name in names}
         # Only then is it worth replaying every stored sample into the tree.
-        self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in (
-            "ancestors",
-            "branches",
-        )
+        self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
         self._waiting: list[Program] = []
         self._arrivals = 0
 
@@ -111,14 +106,8 @@ class Archipelago:
         self.islands[home].add(program, self._niche_of(program))
         self.islands[home].arrivals += 1
         self._arrivals += 1
-        moves = (
-            self._migrate(home)
-            if _due(self.islands[home].arrivals, self._settings.migration_interval)
-            else []
-        )
-        return moves + (
-            self._reset_weaker_half() if _due(self._arrivals, self._settings.reset_interval) else []
-        )
+        moves = self._migrate(home) if _due(self.islands[home].arrivals, self._settings.migration_interval) else []
+        return moves + (self._reset_weaker_half() if _due(self._arrivals, self._settings.reset_interval) else [])
 
     def _home(self, program: Program) -> int:
         """A run may be resumed with fewer islands."""
@@ -135,9 +124,7 @@ class Archipelago:
             for migrant in self.islands[origin][: self._settings.migrants]:
                 if migrant.id not in island.members:
                     island.add(migrant, self._niche_of(migrant))
-                    moves += [Move("migration", migrant.id, origin, destination)] * (
-                        migrant.id in island.members
-                    )
+                    moves += [Move("migration", migrant.id, origin, destination)] * (migrant.id in island.members)
         return moves
 
     def _reset_weaker_half(self) -> list[Move]:

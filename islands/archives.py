@@ -16,9 +16,7 @@ class EliteArchive:
         self.programs: list[Program] = []
 
     def add(self, program: Program) -> None:
-        if len(self.programs) == self._size and (
-            not self._size or program.fitness <= self.programs[-1].fitness
-        ):
+        if len(self.programs) == self._size and (not self._size or program.fitness <= self.programs[-1].fitness):
             return
         if program.signature not in self._signatures:
             insort(self.programs, program, key=lambda elite: -elite.fitness)

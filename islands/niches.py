@@ -32,16 +32,12 @@ class Grid:
         if not isinstance(value, int | float):
             if program.island is None:
                 known = suggestion(name, [*_FEATURES, *program.metrics])
-                raise InputError(
-                    f"islands.features names {name}, which is not a number for the seed. {known}"
-                )
+                raise InputError(f"islands.features names {name}, which is not a number for the seed. {known}")
             return 0
         low, high = self._ranges.get(name, (value, value))
         low, high = self._ranges[name] = min(low, value), max(high, value)
         return (
-            min(self._bins - 1, int(self._bins * ((value / 2 - low / 2) / (high / 2 - low / 2))))
-            if high > low
-            else 0
+            min(self._bins - 1, int(self._bins * ((value / 2 - low / 2) / (high / 2 - low / 2)))) if high > low else 0
         )
 
 
@@ -49,6 +45,4 @@ def make_niches(settings: Islands) -> tuple[Callable[[Program], Hashable], int]:
     """The function that names a program's niche, and how many programs a niche holds."""
     if settings.niches == "grid":
         return Grid(settings.features, settings.bins), 1
-    return attrgetter(
-        {"signature": "signature", "score": "score", "none": "id"}[settings.niches]
-    ), _CLUSTER_SIZE
+    return attrgetter({"signature": "signature", "score": "score", "none": "id"}[settings.niches]), _CLUSTER_SIZE

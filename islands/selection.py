@@ -57,9 +57,7 @@ class Rules:
         middle = median(program.fitness for program in leaders)
         spread = max(median(abs(program.fitness - middle) for program in leaders), 1e-6)
         weights = [
-            (1 + math.tanh(5 * (program.fitness - middle) / spread))
-            / 2
-            / (1 + self._tree.children[program.id])
+            (1 + math.tanh(5 * (program.fitness - middle) / spread)) / 2 / (1 + self._tree.children[program.id])
             for program in leaders
         ]
         return rng.choices(range(len(leaders)), weights)[0]
@@ -72,18 +70,14 @@ class Rules:
 
         def value(rank: int) -> float:
             program, prior = leaders[rank], (size - rank) / (size * (size + 1) / 2)
-            return tree.best_child.get(program.id, program.fitness) + bonus * prior / (
-                1 + tree.rollouts[program.id]
-            )
+            return tree.best_child.get(program.id, program.fitness) + bonus * prior / (1 + tree.rollouts[program.id])
 
         return max(range(size), key=value)
 
 
 def _softmax_rank(island: Island, size: int, temperature: float, rng: Random) -> int:
     best = island[0].fitness
-    return decreasing_rank(
-        rng, size, lambda rank: math.exp(min(0.0, island[rank].fitness - best) / temperature)
-    )
+    return decreasing_rank(rng, size, lambda rank: math.exp(min(0.0, island[rank].fitness - best) / temperature))
 
 
 def _checked(name: str, rule: Callable[..., object]) -> Rule:

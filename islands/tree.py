@@ -27,9 +27,7 @@ class Tree:
         self.rollouts.update([credit.parent, *self.ancestors(credit.parent)])
         if credit.fitness is not None:
             self._parents[credit.id] = credit.parent
-            self.best_child[credit.parent] = max(
-                credit.fitness, self.best_child.get(credit.parent, credit.fitness)
-            )
+            self.best_child[credit.parent] = max(credit.fitness, self.best_child.get(credit.parent, credit.fitness))
 
     def ancestors(self, id: int) -> Iterator[int]:
         for _ in range(_MOST_GENERATIONS):

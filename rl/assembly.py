@@ -43,9 +43,7 @@ async def open_models(context: Context) -> Ensemble:
     others = [await _hosted(context, one.name, one.api_base, one, one.weight) for one in settings.models]
     models = [*main.models, *others]
     if len({model.name for model in models}) < len(models):
-        raise InputError(
-            "Two models have the same name. Give each model once, and use `weight` to favour it."
-        )
+        raise InputError("Two models have the same name. Give each model once, and use `weight` to favour it.")
     served = settings.api_base or others
     return Ensemble(models, main.learner, max(main.concurrency, SERVER_CONCURRENCY if served else 1))
 
@@ -72,12 +70,8 @@ async def _hosted(context: Context, name: str | None, url: str, api: Api, weight
     context.stack.push_async_callback(endpoint.close)
     if name is None:
         if len(names := await endpoint.model_names()) != 1:
-            raise InputError(
-                f"Name one of the server's models with --model. It lists: {', '.join(names[:20])}"
-            )
+            raise InputError(f"Name one of the server's models with --model. It lists: {', '.join(names[:20])}")
         (name,) = names
     context.observer.say(f"Model: {name} at {url}, frozen.")
     policy = ChatPolicy(endpoint, name, api, settings.sampling, context.ledger)
-    return Model(
-        name, policy, settings.sampling.group_size or 1, settings.prompt.mode == "completion", weight
-    )
+    return Model(name, policy, settings.sampling.group_size or 1, settings.prompt.mode == "completion", weight)

@@ -47,9 +47,7 @@ class PolicyGradient:
     def steps(self, groups: Sequence[Sequence[Rollout]], version: int) -> list[Step]:
         batch = []
         for group in groups:
-            fresh = [
-                rollout for rollout in group if version - rollout.version <= self._settings.max_staleness
-            ]
+            fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
             weights = self._advantages([rollout.reward for rollout in fresh])
             # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
             if any(weights) or (fresh and (self._settings.entropy or self._settings.kl)):

@@ -31,9 +31,7 @@ class _SharedPromptSteps:
     def logits(self, ids: Tensor) -> Tensor:
         positions = torch.arange(ids.shape[1], device=ids.device)[None] + self._position
         self._position += ids.shape[1]
-        output = self._model(
-            ids, position_ids=positions, use_cache=False, logits_to_keep=1, group_cache=self._cache
-        )
+        output = self._model(ids, position_ids=positions, use_cache=False, logits_to_keep=1, group_cache=self._cache)
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -85,9 +83,7 @@ def sample_group(
             tokens, logprobs = _draw(steps.logits(ids), rows, temperature, generator)
             branches: dict[tuple[int, int], int] = {}
             next_rows = []
-            for reply, row, token, logprob in zip(
-                active, rows, tokens.tolist(), logprobs.tolist(), strict=True
-            ):
+            for reply, row, token, logprob in zip(active, rows, tokens.tolist(), logprobs.tolist(), strict=True):
                 reply.ids.append(token)
                 reply.logprobs.append(logprob)
                 reply.finished = is_finished(reply.ids)
@@ -102,9 +98,7 @@ def sample_group(
     return replies
 
 
-def _draw(
-    logits: Tensor, rows: list[int], temperature: float, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
+def _draw(logits: Tensor, rows: list[int], temperature: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """Inverts the cumulative distribution: one random number per reply, where multinomial draws one per word."""
     if temperature == 0:
         return logits.argmax(-1)[rows], torch.zeros(len(rows))

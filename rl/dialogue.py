@@ -5,7 +5,8 @@ from functools import cache
 
 from jinja2 import TemplateError
 
-from skerry.evolve.replies.completion import OPENING, function_end
+from skerry.evolve.functions import OPENING
+from skerry.evolve.replies.completion import function_end
 from skerry.evolve.settings import Settings
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens

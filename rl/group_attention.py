@@ -39,9 +39,7 @@ class GroupCache:
             # Kept as [key heads, tokens, width]; a CPU multiplies such small matrices fastest in float32.
             precision = torch.float32 if key.is_cpu else key.dtype
             self.prompt[layer] = key[0].to(precision), value[0].to(precision)
-            return scaled_dot_product_attention(
-                query, key, value, is_causal=True, scale=scale, enable_gqa=True
-            )
+            return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
 
         prompt_keys, prompt_values = self.prompt[layer]
         keys, values = key.to(prompt_keys.dtype), value.to(prompt_keys.dtype)
@@ -55,7 +53,7 @@ class GroupCache:
         scores = torch.cat([torch.einsum("rhgw,htw->rhgt", queries, prompt_keys), queries @ keys.mT], -1)
         weights = scores.softmax(-1, dtype=torch.float32).to(keys.dtype)
         on_prompt, on_reply = weights.split([prompt_keys.shape[1], keys.shape[2]], -1)
-        mixed = torch.einsum("rhgt,htw->rhgw", on_prompt, prompt_values) + on_reply @ values
+        mixed: Tensor = torch.einsum("rhgt,htw->rhgw", on_prompt, prompt_values) + on_reply @ values
         return mixed.reshape(query.shape).to(query.dtype)
 
 

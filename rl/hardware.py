@@ -42,6 +42,5 @@ def gpu_count() -> int:
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA's allocator raises a type of its own."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError)
-        and re.search("out of memory|can't allocate memory", str(error)) is not None
+        isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error)) is not None
     )

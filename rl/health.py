@@ -10,7 +10,7 @@ from skerry.evolve.types import Update
 _WINDOW_SAMPLES = 128
 _LEAST_NEW_SHARE = 0.02
 _LEAST_ENTROPY = 0.01
-_MOST_KL = 5.0  # these two are in nats for each token
+_MOST_KL = 8.0  # these two are in nats for each token
 _MOST_MISMATCH = 1.0
 
 
@@ -74,6 +74,4 @@ def _samples(window: Iterable[Mapping[str, float]]) -> float:
 
 def _mean(window: Iterable[Mapping[str, float]], name: str, default: float = 0.0) -> float:
     measured = [stats for stats in window if name in stats]
-    return (
-        fmean([one[name] for one in measured], [one["samples"] for one in measured]) if measured else default
-    )
+    return fmean([one[name] for one in measured], [one["samples"] for one in measured]) if measured else default

@@ -35,14 +35,7 @@ class ModelThread:
 
 class LocalPolicy:
     def __init__(
-        self,
-        network: Any,
-        dialogue: Dialogue,
-        thread: ModelThread,
-        ledger: Ledger,
-        *,
-        temperature: float,
-        version: int,
+        self, network: Any, dialogue: Dialogue, thread: ModelThread, ledger: Ledger, *, temperature: float, version: int
     ) -> None:
         self._network, self._dialogue, self._thread, self._ledger = network, dialogue, thread, ledger
         self._temperature, self._version = temperature, version
@@ -72,9 +65,7 @@ class LocalPolicy:
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                raise SkerryError(
-                    "Sampling ran out of memory. Lower sampling.group_size and resume."
-                ) from None
+                raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
         produced = sum(len(reply.ids) for reply in replies)
         self._ledger.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
         return [

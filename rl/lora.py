@@ -20,9 +20,7 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
             config = LoraConfig.from_pretrained(str(start))
             config.inference_mode, config.base_model_name_or_path = False, None
         else:
-            config = LoraConfig(
-                r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
-            )
+            config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
         config.lora_dropout = 0.0  # the trainer must see the distribution that the sampler drew from
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -54,9 +52,7 @@ def load(model: Any, folder: Path) -> None:
 def _weights(model: Any) -> dict[str, torch.Tensor]:
     """Under the names that PEFT stores. Its own function for this takes as long as a small update."""
     return {
-        name.replace(".default.", "."): value.data
-        for name, value in model.named_parameters()
-        if ".default." in name
+        name.replace(".default.", "."): value.data for name, value in model.named_parameters() if ".default." in name
     }
 
 

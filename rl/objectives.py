@@ -42,9 +42,7 @@ class Objectives:
         else:
             terms = [self._reply_loss(objective, *reply) for reply in zip(group.examples, new, strict=True)]
             if self._settings.kl:
-                terms += [
-                    self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)
-                ]
+                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
             if self._settings.entropy:
                 terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
         return torch.stack(terms).sum()

@@ -8,9 +8,9 @@ from pathlib import Path
 from random import Random
 
 from skerry.evolve.errors import InputError
+from skerry.evolve.functions import OPENING, functions_of
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompts import Prompts
-from skerry.evolve.replies.completion import OPENING, functions_of
 from skerry.evolve.replies.fences import fenced
 from skerry.evolve.settings import Settings
 from skerry.evolve.store.reader import Reader, reading
@@ -40,9 +40,7 @@ def train_offline(
             problem = _problem_of(run)
             found += [(problem, parent, child) for parent, child in discoveries(run)]
     if not found:
-        raise InputError(
-            "These runs hold no program that improved on its parent, so there is nothing to learn."
-        )
+        raise InputError("These runs hold no program that improved on its parent, so there is nothing to learn.")
 
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or hardware.default_model(device)
@@ -83,9 +81,7 @@ def _problem_of(run: Reader) -> Problem:
     return Problem(seed, run.folder, **{key: record[key] for key in ("description", "direction", "filename")})
 
 
-def _groups(
-    found: Sequence[tuple[Problem, Program, Program]], dialogue: Dialogue, settings: Settings
-) -> list[Group]:
+def _groups(found: Sequence[tuple[Problem, Program, Program]], dialogue: Dialogue, settings: Settings) -> list[Group]:
     replies: dict[tuple[int, ...], list[Example]] = {}
     prompts = {id(problem): Prompts(problem, settings.prompt.templates) for problem, _, _ in found}
     for problem, parent, child in found:

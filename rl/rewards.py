@@ -79,12 +79,7 @@ class LadderReward:
     def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
         assert attempt.evaluation
         if child is None:
-            penalties = {
-                Outcome.NO_EDIT: -0.4,
-                Outcome.TRUNCATED: -0.4,
-                Outcome.DUPLICATE: -0.3,
-                Outcome.INVALID: -0.1,
-            }
+            penalties = {Outcome.NO_EDIT: -0.4, Outcome.TRUNCATED: -0.4, Outcome.DUPLICATE: -0.3, Outcome.INVALID: -0.1}
             return penalties.get(attempt.evaluation.outcome, -0.2)
         if self._settings.score_range:
             low, high = sorted(map(self._direction.fitness, self._settings.score_range))
@@ -106,9 +101,7 @@ def make_reward(settings: Learning, direction: Direction) -> Reward:
         new = bool(child and known.is_new(child))
         value = custom(attempt.evaluation.outcome.value, child, attempt.proposal.parents[0], new)
         if not isinstance(value, Real) or not math.isfinite(value):
-            raise SkerryError(
-                f"{settings.reward} returned {value!r:.80}, and a reward must be a finite number."
-            )
+            raise SkerryError(f"{settings.reward} returned {value!r:.80}, and a reward must be a finite number.")
         return float(value)
 
     return reward

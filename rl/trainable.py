@@ -20,9 +20,7 @@ async def open_trainable(context: Context) -> Ensemble:
     settings, store = context.settings, context.store
     learning = settings.rl.enabled is not False
     if learning and (settings.sampling.temperature == 0 or settings.sampling.group_size == 1):
-        raise InputError(
-            "RL compares a prompt's replies: it needs a temperature above 0 and a group_size above 1."
-        )
+        raise InputError("RL compares a prompt's replies: it needs a temperature above 0 and a group_size above 1.")
     versions = Versions(store.folder, store.policy_version())
     start = versions.stored(versions.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
     if start and not start.is_dir():
@@ -46,9 +44,7 @@ async def open_trainable(context: Context) -> Ensemble:
     thread = ModelThread()
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
-    policy = LocalPolicy(
-        network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest
-    )
+    policy = LocalPolicy(network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest)
     model = Model(name, policy, settings.sampling.group_size or dialogue.group_size, dialogue.completing)
     on_gpu = device != "cpu"
     if not learning:

@@ -76,20 +76,11 @@ def _served(config: Configuration) -> Layer:
     try:
         models = {one["name"]: one for one in reversed(listed) if float(one.get("weight", 1)) > 0}
     except (TypeError, KeyError, AttributeError, ValueError):
-        raise InputError(
-            f"Each of llm.models in {config.path} needs a name, and a number as its weight."
-        ) from None
+        raise InputError(f"Each of llm.models in {config.path} needs a name, and a number as its weight.") from None
     if not models:
         return {}
     main, *others = (
-        merge(
-            api,
-            {
-                "name": one["name"],
-                "api_base": one.get("api_base", base),
-                "weight": float(one.get("weight", 1)),
-            },
-        )
+        merge(api, {"name": one["name"], "api_base": one.get("api_base", base), "weight": float(one.get("weight", 1))})
         | merge({"key_env": _variable_in(one.get("api_key"))})
         for one in reversed(models.values())
     )

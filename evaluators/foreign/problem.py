@@ -36,9 +36,7 @@ class Harness:
                 return result
 
     def files(self) -> dict[str, str]:
-        return {
-            name: read_text(_GUEST / source) for name, source in {DRIVER: "driver.py", **self.shims}.items()
-        }
+        return {name: read_text(_GUEST / source) for name, source in {DRIVER: "driver.py", **self.shims}.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +48,7 @@ class ForeignProblem(Problem):
 
     @property
     def notices(self) -> list[str]:
-        unused = [f"These configuration keys have no meaning here: {', '.join(self.unused)}."] * bool(
-            self.unused
-        )
+        unused = [f"These configuration keys have no meaning here: {', '.join(self.unused)}."] * bool(self.unused)
         return [
             "This evaluator loads the candidate itself, so both run in the sandbox, "
             "and the score is not protected from forgery.",
@@ -61,9 +57,7 @@ class ForeignProblem(Problem):
 
     def defaults(self, given: Mapping[str, Any]) -> Layer:
         """Whoever names another model or server has left the configured ones behind."""
-        same_model, same_server = (
-            given.get(key) in (None, self.served.get(key)) for key in ("model", "api_base")
-        )
+        same_model, same_server = (given.get(key) in (None, self.served.get(key)) for key in ("model", "api_base"))
         if same_model and same_server:
             return merge(self.served, self.settings)
         if given.get("api_base"):
@@ -90,9 +84,7 @@ class Configuration:
 
     def take_table(self, prefix: str) -> dict[str, Any]:
         return {
-            key.removeprefix(f"{prefix}."): self.take(key)
-            for key in list(self.left)
-            if key.startswith(f"{prefix}.")
+            key.removeprefix(f"{prefix}."): self.take(key) for key in list(self.left) if key.startswith(f"{prefix}.")
         }
 
     def take_all(self, names: Mapping[str, str]) -> Layer:

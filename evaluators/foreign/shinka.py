@@ -72,7 +72,5 @@ def _keywords(path: Path) -> dict[str, Any]:
     found = {}
     for name, value in given.items():
         with suppress(ValueError, TypeError):
-            found[name] = ast.literal_eval(
-                named.get(value.id, value) if isinstance(value, ast.Name) else value
-            )
+            found[name] = ast.literal_eval(named.get(value.id, value) if isinstance(value, ast.Name) else value)
     return found

@@ -11,17 +11,9 @@ from py_landlock import AccessFs, AccessNet, Scope
 from skerry.evaluators.sandbox.spec import Spec
 
 _RESOLVE_UNIX = 1 << 16  # connecting to a socket file; py_landlock has no name for it
-_RIGHTS_SINCE = {
-    1: (1 << 13) - 1,
-    2: AccessFs.REFER,
-    3: AccessFs.TRUNCATE,
-    5: AccessFs.IOCTL_DEV,
-    9: _RESOLVE_UNIX,
-}
+_RIGHTS_SINCE = {1: (1 << 13) - 1, 2: AccessFs.REFER, 3: AccessFs.TRUNCATE, 5: AccessFs.IOCTL_DEV, 9: _RESOLVE_UNIX}
 _READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
-_FILE_RIGHTS = (
-    AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
-)
+_FILE_RIGHTS = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
 
@@ -34,9 +26,7 @@ class Landlock:
             version = int(py_landlock.get_abi_version())
         except py_landlock.LandlockError as error:
             raise OSError(str(error)) from None
-        self.guards_truncation, self.guards_signals, self.guards_unix_sockets = (
-            version >= n for n in (3, 6, 9)
-        )
+        self.guards_truncation, self.guards_signals, self.guards_unix_sockets = (version >= n for n in (3, 6, 9))
         self._handled = sum(int(rights) for since, rights in _RIGHTS_SINCE.items() if version >= since)
         tcp = AccessNet.BIND_TCP | AccessNet.CONNECT_TCP if version >= 4 and not spec.network else 0
         scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if self.guards_signals else 0

@@ -11,18 +11,15 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import skerry
 from skerry.evaluators.sandbox.spec import Spec
 from skerry.evolve.errors import InputError
 from skerry.evolve.settings import Limits, Sandbox
 
-_PACKAGE = Path(skerry.__file__).parent
+_PACKAGE = Path(__file__).parents[2]
 _PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 _SYSTEM_PATHS = """/usr/local /nix/store /etc/ld.so.cache /etc/localtime /etc/alternatives /etc/os-release
     /etc/fonts /proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu"""
-_NETWORK_PATHS = (
-    "/etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/services /etc/ssl/certs /etc/pki/tls/certs"
-)
+_NETWORK_PATHS = "/etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/services /etc/ssl/certs /etc/pki/tls/certs"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 

@@ -29,7 +29,7 @@ def prepare(scratch: str, *, shared_memory: bool) -> None:
     multiprocessing.set_start_method("fork")
     if libc.LINUX and not shared_memory:
         multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
-        _multiprocessing.SemLock = _UnnamedSemaphores(_multiprocessing.SemLock)  # type: ignore[misc,assignment]
+        _multiprocessing.SemLock = _UnnamedSemaphores(_multiprocessing.SemLock)
 
     # Generators that are made without a seed draw one from `_entropy`, not from the system.
     numpy.random.bit_generator.randbits = _entropy.getrandbits  # type: ignore[attr-defined]

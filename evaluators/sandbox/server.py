@@ -55,9 +55,7 @@ def _run_candidate(confinement: Confinement, channel: int, control: socket.socke
     return supervisor.watch(control.fileno())
 
 
-def _become_candidate(
-    confinement: Confinement, channel: int, output: int, handover: socket.socket
-) -> NoReturn:
+def _become_candidate(confinement: Confinement, channel: int, output: int, handover: socket.socket) -> NoReturn:
     try:
         listener = confinement.apply()
         socket.send_fds(handover, [b"."], [] if listener is None else [listener])

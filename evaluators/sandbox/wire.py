@@ -16,6 +16,7 @@ _MAX_INTEGER_BYTES = 2**16
 _ARRAY, _INTEGER, _COMPLEX, _FUNCTION, _TUPLE, _SET = range(6)
 _DTYPES = [np.dtype(name) for name in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
 _DTYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
+_PLAIN: tuple[type, ...] = (float, str, bytes, list, dict)
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _LENGTH = struct.Struct("<I")
 # A list that starts with one of these stands for another collection, which keeps decoding flat.
@@ -56,7 +57,7 @@ def _simplified(item: Any) -> Any:
         return ExtType(_INTEGER, item.to_bytes(item.bit_length() // 8 + 1, "little", signed=True))
     if isinstance(item, range):
         return list(item)
-    for plain in (float, str, bytes, list, dict):
+    for plain in _PLAIN:
         if isinstance(item, plain):
             return plain(item)
     raise WireError(f"a {type(item).__name__} is not plain data (numbers, text, collections, numpy arrays)")
@@ -154,9 +155,7 @@ class Channel:
     def receive(self) -> bytes:
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         if length > self._limit:
-            raise WireError(
-                f"the value is larger than the limit of {self._limit // 2**20} MB (limits.result_mb)"
-            )
+            raise WireError(f"the value is larger than the limit of {self._limit // 2**20} MB (limits.result_mb)")
         return self._read(length)
 
     def close(self) -> None:

@@ -64,6 +64,4 @@ def statements_in(answer: str, most: int) -> list[str]:
     """The lines of prose in a model's answer, without their bullets."""
     prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
     lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
-    return [
-        line[:_MOST_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")
-    ][:most]
+    return [line[:_MOST_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]

@@ -83,9 +83,7 @@ def read_notes(paths: Sequence[Path]) -> list[str]:
     paragraphs = (paragraph for file in files for paragraph in re.split(r"\n\s*\n", read_text(file)))
     passages = [passage for text in paragraphs for passage in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
     if len(passages) > MOST_PASSAGES:
-        raise InputError(
-            f"advice.notes holds {len(passages):,} passages, and the limit is {MOST_PASSAGES:,}."
-        )
+        raise InputError(f"advice.notes holds {len(passages):,} passages, and the limit is {MOST_PASSAGES:,}.")
     return passages
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 from skerry.evolve.advisors.base import Advisor, Brief
 from skerry.evolve.choices import Choices
@@ -20,15 +21,13 @@ class Repair(Advisor):
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         """One child of a group at most, and none of a repair that worked, or repairs would crowd out the search."""
-        failed = [
-            one for one in group if one.source and one.evaluation and one.evaluation.outcome in _MENDABLE
-        ]
+        failed = [one for one in group if one.source and one.evaluation and one.evaluation.outcome in _MENDABLE]
         if not failed:
             return
         attempt, proposal = failed[0], failed[0].proposal
         tried = int(proposal.choices["repair"]) if proposal.broken else 0
         if attempt.evaluation and tried < self._tries and not (tried and children):
-            case = {"id": attempt.id, "source": attempt.source, "error": attempt.evaluation.feedback}
+            case: dict[str, Any] = {"id": attempt.id, "source": attempt.source, "error": attempt.evaluation.feedback}
             case |= {"parent": asdict(proposal.parents[0]), "island": proposal.island, "try": tried + 1}
             self.state["waiting"] = [*self.state["waiting"], case][-_MOST_WAITING:]
 
@@ -38,6 +37,4 @@ class Repair(Advisor):
         case = self.state["waiting"].pop(0)
         choices.made = {"model": choices.made["model"], "repair": str(case["try"]), "mends": str(case["id"])}
         broken = Program(case["id"], case["source"], math.nan, math.nan, "", feedback=case["error"])
-        return replace(
-            brief, island=case["island"], parents=[Program(**case["parent"])], examples=[], broken=broken
-        )
+        return replace(brief, island=case["island"], parents=[Program(**case["parent"])], examples=[], broken=broken)

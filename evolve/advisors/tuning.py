@@ -61,11 +61,7 @@ def literals_of(source: str) -> list[Literal]:
         scales = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult | ast.Div)
         for child in ast.iter_child_nodes(parent):
             node = child.operand if scales and isinstance(child, ast.UnaryOp) else child
-            if (
-                isinstance(node, ast.Constant)
-                and isinstance(node.value, int | float)
-                and abs(node.value) < 1e300
-            ):
+            if isinstance(node, ast.Constant) and isinstance(node.value, int | float) and abs(node.value) < 1e300:
                 line = lines[node.lineno - 1].encode()
                 start, stop = (
                     starts[node.lineno - 1] + len(line[:at].decode(errors="ignore"))

@@ -1,75 +1,13 @@
 """Completion mode: the reply starts with a function's signature and stops where the function ends."""
 
-import ast
 import re
-from dataclasses import dataclass
 
+from skerry.evolve.functions import OPENING, functions_of
 from skerry.evolve.replies.fences import quote_open_after
 from skerry.evolve.replies.no_edit import NoEdit
 from skerry.evolve.source import Layout, indent_of, lines_of
-from skerry.evolve.syntax import try_python
 
-OPENING = "```python\n"
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*""")
-
-
-@dataclass(frozen=True, slots=True)
-class Function:
-    """A top-level function of an evolve block."""
-
-    name: str
-    signature: str  # up to its colon: tokenisers join the newline to the indentation after it
-    block: int
-    lines: slice
-    expression: bool  # its body is one return statement
-    body: str
-    cuts: tuple[int, ...]  # offsets in the body at which a reply can take over, in order
-
-    def prefill(self, cut: int = 0) -> str:
-        """A small model is far more often right about one expression than about a body of statements."""
-        kept = self.body[:cut] or ("\n    return" if self.expression else "")
-        return OPENING + self.signature + kept
-
-
-def functions_of(source: str) -> list[Function]:
-    functions = []
-    for index, block in enumerate(Layout.of(source).blocks):
-        tree = try_python(block)
-        for node in tree.body if tree else ():
-            if isinstance(node, ast.FunctionDef):
-                functions.append(_function(node, index, lines_of(block)))
-    return functions
-
-
-def _function(node: ast.FunctionDef, block: int, lines: list[str]) -> Function:
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    signature = f"def {node.name}({ast.unparse(node.args)}){returns}:"
-    statements = node.body[1:] if ast.get_docstring(node) else node.body
-    expression = len(statements) == 1 and isinstance(statements[0], ast.Return)
-    first = node.body[0].lineno - 1
-    own_line = not lines[first].encode()[: node.body[0].col_offset].strip()
-
-    def offset(part: ast.stmt | ast.expr) -> int:
-        assert part.end_lineno
-        last = lines[part.end_lineno - 1].encode()[: part.end_col_offset].decode()
-        return 1 + sum(map(len, lines[first : part.end_lineno - 1])) + len(last)
-
-    body = "\n" + "".join(lines[first : node.end_lineno])
-    cuts = tuple(map(offset, _pieces(statements))) if own_line else ()
-    return Function(
-        node.name, signature, block, slice(node.lineno - 1, node.end_lineno), expression, body, cuts
-    )
-
-
-def _pieces(statements: list[ast.stmt]) -> list[ast.stmt | ast.expr]:
-    """The statements, with a final return split into its ever longer sums or products."""
-    match statements:
-        case [*earlier, ast.Return(value=ast.expr() as value)]:
-            operands = [value]
-            while isinstance(operands[0], ast.BinOp):
-                operands.insert(0, operands[0].left)
-            return [*earlier, *operands]
-    return list(statements)
 
 
 def function_end(reply: str) -> int | None:

@@ -6,15 +6,7 @@ import textwrap
 
 from skerry.evolve.replies.fences import code_blocks
 from skerry.evolve.replies.no_edit import NoEdit
-from skerry.evolve.source import (
-    Layout,
-    indent_of,
-    join_files,
-    lines_of,
-    marker_of,
-    split_files,
-    without_markers,
-)
+from skerry.evolve.source import Layout, indent_of, join_files, lines_of, marker_of, split_files, without_markers
 from skerry.evolve.syntax import bound_names, language_of, try_python
 
 _FRAME_CHANGED = "the rewrite changes text outside the evolve block"

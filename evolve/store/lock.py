@@ -27,9 +27,7 @@ def locked(folder: Path) -> Iterator[None]:
             except BlockingIOError:
                 time.sleep(0.05)
         else:
-            raise SkerryError(
-                f"Another process is already running in {folder}. Stop it, or choose another --out."
-            )
+            raise SkerryError(f"Another process is already running in {folder}. Stop it, or choose another --out.")
         yield
 
 

@@ -13,30 +13,18 @@ from typing import Any
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
-from skerry.evolve.types import (
-    Attempt,
-    Completion,
-    Credit,
-    Outcome,
-    Program,
-    Prompt,
-    Proposal,
-    Tokens,
-    Update,
-    Usage,
-)
+from skerry.evolve.types import Attempt, Completion, Credit, Outcome, Program, Prompt, Proposal, Tokens, Update, Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"
-_PROGRAMS = f"SELECT id, source, score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent FROM {_JOINED}"
+_PROGRAMS = f"""SELECT id, source, score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent
+    FROM {_JOINED}"""
 
 
 def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise InputError(
-            f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it."
-        )
+        raise InputError(f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it.")
     return version
 
 
@@ -93,7 +81,7 @@ class Reader:
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
         cursor = self._connection.cursor()
-        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        cursor.row_factory = sqlite3.Row
         return cursor.execute(sql, values)
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -174,8 +162,7 @@ class Reader:
     def seconds(self) -> float:
         """Time spent searching. Only the newest rows are read: one of them finished last, or nearly so."""
         return float(
-            self.value("SELECT max(elapsed) FROM (SELECT elapsed FROM attempts ORDER BY id DESC LIMIT 500)")
-            or 0
+            self.value("SELECT max(elapsed) FROM (SELECT elapsed FROM attempts ORDER BY id DESC LIMIT 500)") or 0
         )
 
     def attempts(self, where: str = "1") -> Iterator[Attempt]:
@@ -203,12 +190,7 @@ class Reader:
                     json.loads(row["choices"]),
                 ),
                 Completion(
-                    row["reply"],
-                    truncated,
-                    row["policy_version"],
-                    row["input_tokens"],
-                    row["output_tokens"],
-                    tokens,
+                    row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
                 ),
                 row["source"],
                 row["fingerprint"],

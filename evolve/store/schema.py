@@ -73,7 +73,7 @@ MIGRATIONS: list[list[str]] = [
             outcome TEXT NOT NULL,
             score REAL
         )""",
-    ],
+    ]
 ]
 VERSION = len(MIGRATIONS)
 

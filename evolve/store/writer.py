@@ -93,9 +93,7 @@ class Store(Reader):
         tokens = attempts[0].completion.tokens
         with self._db.atomic():
             self._insert(
-                "proposals",
-                rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None),
-                "OR IGNORE",
+                "proposals", rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None), "OR IGNORE"
             )
             for attempt in attempts:
                 row = rows.reply_row(attempt)
@@ -115,11 +113,7 @@ class Store(Reader):
                 self._insert("moves", {"attempt": attempt, **asdict(move)})
 
     def add_update(self, update: Update, samples: int) -> None:
-        row = asdict(update) | {
-            "samples": samples,
-            "elapsed": self.elapsed,
-            "stats": json.dumps(update.stats),
-        }
+        row = asdict(update) | {"samples": samples, "elapsed": self.elapsed, "stats": json.dumps(update.stats)}
         with self._db.atomic():
             self._insert("updates", row)
 
@@ -129,13 +123,9 @@ class Store(Reader):
 
     def add_holdout(self, id: int, result: Evaluation) -> None:
         with self._db.atomic():
-            self._insert(
-                "holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE"
-            )
+            self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
 
     def _insert(self, table: str, row: Mapping[str, Any], conflict: str = "") -> None:
         # Table.insert inspects the schema on every call, which costs more than the insert.
         columns, marks = ", ".join(row), ", ".join("?" * len(row))
-        self._connection.execute(
-            f"INSERT {conflict} INTO {table} ({columns}) VALUES ({marks})", [*row.values()]
-        )
+        self._connection.execute(f"INSERT {conflict} INTO {table} ({columns}) VALUES ({marks})", [*row.values()])

@@ -44,12 +44,8 @@ def solve(program: Any, rules: Rules) -> list[float]:
         for turn, player in enumerate(game.players):
             played[turn] += weight * player.reach(policies[turn])[1:].reshape(player.legal.shape)
             instant = game.regrets(turn, policies)
-            regrets[turn] = numbers(
-                program.update_regrets(regrets[turn], instant, t), "the regrets", instant.shape
-            )
-            weights = numbers(
-                program.action_weights(regrets[turn], instant, t), "the action weights", instant.shape
-            )
+            regrets[turn] = numbers(program.update_regrets(regrets[turn], instant, t), "the regrets", instant.shape)
+            weights = numbers(program.action_weights(regrets[turn], instant, t), "the action weights", instant.shape)
             policies[turn] = player.policy(weights)
         if t % 10 == 0:
             curve.append(_exploitability(game, played))
@@ -57,9 +53,7 @@ def solve(program: Any, rules: Rules) -> list[float]:
 
 
 def _exploitability(game: Game, played: Sequence[np.ndarray]) -> float:
-    return game.exploitability(
-        [player.policy(mass) for player, mass in zip(game.players, played, strict=True)]
-    )
+    return game.exploitability([player.policy(mass) for player, mass in zip(game.players, played, strict=True)])
 
 
 def _score(curves: Sequence[Sequence[float]]) -> float:

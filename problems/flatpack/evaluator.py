@@ -30,22 +30,16 @@ def draw(solution: list[list[int]]) -> str:
 def cut_puzzle(side: int, rng: np.random.Generator) -> np.ndarray:
     """Blocks are 3 x 3 windows that overlap by one line. Each shared cell goes to one of its neighbours."""
     size = 2 * side + 1
-    rows, columns = np.clip(
-        (np.indices((size, size)) - rng.integers(0, 2, (2, size, size))) // 2, 0, side - 1
-    )
+    rows, columns = np.clip((np.indices((size, size)) - rng.integers(0, 2, (2, size, size))) // 2, 0, side - 1)
     windows = sliding_window_view(rows * side + columns, (3, 3))[::2, ::2].reshape(-1, 3, 3)
-    shapes = [np.rot90(window == owner, rng.integers(4)) for owner, window in enumerate(windows)]
+    shapes = [np.rot90(window == owner, int(rng.integers(4))) for owner, window in enumerate(windows)]
     blocks: np.ndarray = rng.permutation(np.array(shapes)) * np.arange(1, side * side + 1)[:, None, None]
     return blocks
 
 
 def _fill_all(program: Any, counts: dict[int, int], seed: int) -> list[np.ndarray]:
     rng = np.random.default_rng(seed)
-    return [
-        _fill(program, cut_puzzle(side, rng), 2 * side + 1)
-        for side, count in counts.items()
-        for _ in range(count)
-    ]
+    return [_fill(program, cut_puzzle(side, rng), 2 * side + 1) for side, count in counts.items() for _ in range(count)]
 
 
 def _fill(program: Any, blocks: np.ndarray, size: int) -> np.ndarray:
@@ -57,8 +51,6 @@ def _fill(program: Any, blocks: np.ndarray, size: int) -> np.ndarray:
         if not legal.any():
             return grid
         priorities = numbers(program.priority(grid, blocks, legal), "the priorities", legal.shape)
-        block, turns, row, column = np.unravel_index(
-            np.where(legal, priorities, -np.inf).argmax(), legal.shape
-        )
+        block, turns, row, column = np.unravel_index(np.where(legal, priorities, -np.inf).argmax(), legal.shape)
         grid[row : row + 3, column : column + 3] += turned[block, turns]
         placed[block] = True

@@ -37,10 +37,7 @@ def _absolute_determinant(rows: list[list[int]]) -> int:
             return 0
         rows.remove(pivot)
         rows = [
-            [
-                (entry * pivot[0] - row[0] * above) // divisor
-                for entry, above in zip(row[1:], pivot[1:], strict=True)
-            ]
+            [(entry * pivot[0] - row[0] * above) // divisor for entry, above in zip(row[1:], pivot[1:], strict=True)]
             for row in rows
         ]
         divisor = pivot[0]

@@ -27,9 +27,7 @@ def draw(solution: list[list[float]]) -> str:
     corners = [(float(x), float(y)) for x, y in _smallest_triangle(solution)]
     outline = svg.line([(0, 0), (1, 0), (0.5, 0.75**0.5), (0, 0)], svg.FAINT)
     dots = [svg.circle(x, y, 0.012) for x, y in solution]
-    return svg.picture(
-        [outline, svg.line([*corners, corners[0]]), *dots], "the points, and a smallest triangle"
-    )
+    return svg.picture([outline, svg.line([*corners, corners[0]]), *dots], "the points, and a smallest triangle")
 
 
 def _smallest_triangle(solution: Any) -> tuple[Point, ...]:

@@ -60,9 +60,7 @@ def _generate(kind: str, count: int, seed: int) -> list[Instance]:
     if kind == "or":
         return [Instance(150, rng.integers(20, 101, 500).astype(float).tolist()) for _ in range(count)]
     if kind == "weibull":
-        return [
-            Instance(100, (45 * rng.weibull(3, 5000)).round().clip(1, 100).tolist()) for _ in range(count)
-        ]
+        return [Instance(100, (45 * rng.weibull(3, 5000)).round().clip(1, 100).tolist()) for _ in range(count)]
     raise ValueError(f'parameters.kind is {kind!r}, and must be "or" or "weibull"')
 
 
@@ -73,7 +71,5 @@ def _load(path: Path) -> list[Instance]:
     except (ValueError, KeyError, TypeError):
         instances = []
     if not instances or not all(items and 0 < min(items) <= max(items) <= room for room, items in instances):
-        raise ValueError(
-            f'{path} must be a JSON list of {{"capacity": C, "items": [sizes from above 0 to C]}}'
-        )
+        raise ValueError(f'{path} must be a JSON list of {{"capacity": C, "items": [sizes from above 0 to C]}}')
     return instances

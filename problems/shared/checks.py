@@ -20,9 +20,7 @@ def numbers(value: Any, what: str, shape: tuple[int | None, ...] | None = None) 
         raise Invalid(f"{what} must be real numbers, in an array or a list")
     if shape is not None and not _has_shape(array, shape):
         wanted = " x ".join("n" if size is None else str(size) for size in shape)
-        raise Invalid(
-            f"{what} must have shape {wanted}, not {' x '.join(map(str, array.shape)) or 'a single number'}"
-        )
+        raise Invalid(f"{what} must have shape {wanted}, not {' x '.join(map(str, array.shape)) or 'a single number'}")
     if not np.isfinite(array).all():
         raise Invalid(f"{what} must be finite")
     return array.astype(float, copy=False)

@@ -20,9 +20,7 @@ def convolve(first: np.ndarray, second: np.ndarray) -> list[int]:
     ours, theirs = (np.fft.rfft(_limbs(sequence), size) for sequence in (first, second))
     total = np.zeros(length, object)
     for place in range(2 * _LIMBS - 1):
-        spectrum = sum(
-            ours[limb] * theirs[place - limb] for limb in range(_LIMBS) if 0 <= place - limb < _LIMBS
-        )
+        spectrum = sum(ours[limb] * theirs[place - limb] for limb in range(_LIMBS) if 0 <= place - limb < _LIMBS)
         digits = np.rint(np.fft.irfft(spectrum, size)[:length]).astype(np.int64)
         total += digits.astype(object) << (_LIMB_BITS * place)
     return list(total)

@@ -108,9 +108,7 @@ class _Builder:
             sequences[turn] = 1 + 3 * number + action
             if action != FOLD:
                 stakes[turn] = max(stakes) + (action == RAISE) * self.rules.bets[len(hand.rounds) - 1]
-            self._after(
-                _Hand(hand.cards, (*hand.rounds[:-1], (*actions, action)), tuple(stakes), tuple(sequences))
-            )
+            self._after(_Hand(hand.cards, (*hand.rounds[:-1], (*actions, action)), tuple(stakes), tuple(sequences)))
 
     def _after(self, hand: _Hand) -> None:
         actions = hand.rounds[-1]

@@ -53,9 +53,7 @@ def minimum_overlap(solution: Any) -> float:
     missing = len(units) * one // 2 - sum(units)
     if abs(missing) > REPAIRABLE * one:
         raise Invalid(f"the heights must sum to half their number, and miss it by {missing / one:.3g}")
-    for index, height in enumerate(
-        units
-    ):  # floats rarely hit the sum, so the remainder goes where there is room
+    for index, height in enumerate(units):  # floats rarely hit the sum, so the remainder goes where there is room
         units[index] = min(one, max(0, height + missing))
         missing -= units[index] - height
     repaired = np.array(units)

@@ -11,9 +11,7 @@ _SIZE = 400
 
 
 def picture(shapes: Iterable[str], caption: str = "") -> str:
-    label = (
-        f'<text x="200" y="422" text-anchor="middle" font-size="13" fill="{FAINT}">{escape(caption)}</text>'
-    )
+    label = f'<text x="200" y="422" text-anchor="middle" font-size="13" fill="{FAINT}">{escape(caption)}</text>'
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="-10 -10 420 440" font-family="sans-serif">'
         f"{''.join(shapes)}{label}</svg>"
@@ -58,13 +56,7 @@ def grid(cells: Sequence[Sequence[int]], caption: str) -> str:
     """0 is empty, and each other number has a colour."""
     side = 1 / len(cells)
     boxes = [
-        box(
-            column * side,
-            1 - (row + 1) * side,
-            side,
-            side,
-            INK if cell == 1 else f"hsl({cell * 137 % 360},50%,60%)",
-        )
+        box(column * side, 1 - (row + 1) * side, side, side, INK if cell == 1 else f"hsl({cell * 137 % 360},50%,60%)")
         for row, cells_of_row in enumerate(cells)
         for column, cell in enumerate(cells_of_row)
         if cell

@@ -24,9 +24,7 @@ def holdout(program: Any) -> float:
 
 def draw(solution: list[list[float]]) -> str:
     dots = [svg.circle(x, y, 0.006) for x, y in solution]
-    return svg.picture(
-        [svg.frame(), svg.line([*solution, solution[0]]), *dots], "the tour of the first instance"
-    )
+    return svg.picture([svg.frame(), svg.line([*solution, solution[0]]), *dots], "the tour of the first instance")
 
 
 def instances(*, held_out: bool) -> np.ndarray:
@@ -35,7 +33,5 @@ def instances(*, held_out: bool) -> np.ndarray:
 
 def _solve(program: Any, points: np.ndarray) -> tuple[np.ndarray, float]:
     distances = np.linalg.norm(points[:, None] - points, axis=-1)
-    tour = tours.guided_local_search(
-        distances, numbers(program.heuristics(distances), "the guide", distances.shape)
-    )
+    tour = tours.guided_local_search(distances, numbers(program.heuristics(distances), "the guide", distances.shape))
     return tour, tours.length(distances, tour)

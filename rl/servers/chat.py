@@ -6,8 +6,9 @@ from typing import Any
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.files import storable
+from skerry.evolve.functions import OPENING
 from skerry.evolve.ledger import Ledger
-from skerry.evolve.replies.completion import OPENING, function_end
+from skerry.evolve.replies.completion import function_end
 from skerry.evolve.settings import Api, Sampling
 from skerry.evolve.types import Completion, Prompt, Proposal, Usage
 from skerry.rl.servers.dialect import Dialect
@@ -44,9 +45,7 @@ class ChatPolicy:
 
     async def _paid(self, model: str, request: Mapping[str, Any]) -> tuple[Any, Usage]:
         # No tokenizer makes more tokens than the text has bytes.
-        most_input = sum(
-            len(message["content"].encode()) + _TEMPLATE_TOKENS for message in request["messages"]
-        )
+        most_input = sum(len(message["content"].encode()) + _TEMPLATE_TOKENS for message in request["messages"])
         most_output = request.get("n", 1) * (self._dialect.reply_limit or 0)
         worst = self._cost(most_input, most_output)
         async with self._ledger.reserving(model, worst) as lost:
@@ -54,9 +53,7 @@ class ChatPolicy:
             answer = await self._endpoint.json("/chat/completions", request, on_timeout=lost)
             counted = _field(answer, "usage", dict)
             given = _field(counted, "prompt_tokens", int)
-            produced = max(
-                _field(counted, "completion_tokens", int), _field(counted, "total_tokens", int) - given
-            )
+            produced = max(_field(counted, "completion_tokens", int), _field(counted, "total_tokens", int) - given)
             cost = self._cost(given, produced) if counted else worst
             usage = Usage(1, given, produced, cost, time.monotonic() - began)
             self._ledger.record(model, usage)

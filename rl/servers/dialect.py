@@ -9,25 +9,19 @@ from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.settings import Sampling
 from skerry.evolve.types import Prompt
 
-_TOO_LONG = re.compile(
-    r"context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens", re.I
-)
+_TOO_LONG = re.compile(r"context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens", re.I)
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _CHARACTERS_PER_TOKEN = 3
 _LEAST_LIMIT = 256
 
 
 class Dialect:
-    def __init__(
-        self, model: str, sampling: Sampling, extra: Mapping[str, Any], default_limit: int | None
-    ) -> None:
+    def __init__(self, model: str, sampling: Sampling, extra: Mapping[str, Any], default_limit: int | None) -> None:
         # max_tokens comes first, because Ollama ignores the newer name without a word.
-        given = {
-            "temperature": sampling.temperature,
-            "max_tokens": sampling.max_tokens or default_limit,
-            **extra,
+        given = {"temperature": sampling.temperature, "max_tokens": sampling.max_tokens or default_limit, **extra}
+        self._fields: dict[str, Any] = {"model": model} | {
+            name: value for name, value in given.items() if value is not None
         }
-        self._fields = {"model": model} | {name: value for name, value in given.items() if value is not None}
         self._refused: set[str] = set()
         room = (sampling.context_tokens or math.inf) - (self.reply_limit or 0)
         self._most_characters = room * _CHARACTERS_PER_TOKEN
@@ -46,12 +40,8 @@ class Dialect:
         optional: dict[str, Any] = {"n": count} if count > 1 else {}
         if prompt.prefill:
             optional |= {"continue_final_message": True, "add_generation_prompt": False}
-        fields = {
-            name: value for name, value in (self._fields | optional).items() if name not in self._refused
-        }
-        return fields | {
-            "messages": [{"role": role, "content": text} for role, text in turns.items() if text]
-        }
+        fields = {name: value for name, value in (self._fields | optional).items() if name not in self._refused}
+        return fields | {"messages": [{"role": role, "content": text} for role, text in turns.items() if text]}
 
     def adapt(self, prompt: Prompt, sent: Mapping[str, Any], reason: str) -> bool:
         """Whether the next request will differ. It is judged by what was sent, since many are in flight."""
@@ -64,10 +54,7 @@ class Dialect:
             return self._adapt_limit(limit, sent[limit], reason)
         if optional := [name for name in named if name not in ("model", "messages")]:
             self._refused.add(optional[0])
-        elif (
-            re.search(r"\bsystem\b|developer instruction", reason, re.I)
-            and sent["messages"][0]["role"] == "system"
-        ):
+        elif re.search(r"\bsystem\b|developer instruction", reason, re.I) and sent["messages"][0]["role"] == "system":
             self._refused.add("system")
         else:
             return False

@@ -46,19 +46,13 @@ class Endpoint:
         await self._client.close()
 
     async def json(
-        self,
-        path: str,
-        body: Mapping[str, Any] | None = None,
-        *,
-        on_timeout: Callable[[], None] | None = None,
+        self, path: str, body: Mapping[str, Any] | None = None, *, on_timeout: Callable[[], None] | None = None
     ) -> Any:
         text = await self.text(path, body, on_timeout=on_timeout)
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
-            raise SkerryError(
-                f"{self.url} did not answer in JSON. Does --api-base need /v1 at its end?"
-            ) from None
+            raise SkerryError(f"{self.url} did not answer in JSON. Does --api-base need /v1 at its end?") from None
 
     async def text(
         self,
@@ -114,11 +108,7 @@ class Endpoint:
 
     def _refusal(self, status: int, trouble: str) -> Refused:
         if status in (401, 403):
-            fix = (
-                f"Check the key in {self._api.key_env}."
-                if self._api.key_env
-                else "Name its key in `key_env`."
-            )
+            fix = f"Check the key in {self._api.key_env}." if self._api.key_env else "Name its key in `key_env`."
         else:
             fix = "Check --model and --api-base." if status == 404 else "Mend that, then repeat the command."
         return Refused(f"{self.url} {trouble}\n{fix}", status, trouble)
@@ -130,9 +120,7 @@ class Endpoint:
 def _key_from(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and variable != DEFAULT_KEY_VARIABLE and not key:
-        raise InputError(
-            "An environment variable that `key_env` names is not set. It takes a name, not the key."
-        )
+        raise InputError("An environment variable that `key_env` names is not set. It takes a name, not the key.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds characters that no key has. Set it again.")
     return key

@@ -22,10 +22,7 @@ def _end_with_input() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_input, daemon=True).start()
     try:
-        print(
-            f"The server ended with status {subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL)}.",
-            flush=True,
-        )
+        print(f"The server ended with status {subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL)}.", flush=True)
     except OSError as error:
         print(f"Cannot start {sys.argv[1]}: {error.strerror}.", flush=True)
     _end_group()

@@ -88,9 +88,7 @@ class VllmPolicy:
     ledger: Ledger
     temperature: float
     adapter: Adapter
-    occupy_gpu: Callable[[bool], Awaitable[None]] | None = (
-        None  # moves a trainer that shares the server's GPU
-    )
+    occupy_gpu: Callable[[bool], Awaitable[None]] | None = None  # moves a trainer that shares the server's GPU
 
     def __post_init__(self) -> None:
         self._in_flight: Counter[Adapter] = Counter()
@@ -118,15 +116,11 @@ class VllmPolicy:
             answer = await server.complete(adapter, request)
         try:
             choices = answer["choices"][:count]
-            completions = [
-                self._completion(proposal.prompt, ids, choice, adapter.version) for choice in choices
-            ]
+            completions = [self._completion(proposal.prompt, ids, choice, adapter.version) for choice in choices]
         except (KeyError, TypeError, IndexError, ValueError):
             completions = []
         if not completions:
-            raise SkerryError(
-                f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM."
-            )
+            raise SkerryError(f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         produced = sum(len(choice["token_ids"]) for choice in choices)
         self.ledger.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
         return completions
@@ -174,20 +168,13 @@ class VllmPolicy:
             for adapter in server.loaded - kept - set(self._in_flight):
                 await server.unload(adapter)
 
-    def _completion(
-        self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any], version: int
-    ) -> Completion:
-        ids, logprobs = (
-            list(map(int, choice["token_ids"])),
-            list(map(float, choice["logprobs"]["token_logprobs"])),
-        )
+    def _completion(self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any], version: int) -> Completion:
+        ids, logprobs = (list(map(int, choice["token_ids"])), list(map(float, choice["logprobs"]["token_logprobs"])))
         if not ids or len(ids) != len(logprobs):
             raise ValueError
         # The server cannot see where a function ends, so whatever it wrote after that is dropped.
         ends = (
-            end
-            for end in range(1, len(ids) + 1)
-            if prompt.prefill and self.dialogue.is_finished(prompt, ids[:end])
+            end for end in range(1, len(ids) + 1) if prompt.prefill and self.dialogue.is_finished(prompt, ids[:end])
         )
         end = next(ends, None)
         finished = end is not None or choice["finish_reason"] == "stop"

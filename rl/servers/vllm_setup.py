@@ -76,13 +76,9 @@ async def open_vllm(
         raise InputError(f"The adapter {start} was trained on {base}, and the server has {weights}.")
 
     dialogue = Dialogue(weights, settings)
-    dialogue.context_tokens = min(
-        dialogue.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards)
-    )
+    dialogue.context_tokens = min(dialogue.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
     policy = VllmPolicy(
-        servers=[
-            Server(endpoint, card["id"], process) for endpoint, card in zip(endpoints, cards, strict=True)
-        ],
+        servers=[Server(endpoint, card["id"], process) for endpoint, card in zip(endpoints, cards, strict=True)],
         dialogue=dialogue,
         ledger=context.ledger,
         temperature=settings.sampling.local_temperature,
@@ -118,11 +114,7 @@ def _process(context: Context, name: str, placement: Placement, rank: int, sleep
     }
     words = [word for option, value in options.items() if value for word in (option, str(value))]
     flags = ["--enable-lora", *["--enable-sleep-mode"] * sleeps]
-    command = [word.replace("{model}", name) for word in settings.vllm.command] or [
-        _installed_vllm(),
-        "serve",
-        name,
-    ]
+    command = [word.replace("{model}", name) for word in settings.vllm.command] or [_installed_vllm(), "serve", name]
     environment = {"CUDA_VISIBLE_DEVICES": ",".join(placement.server)} | (
         {"VLLM_SERVER_DEV_MODE": "1"} if sleeps else {}
     )
@@ -138,28 +130,18 @@ def _process(context: Context, name: str, placement: Placement, rank: int, sleep
 def _installed_vllm() -> str:
     if found := shutil.which("vllm", path=os.path.dirname(sys.executable)) or shutil.which("vllm"):
         return found
-    raise InputError(
-        "vLLM is not installed. In Skerry's folder run `pip install '.[vllm]'`, or set vllm.command."
-    )
+    raise InputError("vLLM is not installed. In Skerry's folder run `pip install '.[vllm]'`, or set vllm.command.")
 
 
 def _gpus() -> list[str]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else list(map(str, range(hardware.gpu_count()))))[
-        : hardware.gpu_count()
-    ]
+    return (visible.split(",") if visible else list(map(str, range(hardware.gpu_count()))))[: hardware.gpu_count()]
 
 
 async def _model_card(endpoint: Endpoint, name: str | None) -> dict[str, Any]:
-    cards = [
-        card
-        for card in await endpoint.model_cards()
-        if card.get("owned_by") == "vllm" and not card.get("parent")
-    ]
+    cards = [card for card in await endpoint.model_cards() if card.get("owned_by") == "vllm" and not card.get("parent")]
     if not cards:
-        raise InputError(
-            f"{endpoint.url} is not a vLLM server, so it takes no adapter. Leave out --rl and --adapter."
-        )
+        raise InputError(f"{endpoint.url} is not a vLLM server, so it takes no adapter. Leave out --rl and --adapter.")
     for card in cards:
         if name in (None, card["id"], card.get("root")):
             return card

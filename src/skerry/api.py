@@ -69,13 +69,8 @@ class _Parts:
     advisors: list[Advisor]
 
 
-async def _run(
-    problem: Problem, settings: Settings, folder: Path, observer: Observer, *, rescore: bool
-) -> None:
-    prompts, population = (
-        Prompts(problem, settings.prompt.templates),
-        Archipelago(settings, problem.objectives),
-    )
+async def _run(problem: Problem, settings: Settings, folder: Path, observer: Observer, *, rescore: bool) -> None:
+    prompts, population = (Prompts(problem, settings.prompt.templates), Archipelago(settings, problem.objectives))
     parts = _Parts(prompts, population, make_advisors(settings.advice, problem))
     async with AsyncExitStack() as stack:
         pool = await stack.enter_async_context(_pool(problem, settings, folder))
@@ -107,15 +102,11 @@ async def _search(
         ensemble = await open_models(Context(settings, store, ledger, observer, stack))
         store.set_meta(settings=settings.model_dump(mode="json") | {"model": ensemble.models[0].name})
         proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors)
-        listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(
-            settings.adapt
-        )
+        listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(settings.adapt)
         plan = Plan(settings.concurrency or ensemble.concurrency, workers, settings.stop)
         state = State(store, settings, population, listeners, ledger.usage, observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
-        return await Search(
-            plan, state, proposer, ensemble.models, evaluator, ensemble.learner, parts.advisors
-        ).run()
+        return await Search(plan, state, proposer, ensemble.models, evaluator, ensemble.learner, parts.advisors).run()
 
 
 def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
@@ -126,10 +117,7 @@ def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
 
         return RayPool(problem, settings)
     return LocalPool(
-        problem,
-        settings,
-        size=settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS),
-        hidden=[folder],
+        problem, settings, size=settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS), hidden=[folder]
     )
 
 

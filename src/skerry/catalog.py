@@ -31,9 +31,7 @@ def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
     if path.is_file():
         raise InputError(f"{path} is a file. Name the problem's folder, such as {path.parent}.")
     if not path.is_dir():
-        raise InputError(
-            f"{name} is neither a folder nor a built-in problem. {suggestion(name, built_in_names())}"
-        )
+        raise InputError(f"{name} is neither a folder nor a built-in problem. {suggestion(name, built_in_names())}")
     return read_foreign(path) or read_folder(path)
 
 

@@ -54,13 +54,7 @@ class Display(Observer):
             warn(" | ".join(lines))
             return
         bar = ProgressBar(max(1, progress.budget), progress.outcomes.total(), width=60)
-        parts: list[RenderableType] = [
-            bar,
-            Text(""),
-            Text(lines[0]),
-            Text(lines[1], "bold"),
-            *map(Text, lines[2:]),
-        ]
+        parts: list[RenderableType] = [bar, Text(""), Text(lines[0]), Text(lines[1], "bold"), *map(Text, lines[2:])]
         self._live.update(Group(*parts))
 
     def _lines(self, progress: Progress) -> list[str]:
@@ -69,14 +63,9 @@ class Display(Observer):
         if done > self._first[1]:
             rate = (done - self._first[1]) / (time.monotonic() - self._first[0])
             pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
-        lines = [
-            pace,
-            f"best {progress.best.score:.8g} (#{progress.best.id}), policy v{progress.policy_version}",
-        ]
+        lines = [pace, f"best {progress.best.score:.8g} (#{progress.best.id}), policy v{progress.policy_version}"]
         if done:
-            lines.append(
-                ", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common())
-            )
+            lines.append(", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common()))
         for model, usage in progress.usage.items():
             cost = f", cost {usage.cost:.4g}" if total_usage(progress.usage.values()).cost else ""
             name = f"{printable(model)}: " * (len(progress.usage) > 1)

@@ -31,15 +31,12 @@ def examine() -> dict[str, Any]:
         "gpus": hardware.gpu_count(),
         "dtype": str(hardware.choose_dtype("auto", device)).removeprefix("torch."),
         "default_model": hardware.default_model(device),
-        "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")}
-        | {"cc": shutil.which("cc")},
+        "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")} | {"cc": shutil.which("cc")},
     }
 
 
 def describe(findings: dict[str, Any]) -> str:
-    protections = [
-        [name, "active" if active else _WITHOUT[name]] for name, active in findings["protections"].items()
-    ]
+    protections = [[name, "active" if active else _WITHOUT[name]] for name, active in findings["protections"].items()]
     optional = [[name, found or "not installed"] for name, found in findings["optional"].items()]
     return table(
         [

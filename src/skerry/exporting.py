@@ -32,9 +32,7 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
             result = await pool.holdout(program.source, start=_start_of(store, program))
             store.add_holdout(program.id, result)
             if result.outcome is not Outcome.OK:
-                observer.say(
-                    f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}"
-                )
+                observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
     if "draw" in pool.functions and (solution := store.solution(best[0].id)):
         store.set_meta(drawing={"id": best[0].id, "svg": await pool.draw(solution)})
 
@@ -51,9 +49,7 @@ def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
     return LocalPool(problem, settings, hidden=[run.folder])
 
 
-async def export_programs(
-    run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None
-) -> list[Path]:
+async def export_programs(run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None) -> list[Path]:
     """Each file is the exact source that was scored. The manifest holds the rest."""
     record = run.meta("problem")
     entries, texts = [], {}
@@ -64,7 +60,7 @@ async def export_programs(
         else:
             name = stem
             texts |= {f"{stem}/{path}": text for path, text in files.items()}
-        entry = {"rank": rank, "file": name, "id": program.id, "score": program.score}
+        entry: dict[str, Any] = {"rank": rank, "file": name, "id": program.id, "score": program.score}
         entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
         if solution := run.solution(program.id):
             texts[f"{stem}.solution.json"] = solution + "\n"
@@ -72,12 +68,7 @@ async def export_programs(
         if pool and "start" in pool.functions and (start := _start_of(run, program)):
             texts[f"{stem}.start.json"] = start + "\n"
         entries.append(entry | {"lineage": run.lineage(program.id)})
-    manifest = {
-        "problem": record["name"],
-        "direction": record["direction"],
-        "programs": entries,
-        "files": list(texts),
-    }
+    manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
     _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
     return [folder / entry["file"] for entry in entries]
 
@@ -118,9 +109,7 @@ def _replace_export(folder: Path, texts: dict[str, str]) -> None:
     earlier = []
     if (folder / MANIFEST).exists():
         try:
-            earlier = [
-                name for name in json.loads((folder / MANIFEST).read_bytes())["files"] if _is_ours(name)
-            ]
+            earlier = [name for name in json.loads((folder / MANIFEST).read_bytes())["files"] if _is_ours(name)]
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{folder / MANIFEST} is not from an export. Choose another --to.") from None
     if strange := [name for name in texts if name != MANIFEST and not _is_ours(name)]:

@@ -50,10 +50,7 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
-                "seed": {
-                    "score": run.value("SELECT score FROM attempts WHERE id = 0"),
-                    "holdout": run.holdout(0),
-                },
+                "seed": {"score": run.value("SELECT score FROM attempts WHERE id = 0"), "holdout": run.holdout(0)},
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)},
                 "best_known": problem["best_known"],
                 "model": settings.get("model"),

@@ -20,12 +20,7 @@ MAX_SOLUTION_BYTES = 32_000_000
 
 
 def score_program(
-    problem: Problem,
-    path: Path | None,
-    given: Mapping[str, Any],
-    *,
-    holdout: bool = False,
-    start: Path | None = None,
+    problem: Problem, path: Path | None, given: Mapping[str, Any], *, holdout: bool = False, start: Path | None = None
 ) -> Evaluation:
     """An export leaves the construction that a program started from beside it, and that is the default."""
     settings = validate(merge(problem.defaults(given), given))
@@ -51,9 +46,7 @@ def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Ev
     async def score() -> Evaluation:
         async with LocalPool(problem, settings, quiet=False) as pool:
             if "verify" not in pool.functions:
-                raise InputError(
-                    f"The evaluator of {problem.name} has no `verify` function. Try `skerry eval`."
-                )
+                raise InputError(f"The evaluator of {problem.name} has no `verify` function. Try `skerry eval`.")
             return await pool.verify(solution)
 
     return asyncio.run(score())

@@ -31,15 +31,11 @@ def score(engine: str, evaluator: str, filename: str, options: dict[str, Any]) -
     os.dup2(log, 2)
     run = _openevolve if engine == "openevolve" else _shinka
     result = run(evaluator, str(scratch / filename), **options)
-    plain: dict[str, Any] = json.loads(
-        json.dumps(result, default=_plain, skipkeys=True).replace(f"{scratch}/", "")
-    )
+    plain: dict[str, Any] = json.loads(json.dumps(result, default=_plain, skipkeys=True).replace(f"{scratch}/", ""))
     return plain
 
 
-def _openevolve(
-    evaluator: str, program: str, thresholds: list[float] | None, features: list[str]
-) -> dict[str, Any]:
+def _openevolve(evaluator: str, program: str, thresholds: list[float] | None, features: list[str]) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location("evaluator", evaluator)
     assert spec and spec.loader
     module = sys.modules["evaluator"] = importlib.util.module_from_spec(spec)
@@ -56,21 +52,15 @@ def _openevolve(
             metrics[f"stage{number}_passed"], artifacts["error"] = 0.0, repr(error)
             break
         metrics = {
-            name: value
-            for name, value in (metrics | later).items()
-            if isinstance(value, Real) and name != "error"
+            name: value for name, value in (metrics | later).items() if isinstance(value, Real) and name != "error"
         }
         artifacts |= more
 
     fitness = _fitness(metrics, features)
-    feedback = "\n".join(
-        f"{name}: {value}" for name, value in artifacts.items() if not isinstance(value, bytes)
-    )
+    feedback = "\n".join(f"{name}: {value}" for name, value in artifacts.items() if not isinstance(value, bytes))
     # Their evaluators report a failure as a score of 0, which would beat every negative score.
     if fitness is None or (not fitness and isinstance(metrics.get("error"), str) and metrics["error"]):
-        return {
-            "invalid": f"{metrics.get('error', 'the evaluator returned no number')}\n{feedback or _log_tail()}"
-        }
+        return {"invalid": f"{metrics.get('error', 'the evaluator returned no number')}\n{feedback or _log_tail()}"}
     return _result(metrics, fitness, feedback or ("" if fitness else _log_tail()))
 
 

@@ -38,10 +38,7 @@ def run_shinka_eval(
                 complaints.append(f"Validation failed: {message}")
         metrics = aggregate_metrics_fn(results) if aggregate_metrics_fn else {}
         metrics.pop("extra_data", None)
-        metrics |= {
-            "execution_time_mean": fmean(seconds or [0]),
-            "execution_time_std": pstdev(seconds or [0]),
-        }
+        metrics |= {"execution_time_mean": fmean(seconds or [0]), "execution_time_std": pstdev(seconds or [0])}
         if not math.isfinite(metrics.get("combined_score", 0)):
             complaints.append("combined_score is not finite")
     except Exception as error:
@@ -60,9 +57,7 @@ def load_program(program_path: str) -> Any:
     return module
 
 
-def save_json_results(
-    results_dir: str, metrics: dict[str, Any], correct: bool, error: str | None = None
-) -> None:
+def save_json_results(results_dir: str, metrics: dict[str, Any], correct: bool, error: str | None = None) -> None:
     folder = Path(results_dir)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in (("metrics", metrics), ("correct", {"correct": correct, "error": error})):

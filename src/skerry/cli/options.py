@@ -11,16 +11,10 @@ RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 RunFolders = Annotated[list[Path], Argument(metavar="DIR...", help="Folders of runs or comparisons.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
-]
-ModelName = Annotated[
-    str | None, Option(metavar="NAME", help="A Hugging Face name or folder, or a server's model.")
-]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")]
+ModelName = Annotated[str | None, Option(metavar="NAME", help="A Hugging Face name or folder, or a server's model.")]
 ApiBase = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")]
-Samples = Annotated[
-    int | None, Option(metavar="N", help="A run's total of candidate replies. Default: 1024.")
-]
+Samples = Annotated[int | None, Option(metavar="N", help="A run's total of candidate replies. Default: 1024.")]
 
 
 def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

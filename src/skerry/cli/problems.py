@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -47,13 +47,8 @@ def problems(as_json: AsJson = False) -> None:
     """List the built-in problems, with seed score and best known value."""
     from skerry.scoring import score_built_in_seeds
 
-    rows = [
-        {
-            "name": problem.name,
-            "direction": problem.direction,
-            "seed": result.score,
-            "best_known": problem.best_known,
-        }
+    rows: list[dict[str, Any]] = [
+        {"name": problem.name, "direction": problem.direction, "seed": result.score, "best_known": problem.best_known}
         for problem, result in score_built_in_seeds()
     ]
     if as_json:
@@ -67,9 +62,7 @@ def evaluate(
     problem: ProblemName,
     program: Annotated[Path | None, Argument(help="A program's file or folder. Default: the seed.")] = None,
     holdout: Annotated[bool, Option("--holdout", help="Give the holdout score instead.")] = False,
-    start: Annotated[
-        Path | None, Option(metavar="FILE", help="A construction to start from, as JSON.")
-    ] = None,
+    start: Annotated[Path | None, Option(metavar="FILE", help="A construction to start from, as JSON.")] = None,
     config: Config = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
@@ -81,10 +74,7 @@ def evaluate(
     found = find_problem(problem)
     for notice in found.notices:
         warn(notice)
-    _finish(
-        score_program(found, program, given_settings(config, assignments), holdout=holdout, start=start),
-        as_json,
-    )
+    _finish(score_program(found, program, given_settings(config, assignments), holdout=holdout, start=start), as_json)
 
 
 @app.command()

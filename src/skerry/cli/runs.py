@@ -30,9 +30,7 @@ _SHOWN_LINES = 60
 @app.command()
 def run(
     problem: ProblemName,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/PROBLEM.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/PROBLEM.")] = None,
     samples: Samples = None,
     model: ModelName = None,
     api_base: ApiBase = None,
@@ -43,14 +41,10 @@ def run(
     workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once.")] = None,
     concurrency: Annotated[int | None, Option(metavar="N", help="Model requests at once.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")] = None,
-    adapter: Annotated[
-        Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")
-    ] = None,
+    adapter: Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")] = None,
     config: Config = None,
     assignments: Assignments = None,
-    rescore: Annotated[
-        bool, Option("--rescore", help="Score the stored programs again, after a change.")
-    ] = False,
+    rescore: Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")] = False,
 ) -> None:
     """Search for better programs. Repeat the command to resume."""
     try:
@@ -72,9 +66,7 @@ def run(
         finished = api.run(problem, out, rescore=rescore, **settings)
     except KeyboardInterrupt:
         raise interrupted() from None
-    path = next(
-        iter(sorted((finished.folder / "export").glob("rank-1*"), key=lambda path: path.suffix == ".json"))
-    )
+    path = next(iter(sorted((finished.folder / "export").glob("rank-1*"), key=lambda path: path.suffix == ".json")))
     lines = finished.best()[0].source.splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
     say(table([*_status_rows(finished.status()), ["program", str(path)]]))
@@ -91,14 +83,10 @@ def status(folder: RunFolder, as_json: AsJson = False) -> None:
 def export(
     folder: RunFolder,
     top: Annotated[int, Option(metavar="K", help="How many programs.")] = 5,
-    to: Annotated[
-        Path | None, Option(metavar="DIR", help="Where they go. Default: the run's export folder.")
-    ] = None,
+    to: Annotated[Path | None, Option(metavar="DIR", help="Where they go. Default: the run's export folder.")] = None,
     front: Annotated[bool, Option("--front", help="The Pareto front, instead of the top K.")] = False,
     traces: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Also write every attempt.")] = None,
-    adapter: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write the adapter, in PEFT's layout.")
-    ] = None,
+    adapter: Annotated[Path | None, Option(metavar="DIR", help="Also write the adapter, in PEFT's layout.")] = None,
 ) -> None:
     """Write the best programs, with their scores and lineage."""
     paths = Run.open(folder).export(to, top=top, front=front, traces=traces, adapter=adapter)
@@ -119,9 +107,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
 
     ended = f"finished ({state['stopped']})" if state["stopped"] else "interrupted"
     outcomes = [
-        f"{name} {count}"
-        for name, count in {**state["outcomes"], "pending": state["pending"]}.items()
-        if count
+        f"{name} {count}" for name, count in {**state["outcomes"], "pending": state["pending"]}.items() if count
     ]
     protections = [name if active else f"{name} (missing)" for name, active in state["protections"].items()]
     usages = [

@@ -74,20 +74,13 @@ def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[in
     """More samples, seeds or arms extend a comparison. Other changes would mix two experiments."""
     earlier = read_plan(folder)["arms"] if (folder / PLAN).exists() else {}
     free = ("samples", "workers", "concurrency", "stop", "api", "api_base")
-    arms = {
-        name: {key: value for key, value in layer.items() if key not in free}
-        for name, layer in settings.items()
-    }
+    arms = {name: {key: value for key, value in layer.items() if key not in free} for name, layer in settings.items()}
     arms = json.loads(json.dumps(arms, default=str))
     for name in arms:
         if earlier.get(name, arms[name]) != arms[name] and any((folder / name).glob("*/export")):
-            raise InputError(
-                f"The arm {name} in {folder} ran with other settings. Rename it, or choose another --out."
-            )
+            raise InputError(f"The arm {name} in {folder} ran with other settings. Rename it, or choose another --out.")
     draft = folder / f"{PLAN}.draft"
-    draft.write_text(
-        json.dumps({"arms": earlier | arms, "order": list(arms), "seeds": list(seeds)}, indent=2)
-    )
+    draft.write_text(json.dumps({"arms": earlier | arms, "order": list(arms), "seeds": list(seeds)}, indent=2))
     draft.replace(folder / PLAN)
 
 
@@ -95,9 +88,7 @@ def _run_one(problem: Problem, folder: Path, settings: Layer, coordinator: int) 
     if os.getpid() != coordinator:
         threading.Thread(target=_end_with, args=[coordinator], daemon=True).start()
     state = api.run(problem, folder, quiet=True, **settings).status()
-    return (
-        f"{folder.parent.name}, {folder.name}: best {state['best']['score']:.6g} in {state['seconds']:.0f} s"
-    )
+    return f"{folder.parent.name}, {folder.name}: best {state['best']['score']:.6g} in {state['seconds']:.0f} s"
 
 
 def _end_with(coordinator: int) -> None:

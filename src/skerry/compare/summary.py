@@ -1,21 +1,21 @@
 """The figures of a comparison, with intervals from resampling its seeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from skerry.compare.layout import read_plan, run_folder
+from skerry.compare.statistics import estimate, paired
 from skerry.evolve.store.reader import reading
 from skerry.evolve.types import Direction
 from skerry.terminal import table
 
 MEASURES = {"best": "best", "holdout": "holdout", "best_at_equal_time": "best at equal time"}
-_RESAMPLES, _LEAST_SEEDS, _MOST_ARMS_PAIRED = 10_000, 3, 4
+_MOST_ARMS_PAIRED = 4
 
 
 def summarise(folder: Path) -> dict[str, Any]:
@@ -25,13 +25,11 @@ def summarise(folder: Path) -> dict[str, Any]:
     measures = [name for name in MEASURES if runs[name].notna().any()]
     arms = [
         {"arm": arm, "behaviours": rows["behaviours"].median(), "seconds": rows["seconds"].median()}
-        | {name: _estimate(rows[name].dropna().to_numpy(float), np.median) for name in measures}
+        | {name: estimate(rows[name].dropna().to_numpy(float), np.median) for name in measures}
         for arm, rows in runs.groupby("arm", sort=False)
     ]
     first, *others = names = plan["order"]
-    pairs = (
-        combinations(names, 2) if len(names) <= _MOST_ARMS_PAIRED else [(first, other) for other in others]
-    )
+    pairs = combinations(names, 2) if len(names) <= _MOST_ARMS_PAIRED else [(first, other) for other in others]
     by_seed = runs.pivot(index="seed", columns="arm")
     differences = [
         {"arm": arm, "against": base, "measure": name}
@@ -43,31 +41,10 @@ def summarise(folder: Path) -> dict[str, Any]:
     return {"direction": direction.value, "arms": arms, "differences": differences, "runs": rows}
 
 
-def paired(gains: Sequence[float]) -> dict[str, Any]:
-    """With few seeds a bootstrap interval is too narrow, so a paired t-test must agree with it."""
-    values = np.array(gains, float)
-    gain = _estimate(values, np.mean)
-    clear = gain is not None and len(values) >= _LEAST_SEEDS and (gain["low"] > 0 or gain["high"] < 0)
-    if clear and np.ptp(values) > 1e-9 * np.abs(values).max():
-        clear = bool(stats.ttest_1samp(values, 0).pvalue < 0.05)
-    return {
-        "wins": int((values > 0).sum()),
-        "ties": int((values == 0).sum()),
-        "losses": int((values < 0).sum()),
-        "gain": gain,
-        "verdict": ("better" if values.mean() > 0 else "worse") if clear else "within noise",
-    }
-
-
 def describe(summary: dict[str, Any]) -> str:
     measures = [name for name in MEASURES if name in summary["arms"][0]]
     arms = [
-        [
-            arm["arm"],
-            *(_interval(arm[name]) for name in measures),
-            f"{arm['behaviours']:g}",
-            f"{arm['seconds']:.0f}",
-        ]
+        [arm["arm"], *(_interval(arm[name]) for name in measures), f"{arm['behaviours']:g}", f"{arm['seconds']:.0f}"]
         for arm in summary["arms"]
     ]
     differences = [
@@ -102,28 +79,16 @@ def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any
                     "samples": run.samples(),
                     "best": best.score,
                     "holdout": np.nan if (holdout := run.holdout(best.id)) is None else holdout,
-                    "behaviours": run.value(
-                        "SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"
-                    ),
+                    "behaviours": run.value("SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"),
                     "seconds": run.seconds(),
                 }
             )
     quickest = min(row["seconds"] for row in rows)
     for row in rows:
         with reading(run_folder(folder, row["arm"], seed)) as run:
-            sql = (
-                "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
-            )
+            sql = "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
             row["best_at_equal_time"] = run.value(sql, quickest)
     return rows
-
-
-def _estimate(values: np.ndarray, statistic: Callable[..., Any]) -> dict[str, float] | None:
-    if not len(values):
-        return None
-    resampled = statistic(np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))), axis=1)
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return {"value": float(statistic(values)), "low": float(low), "high": float(high)}
 
 
 def _interval(estimate: dict[str, float] | None) -> str:

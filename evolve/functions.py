@@ -1,0 +1,97 @@
+"""The functions of a program's evolve blocks, and the openings from which a small model can go on."""
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from skerry.evolve.source import Layout, lines_of
+from skerry.evolve.syntax import try_python
+
+OPENING = "```python\n"
+_WHOLE_SHARE = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A top-level function of an evolve block."""
+
+    name: str
+    signature: str  # up to its colon: tokenisers join the newline to the indentation after it
+    block: int
+    lines: slice
+    expression: bool  # its body is one return statement
+    body: str
+    cuts: tuple[int, ...]  # offsets in the body at which a reply can take over, in order
+    terms: tuple[str, ...]
+
+    def prefill(self, cut: int = 0) -> str:
+        """A small model is far more often right about one expression than about a body of statements."""
+        kept = self.body[:cut] or ("\n    return" if self.expression else "")
+        return OPENING + self.signature + kept
+
+    def continuation(self, rng: Random) -> str:
+        """A prefill with the whole body or a part. A reply can change only the end, so a sum is shuffled."""
+        whole = rng.random() < _WHOLE_SHARE
+        cut = self.cuts[-1] if whole else rng.choice(self.cuts)
+        before, keyword, _ = self.body[: self.cuts[-1]].rpartition("return")
+        if not self.terms or cut <= len(before):
+            return self.prefill(cut)
+        kept = rng.sample(self.terms, len(self.terms) - (not whole))
+        first = kept[0].removeprefix("+ ").replace("- ", "-", kept[0].startswith("-"))
+        return " ".join([OPENING + self.signature + before + keyword, first, *kept[1:]])
+
+
+def functions_of(source: str) -> list[Function]:
+    functions = []
+    for index, block in enumerate(Layout.of(source).blocks):
+        tree = try_python(block)
+        for node in tree.body if tree else ():
+            if isinstance(node, ast.FunctionDef):
+                functions.append(_function(node, index, lines_of(block)))
+    return functions
+
+
+def _function(node: ast.FunctionDef, block: int, lines: list[str]) -> Function:
+    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    signature = f"def {node.name}({ast.unparse(node.args)}){returns}:"
+    statements = node.body[1:] if ast.get_docstring(node) else node.body
+    expression = len(statements) == 1 and isinstance(statements[0], ast.Return)
+    first = node.body[0].lineno - 1
+    own_line = not lines[first].encode()[: node.body[0].col_offset].strip()
+
+    def offset(part: ast.stmt | ast.expr) -> int:
+        assert part.end_lineno
+        last = lines[part.end_lineno - 1].encode()[: part.end_col_offset].decode()
+        return 1 + sum(map(len, lines[first : part.end_lineno - 1])) + len(last)
+
+    body = "\n" + "".join(lines[first : node.end_lineno])
+    cuts = tuple(map(offset, _pieces(statements))) if own_line else ()
+    return Function(
+        node.name, signature, block, slice(node.lineno - 1, node.end_lineno), expression, body, cuts, _terms(statements)
+    )
+
+
+def _pieces(statements: list[ast.stmt]) -> list[ast.stmt | ast.expr]:
+    """The statements, with a final return split into its ever longer sums or products."""
+    match statements:
+        case [*earlier, ast.Return(value=ast.expr() as value)]:
+            operands = [value]
+            while isinstance(operands[0], ast.BinOp):
+                operands.insert(0, operands[0].left)
+            return [*earlier, *operands]
+    return list(statements)
+
+
+def _terms(statements: list[ast.stmt]) -> tuple[str, ...]:
+    """The terms of a final returned sum, each with its sign, such as `- 2 * x`."""
+    terms = []
+    value = statements[-1].value if statements and isinstance(statements[-1], ast.Return) else None
+    with suppress(RecursionError, ValueError):
+        while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
+            terms.append(ast.unparse(ast.BinOp(ast.Constant(0), value.op, value.right)).removeprefix("0 "))
+            value = value.left
+        if value and terms:
+            first = ast.unparse(ast.BinOp(ast.Constant(0), ast.Add(), value)).removeprefix("0 ")
+            return (f"- {first[3:]}" if first.startswith("+ -") else first, *reversed(terms))
+    return ()

@@ -1,0 +1,1 @@
+"""The report: one page that works offline, or the same page served live."""

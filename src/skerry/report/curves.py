@@ -1,0 +1,30 @@
+"""Training curves and the best score, as TensorBoard events."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from skerry.evolve.errors import InputError
+from skerry.evolve.store.reader import reading
+from skerry.report.page import labelled_runs
+from skerry.report.story import records_of
+
+
+def write_events(folders: Sequence[Path], target: Path) -> None:
+    """The step of every curve is the number of samples."""
+    try:
+        from tensorboard.summary import Writer
+    except ImportError:
+        raise InputError(
+            "--tensorboard needs TensorBoard. In Skerry's folder run `pip install '.[tensorboard]'`."
+        ) from None
+    for _, label, folder in labelled_runs(folders):
+        with reading(folder) as run:
+            writer = Writer(str(target / re.sub(r"[^\w-]+", "_", label)))
+            for id, score in records_of(run):
+                writer.add_scalar("search/best", score, id)
+            at = dict(run.query("SELECT version, samples FROM updates"))
+            for update in run.updates():
+                for name, value in update.stats.items():
+                    writer.add_scalar(f"rl/{name}", value, at[update.version])
+            writer.close()

@@ -1,0 +1,79 @@
+"""The page's data for any number of runs, and the single file that holds it."""
+
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skerry.compare.layout import runs_in
+from skerry.compare.statistics import estimate
+from skerry.evolve.errors import InputError
+from skerry.evolve.store.lock import LOCK
+from skerry.evolve.store.reader import reading
+from skerry.report.attempts import as_script_text
+from skerry.report.story import story_of
+
+_ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = ("elements.js", "charts.js", "inspector.js", "sections.js", "main.js")
+_MOST_ATTEMPTS, _MOST_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # the plotting library takes 5 MB more
+
+
+def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
+    """Each run's arm, its label and its folder."""
+    found = [(arm, runs, folder) for folder in folders for arm, runs in runs_in(folder).items()]
+    names = [arm for arm, _, _ in found]
+    runs = []
+    for name, paths, folder in found:
+        arm = name if names.count(name) == 1 else str(folder if paths == [folder] else folder / name)
+        runs += [(arm, arm if paths == [folder] else f"{arm}, {path.name}", path) for path in paths]
+    if not runs:
+        raise InputError("No run has begun in these folders.")
+    return runs
+
+
+def page_data(folders: Sequence[Path]) -> dict[str, Any]:
+    runs = labelled_runs(folders)
+    stories = [{"label": label, "arm": arm, **_story(folder, len(runs))} for arm, label, folder in runs]
+    return {"runs": stories, "curves": _curves([story for story in stories if "status" in story])}
+
+
+def page_html(data: dict[str, Any], *, live: bool = False) -> str:
+    parts = {
+        "style": _asset("style.css"),
+        "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+        "data": as_script_text(data | {"live": live}),
+        "script": "\n".join(map(_asset, _SCRIPTS)),
+    }
+    return re.sub(r"/\*(\w+)\*/", lambda match: parts[match[1]], _asset("page.html"))
+
+
+def _story(folder: Path, share: int) -> dict[str, Any]:
+    """A run that failed before it stored anything still gets a page, which says so."""
+    try:
+        with reading(folder):
+            pass
+    except InputError as error:
+        if not (folder / LOCK).exists():
+            raise
+        return {"empty": str(error)}
+    return story_of(folder, most_attempts=max(50, _MOST_ATTEMPTS // share), most_bytes=_MOST_BYTES // share)
+
+
+def _curves(stories: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For each arm, the median best-so-far of its runs, with a bootstrap interval."""
+    curves = []
+    for arm in dict.fromkeys(story["arm"] for story in stories) if len(stories) > 1 else ():
+        runs = [story for story in stories if story["arm"] == arm]
+        samples = np.unique(np.linspace(0, min(story["last"] for story in runs), _CURVE_POINTS).round())
+        records = [np.array(story["records"]).T for story in runs]
+        bests = np.array([scores[np.searchsorted(ids, samples, "right") - 1] for ids, scores in records])
+        points = [estimate(column, np.median, resamples=1000) for column in bests.T]
+        curves.append({"arm": arm, "runs": len(runs), "samples": samples.tolist(), "points": points})
+    return curves
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")

@@ -1,0 +1,72 @@
+"""The page, live and read-only, for this machine alone."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.store.reader import reading
+from skerry.report.attempts import as_script_text, detail
+from skerry.report.page import labelled_runs, page_data, page_html
+
+
+class LiveServer(ThreadingHTTPServer):
+    def __init__(self, folders: Sequence[Path], port: int) -> None:
+        self.folders, self._lock, self._stale_at = folders, Lock(), 0.0
+        self.data()
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise SkerryError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+
+    def data(self) -> dict[str, Any]:
+        """Watching takes at most a tenth of a core from the run."""
+        with self._lock:
+            if (began := time.monotonic()) >= self._stale_at:
+                self._data = page_data(self.folders)
+                self._stale_at = began + 10 * (time.monotonic() - began)
+            return self._data
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: LiveServer
+
+    def do_GET(self) -> None:
+        # A page elsewhere could point its own host name at this address, and then read the run.
+        if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", self.headers.get("Host", "")):
+            return self.send_error(HTTPStatus.FORBIDDEN)
+        try:
+            content = self._content()
+        except SkerryError as error:
+            return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain=str(error))
+        if content is None:
+            return self.send_error(HTTPStatus.NOT_FOUND)
+        body = content.encode()
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "text/html; charset=utf-8" if self.path == "/" else "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body)
+        return None
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        pass
+
+    def _content(self) -> str | None:
+        if self.path == "/":
+            return page_html(self.server.data(), live=True)
+        if self.path == "/data":
+            return as_script_text(self.server.data())
+        runs = labelled_runs(self.server.folders)
+        if (match := re.fullmatch(r"/attempt/(\d{1,6})/(-?\d{1,15})", self.path)) and int(match[1]) < len(runs):
+            with reading(runs[int(match[1])][2]) as run:
+                return as_script_text(detail(run, int(match[2])))
+        return None

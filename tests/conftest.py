@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.server import Server
+from support.tools import write_problem
+
+settings.register_profile("quick", derandomize=True, max_examples=300, deadline=None, database=None)
+settings.load_profile("quick")
+os.environ.pop("OPENAI_API_KEY", None)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def problem(tmp_path):
+    return write_problem(tmp_path / "problem")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from support.tiny_model import save_tiny_model
+
+    return save_tiny_model(tmp_path_factory.mktemp("tiny"))

@@ -1,0 +1,139 @@
+import math
+from collections import Counter
+from random import Random
+
+import pytest
+
+from skerry.evolve.choices import Bandit, Choices
+from skerry.evolve.config import validate
+from skerry.evolve.types import Credit
+from skerry.islands.archipelago import Archipelago
+from skerry.islands.selection import Rules
+from skerry.islands.topology import neighbours
+from support.tools import program
+
+FITNESSES = [3.0, 2.8, 2.5, 2.4, 2.0, 1.0, 0.9, 0.5, 0.2, 0.0]
+
+
+def archipelago(examples_from="island", **islands):
+    population = Archipelago(validate({"islands": islands, "samples": 10, "prompt": {"examples_from": examples_from}}))
+    population.admit(program(0, 0.0, None))
+    return population
+
+
+def rules_and_island(**islands):
+    population = archipelago(count=1, **islands)
+    for id, fitness in enumerate(FITNESSES[:-1], 1):
+        population.admit(program(id, fitness))
+    return Rules(validate({"islands": islands}).islands, population.tree), population.islands[0], population.tree
+
+
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x))
+
+
+@pytest.mark.parametrize(
+    ("rule", "weights"),
+    [
+        ("uniform", [1] * 10),
+        ("boltzmann", [math.exp(-rank / (0.5 * math.sqrt(10))) for rank in range(10)]),
+        ("power-law", [1 / (1 + rank) for rank in range(10)]),
+        ("softmax", [math.exp(fitness / 0.5) for fitness in FITNESSES]),
+        ("top-softmax", [math.exp(fitness / 0.5) for fitness in FITNESSES[:5]] + [0] * 5),
+        # The median is 1.5 and its absolute deviation 1. The best program has one child.
+        ("weighted", [sigmoid(10 * (fitness - 1.5)) / (1 + (fitness == 3)) for fitness in FITNESSES]),
+    ],
+)
+def test_rules_follow_their_formulas(rule, weights):
+    rules, island, tree = rules_and_island(temperature=0.5)
+    tree.credit(Credit(20, 1, 3.0, None, {}))
+    rng, draw = Random(0), rules.named(rule)
+    counts = Counter(draw(island, rng) for _ in range(10_000))
+    assert [counts[rank] / 10_000 for rank in range(10)] == pytest.approx(
+        [w / sum(weights) for w in weights], abs=0.015
+    )
+
+
+def test_puct_leaves_a_program_whose_children_fail():
+    rules, island, tree = rules_and_island(temperature=1)
+    assert rules.puct(island, Random(0)) == 0
+    tree.credit(Credit(20, 1, 3.0, None, {}))
+    # 3 + b * 10/55 / 2 against 2.8 + b * 9/55, with b = 0.91 * 3 * sqrt(2): 3.35 against 3.43.
+    assert rules.puct(island, Random(0)) == 1
+    tree.credit(Credit(21, 9, 0.2, 9.0, {}))
+    assert rules.puct(island, Random(0)) == 8
+
+
+def test_a_bandit_tries_every_arm_and_then_favours_the_gainful():
+    bandit, rng, picks = Bandit(), Random(0), []
+    for _ in range(300):
+        picks.append(arm := bandit.pick(["a", "b", "c"], rng))
+        bandit.reward(arm, 0.01 * (arm == "b"))
+    assert set(picks[:3]) == {"a", "b", "c"}
+    assert picks.count("b") > 200
+
+
+def test_short_programs_are_favoured_within_a_cluster():
+    population = archipelago(count=1, elite_share=0, temperature=0.01)
+    population.admit(program(1, 1.0, source="x" * 100))
+    population.admit(program(2, 1.0, source="x" * 110))
+    ids = Counter(population.select(Choices(Random(seed)), 1, 0).parents[0].id for seed in range(2000))
+    assert ids[2] / ids[1] == pytest.approx(1 / math.e, abs=0.06)
+
+
+def test_migration_at_every_step_clones_nothing():
+    population = archipelago(count=3, migration_interval=1, topology="complete")
+    population.admit(program(1, 5.0))
+    for id in range(2, 50):
+        population.admit(program(id, -1.0, id % 3, signature="alike"))
+    for island in population.islands:
+        assert [member.id for member in island.members.values() if member.fitness == 5] == [1]
+
+
+def test_a_cap_of_three_keeps_the_best_of_negative_scores():
+    population, rng, best = Archipelago(validate({"islands": {"count": 1, "population": 3}})), Random(0), -99.0
+    population.admit(program(0, best, None))
+    for id in range(1, 200):
+        population.admit(child := program(id, -rng.uniform(1, 50)))
+        best = max(best, child.fitness)
+        assert population.islands[0][0].fitness == best
+        assert len(population.islands[0].members) <= 3
+
+
+def test_a_reset_refounds_the_weaker_half():
+    population = archipelago(count=2, reset_interval=3)
+    moves = [move for id, island in ((1, 0), (2, 0), (3, 1)) for move in population.admit(program(id, id, island))]
+    assert [(move.kind, move.program, move.destination) for move in moves] == [("reset", 3, 0)]
+    assert list(population.islands[0].members) == [3]
+
+
+def test_a_fitter_program_takes_over_its_cell():
+    population = Archipelago(validate({"islands": {"count": 1, "niches": "grid", "features": ["size"], "bins": 2}}))
+    for id, fitness, size in ((0, 0.0, 0), (1, 1.0, 10), (2, 2.0, 9), (3, 0.5, 8), (4, 0.1, 1)):
+        population.admit(program(id, fitness, 0 if id else None, metrics={"size": size}))
+    assert {cell: best.id for cell, best in population.islands[0].cells().items()} == {(0,): 4, (1,): 2}
+
+
+def test_a_batch_enters_together():
+    population = archipelago(count=1, batch=3)
+    sizes = [(population.admit(program(id, id)), len(population.islands[0]))[1] for id in range(1, 5)]
+    assert sizes == [1, 1, 4, 4]
+
+
+@pytest.mark.parametrize(("source", "shown"), [("ancestors", {0, 1}), ("branches", {2})])
+def test_examples_come_from_the_right_part_of_the_tree(source, shown):
+    population = archipelago(source, count=1, elite_share=0, temperature=0.001)
+    for id, parent in ((1, 0), (2, 0), (3, 1)):
+        population.admit(program(id, id))
+        population.tree.credit(Credit(id, parent, parent, id, {}))
+    _, (parent,), examples = population.select(Choices(Random(0)), 1, 3)
+    assert (parent.id, {example.id for example in examples}) == (3, shown)
+
+
+@pytest.mark.parametrize(
+    ("topology", "from_hub", "from_last"),
+    [("ring", [1], [0]), ("two-way-ring", [1, 3], [0, 2]), ("complete", [1, 2, 3], [0, 1, 2]),
+     ("star", [1, 2, 3], [0]), ("inward-star", [], [0]), ("outward-star", [1, 2, 3], [])],
+)  # fmt: skip
+def test_topologies(topology, from_hub, from_last):
+    assert (neighbours(topology, 0, 4), neighbours(topology, 3, 4)) == (from_hub, from_last)
