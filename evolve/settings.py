@@ -99,7 +99,7 @@ class Noise(Section):
 
 class Sampling(Section):
     group_size: Positive | None = None
-    """Replies to each prompt. Default: 16 for a local model, 1 for a server."""
+    """Replies to each prompt. Default: 32 for a trainable model under 3B parameters, 16 above, 1 for a server."""
     temperature: Weight | None = None
     """Default: 1 for a local model; a server chooses its own."""
     max_tokens: Positive | None = None
@@ -256,7 +256,7 @@ class Learning(Section):
     """For `ladder` with a range: the exponent of the shaped reward."""
     shaping_scale: Amount = 3
     """For `ladder` with a range: the reward at its better end."""
-    learning_rate: Amount = 3e-4
+    learning_rate: Amount = 4e-4
     """Adam's step size."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""

@@ -14,7 +14,7 @@ from skerry.rl import hub
 
 _SMALL_MODEL_PARAMETERS = 3e9
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
-_GROUP_SIZES = {"small": 16, "large": 16}
+_GROUP_SIZES = {"small": 32, "large": 16}
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 

@@ -2,6 +2,8 @@
 
 import math
 import re
+import zlib
+from collections import Counter
 from numbers import Real
 from typing import Protocol
 
@@ -14,8 +16,9 @@ from skerry.evolve.source import Layout
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
 
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
-_LEADERS = 16
-_SHORT_REPLY_TOKENS = 6
+# A repeat ranks below a failure: above it, a model learns to repeat itself.
+_REPEAT, _FAILURE = -0.2, -0.1
+_SHORT_REPLY_TOKENS = 9
 
 
 class Reward(Protocol):
@@ -43,31 +46,42 @@ class Known:
         return float(self._fitnesses.bisect_left(fitness) / max(1, len(self._fitnesses)))
 
     def spread(self) -> float:
-        """How far apart the leading behaviours lie: the size of a gain that matters now."""
-        leaders = self._fitnesses[-_LEADERS:]
-        return float(leaders[-1] - leaders[0]) if leaders else 0.0
+        """From the median behaviour to the best: the scale on which a change is large or small."""
+        return float(self._fitnesses[-1] - self._fitnesses[len(self._fitnesses) // 2]) if self._fitnesses else 0.0
 
 
 class ProgressReward:
-    """Pays for new behaviour, for its rank and for beating the parent. It needs no score range.
+    """Pays for beating the parent, for new behaviour and for its rank. It needs no score range.
 
-    A repeat earns no more than a crash: paid above failures, a model learns to repeat itself.
+    Each factor closes a way of looking new without being so. A model finds every one of them.
     """
 
     def __init__(self, settings: Learning) -> None:
         self._novelty = settings.novelty
+        self._forms: Counter[int] = Counter()
 
     def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
         assert attempt.evaluation
-        if attempt.evaluation.outcome in (Outcome.NO_EDIT, Outcome.TRUNCATED):
-            return -0.1
-        if child is None or not known.is_new(child):
-            return 0.0
-        gain = max(0.0, child.fitness - attempt.proposal.parents[0].fitness)
-        improvement = 0.5 + 2 * gain / (gain + known.spread()) if gain else 0.0
-        if _draws_random_numbers(child.source):  # any change to such a program looks like new behaviour
+        if attempt.evaluation.outcome is Outcome.DUPLICATE:
+            return _REPEAT
+        if child is None:
+            return _FAILURE
+        freshness = self._freshness(attempt)
+        if not known.is_new(child):
+            return _REPEAT * (1 - freshness)
+        change, spread = child.fitness - attempt.proposal.parents[0].fitness, known.spread()
+        improvement = 3 * change / (change + spread / 4) if change > 0 else 0.0
+        if _draws_random_numbers(child.source):  # any change to such a program gives another score
             return improvement
-        return improvement + _brevity(attempt) * (self._novelty + 0.5 * known.rank(child.fitness))
+        size = abs(change) / (abs(change) + spread / 20) if change else 1.0
+        return improvement + freshness * size * _brevity(attempt) * (self._novelty + known.rank(child.fitness))
+
+    def _freshness(self, attempt: Attempt) -> float:
+        """1 for a reply of a form not seen before, and less each time. Other numbers make no other form."""
+        reply = attempt.completion.text.removeprefix(attempt.proposal.prompt.prefill)
+        form = zlib.crc32(re.sub(r"\s+", "", re.sub(r"[\d.]*\d", "0", reply)).encode())
+        self._forms[form] += 1
+        return 1 / self._forms[form]
 
 
 class LadderReward:
