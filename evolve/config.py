@@ -1,5 +1,6 @@
 """Layering settings from files, flags and Python, and explaining what is wrong with them."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -40,7 +41,7 @@ def without(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
 
 
 def read_config(path: Path) -> Layer:
-    layer = anchored(read_toml(path), path.parent)
+    layer = given_in(path.parent, read_toml(path))
     validate(layer, origin=path)
     return layer
 
@@ -84,6 +85,16 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
     model = result.get("model")
     if isinstance(model, Path) or (isinstance(model, str) and (folder / model / "config.json").is_file()):
         result["model"] = resolve(model)
+    return result
+
+
+def given_in(folder: Path, layer: Mapping[str, Any]) -> Layer:
+    """Like `anchored`, and for parameters that name a file too, since an evaluator runs in its own folder."""
+    result = anchored(layer, folder)
+    parameters = result.get("parameters")
+    for name, value in parameters.items() if isinstance(parameters, dict) else ():
+        if isinstance(value, str | Path) and Path(value).suffix and os.path.isfile(folder / value):
+            result["parameters"][name] = str((folder / value).resolve())
     return result
 
 

@@ -9,7 +9,8 @@ from skerry.evolve.source import Layout, lines_of
 from skerry.evolve.syntax import try_python
 
 OPENING = "```python\n"
-_WHOLE_SHARE = 0.6
+_WHOLE_SHARE = 0.7
+_OPERATORS = "+-*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,7 @@ class Function:
     expression: bool  # its body is one return statement
     body: str
     cuts: tuple[int, ...]  # offsets in the body at which a reply can take over, in order
+    result: int | None  # the offset after the keyword of a final `return`
     terms: tuple[str, ...]
 
     def prefill(self, cut: int = 0) -> str:
@@ -31,15 +33,20 @@ class Function:
         return OPENING + self.signature + kept
 
     def continuation(self, rng: Random) -> str:
-        """A prefill with the whole body or a part. A reply can change only the end, so a sum is shuffled."""
+        """A prefill with the whole body or a part. A reply can change only the end, so a sum is shuffled.
+
+        An expression is left with an operator open. Given the choice, a small model mostly stops there.
+        """
         whole = rng.random() < _WHOLE_SHARE
         cut = self.cuts[-1] if whole else rng.choice(self.cuts)
-        before, keyword, _ = self.body[: self.cuts[-1]].rpartition("return")
-        if not self.terms or cut <= len(before):
+        if self.result is None or cut <= self.result:
             return self.prefill(cut)
-        kept = rng.sample(self.terms, len(self.terms) - (not whole))
-        first = kept[0].removeprefix("+ ").replace("- ", "-", kept[0].startswith("-"))
-        return " ".join([OPENING + self.signature + before + keyword, first, *kept[1:]])
+        operator = rng.choice(_OPERATORS)
+        if not self.terms:
+            return f"{self.prefill(cut)} {operator}"
+        first, *rest = rng.sample(self.terms, len(self.terms) - (not whole))
+        first = first[2:] if first[0] == "+" else f"-{first[2:]}"
+        return " ".join([self.prefill(self.result), first, *rest, operator])
 
 
 def functions_of(source: str) -> list[Function]:
@@ -60,15 +67,24 @@ def _function(node: ast.FunctionDef, block: int, lines: list[str]) -> Function:
     first = node.body[0].lineno - 1
     own_line = not lines[first].encode()[: node.body[0].col_offset].strip()
 
-    def offset(part: ast.stmt | ast.expr) -> int:
-        assert part.end_lineno
-        last = lines[part.end_lineno - 1].encode()[: part.end_col_offset].decode()
-        return 1 + sum(map(len, lines[first : part.end_lineno - 1])) + len(last)
+    def offset(line: int | None, column: int | None) -> int:
+        assert line
+        return 1 + sum(map(len, lines[first : line - 1])) + len(lines[line - 1].encode()[:column].decode())
 
     body = "\n" + "".join(lines[first : node.end_lineno])
-    cuts = tuple(map(offset, _pieces(statements))) if own_line else ()
+    cuts = tuple(offset(piece.end_lineno, piece.end_col_offset) for piece in _pieces(statements)) if own_line else ()
+    returns_last = cuts and isinstance(statements[-1], ast.Return) and statements[-1].value
+    result = offset(statements[-1].lineno, statements[-1].col_offset) + len("return") if returns_last else None
     return Function(
-        node.name, signature, block, slice(node.lineno - 1, node.end_lineno), expression, body, cuts, _terms(statements)
+        node.name,
+        signature,
+        block,
+        slice(node.lineno - 1, node.end_lineno),
+        expression,
+        body,
+        cuts,
+        result,
+        _terms(statements),
     )
 
 

@@ -200,21 +200,21 @@ class Islands(Section):
     """Cells along each axis of the grid."""
     selection: Annotated[str, _named_or_imported(SELECTION_RULES)] = "boltzmann"
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
-    temperature: Amount = 0.25
+    temperature: Amount = 0.2
     """How much the rule explores. Lower is greedier."""
     exploration: Share = 0
     """Share of parents drawn uniformly from the island."""
     archive: Count = 16
     """Elite programs, which outlive eviction and resets."""
-    elite_share: Share = 0.2
+    elite_share: Share = 0.1
     """Share of parents drawn from the island's elites."""
     batch: Positive = 1
     """New programs wait until there are this many, and then enter together."""
     similarity: Share | None = None
     """A child more similar than this to a recent program of its island is a duplicate."""
-    topology: Literal["ring", "two-way-ring", "complete", "star", "inward-star", "outward-star"] = "ring"
+    topology: Literal["ring", "two-way-ring", "complete", "star", "inward-star", "outward-star"] = "two-way-ring"
     """Where migrants go."""
-    migration_interval: Count = 10
+    migration_interval: Count = 5
     """An island sends migrants after this many new programs. 0 turns migration off."""
     migrants: Positive = 1
     """Programs that an island sends to each neighbour."""
@@ -256,7 +256,7 @@ class Learning(Section):
     """For `ladder` with a range: the exponent of the shaped reward."""
     shaping_scale: Amount = 3
     """For `ladder` with a range: the reward at its better end."""
-    learning_rate: Amount = 4e-4
+    learning_rate: Amount = 5e-4
     """Adam's step size."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""

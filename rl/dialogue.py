@@ -6,7 +6,7 @@ from functools import cache
 from jinja2 import TemplateError
 
 from skerry.evolve.functions import OPENING
-from skerry.evolve.replies.completion import function_end
+from skerry.evolve.replies.completion import reply_end
 from skerry.evolve.settings import Settings
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
@@ -33,7 +33,7 @@ class Dialogue:
         ends = text_config.eos_token_id
         self.end_id: int = self._tokenizer.eos_token_id
         self._end_ids = {self.end_id, *(ends if isinstance(ends, list) else [ends])}
-        self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`#"))
+        self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`#+-"))
 
     def encode(self, prompt: Prompt) -> list[int]:
         return self.tokens_of(self._opening(prompt) + prompt.prefill)
@@ -62,7 +62,7 @@ class Dialogue:
             return True
         if not prompt.prefill or not any(map(self._may_end_function, reply[-2:])):
             return False
-        return function_end(prompt.prefill + self._decode(reply)) is not None
+        return reply_end(prompt.prefill + self._decode(reply), prompt.prefill) is not None
 
     def completion(self, prompt: Prompt, tokens: Tokens, *, finished: bool, version: int) -> Completion:
         spoken = [token for token in tokens.reply if token not in self._end_ids]

@@ -56,6 +56,8 @@ class Objectives:
         weights = losses.importance_weights(old, sampler, self._settings.importance_cap)
         ratio = (new - old).exp()
         self._note("mismatch", (old - sampler).abs())
+        largest = self.measures["largest_mismatch"]
+        largest[:] = [max([*largest, (old - sampler).abs().max().item()])]
         self._note("clipped", ((ratio < 1 - low) | (ratio > 1 + high)).float())
         if objective == "entropic":
             return losses.entropic(new, old, weights, example.weight)

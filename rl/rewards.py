@@ -18,7 +18,7 @@ from skerry.evolve.types import Attempt, Direction, Outcome, Program
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 # A repeat ranks below a failure: above it, a model learns to repeat itself.
 _REPEAT, _FAILURE = -0.2, -0.1
-_SHORT_REPLY_TOKENS = 9
+_SHORT_REPLY_TOKENS = 7
 
 
 class Reward(Protocol):
@@ -70,11 +70,12 @@ class ProgressReward:
         if not known.is_new(child):
             return _REPEAT * (1 - freshness)
         change, spread = child.fitness - attempt.proposal.parents[0].fitness, known.spread()
-        improvement = 3 * change / (change + spread / 4) if change > 0 else 0.0
+        standing = known.rank(child.fitness) ** 2  # beating a poor parent is worth little
+        improvement = 3 * standing * change / (change + spread / 4) if change > 0 else 0.0
         if _draws_random_numbers(child.source):  # any change to such a program gives another score
-            return improvement
-        size = abs(change) / (abs(change) + spread / 20) if change else 1.0
-        return improvement + freshness * size * _brevity(attempt) * (self._novelty + known.rank(child.fitness))
+            return _brevity(attempt) * improvement
+        size = abs(change) / (abs(change) + spread / 20) if change else 1.0  # a tiny tweak is nearly a repeat
+        return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing))
 
     def _freshness(self, attempt: Attempt) -> float:
         """1 for a reply of a form not seen before, and less each time. Other numbers make no other form."""
@@ -125,7 +126,7 @@ def _brevity(attempt: Attempt) -> float:
     """A small model's short replies are far more often good than its long ones, which are new all the same."""
     if not attempt.proposal.prompt.prefill:
         return 1.0
-    return min(1.0, _SHORT_REPLY_TOKENS / max(1, attempt.completion.output_tokens))
+    return min(1.0, _SHORT_REPLY_TOKENS / max(1, attempt.completion.output_tokens)) ** 2
 
 
 def _draws_random_numbers(source: str) -> bool:

@@ -143,7 +143,7 @@ def test_a_continuation_keeps_the_value_of_a_whole_sum():
     (function,) = functions_of("def f(x):\n    y = x\n    return -x ** 2 - (y + 1) + 3 * x\n")
     values = set()
     for seed in range(100):
-        exec(function.continuation(Random(seed)).removeprefix(OPENING), scope := {})
+        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*"), scope := {})
         values.add(scope["f"](5))
     assert values == {-16, -31, -10, 9, None}  # the sum, the sum less one term, or the first statement alone
 
@@ -157,3 +157,13 @@ def test_no_reply_can_crash_the_parser_or_touch_the_frame(text, completing):
     prefill = (OPENING + "def f():") * completing
     with suppress(NoEdit):
         assert Layout.of(apply_reply(PARENT, prefill + text, prefill=prefill)).frame == Layout.of(PARENT).frame
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"), [(" 2 * (N - 1) - junk", " 2 * (N - 1)"), (" -1e-3 + 1", " -1e-3"), (" N ** -1\n", " N ** -1")]
+)
+def test_a_continued_expression_takes_one_term(reply, kept):
+    prefill = OPENING + "def f():\n    return N +"
+    assert apply_reply(PARENT, prefill + reply, prefill=prefill) == PARENT.replace(
+        BLOCK, f"def f():\n    return N +{kept}\n"
+    )

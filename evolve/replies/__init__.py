@@ -24,7 +24,7 @@ def apply_reply(parent: str, reply: str, *, main: str = "program.py", prefill: s
         raise NoEdit(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
     try:
         if prefill:
-            child = apply_completion(parent, answer)
+            child = apply_completion(parent, answer, prefill)
         elif has_diffs(answer):
             child = apply_diffs(parent, answer)
         else:

@@ -7,7 +7,29 @@ from skerry.evolve.replies.fences import quote_open_after
 from skerry.evolve.replies.no_edit import NoEdit
 from skerry.evolve.source import Layout, indent_of, lines_of
 
+_EXPRESSION_TOKEN = re.compile(r"\d[\d.]*[eE][-+]?\d*|\w[\w.]*|\S")
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*""")
+
+
+def reply_end(reply: str, prefill: str) -> int | None:
+    """Where a reply ends: with its function or, if it continues a returned expression, with its first term."""
+    ends = function_end(reply), _term_end(reply, prefill)
+    return min((end for end in ends if end is not None), default=None)
+
+
+def _term_end(reply: str, prefill: str) -> int | None:
+    """One term is often right where a string of them is not."""
+    if not reply.startswith(prefill) or not re.search(r"\breturn \S[^\n]*\Z", prefill):
+        return None
+    depth, after_operand = 0, False
+    for token in _EXPRESSION_TOKEN.finditer(reply, len(prefill)):
+        if token[0] in "+-" and after_operand and not depth:
+            return token.start()
+        if token[0] in ("'", '"', "if", "lambda"):
+            return None
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        after_operand = token[0][0].isalnum() or token[0] in ")]}"
+    return None
 
 
 def function_end(reply: str) -> int | None:
@@ -43,8 +65,8 @@ def _comment_start(line: str) -> int | None:
     return None if start is None or re.search("[\"']", _STRING_OR_COMMENT.sub("", line[:start])) else start
 
 
-def apply_completion(parent: str, reply: str) -> str:
-    code = reply[len(OPENING) : function_end(reply)].rstrip() + "\n"
+def apply_completion(parent: str, reply: str, prefill: str) -> str:
+    code = reply[len(OPENING) : reply_end(reply, prefill)].rstrip() + "\n"
     targets = [function for function in functions_of(parent) if code.startswith(f"def {function.name}(")]
     if not targets or code.strip() == targets[-1].signature:
         raise NoEdit("the reply has no function body")

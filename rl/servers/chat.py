@@ -8,7 +8,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.files import storable
 from skerry.evolve.functions import OPENING
 from skerry.evolve.ledger import Ledger
-from skerry.evolve.replies.completion import function_end
+from skerry.evolve.replies.completion import reply_end
 from skerry.evolve.settings import Api, Sampling
 from skerry.evolve.types import Completion, Prompt, Proposal, Usage
 from skerry.rl.servers.dialect import Dialect
@@ -73,7 +73,7 @@ def _reply_in(choice: Any, prefill: str) -> tuple[str, bool]:
         # Servers continue the prefill, repeat it, or ignore it and answer afresh.
         opening = prefill.removeprefix(OPENING).partition("(")[0] + "("
         text = OPENING + text[text.index(opening) :] if opening in text else prefill + text
-        truncated = truncated and function_end(text) is None
+        truncated = truncated and reply_end(text, prefill) is None
     elif thoughts := _field(message, "reasoning", str) or _field(message, "reasoning_content", str):
         text = f"<think>{thoughts}</think>\n{text}"
     return storable(text), truncated

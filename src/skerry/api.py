@@ -15,7 +15,7 @@ from skerry.evaluators.noise import Repeated
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.advisors.base import Advisor
-from skerry.evolve.config import anchored, merge, read_config, validate
+from skerry.evolve.config import given_in, merge, read_config, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.interrupts import run_to_end
 from skerry.evolve.ledger import Ledger
@@ -52,7 +52,7 @@ def run(
     """
     problem = find_problem(problem)
     folder = Path(out).expanduser() if out else Path("runs", problem.name)
-    given = merge(read_config(Path(config)) if config else {}, anchored(settings, Path.cwd()))
+    given = merge(read_config(Path(config)) if config else {}, given_in(Path.cwd(), settings))
     given = merge(inherited(folder, merge(problem.settings, given)), given)
     chosen = validate(merge(problem.defaults(given), given))
     with Observer() if quiet else Display() as observer:

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from skerry import api
 from skerry.compare.layout import PLAN, read_plan, run_folder
 from skerry.evaluators.pool import usable_cores
-from skerry.evolve.config import Layer, anchored, merge, parse_assignments, validate
+from skerry.evolve.config import Layer, given_in, merge, parse_assignments, validate
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
@@ -40,7 +40,7 @@ def parse_arms(texts: Sequence[str]) -> dict[str, Layer]:
             )
         if name not in _NAMED and not assignments:
             raise InputError(f"The arm {name} has no settings. {suggestion(name, _NAMED)}")
-        arms[name] = anchored(merge(_NAMED.get(name, {}), parse_assignments(assignments)), Path.cwd())
+        arms[name] = given_in(Path.cwd(), merge(_NAMED.get(name, {}), parse_assignments(assignments)))
     return arms
 
 

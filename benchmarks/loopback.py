@@ -1,0 +1,63 @@
+"""A scripted model behind the chat route, and a trivial problem. They measure the engine, not search quality."""
+
+import asyncio
+import json
+import random
+import re
+import sys
+import threading
+import time
+from pathlib import Path
+
+SKERRY = [sys.executable, "-P", "-m", "skerry"]
+SEED = "# EVOLVE-BLOCK-START\ndef value():\n    return 0\n# EVOLVE-BLOCK-END\n"
+
+
+def trivial_problem(folder: Path) -> Path:
+    folder.mkdir()
+    (folder / "seed.py").write_text(SEED)
+    (folder / "evaluator.py").write_text("def evaluate(program):\n    return program.value()\n")
+    return folder
+
+
+def reply(rng: random.Random) -> str:
+    return f"```python\n{SEED.replace('return 0', f'return {rng.random()}')}```"
+
+
+class Loopback:
+    """It notes when each request arrives, and answers after a delay between the two given."""
+
+    def __init__(self, least_delay: float = 0, most_delay: float = 0) -> None:
+        self.arrivals: list[float] = []
+        self._delays, self._rng = (least_delay, most_delay), random.Random()
+        loop = asyncio.new_event_loop()
+        server = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024))
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    def command(self, problem: Path, out: Path, *more: object) -> list[str]:
+        return [
+            *SKERRY,
+            *map(str, ["run", problem, "--out", out, "--api-base", self.url, "--model", "scripted", *more]),
+        ]
+
+    def rate(self) -> float:
+        """Requests a second from the first to the last, which leaves out the start-up."""
+        return (len(self.arrivals) - 1) / (self.arrivals[-1] - self.arrivals[0])
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while True:
+                head = await reader.readuntil(b"\r\n\r\n")
+                await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                self.arrivals.append(time.monotonic())
+                await asyncio.sleep(self._rng.uniform(*self._delays))
+                choice = {"message": {"role": "assistant", "content": reply(self._rng)}, "finish_reason": "stop"}
+                usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+                body = json.dumps({"choices": [choice], "usage": usage}).encode()
+                writer.write(
+                    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+                    % (len(body), body)
+                )
+        except (EOFError, ConnectionError):
+            writer.close()

@@ -1,0 +1,140 @@
+"""Losses, advantages and rewards, against values worked out by hand."""
+
+import math
+
+import pytest
+import torch
+from pytest import approx
+
+from skerry.evolve.config import validate
+from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Prompt, Proposal, Tokens, Update
+from skerry.rl import advantages, losses
+from skerry.rl.curricula import PolicyGradient, Preferences, Rollout, preference_pairs
+from skerry.rl.health import Health
+from skerry.rl.rewards import Known, make_reward
+from support.tools import program
+
+
+def logs(*probabilities):
+    return torch.tensor(probabilities).log()
+
+
+def learning(**settings):
+    return validate({"rl": settings}).rl
+
+
+def test_group_advantages():
+    assert advantages.standardised([1, 2, 6]) == approx([-2 / 7**0.5, -1 / 7**0.5, 3 / 7**0.5], abs=1e-5)
+    assert advantages.standardised([3, 3]) == advantages.entropic([3, 3]) == [0, 0]
+
+
+@pytest.mark.parametrize(("advantage", "expected"), [(1, -(1.28 + 2 * 0.5) / 2), (-1, (2 + 2 * 0.8) / 2)])
+def test_grpo_clips_the_ratio_and_caps_the_weight(advantage, expected):
+    new, old = logs(0.4, 0.25), logs(0.2, 0.5)  # ratios 2 and 0.5
+    weights = losses.importance_weights(old, logs(0.2, 0.1), cap=2)  # 1, and 5 capped at 2
+    assert losses.grpo(new, old, weights, advantage, low=0.2, high=0.28).item() == approx(expected)
+    assert losses.entropic(new, old, weights, advantage).item() == approx(-advantage * (2 + 2 * 0.5) / 2)
+
+
+def test_forward_kl_dpo():
+    # The ratios to the base model are 4 and 0.5, so the margin is 0.4 * (2 - 0.25).
+    assert losses.forward_kl_dpo(logs(2, 2), logs(0.5), beta=0.4).item() == approx(math.log(1 + math.exp(-0.7)))
+    assert losses.forward_kl_dpo(torch.tensor([-500.0]), logs(1), beta=0.4).isfinite()
+
+
+def test_kl_estimate():
+    assert losses.kl_estimate(logs(0.5, 0.3), logs(0.25, 0.3)).item() == approx((0.5 + math.log(2) - 1) / 2)
+
+
+def test_entropic_beta_meets_its_target_and_favours_the_best():
+    rewards = [1, 0, 0, 0]
+    weight = math.exp(advantages.adaptive_beta(rewards))
+    shares = [weight / (weight + 3), *[1 / (weight + 3)] * 3]
+    assert sum(share * math.log(4 * share) for share in shares) == approx(math.log(2))
+    assert advantages.entropic(rewards) == approx([weight - 1, *[3 / (weight + 2) - 1] * 3])
+
+
+@pytest.mark.parametrize("rewards", [[1, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1e-9, 0, 0]])
+def test_small_and_tied_groups_stay_bounded(rewards):
+    assert 0 < max(advantages.entropic(rewards)) < 20
+
+
+def rollout(token, fitness, version=0):
+    return Rollout(Tokens([1], [token], [0.0]), fitness or 0, fitness, version)
+
+
+def test_pairs_are_better_half_against_worse_and_failures_against_the_best():
+    group = [rollout(*reply) for reply in ((1, 1.0), (2, 4.0), (2, None), (3, 3.0), (4, 2.0), (5, None))]
+    pairs = [(winner.tokens.reply[0], loser.tokens.reply[0]) for winner, loser in preference_pairs(group)]
+    assert pairs == [(2, 4), (3, 1), (2, 5)]
+
+
+def test_dpo_keeps_old_pairs_only_while_their_winners_reach_the_percentile():
+    curriculum = Preferences(learning())
+    curriculum.steps([[rollout(1, 1.0), rollout(2, 0.0)], [rollout(3, 9.0), rollout(4, 0.0)]], 0)
+    (step,) = curriculum.steps([[rollout(5, 6.0), rollout(6, 5.0)]], 1)
+    assert [example.ids[0] for example in step.groups[0].examples] == [3, 4, 5, 6]
+
+
+def test_stale_replies_are_not_trained_on():
+    curriculum, group = PolicyGradient(learning(max_staleness=1), "grpo"), [rollout(1, 1.0, 3), rollout(2, 0.0, 3)]
+    assert [len(curriculum.steps([group], version)) for version in (4, 5)] == [1, 0]
+
+
+def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE):
+    known = Known()
+    for id in range(5):
+        known.add(program(id, float(id)))
+    proposal = Proposal(1, 0, "diff", (program(2, 2.0),), Prompt("", ""), 0)
+    attempt = Attempt(
+        9, proposal, Completion(source), source, "f", Evaluation(Outcome(outcome), score, signature=str(score))
+    )
+    return reward(attempt, attempt.program(direction), known)
+
+
+def test_the_default_reward_pays_for_new_and_better_behaviour_only():
+    reward = make_reward(learning(), Direction.MAXIMIZE)
+    record, better, worse, tweak = (rewarded(reward, "ok", score) for score in (5.0, 2.5, 0.5, 1.9999))
+    assert record > better > worse > tweak > 0
+    assert rewarded(reward, "ok", 1.5, source="x = np.random.rand()\n") == 0
+    repeats = [rewarded(reward, "ok", 4.0, source=f"x = {number}\n") for number in range(4)]
+    assert 0 == repeats[0] > rewarded(reward, "error") > repeats[-1] > rewarded(reward, "duplicate")
+
+
+def test_the_ladder_and_its_shaping():
+    raw = make_reward(learning(reward="ladder"), Direction.MAXIMIZE)
+    outcomes = ("no_edit", "duplicate", "timeout", "invalid")
+    assert [rewarded(raw, outcome) for outcome in outcomes] == [-0.4, -0.3, -0.2, -0.1]
+    assert [rewarded(raw, "ok", score) for score in (2.5, 99.0)] == [2.5, 10]
+    shaped = make_reward(learning(reward="ladder", score_range=(1, 3), shaping_power=2), Direction.MINIMIZE)
+    assert [rewarded(shaped, "ok", score, direction=Direction.MINIMIZE) for score in (0.5, 2.0, 4.0)] == [3, 0.75, 0]
+
+
+def test_a_reward_of_ones_own(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "def gain(outcome, child, parent, new):\n    return new * (child.score - parent.score)"
+    )
+    assert rewarded(make_reward(learning(reward=f"{tmp_path}/own.py:gain"), Direction.MAXIMIZE), "ok", 7.0) == 5
+
+
+@pytest.mark.parametrize(
+    ("sign", "reason"),
+    [
+        ({"new_share": 0.0}, "new behaviour"),
+        ({"entropy": 0.001}, "variety"),
+        ({"kl": 30}, "drifted"),
+        ({"mismatch": 3}, "disagree"),
+    ],
+)
+def test_collapse_is_seen_and_the_last_good_version_is_known(sign, reason):
+    well = {"samples": 128, "new_share": 0.4, "entropy": 1.0, "kl": 0.1, "mismatch": 0.0}
+    health = Health(Update(version, well) for version in range(1, 7))
+    assert health.collapse(well) is None
+    health.note(Update(7, well | sign))
+    assert reason in health.collapse(well | sign)
+    assert 0 < health.last_good < 7
+
+
+def test_a_hard_problem_is_not_a_collapse():
+    barren = {"samples": 128, "new_share": 0.0, "entropy": 1.0}
+    assert Health(Update(version, barren) for version in range(1, 7)).collapse(barren) is None

@@ -1,0 +1,208 @@
+"""The sampler and the trainer, on a tiny real network."""
+
+import asyncio
+import json
+import math
+import shutil
+from operator import methodcaller
+from statistics import fmean
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import skerry
+from skerry import SkerryError
+from skerry.evolve.config import validate
+from skerry.evolve.errors import InputError
+from skerry.rl import hub, lora, objectives
+from skerry.rl.batches import Example, Group, Step
+from skerry.rl.decoding import sample_group
+from skerry.rl.offline import train_offline
+from skerry.rl.packing import score_replies
+from skerry.rl.replicas import Assignment, Replicas
+from skerry.rl.trainer import Trainer
+from skerry.rl.versions import OPTIMISER, WEIGHTS
+from support.server import chat, rewrite
+from support.tiny_model import save_tiny_model, tiny_network
+from support.tools import query, search, traces, write_problem
+
+PROMPT, REPLIES = [3, 4, 5, 6, 7], [[3, 4, 2], [3, 4, 5, 2], [2], [3, 4, 2], [8, 9, 10, 11, 2]]
+STEP = Step(
+    "grpo",
+    [Group(PROMPT[:size], [Example(ids, len(ids) - size, [-2.5] * len(ids)) for ids in REPLIES]) for size in (3, 4, 5)],
+)
+
+
+def adapted(kind="llama"):
+    model = lora.attach(tiny_network(kind), rank=4, seed=0)
+    for name, parameter in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.1, generator=torch.Generator().manual_seed(1))
+    return model
+
+
+def plain_logprobs(model, reply, temperature=1.0):
+    logits = model(torch.tensor([PROMPT + reply])).logits[0, len(PROMPT) - 1 : -1]
+    return (logits / temperature).log_softmax(-1)[range(len(reply)), reply]
+
+
+def local_run(problem, out, model, **settings):
+    return skerry.run(problem, out, **{"model": model, "quiet": True, "workers": 1, **settings})
+
+
+def stats(folder):
+    return [json.loads(text) for (text,) in query(folder, "SELECT stats FROM updates ORDER BY version")]
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_the_sampler_reports_the_models_own_probabilities(kind):
+    model = adapted(kind)
+    replies = sample_group(
+        model, PROMPT, count=24, max_tokens=6, temperature=0.8, seed=0, is_finished=lambda ids: ids[-1] < 3
+    )
+    assert len({len(reply.ids) for reply in replies}) > 3
+    for reply in replies:
+        assert reply.logprobs == pytest.approx(plain_logprobs(model, reply.ids, 0.8).tolist(), abs=1e-4)
+
+
+def test_a_shared_prompt_gives_the_gradients_of_separate_passes():
+    model = adapted()
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+    def gradients(logprobs):
+        return torch.autograd.grad(sum(index * values.mean() for index, values in enumerate(logprobs, 1)), trained)
+
+    packed = gradients(score_replies(model, PROMPT, REPLIES).logprobs)
+    torch.testing.assert_close(
+        packed, gradients(plain_logprobs(model, reply) for reply in REPLIES), atol=1e-5, rtol=1e-4
+    )
+
+
+def trained_weights(folder, **settings):
+    trainer = Trainer(adapted(), validate({"rl": settings}).rl, 1.0)
+    trainer.train([STEP])
+    trainer.save(folder)
+    return trainer, load_file(folder / WEIGHTS)
+
+
+def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tmp_path, monkeypatch):
+    _, whole = trained_weights(tmp_path / "whole", kl=0.1, entropy=0.1)
+
+    def cramped(model, prompt, replies, temperature):
+        if sum(map(len, replies)) > 8 and torch.is_grad_enabled():
+            raise torch.OutOfMemoryError
+        return score_replies(model, prompt, replies, temperature)
+
+    monkeypatch.setattr(objectives, "score_replies", cramped)
+    trainer, parts = trained_weights(tmp_path / "parts", kl=0.1, entropy=0.1)
+    assert trainer.micro_batch_tokens == 8
+    torch.testing.assert_close(parts, whole, atol=2e-5, rtol=0)
+
+
+def test_two_processes_take_the_step_of_one(tiny_model, tmp_path):
+    settings = validate({"sampling": {"dtype": "float32"}, "rl": {"learning_rate": 0.01}})
+    alone = Trainer(lora.attach(hub.load_network(tiny_model, "cpu", torch.float32), rank=16, seed=0), settings.rl, 1.0)
+    alone.train([STEP, STEP])
+    alone.save(tmp_path / "one")
+
+    async def together():
+        replicas = Replicas(["", ""])
+        try:
+            await replicas.call(Assignment(tiny_model, settings, "cpu", False, None, (tmp_path / "meet").as_uri()))
+            await replicas.call(methodcaller("train", [STEP, STEP]))
+            await replicas.call(methodcaller("save", tmp_path / "two"))
+        finally:
+            replicas.close()
+
+    asyncio.run(together())
+    torch.testing.assert_close(*(load_file(tmp_path / name / WEIGHTS) for name in ("one", "two")), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("learner", ["grpo", "entropic", "dpo"])
+def test_every_learner_makes_replies_better(learner, problem, out, tiny_model):
+    rl = {"learner": learner, "learning_rate": 0.02, "groups_per_update": 4 if learner == "dpo" else 1, "epochs": 3}
+    local_run(problem, out, tiny_model, samples=512, rl=rl)
+    failed = [trace["outcome"] in ("error", "no_edit", "truncated") for trace in traces(out)[1:]]
+    assert fmean(failed[-192:]) < 0.7 * fmean(failed[:32])
+    assert {"reward", "new_share", "entropy", "kl"} <= set(stats(out)[-1])
+
+
+def test_a_moved_run_resumes_with_its_optimiser_and_equals_an_unbroken_one(problem, tmp_path, tiny_model):
+    local_run(problem, tmp_path / "unbroken", tiny_model, samples=128)
+    local_run(problem, tmp_path / "first", tiny_model, samples=64)
+    shutil.move(tmp_path / "first", moved := tmp_path / "moved here")
+    run = skerry.run(problem, moved, samples=128, quiet=True, workers=1)
+    assert run.status()["policy_version"] == 4
+    assert torch.load(moved / "adapters" / "000004" / OPTIMISER)["state"][0]["step"] == 4
+    assert max(update["mismatch"] for update in stats(moved)) < 0.05
+    replies = [[trace["reply"] for trace in traces(folder)[:97]] for folder in (moved, tmp_path / "unbroken")]
+    assert replies[0] == replies[1]
+
+
+def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_model, monkeypatch, capsys):
+    calls, grpo = iter(range(10**6)), objectives.losses.grpo
+    monkeypatch.setattr(
+        objectives.losses, "grpo", lambda *a, **k: grpo(*a, **k) * (math.nan if next(calls) == 40 else 1)
+    )
+    local_run(problem, out, tiny_model, samples=96, quiet=False)
+    assert query(out, "SELECT version, rolled_back_to FROM updates") == [(1, None), (2, 0), (3, None)]
+    assert "Rolled the adapter back to version 0, because the loss was not finite" in capsys.readouterr().err
+    assert not any(
+        value.any() for name, value in load_file(out / "adapters" / "000002" / WEIGHTS).items() if "_B" in name
+    )
+
+
+def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_model):
+    problem = write_problem(tmp_path / "p", evaluator="def evaluate(program):\n    return 1 // (program.value() == 0)")
+    outcomes = local_run(problem, out, tiny_model, samples=32).status()["outcomes"]
+    assert stats(out)[0]["samples"] == 32 - outcomes["evaluator_error"] < 32
+
+
+def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
+    local_run(
+        problem, out, tiny_model, samples=96, concurrency=1, models=[{"name": "scripted", "api_base": server.url}]
+    )
+    assert 0 < sum(update["samples"] for update in stats(out)) <= 96 - len(server.requests) < 96
+
+
+def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp_path, tiny_model):
+    from peft import PeftModel
+
+    local_run(problem, tmp_path / "a", tiny_model, samples=64, rl={"learning_rate": 0.05}).export(
+        adapter=tmp_path / "lora"
+    )
+    loaded = PeftModel.from_pretrained(tiny_network(), tmp_path / "lora")
+    assert not torch.allclose(plain_logprobs(loaded, [3, 4]), plain_logprobs(tiny_network(), [3, 4]), atol=0.01)
+    local_run(problem, tmp_path / "base", tiny_model, samples=32, rl=False)
+    for name, adapter, rl in (("frozen", "lora", False), ("learning", "a", True)):
+        assert (
+            local_run(problem, tmp_path / name, None, samples=32, adapter=tmp_path / adapter, rl=rl).status()[
+                "policy_version"
+            ]
+            == rl
+        )
+    base, frozen, learning = (
+        [trace["reply"] for trace in traces(tmp_path / name)] for name in ("base", "frozen", "learning")
+    )
+    assert base != frozen == learning
+    with pytest.raises(InputError, match=f"does not fit .* Use --model {tiny_model}"):
+        local_run(problem, tmp_path / "b", save_tiny_model(tmp_path / "wider", 64), adapter=tmp_path / "lora")
+
+
+def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tmp_path, tiny_model):
+    server.respond = lambda _: chat(rewrite("0" + " + 3" * len(server.requests)))
+    search(problem, out, server, samples=8, concurrency=1)
+    train_offline([out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, print)
+    shares = []
+    for name, adapter in (("before", None), ("after", tmp_path / "lora")):
+        local_run(problem, tmp_path / name, tiny_model, samples=64, rl=False, adapter=adapter)
+        shares.append(fmean(" + 3" in trace["reply"] for trace in traces(tmp_path / name)[1:]))
+    assert shares[1] > max(0.7, shares[0] + 0.3)
+
+
+def test_an_unknown_model_is_named_and_the_folder_stays_usable(problem, out, tiny_model, tmp_path):
+    with pytest.raises(SkerryError, match=r"Cannot load the model .*nothing"):
+        local_run(problem, out, str(tmp_path / "nothing"))
+    assert local_run(problem, out, tiny_model, samples=2, rl=False).status()["samples"] == 2
