@@ -132,7 +132,8 @@ class Search:
         if not self._learner:
             return
         self._learner.observe(group)
-        if self._training.locked():
+        # Once the next update's groups are in, a group keeps its slot until training catches up.
+        if self._training.locked() and not self._learner.ready:
             return
         async with self._training:
             while self._learner.ready and (update := await self._learner.update()):

@@ -256,8 +256,8 @@ class Learning(Section):
     """For `ladder` with a range: the exponent of the shaped reward."""
     shaping_scale: Amount = 3
     """For `ladder` with a range: the reward at its better end."""
-    learning_rate: Amount = 5e-4
-    """Adam's step size."""
+    learning_rate: Amount | None = None
+    """Adam's step size. Default: 5e-4 for a model under 3B parameters, and 4e-5 above."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
     max_staleness: Count = 2

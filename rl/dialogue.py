@@ -11,8 +11,8 @@ from skerry.evolve.settings import Settings
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
 from skerry.rl import hub
+from skerry.rl.hardware import SMALL_MODEL_PARAMETERS
 
-_SMALL_MODEL_PARAMETERS = 3e9
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
 _GROUP_SIZES = {"small": 32, "large": 16}
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
@@ -26,7 +26,7 @@ class Dialogue:
         self.context_tokens: int = settings.sampling.context_tokens or min(
             getattr(text_config, "max_position_embeddings", 4096), 32_768
         )
-        small = hub.count_parameters(config) < _SMALL_MODEL_PARAMETERS
+        small = hub.count_parameters(config) < SMALL_MODEL_PARAMETERS
         self.completing = settings.prompt.mode == "completion" or (settings.prompt.mode == "auto" and small)
         self._prose_tokens = _PROSE_TOKENS["small" if small else "large"]
         self.group_size = _GROUP_SIZES["small" if small else "large"]

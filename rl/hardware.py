@@ -8,6 +8,7 @@ from skerry.evolve.errors import InputError
 
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPU_MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
+SMALL_MODEL_PARAMETERS = 3e9
 
 
 def choose_device(wanted: str) -> str:

@@ -32,7 +32,7 @@ class Replicas:
         self._links: list[Link] = []
         for rank, gpu in enumerate(gpus):
             place = {"RANK": rank, "WORLD_SIZE": len(gpus), "LOCAL_RANK": 0, "CUDA_VISIBLE_DEVICES": gpu}
-            loopback = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo")
+            loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
             ours, theirs = socket.socketpair()
             with theirs:
                 process = subprocess.Popen(

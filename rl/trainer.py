@@ -20,7 +20,7 @@ from skerry.rl import lora
 from skerry.rl.batches import Group, Step
 from skerry.rl.decoding import Interrupted
 from skerry.rl.group_attention import has_plain_attention
-from skerry.rl.hardware import is_out_of_memory
+from skerry.rl.hardware import SMALL_MODEL_PARAMETERS, is_out_of_memory
 from skerry.rl.objectives import Objectives
 from skerry.rl.versions import OPTIMISER, draft_of
 
@@ -49,6 +49,8 @@ class Trainer:
         self._peers, self._stopping = peers or Peers(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
+        small = model.num_parameters() < SMALL_MODEL_PARAMETERS
+        self._learning_rate = settings.learning_rate or (5e-4 if small else 4e-5)
         self._optimiser = self._new_optimiser()
         self._device = torch.device(device or model.device)
         # Other architectures ignore the prefix tree's mask, so each of their passes takes one reply.
@@ -70,7 +72,7 @@ class Trainer:
             history["gradient_norm"].append(norm.item())
             if not math.isfinite(loss.item() + norm.item()):
                 break
-            self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * step.rate_factor
+            self._optimiser.param_groups[0]["lr"] = self._learning_rate * step.rate_factor
             self._optimiser.step()
         self._optimiser.zero_grad()
         return {name: fmean(values) for name, values in (history | objectives.measures).items()}

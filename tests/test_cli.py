@@ -129,7 +129,7 @@ def test_a_terminal_gets_a_live_display_and_no_control_codes_from_the_model(prob
             while chunk := terminal.read(4096):
                 screen += chunk
     assert process.returncode == 0
-    assert b"\x1b[2K" in screen
+    assert b"\x1b[?25l" in screen  # the cursor is hidden while the panel redraws
     assert b"2/2 samples" in screen
     assert rb"\x1b]0;title\x07 [red]" in screen
 

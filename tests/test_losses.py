@@ -97,7 +97,7 @@ def test_the_default_reward_pays_for_new_and_better_behaviour_only():
     record, better, worse, tweak = (rewarded(reward, "ok", score) for score in (5.0, 2.5, 0.5, 1.9999))
     assert record > better > worse > tweak > 0
     assert rewarded(reward, "ok", 1.5, source="x = np.random.rand()\n") == 0
-    repeats = [rewarded(reward, "ok", 4.0, source=f"x = {number}\n") for number in range(4)]
+    repeats = [rewarded(reward, "ok", 4.0, source=f"y = {number}\n") for number in range(4)]
     assert 0 == repeats[0] > rewarded(reward, "error") > repeats[-1] > rewarded(reward, "duplicate")
 
 

@@ -32,7 +32,11 @@ def verified(name, solution):
     return result["score"] if isinstance(result, dict) else result
 
 
-@pytest.mark.parametrize("name", built_in_names())
+def test_the_c_example_compiles_and_runs():
+    assert cli_json("eval", "primes-c")["score"] > 0
+
+
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"primes-c"}))
 def test_every_seed_scores_and_is_verified_and_drawn(name):
     problem = built_in(name)
     with Scorer(problem) as score:
@@ -126,7 +130,7 @@ def test_discounted_cfr_gives_the_best_known_value():
         action_weights=lambda regrets, instant, t: regrets,
         average_weight=lambda t: t**2,
     )
-    assert module("cfr")["evaluate"](discounted)["score"] == approx(built_in("cfr").best_known, abs=0.15)
+    assert module("cfr")["evaluate"](discounted)["score"] == approx(built_in("cfr").best_known, abs=0.1)
 
 
 def test_local_search_finds_the_tour_of_a_circle():

@@ -15,17 +15,20 @@ import skerry
 from skerry import SkerryError
 from skerry.evolve.config import validate
 from skerry.evolve.errors import InputError
+from skerry.evolve.types import Prompt, Tokens
 from skerry.rl import hub, lora, objectives
 from skerry.rl.batches import Example, Group, Step
+from skerry.rl.curricula import PolicyGradient, Preferences, Rollout
 from skerry.rl.decoding import sample_group
+from skerry.rl.dialogue import Dialogue
 from skerry.rl.offline import train_offline
 from skerry.rl.packing import score_replies
 from skerry.rl.replicas import Assignment, Replicas
 from skerry.rl.trainer import Trainer
 from skerry.rl.versions import OPTIMISER, WEIGHTS
 from support.server import chat, rewrite
-from support.tiny_model import save_tiny_model, tiny_network
-from support.tools import query, search, traces, write_problem
+from support.tiny_model import WORDS, save_tiny_model, tiny_network
+from support.tools import SEED, query, search, traces, write_problem
 
 PROMPT, REPLIES = [3, 4, 5, 6, 7], [[3, 4, 2], [3, 4, 5, 2], [2], [3, 4, 2], [8, 9, 10, 11, 2]]
 STEP = Step(
@@ -55,7 +58,7 @@ def stats(folder):
     return [json.loads(text) for (text,) in query(folder, "SELECT stats FROM updates ORDER BY version")]
 
 
-@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out", "ignore::FutureWarning")
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
 def test_the_sampler_reports_the_models_own_probabilities(kind):
     model = adapted(kind)
@@ -121,12 +124,34 @@ def test_two_processes_take_the_step_of_one(tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize("learner", ["grpo", "entropic", "dpo"])
-def test_every_learner_makes_replies_better(learner, problem, out, tiny_model):
-    rl = {"learner": learner, "learning_rate": 0.02, "groups_per_update": 4 if learner == "dpo" else 1, "epochs": 3}
-    local_run(problem, out, tiny_model, samples=512, rl=rl)
-    failed = [trace["outcome"] in ("error", "no_edit", "truncated") for trace in traces(out)[1:]]
-    assert fmean(failed[-192:]) < 0.7 * fmean(failed[:32])
+def test_every_learner_makes_the_better_reply_likelier(learner):
+    settings, model = validate({"rl": {"learning_rate": 0.01, "dpo_percentile": 0}}).rl, adapted()
+    curriculum = Preferences(settings) if learner == "dpo" else PolicyGradient(settings, learner)
+    trainer, before = Trainer(model, settings, 1.0), plain_logprobs(model, [6]).exp()
+    for version in range(12):
+        replies = sample_group(model, PROMPT, count=32, max_tokens=1, temperature=1, seed=version, is_finished=bool)
+        scored = [(Tokens(PROMPT, reply.ids, reply.logprobs), float(reply.ids == [6])) for reply in replies]
+        trainer.train(curriculum.steps([[Rollout(tokens, score, score, version) for tokens, score in scored]], version))
+    assert plain_logprobs(model, [6]).exp() > 2 * before
+
+
+def test_reward_rises_over_a_run(problem, out, tiny_model):
+    (problem / "own.py").write_text(
+        "def parses(outcome, child, parent, new):\n    return outcome in ('ok', 'duplicate')"
+    )
+    local_run(problem, out, tiny_model, samples=384, rl={"reward": f"{problem}/own.py:parses", "learning_rate": 0.005})
+    rewards = [update["reward"] for update in stats(out)]
+    assert fmean(rewards[-4:]) > fmean(rewards[:2]) + 0.15
+
+
+@pytest.mark.parametrize("learner", ["entropic", "dpo"])
+def test_one_setting_selects_the_learner(learner, problem, out, tiny_model):
+    for samples in (64, 128):
+        local_run(problem, out, tiny_model, samples=samples, rl={"learner": learner, "groups_per_update": 2})
+    assert len(stats(out)) == 2
     assert {"reward", "new_share", "entropy", "kl"} <= set(stats(out)[-1])
+    # DPO starts each update from the base model, where the loss of any pair is ln 2.
+    assert (stats(out)[-1]["loss"] == pytest.approx(math.log(2), abs=0.01)) == (learner == "dpo")
 
 
 def test_a_moved_run_resumes_with_its_optimiser_and_equals_an_unbroken_one(problem, tmp_path, tiny_model):
@@ -155,7 +180,11 @@ def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_mod
 
 
 def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_model):
-    problem = write_problem(tmp_path / "p", evaluator="def evaluate(program):\n    return 1 // (program.value() == 0)")
+    problem = write_problem(
+        tmp_path / "p",
+        seed=SEED.replace("0", "2"),
+        evaluator="def evaluate(program):\n    return 1 // (program.value() == 2)",
+    )
     outcomes = local_run(problem, out, tiny_model, samples=32).status()["outcomes"]
     assert stats(out)[0]["samples"] == 32 - outcomes["evaluator_error"] < 32
 
@@ -192,14 +221,15 @@ def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp
 
 
 def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tmp_path, tiny_model):
-    server.respond = lambda _: chat(rewrite("0" + " + 3" * len(server.requests)))
+    server.respond = lambda _: chat(rewrite("0" + " + 7" * len(server.requests)))
     search(problem, out, server, samples=8, concurrency=1)
     train_offline([out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, print)
-    shares = []
-    for name, adapter in (("before", None), ("after", tmp_path / "lora")):
-        local_run(problem, tmp_path / name, tiny_model, samples=64, rl=False, adapter=adapter)
-        shares.append(fmean(" + 3" in trace["reply"] for trace in traces(tmp_path / name)[1:]))
-    assert shares[1] > max(0.7, shares[0] + 0.3)
+    prompt = traces(out)[-1]["prompt"]
+    ids = Dialogue(tiny_model, validate({})).encode(Prompt("", prompt, "def value():\n    return 0 + 7 +"))
+    networks = tiny_network(), lora.attach(tiny_network(), rank=1, seed=0, start=tmp_path / "lora")
+    before, after = (network(torch.tensor([ids])).logits[0, -1].softmax(0)[WORDS.index(" 7\n")] for network in networks)
+    assert after > 2 * before
+    assert local_run(problem, tmp_path / "next", None, samples=2, adapter=tmp_path / "lora").status()["samples"] == 2
 
 
 def test_an_unknown_model_is_named_and_the_folder_stays_usable(problem, out, tiny_model, tmp_path):

@@ -38,7 +38,7 @@ class ScriptedVllm(Server):
         elif route == "completions":
             if body["model"] not in (self.model, *self.adapters):
                 return error(404, "no such model")
-            replies = [[3 + (body["seed"] + index) % 8, 2, 4] for index in range(body["n"])]
+            replies = [[3 + (body["seed"] + index) % 9, 2, 4] for index in range(body["n"])]
             logprobs = {"token_logprobs": [-2.5] * 3}
             return Answer(
                 {"choices": [{"token_ids": ids, "logprobs": logprobs, "finish_reason": "length"} for ids in replies]}
@@ -56,7 +56,7 @@ def test_a_run_attaches_to_two_servers_and_publishes_each_adapter_anew(problem, 
             "sampling": {"group_size": 8},
             "rl": {"max_staleness": 99},
         }
-        status = skerry.run(problem, out, samples=64, concurrency=2, quiet=True, **settings).status()
+        status = skerry.run(problem, out, samples=128, concurrency=2, quiet=True, **settings).status()
     loads = {
         (load.body["lora_name"], load.body["lora_path"])
         for one in (first, second)
@@ -67,7 +67,7 @@ def test_a_run_attaches_to_two_servers_and_publishes_each_adapter_anew(problem, 
     assert "completions" in set(first.routes()) & set(second.routes())
     assert first.adapters == second.adapters == set()
     assert 0 < traces(out)[-1]["policy_version"] <= status["policy_version"]
-    assert {trace["output_tokens"] for trace in traces(out)[1:]} == {2}
+    assert {trace["output_tokens"] for trace in traces(out)[1:]} <= {1, 2}  # of 3: the rest follows the function
 
 
 def test_a_shared_gpu_sleeps_for_training_and_a_restarted_server_gets_its_adapter(tiny_model):

@@ -6,7 +6,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-WORDS = ["<end>", "?", "\n", " + 1", " + 3", " - 2", " - 7", " * 2", " / 3", " +", " + y", " ]"]
+WORDS = ["<end>", "?", "\n", " 1\n", " 3\n", " 5\n", " 7\n", " 9\n", " 4", " +", " y", " ]"]
 
 
 def tiny_network(kind="llama", width=32):

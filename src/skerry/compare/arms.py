@@ -6,6 +6,7 @@ import re
 import shlex
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -66,6 +67,8 @@ def run_arms(
             for seed in seeds
             for name, layer in settings.items()
         ]
+        # joblib renews a worker whose memory grew, as it does with a model, and then warns of a leak.
+        warnings.filterwarnings("ignore", "A worker stopped", UserWarning, "joblib")
         for done, line in enumerate(Parallel(jobs, return_as="generator_unordered", batch_size=1)(work), 1):
             say(f"{done}/{len(work)} {line}")
 
