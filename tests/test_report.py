@@ -125,7 +125,7 @@ def test_clicks_and_searches_open_attempts_as_text(hostile_run, page):
         page.get_by_role("tab", name=tab).click()
         assert HOSTILE in page.inner_text("aside pre")
     page.keyboard.press("Escape")
-    page.fill("#query", "ValueError")
+    page.locator("#query").press_sequentially("ValueError")
     page.keyboard.press("Enter")
     page.wait_for_selector("aside h2:text-is('Attempt 2')")
 

@@ -135,11 +135,11 @@ def test_every_learner_makes_the_better_reply_likelier(learner):
     assert plain_logprobs(model, [6]).exp() > 2 * before
 
 
-def test_reward_rises_over_a_run(problem, out, tiny_model):
+def test_a_run_learns_whatever_its_reward_pays_for(problem, out, tiny_model):
     (problem / "own.py").write_text(
-        "def parses(outcome, child, parent, new):\n    return outcome in ('ok', 'duplicate')"
+        "def fails(outcome, child, parent, new):\n    return outcome == 'error'"
     )
-    local_run(problem, out, tiny_model, samples=384, rl={"reward": f"{problem}/own.py:parses", "learning_rate": 0.005})
+    local_run(problem, out, tiny_model, samples=384, rl={"reward": f"{problem}/own.py:fails", "learning_rate": 0.005})
     rewards = [update["reward"] for update in stats(out)]
     assert fmean(rewards[-4:]) > fmean(rewards[:2]) + 0.15
 

@@ -48,6 +48,6 @@ document.getElementById("search").onsubmit = (event) => {
   event.preventDefault();
   matches.querySelector("button")?.click();
 };
-document.onkeydown = (event) => event.key === "Escape" && closeOverlays();
+document.addEventListener("keydown", (event) => event.key === "Escape" && closeOverlays());
 matchMedia("(prefers-color-scheme: dark)").onchange = render;
 render().then(() => live && setTimeout(refresh, REFRESH_MILLISECONDS));

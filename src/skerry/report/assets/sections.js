@@ -124,7 +124,7 @@ function outcomes(run) {
       const own = rows.filter(([, outcome]) => outcome === name);
       return { type: "bar", orientation: "h", name, marker: { color }, x: own.map((row) => row[2]), y: own.map((row) => label(row[0].split("/").at(-1).slice(0, 30))) };
     });
-    const height = (by === "operator" ? 90 : 40) + 30 * new Set(rows.map(([name]) => name)).size;
+    const height = (by === "operator" ? 90 : 50) + 30 * new Set(rows.map(([name]) => name)).size;
     return el("div", el("h3", `By ${by}`), chart(height, bars, { barmode: "stack", showlegend: by === "operator", yaxis: { type: "category", ticksuffix: " " } }));
   });
   return card("half", "Outcomes", null, charts);
