@@ -136,9 +136,7 @@ def test_every_learner_makes_the_better_reply_likelier(learner):
 
 
 def test_a_run_learns_whatever_its_reward_pays_for(problem, out, tiny_model):
-    (problem / "own.py").write_text(
-        "def fails(outcome, child, parent, new):\n    return outcome == 'error'"
-    )
+    (problem / "own.py").write_text("def fails(outcome, child, parent, new):\n    return outcome == 'error'")
     local_run(problem, out, tiny_model, samples=384, rl={"reward": f"{problem}/own.py:fails", "learning_rate": 0.005})
     rewards = [update["reward"] for update in stats(out)]
     assert fmean(rewards[-4:]) > fmean(rewards[:2]) + 0.15

@@ -33,7 +33,12 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
         functions = filter(None, (problem.evaluate, *problem.stages, problem.holdout))
         parts["evaluator"] = _hash("\0".join(part for function in functions for part in _essence(function, set())))
     for path in files:
-        if problem.folder and path != problem.evaluate and path.is_relative_to(problem.folder) and _is_users_own(path, problem.folder):
+        if (
+            problem.folder
+            and path != problem.evaluate
+            and path.is_relative_to(problem.folder)
+            and _is_users_own(path, problem.folder)
+        ):
             parts[_FILE + path.relative_to(problem.folder).as_posix()] = _file_hash(path)
     return parts
 

@@ -1,0 +1,54 @@
+"""Writes settings.md from the settings' own definitions: python docs/make_settings.py"""
+
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from skerry.evolve.settings import Api, ExtraModel, Settings
+
+INTRODUCTION = """# Settings
+
+A setting can be given in five places. Later ones win:
+
+1. the preset of the `strategy`;
+2. the problem's `problem.toml`;
+3. a TOML file named by `--config`;
+4. `--set section.key=value`, where the value is TOML or a plain string;
+5. a flag such as `--samples`, or a keyword of `skerry.run`.
+
+Paths are relative to the file that holds them. A resumed run keeps its `samples` and, unless you name another
+model or server, its model, `api`, `vllm`, `rl.enabled` and `stop.cost`. Give everything else again.
+
+`python docs/make_settings.py` writes this page.
+"""
+
+
+def row(name: str, field: FieldInfo) -> str:
+    default = "required" if field.is_required() else "" if field.default is None else f"`{json.dumps(field.default)}`"
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    if get_origin(field.annotation) is tuple and get_origin(item := get_args(field.annotation)[0]) is Literal:
+        choices = get_args(item)
+    listed = f" Choices: {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+    return f"| `{name}` | {default} | {field.description}{listed} |"
+
+
+def table(title: str, fields: dict[str, FieldInfo]) -> str:
+    rows = [row(name, field) for name, field in fields.items() if not isinstance(field.default, BaseModel)]
+    return "\n".join([f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+
+
+def page() -> str:
+    sections = {
+        name: field.default for name, field in Settings.model_fields.items() if isinstance(field.default, BaseModel)
+    }
+    own = {name: field for name, field in ExtraModel.model_fields.items() if name not in Api.model_fields}
+    tables = [table(f"[{name}]", type(section).model_fields) for name, section in sections.items()]
+    extra = table("[[models]]", own) + "\nEach also takes every key of `[api]`.\n"
+    return "\n".join([INTRODUCTION, table("Top level", Settings.model_fields), *tables, extra])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")

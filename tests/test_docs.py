@@ -1,0 +1,55 @@
+"""Runs each page's examples and commands in order, with a tiny model and small budgets."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from skerry.cli import app
+from support.tools import ROOT, write_files
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.(?:py|toml|c))\n")
+
+
+def made_small(words, model, server):
+    if "--api-base" in words:
+        return [*words, "--api-base", server.url, "--samples", "2"]
+    sampling = ["--model", model, "--samples", "32" if "runs/first" in words else "4", "--set", "sampling.group_size=4"]
+    extra = {"run": sampling, "compare": [*sampling, "--seeds", "1", "--jobs", "1"], "train": ["--model", model]}
+    return [*words, *extra.get(words[0], [])]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```sh\nskerry" in page.read_text()], ids=lambda page: page.name
+)
+def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
+    monkeypatch.chdir(tmp_path)
+    for language, text in BLOCK.findall(page.read_text()):
+        if name := FILE_NAME.match(text):
+            write_files(tmp_path, {name[1]: text})
+        for program, *words in map(shlex.split, text.splitlines() if language == "sh" else []):
+            if program == "python":
+                subprocess.run([sys.executable, *words], check=True)
+            elif program == "skerry":
+                result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
+                assert result.exit_code == 0, (words, result.output)
+
+
+def test_the_settings_page_is_current():
+    assert (
+        runpy.run_path(str(ROOT / "docs" / "make_settings.py"))["page"]() == (ROOT / "docs" / "settings.md").read_text()
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+        assert (page.parent / path).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
