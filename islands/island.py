@@ -53,6 +53,8 @@ class Island(Sequence[Program]):
             self._evict_longest(niche)
             niche = None
         if niche is None:
+            if len(self.members) >= self._capacity and program.fitness < self._ranked[-1].founder.fitness:
+                return  # it would be the one to leave
             niche = self._niches[key] = Niche(key, program, [])
             self._ranked.add(niche)
         insort(niche.programs, program, key=lambda member: len(member.source))

@@ -94,6 +94,7 @@ def test_openevolve_configuration_is_mapped_and_the_rest_listed_once(tmp_path, o
         "small",
         {"count": 2},
     )
+    assert configured["api"]["key_env"] == "LLM_API_KEY"
     said = cli("run", folder, "--out", out, "--api-base", server.url, "--model", "scripted").stderr
     assert said.count("checkpoint_interval") == said.count("not protected from forgery") == 1
     assert len(server.requests) == 4
@@ -114,3 +115,10 @@ def test_shinka_private_metrics_stay_out_of_prompts(tmp_path, out, server):
     search(write_files(tmp_path / "theirs", SHINKA), out, server, samples=1)
     prompt = server.requests[0].prompt
     assert ("Raise it." in prompt, "runs 2" in prompt, "4242" in prompt) == (True, True, False)
+
+
+def test_placeholders_in_a_configuration_are_listed_and_not_fatal(tmp_path):
+    config = "max_iterations: ${N}\nllm:\n  api_base: YOUR_URL\n  models: [{name: m, api_base: null}]\n"
+    problem = find_problem(write_files(tmp_path, OPENEVOLVE | {"config.yaml": config}))
+    assert "max_iterations, llm" in problem.notices[-1]
+    assert "model" not in problem.defaults({})

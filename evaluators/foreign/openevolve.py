@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from skerry.evaluators.foreign.problem import Configuration, ForeignProblem, Harness
+from skerry.evaluators.foreign.problem import Configuration, ForeignProblem, Harness, is_valid
 from skerry.evolve.config import Layer, merge, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.files import read_text
@@ -43,7 +43,9 @@ def read(folder: Path, seed: Path) -> ForeignProblem:
     if not config.take("diff_based_evolution", True):
         settings["prompt"] = {"diff": 0, "rewrite": 0.8}
     served = _served(config)
-    validate(merge(served, settings), origin=config.path)
+    if not is_valid(served):  # such as a placeholder for the URL, which must not stand in the way of `eval`
+        served, config.left["llm (name a model with --model)"] = {}, None
+    validate(settings, origin=config.path)
     filename = f"program{seed.suffix}"
     holds_key = config.path and re.search(
         r"^[^#\n]*api_key: *(?![ \"']*(\$\{|null|$))", read_text(config.path), re.MULTILINE
@@ -80,7 +82,9 @@ def _served(config: Configuration) -> Layer:
     if not models:
         return {}
     main, *others = (
-        merge(api, {"name": one["name"], "api_base": one.get("api_base", base), "weight": float(one.get("weight", 1))})
+        merge(
+            api, {"name": one["name"], "api_base": one.get("api_base") or base, "weight": float(one.get("weight", 1))}
+        )
         | merge({"key_env": _variable_in(one.get("api_key"))})
         for one in reversed(models.values())
     )
@@ -90,6 +94,6 @@ def _served(config: Configuration) -> Layer:
 
 
 def _variable_in(key: Any) -> str | None:
-    """A key that is written out is never taken, because settings are stored with the run."""
+    """A key that is written out is never taken, since settings are stored. Nor may OpenAI's stand in for it."""
     match = _VARIABLE.fullmatch(str(key))
-    return match[1] if match else None
+    return match[1] if match else "LLM_API_KEY" if key else None

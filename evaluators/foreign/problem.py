@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from skerry.evolve.config import Layer, merge
+from skerry.evolve.config import Layer, merge, validate
 from skerry.evolve.errors import InputError, Invalid
 from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
@@ -88,12 +88,23 @@ class Configuration:
         }
 
     def take_all(self, names: Mapping[str, str]) -> Layer:
-        """A layer of our settings, from a map of their keys to ours."""
+        """A layer of our settings, from a map of their keys to ours. A value that ours cannot take is left."""
         layers = []
         for theirs, ours in names.items():
             section, _, name = ours.rpartition(".")
-            layers.append({section: {name: self.take(theirs)}} if section else {name: self.take(theirs)})
+            layer = {section: {name: self.left.get(theirs)}} if section else {name: self.left.get(theirs)}
+            if is_valid(layer):
+                layers.append(layer)
+                self.take(theirs)
         return merge(*layers)
+
+
+def is_valid(layer: Mapping[str, Any]) -> bool:
+    try:
+        validate(layer)
+    except InputError:
+        return False
+    return True
 
 
 def _flattened(table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

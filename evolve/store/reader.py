@@ -127,11 +127,19 @@ class Reader:
 
     def programs(self, *, by_id: bool = True) -> Iterator[Program]:
         """Every program, in the order of its id or of the end of its evaluation."""
-        order = "id" if by_id else "elapsed, id"
-        # Sorting only the ids keeps the sources out of SQLite's sorter.
-        ids = self.query(f"SELECT id FROM attempts NOT INDEXED WHERE fitness IS NOT NULL ORDER BY {order}")
-        for (id,) in ids.fetchall():
-            yield rows.program_of(self.query(f"{_PROGRAMS} WHERE id = ?", id).fetchone())
+        in_id_order = map(rows.program_of, self.query(f"{_PROGRAMS} WHERE +fitness IS NOT NULL ORDER BY id"))
+        if by_id:
+            yield from in_id_order
+            return
+        # The two orders nearly agree, so few programs wait here, and no source goes through SQLite's sorter.
+        early: dict[int, Program] = {}
+        for (id,) in self._connection.execute(
+            "SELECT id FROM attempts WHERE +fitness IS NOT NULL ORDER BY elapsed, id"
+        ):
+            while id not in early:
+                program = next(in_id_order)
+                early[program.id] = program
+            yield early.pop(id)
 
     def credits(self) -> Iterator[Credit]:
         sql = f"""SELECT child.id, parent.id, parent.fitness, child.fitness, choices

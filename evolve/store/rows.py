@@ -80,14 +80,7 @@ def evaluation_of(row: sqlite3.Row) -> Evaluation | None:
 
 
 def program_of(row: sqlite3.Row) -> Program:
+    id, source, score, fitness, signature, island, metrics, feedback, parent = row
     return Program(
-        id=row["id"],
-        source=row["source"],
-        score=row["score"],
-        fitness=row["fitness"],
-        signature=row["signature"],
-        island=row["island"],
-        metrics=json.loads(row["metrics"]) if row["metrics"] != "{}" else {},
-        feedback=row["feedback"],
-        parent=row["parent"],
+        id, source, score, fitness, signature, island, {} if metrics == "{}" else json.loads(metrics), feedback, parent
     )

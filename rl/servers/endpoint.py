@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Literal
 
 import openai
 
@@ -60,7 +60,7 @@ class Endpoint:
         body: Mapping[str, Any] | None = None,
         *,
         on_timeout: Callable[[], None] | None = None,
-        retry: bool = True,
+        retry: Literal["all", "connection", "none"] = "all",
     ) -> str:
         """GET, or with a body POST."""
         failures, successes = 0, self._successes
@@ -70,7 +70,7 @@ class Endpoint:
                 return await self._send(path, body)
             except openai.APIStatusError as error:
                 trouble = f"answered {error.status_code}: {self._redacted(error.response.text)[:500]}"
-                if not retry or not _may_pass(error):
+                if retry != "all" or not _may_pass(error):
                     raise self._refusal(error.status_code, trouble) from None
                 wait = _hinted_wait(error.response.headers) or wait
                 if error.status_code in (429, 529):
@@ -81,7 +81,7 @@ class Endpoint:
                 trouble = f"cannot be reached: {self._redacted(str(error.__cause__ or '') or str(error))}"
                 if on_timeout and isinstance(error, openai.APITimeoutError):
                     on_timeout()
-            if not retry or failures >= self._api.retries or wait > _LONGEST_WAIT_SECONDS:
+            if retry == "none" or failures >= self._api.retries or wait > _LONGEST_WAIT_SECONDS:
                 raise SkerryError(f"{self.url} {trouble}\nWhen it works again, repeat the command to resume.")
             failures += 1
             await asyncio.sleep(wait)
@@ -120,7 +120,8 @@ class Endpoint:
 def _key_from(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and variable != DEFAULT_KEY_VARIABLE and not key:
-        raise InputError("An environment variable that `key_env` names is not set. It takes a name, not the key.")
+        shown = variable if variable.isupper() else "The variable that `key_env` names"  # else it may be the key
+        raise InputError(f"{shown} is not set. Put the server's key in it.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds characters that no key has. Set it again.")
     return key

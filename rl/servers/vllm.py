@@ -20,6 +20,7 @@ from skerry.rl.servers.vllm_process import VllmProcess
 # Left out, these would come from the model's generation_config.json, which the trainer knows nothing of.
 _WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
 _RECOVERIES = 3
+_DYING_SECONDS = 2  # a server's port closes before its process ends
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Server:
                 return await self.endpoint.json("/completions", {**request, "model": name})
             except SkerryError as error:
                 if self._process and recoveries_left:
+                    await asyncio.sleep(_DYING_SECONDS)
                     await self._process.ensure_running()
                 restarted = self._process is not None and self._process.starts != starts
                 forgotten = isinstance(error, Refused) and error.status == 404 and adapter.folder
@@ -58,7 +60,7 @@ class Server:
     async def unload(self, adapter: Adapter) -> None:
         self.loaded.discard(adapter)
         with suppress(SkerryError):  # a server that has gone holds nothing
-            await self.endpoint.text("/unload_lora_adapter", {"lora_name": adapter.name}, retry=False)
+            await self.endpoint.text("/unload_lora_adapter", {"lora_name": adapter.name}, retry="none")
 
     async def control(self, route: str) -> None:
         await self.endpoint.text(f"{self.endpoint.url.removesuffix('/v1')}/{route}", {})
@@ -67,11 +69,10 @@ class Server:
         async with self._loading:
             if adapter.folder is None or adapter in self.loaded:
                 return
-            # This request waits for a server that is down. The next must not be retried: its 500 is final.
             if adapter.name not in await self.endpoint.model_names():
                 body = {"lora_name": adapter.name, "lora_path": str(adapter.folder)}
-                try:
-                    await self.endpoint.text("/load_lora_adapter", body, retry=False)
+                try:  # a 500 from this route is final
+                    await self.endpoint.text("/load_lora_adapter", body, retry="connection")
                 except Refused as refusal:
                     raise SkerryError(
                         f"{self.endpoint.url} did not load the adapter: it {refusal.reason}\nStart it with "

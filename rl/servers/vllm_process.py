@@ -71,7 +71,7 @@ class VllmProcess:
         try:
             while guardian.poll() is None and time.monotonic() < deadline:
                 try:
-                    await endpoint.text("/models", retry=False)
+                    await endpoint.text("/models", retry="none")
                     return
                 except SkerryError:
                     await asyncio.sleep(0.25)

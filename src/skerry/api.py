@@ -78,12 +78,13 @@ async def _run(problem: Problem, settings: Settings, folder: Path, observer: Obs
         _announce(problem, pool, observer)
         evaluator = Repeated(pool, settings.noise, problem.goal)
         await begin(store, problem, settings, pool, evaluator, rescore=rescore)
-        store.set_meta(protections=pool.protections, stopped=None)
+        recorded = store.meta("settings") if store.samples() and not rescore else None
+        store.set_meta(
+            settings=recorded or settings.model_dump(mode="json"), protections=pool.protections, stopped=None
+        )
         reason = "samples"
         if sum(store.outcomes().values()) < max(settings.samples, store.samples()):
             reason = await _search(settings, parts, store, evaluator, pool.size, observer)
-        elif not store.meta("settings"):
-            store.set_meta(settings=settings.model_dump(mode="json"))
         store.set_meta(protections=pool.protections, stopped=reason)
         await final_checks(store, pool, observer)
         await export_programs(store, store.best(DEFAULT_TOP), folder / DEFAULT_FOLDER, pool)
