@@ -8,11 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from skerry import Problem, SkerryError
 from skerry.catalog import built_in, find_problem
-from support.tools import ROOT, SEED, Scorer, descendants, write_problem
+from support.tools import ROOT, SEED, Scorer, write_problem
 
 LIMITS = {"seconds": 20, "memory_mb": 200, "processes": 16, "scratch_mb": 8, "result_mb": 2}
 LAYERS = {"all layers": [], "no namespaces": ["namespaces"]}
@@ -22,6 +23,13 @@ EVALUATOR = """
     def evaluate(program):
         return {"score": float(np.sum([1.0])), "value": program.value()}
 """
+
+
+NAMED = "import ctypes\nctypes.CDLL(None).prctl(15, b'skerry-probe')\n"  # children inherit the name
+
+
+def survivors():
+    return [process for process in psutil.process_iter(["name"]) if process.info["name"] == "skerry-probe"]
 
 
 def candidate(body):
@@ -102,22 +110,19 @@ def test_a_crash_fails_only_that_candidate(score, body):
 
 
 def test_no_child_outlives_its_evaluation(score):
-    score("return 1")
-    before = descendants()
     result = score(
-        "if not os.fork():\n    os.setsid()\n    if not os.fork():\n        time.sleep(30)\n    os._exit(0)\nos.wait()"
+        f"{NAMED}if not os.fork():\n    os.setsid()\n    if not os.fork():\n        time.sleep(30)\n    os._exit(0)\nos.wait()"
     )
     assert result.outcome == "ok"
-    assert set(descendants()) <= set(before)
+    assert not survivors()
 
 
 def test_processes_are_capped(score):
-    before = descendants()
     result = score(
-        "for _ in range(60):\n    if not os.fork():\n        time.sleep(10)\n        os._exit(0)\ntime.sleep(5)"
+        f"{NAMED}for _ in range(60):\n    if not os.fork():\n        time.sleep(10)\n        os._exit(0)\ntime.sleep(5)"
     )
     assert "limits.processes" in result.feedback
-    assert set(descendants()) <= set(before)
+    assert not survivors()
 
 
 def test_only_the_tail_of_the_output_is_kept(score):

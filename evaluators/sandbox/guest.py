@@ -30,6 +30,14 @@ def serve(channel: Channel) -> None:
         channel.send(reply)
 
 
+def warm_up() -> None:
+    """Runs once, in the fork server, so that no candidate pays for what Python sets up on first use."""
+    for _ in range(20):
+        runtime.seed_generators(0)
+        exec(compile("def f(x):\n    return x", "warm", "exec"), {})
+        decode(encode(["returned", ({"a": 1.0},)]))
+
+
 class Guest:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

@@ -26,12 +26,12 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
         with suppress(Exception):  # the candidate will report it, if it matters
             importlib.import_module(module)
     confinement = Confinement(spec, namespaces=namespaces)
+    guest.warm_up()
     gc.freeze()  # a collection in the child would copy every page that holds an object
     reports = Channel(control)
     with suppress(ConnectionError):
         reports.send(encode(confinement.protections()))
-        while (request := socket.recv_fds(control, 1, 1))[0] == START:
-            report = _run_candidate(confinement, request[1][0], control)
+        while report := _run_candidate(confinement, control):
             for folder in confinement.writable:
                 scratch.empty(folder)
             if control.recv(1) != FINISH:
@@ -39,15 +39,21 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
             reports.send(encode(list(report)))
 
 
-def _run_candidate(confinement: Confinement, channel: int, control: socket.socket) -> Report:
+def _run_candidate(confinement: Confinement, control: socket.socket) -> Report | None:
+    """The process is forked and confined before it is asked for. None if nobody asks."""
     output, output_end = os.pipe()
     handover, handover_end = socket.socketpair()
     if (leader := os.fork()) == 0:
-        _become_candidate(confinement, channel, output_end, handover_end)
-    os.close(channel)
+        handover.close()
+        _become_candidate(confinement, output_end, handover_end)
     os.close(output_end)
     handover_end.close()
     with handover:
+        request, channels, _, _ = socket.recv_fds(control, 1, 1)
+        if request != START:
+            return None
+        socket.send_fds(handover, [START], channels)
+        os.close(channels[0])
         confined, listeners, _, _ = socket.recv_fds(handover, 1, 1)
     if not confined:
         raise RuntimeError("a candidate's process could not be confined")
@@ -55,17 +61,20 @@ def _run_candidate(confinement: Confinement, channel: int, control: socket.socke
     return supervisor.watch(control.fileno())
 
 
-def _become_candidate(confinement: Confinement, channel: int, output: int, handover: socket.socket) -> NoReturn:
+def _become_candidate(confinement: Confinement, output: int, handover: socket.socket) -> NoReturn:
     try:
         listener = confinement.apply()
         socket.send_fds(handover, [b"."], [] if listener is None else [listener])
         os.dup2(output, 1)
         os.dup2(output, 2)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        _, (channel,), _, _ = socket.recv_fds(handover, 1, 1)
         os.dup2(channel, _CHANNEL)
         os.set_inheritable(_CHANNEL, False)
         os.closerange(_CHANNEL + 1, 2**20 if libc.LINUX else 1024)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         guest.serve(Channel(socket.socket(fileno=_CHANNEL)))
+    except (ConnectionError, ValueError):  # the server ended, and no channel came
+        pass
     except Exception:
         traceback.print_exc()
     finally:

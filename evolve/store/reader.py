@@ -96,7 +96,7 @@ class Reader:
         return {outcome.value: counts[outcome] for outcome in Outcome if counts.get(outcome)}
 
     def samples(self) -> int:
-        return int(self.value("SELECT total(sampled) FROM attempts"))
+        return int(self.value("SELECT total(sampled) FROM attempts INDEXED BY by_outcome"))
 
     def policy_version(self) -> int:
         return int(self.value("SELECT max(version) FROM updates") or 0)

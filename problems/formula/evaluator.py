@@ -31,6 +31,8 @@ def draw(solution: list[list[float]]) -> str:
 
 
 def _accelerations(program: Any, system: str, sample: int) -> tuple[np.ndarray, np.ndarray]:
+    if system not in SYSTEMS:
+        raise ValueError(f"parameters.system is {system!r}. Choose from: {', '.join(SYSTEMS)}.")
     x, v, t = np.random.default_rng(sample).uniform([-3, -2, 0], [3, 2, 10], (POINTS, 3)).T
     guess = numbers(program.acceleration(x, v, t), "the acceleration")
     if guess.shape not in ((), (POINTS,)):
