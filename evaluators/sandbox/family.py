@@ -60,7 +60,12 @@ class Family:
                 self.leader_peak_memory = usage.ru_maxrss * (1024 if libc.LINUX else 1)
             block = False
 
-    def kill(self, *, own_namespace: bool) -> None:
+    def kill(self, *, own_namespace: bool) -> int | None:
+        """A living leader that started nothing is not waited for. Its id is then returned, to reap later."""
+        if not self.may_have_spawned and self.exit_code is None and (peak := _peak_memory(self.leader)):
+            os.kill(self.leader, signal.SIGKILL)
+            self.exit_code, self.leader_peak_memory = -signal.SIGKILL, peak
+            return self.leader
         while True:
             with suppress(ProcessLookupError):
                 if own_namespace and os.getpid() == 1:
@@ -68,7 +73,7 @@ class Family:
                 else:
                     self._kill_one_by_one()
             if not self.reap(block=True):
-                return
+                return None
 
     def _kill_one_by_one(self) -> None:
         members = self.members() if self.may_have_spawned else []
@@ -79,6 +84,13 @@ class Family:
         for member in members:
             with suppress(psutil.Error):
                 member.kill()
+
+
+def _peak_memory(pid: int) -> int | None:
+    """None for a process that is already ending."""
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/status", "rb", 0) as status:
+        return 1024 * int(status.read(4096).partition(b"\nVmHWM:")[2].split(maxsplit=1)[0])
+    return None
 
 
 def _resident(process: psutil.Process) -> int:

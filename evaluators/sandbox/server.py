@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from skerry.evaluators.sandbox import guest, libc, runtime, scratch
 from skerry.evaluators.sandbox.confinement import Confinement
-from skerry.evaluators.sandbox.spec import FINISH, START, Report, Spec
+from skerry.evaluators.sandbox.spec import FINISH, START, Spec
 from skerry.evaluators.sandbox.supervisor import Supervisor
 from skerry.evaluators.sandbox.wire import Channel, encode
 
@@ -31,34 +31,46 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
     reports = Channel(control)
     with suppress(ConnectionError):
         reports.send(encode(confinement.protections()))
-        while report := _run_candidate(confinement, control):
+        unreaped = None
+        while True:
+            # The next process is forked and confined while the kernel tears down the last, and before it is asked for.
+            spare = _Spare(confinement)
+            if unreaped:
+                os.waitpid(unreaped, 0)
             for folder in confinement.writable:
                 scratch.empty(folder)
+            request, channels, _, _ = socket.recv_fds(control, 1, 1)
+            if request != START:
+                return
+            supervisor = spare.start(channels[0])
+            report, unreaped = supervisor.watch(control.fileno()), supervisor.unreaped
             if control.recv(1) != FINISH:
                 return
             reports.send(encode(list(report)))
 
 
-def _run_candidate(confinement: Confinement, control: socket.socket) -> Report | None:
-    """The process is forked and confined before it is asked for. None if nobody asks."""
-    output, output_end = os.pipe()
-    handover, handover_end = socket.socketpair()
-    if (leader := os.fork()) == 0:
-        handover.close()
-        _become_candidate(confinement, output_end, handover_end)
-    os.close(output_end)
-    handover_end.close()
-    with handover:
-        request, channels, _, _ = socket.recv_fds(control, 1, 1)
-        if request != START:
-            return None
-        socket.send_fds(handover, [START], channels)
-        os.close(channels[0])
-        confined, listeners, _, _ = socket.recv_fds(handover, 1, 1)
-    if not confined:
-        raise RuntimeError("a candidate's process could not be confined")
-    supervisor = Supervisor(confinement, leader, output, listeners[0] if listeners else None)
-    return supervisor.watch(control.fileno())
+class _Spare:
+    """A candidate's process that waits for its channel."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self._confinement = confinement
+        self._output, output_end = os.pipe()
+        self._handover, handover_end = socket.socketpair()
+        self._pid = os.fork()
+        if self._pid == 0:
+            self._handover.close()
+            _become_candidate(confinement, output_end, handover_end)
+        os.close(output_end)
+        handover_end.close()
+
+    def start(self, channel: int) -> Supervisor:
+        with self._handover:
+            socket.send_fds(self._handover, [START], [channel])
+            os.close(channel)
+            confined, listeners, _, _ = socket.recv_fds(self._handover, 1, 1)
+        if not confined:
+            raise RuntimeError("a candidate's process could not be confined")
+        return Supervisor(self._confinement, self._pid, self._output, listeners[0] if listeners else None)
 
 
 def _become_candidate(confinement: Confinement, output: int, handover: socket.socket) -> NoReturn:

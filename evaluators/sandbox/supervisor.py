@@ -23,15 +23,16 @@ class Supervisor:
         self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
         self._tail = b""
         self._breach: str | None = None
+        self.unreaped: int | None = None
 
     def watch(self, control: int) -> Report:
-        """Returns when every process of the candidate is gone."""
+        """Returns when every process of the candidate is killed, and all but `unreaped` are gone."""
         try:
             self._wait(control)
         finally:
             if self._listener is not None:
                 os.close(self._listener)  # from here on every fork fails
-            self._family.kill(own_namespace=self._confinement.namespaces)
+            self.unreaped = self._family.kill(own_namespace=self._confinement.namespaces)
         os.set_blocking(self._output, False)
         while self._read_output():
             pass
