@@ -29,6 +29,4 @@ if __name__ == "__main__":
         sum(start <= arrival < start + WINDOW for arrival in model.arrivals) / WINDOW,
         2 * SLOTS / (LEAST + MOST),
     )
-    print(
-        f"{rate:.1f} requests a second, {rate / ideal:.0%} of the ideal {ideal:.1f}, {peak / 1e6:.0f} MB in all processes"
-    )
+    print(f"{rate:.1f} requests a second, {rate / ideal:.0%} of the ideal {ideal:.1f}, {peak / 1e6:.0f} MB in all")

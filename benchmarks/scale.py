@@ -38,9 +38,7 @@ def grow(problem: Path, out: Path) -> None:
             problem, out, samples=ATTEMPTS, api_base=Loopback().url, model="scripted", islands=ISLANDS, quiet=True
         )
     early, late = (1e6 * (part[-1] - part[0]) / WINDOW for part in (times[:WINDOW], times[-WINDOW:]))
-    print(
-        f"Engine: {early:.0f} µs a sample around 1,000 attempts, {late:.0f} µs at {ATTEMPTS:,}: {late / early:.2f} times"
-    )
+    print(f"Engine: {early:.0f} µs a sample at 1,000 attempts, {late:.0f} µs at {ATTEMPTS:,}: {late / early:.2f} times")
 
 
 def resume(problem: Path, out: Path) -> None:
@@ -72,6 +70,5 @@ if __name__ == "__main__":
         grow(problem, out)
         resume(problem, out)
         print(f"--help: {seconds_for('--help'):.2f} s. status: {seconds_for('status', out):.2f} s")
-        print(
-            f"report: {seconds_for('report', out, repeats=1):.1f} s, {(out / 'report.html').stat().st_size / 1e6:.1f} MB"
-        )
+        seconds = seconds_for("report", out, repeats=1)
+        print(f"report: {seconds:.1f} s, {(out / 'report.html').stat().st_size / 1e6:.1f} MB")

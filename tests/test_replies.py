@@ -116,7 +116,10 @@ def test_several_blocks_and_files_are_edited_apart():
 
 
 def test_a_c_rewrite_keeps_its_frame():
-    parent = "#include <stdio.h>\n// EVOLVE-BLOCK-START\nint f() { return 1; }\n// EVOLVE-BLOCK-END\nint main() { return f(); }\n"
+    parent = (
+        "#include <stdio.h>\n// EVOLVE-BLOCK-START\nint f() { return 1; }\n"
+        "// EVOLVE-BLOCK-END\nint main() { return f(); }\n"
+    )
     reply = "```c\n#include <stdio.h>\nint f() { return 2; }\nint main() { return f(); }\n```"
     assert apply_reply(parent, reply, main="program.c") == parent.replace("return 1", "return 2")
 

@@ -111,7 +111,10 @@ def test_a_crash_fails_only_that_candidate(score, body):
 
 def test_no_child_outlives_its_evaluation(score):
     result = score(
-        f"{NAMED}if not os.fork():\n    os.setsid()\n    if not os.fork():\n        time.sleep(30)\n    os._exit(0)\nos.wait()"
+        (
+            f"{NAMED}if not os.fork():\n    os.setsid()\n    if not os.fork():\n"
+            "        time.sleep(30)\n    os._exit(0)\nos.wait()"
+        )
     )
     assert result.outcome == "ok"
     assert not survivors()
@@ -190,7 +193,10 @@ def test_patching_numpy_changes_no_score(score):
 
 
 def test_unseeded_randomness_repeats(score):
-    body = "import random\nreturn [random.random(), random.Random().random(), np.random.rand(), np.random.default_rng().random()]"
+    body = (
+        "import random\n"
+        "return [random.random(), random.Random().random(), np.random.rand(), np.random.default_rng().random()]"
+    )
     assert score(body).metrics["value"] == score(body).metrics["value"]
 
 
@@ -198,8 +204,14 @@ def test_unseeded_randomness_repeats(score):
     "body",
     [
         "import multiprocessing\nwith multiprocessing.Pool(2) as pool:\n    return sum(pool.map(abs, [-1, -2]))",
-        "from concurrent.futures import ProcessPoolExecutor as Pool\nwith Pool(2) as pool:\n    return pool.submit(abs, -3).result()",
-        "from concurrent.futures import ThreadPoolExecutor as Pool\nwith Pool(4) as pool:\n    return sum(pool.map(abs, [1] * 3))",
+        (
+            "from concurrent.futures import ProcessPoolExecutor as Pool\n"
+            "with Pool(2) as pool:\n    return pool.submit(abs, -3).result()"
+        ),
+        (
+            "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+            "with Pool(4) as pool:\n    return sum(pool.map(abs, [1] * 3))"
+        ),
         "from scipy.optimize import brentq\nreturn round(brentq(lambda x: x - 3, 0, 9))",
         "import tempfile\nwith tempfile.NamedTemporaryFile() as file:\n    return file.write(b'abc')",
         "import subprocess\nreturn int(subprocess.check_output([sys.executable, '-c', 'print(3)']))",
@@ -217,7 +229,10 @@ def test_a_problem_can_grant_files_variables_network_and_threads(folder, disable
     grants = {"read": [tmp_path], "env": ["SKERRY_TEST_GRANTED"], "network": True, "threads": 2, "disable": disable}
     with socket.create_server(("127.0.0.1", 0)) as listener, Scorer(find_problem(folder), sandbox=grants) as score:
         connect = f"socket.socket().connect({listener.getsockname()!r})"
-        values = f"[open({str(tmp_path / 'table')!r}).read(), os.environ['SKERRY_TEST_GRANTED'], os.environ['OMP_NUM_THREADS']]"
+        values = (
+            f"[open({str(tmp_path / 'table')!r}).read(), "
+            "os.environ['SKERRY_TEST_GRANTED'], os.environ['OMP_NUM_THREADS']]"
+        )
         assert score(candidate(f"{connect}\nreturn {values}")).metrics["value"] == ["data", "yes", "2"]
 
 

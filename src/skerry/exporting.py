@@ -70,7 +70,7 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
         entries.append(entry | {"lineage": run.lineage(program.id)})
     manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
     _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
-    return [folder / entry["file"] for entry in entries]
+    return [folder / str(entry["file"]) for entry in entries]
 
 
 def export_traces(run: Reader, path: Path) -> None:
