@@ -111,10 +111,8 @@ def test_a_crash_fails_only_that_candidate(score, body):
 
 def test_no_child_outlives_its_evaluation(score):
     result = score(
-        (
-            f"{NAMED}if not os.fork():\n    os.setsid()\n    if not os.fork():\n"
-            "        time.sleep(30)\n    os._exit(0)\nos.wait()"
-        )
+        f"{NAMED}if not os.fork():\n    os.setsid()\n    if not os.fork():\n"
+        "        time.sleep(30)\n    os._exit(0)\nos.wait()"
     )
     assert result.outcome == "ok"
     assert not survivors()
