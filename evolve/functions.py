@@ -1,6 +1,8 @@
 """The functions of a program's evolve blocks, and the openings from which a small model can go on."""
 
 import ast
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
@@ -10,7 +12,7 @@ from skerry.evolve.syntax import try_python
 
 OPENING = "```python\n"
 _WHOLE_SHARE = 0.7
-_OPERATORS = "+-*"
+_OPERATORS = {"+": 0.4, "-": 0.4, "*": 0.1, "/": 0.1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +37,44 @@ class Function:
     def continuation(self, rng: Random) -> str:
         """A prefill with the whole body or a part. A reply can change only the end, so a sum is shuffled.
 
-        An expression is left with an operator open. Given the choice, a small model mostly stops there.
+        An expression is left with an operator open. Given the choice, a small model mostly stops or multiplies.
         """
         whole = rng.random() < _WHOLE_SHARE
         cut = self.cuts[-1] if whole else rng.choice(self.cuts)
         if self.result is None or cut <= self.result:
             return self.prefill(cut)
-        operator = rng.choice(_OPERATORS)
+        (operator,) = rng.choices(list(_OPERATORS), list(_OPERATORS.values()))
         if not self.terms:
             return f"{self.prefill(cut)} {operator}"
-        first, *rest = rng.sample(self.terms, len(self.terms) - (not whole))
+        return self.open_sum(rng.sample(self.terms, len(self.terms) - (not whole)), operator)
+
+    def open_sum(self, terms: Sequence[str], operator: str) -> str:
+        """A prefill that returns these terms, and ends in the operator."""
+        assert self.result
+        first, *rest = terms
         first = first[2:] if first[0] == "+" else f"-{first[2:]}"
         return " ".join([self.prefill(self.result), first, *rest, operator])
+
+    def replaced_in(self, source: str, code: str) -> str:
+        layout = Layout.of(source)
+        blocks = list(layout.blocks)
+        lines = lines_of(blocks[self.block])
+        lines[self.lines] = [code]
+        blocks[self.block] = "".join(lines)
+        return layout.filled(blocks)
+
+
+def extends_result(prefill: str) -> bool:
+    """Whether the reply goes on from an expression that is being returned."""
+    return re.search(r"\breturn \S[^\n]*\Z", prefill) is not None
+
+
+def slot_of(prefill: str) -> str | None:
+    """A name for the prefills after which the same replies fit: a function's result, or a term or factor of it."""
+    signature = prefill.removeprefix(OPENING).partition("\n")[0]
+    if extends_result(prefill):
+        return f"{signature} {'term' if prefill[-1] in '+-' else 'factor'}"
+    return f"{signature} result" if prefill.endswith(" return") else None
 
 
 def functions_of(source: str) -> list[Function]:

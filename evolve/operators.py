@@ -103,4 +103,4 @@ class Proposer:
         if operator == "diff":
             operator = "continue" if continuing else "rewrite"
         template = "complete" if template in ("diff", "rewrite") else f"complete_{template}"
-        return operator, render(template, function=function.name, prefill=prefill)
+        return operator, render(template, function=function, prefill=prefill)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.files import read_text
+from skerry.evolve.functions import Function, extends_result
 from skerry.evolve.problem import Problem
 from skerry.evolve.replies.fences import fenced
 from skerry.evolve.source import without_markers
@@ -36,7 +38,7 @@ class Prompts:
         parents: Sequence[Program],
         examples: Sequence[Program] = (),
         *,
-        function: str = "",
+        function: Function | None = None,
         prefill: str = "",
         feedback: bool = True,
         notes: Sequence[str] = (),
@@ -49,12 +51,15 @@ class Prompts:
             return self._show(title, program, code, feedback=feedback and editable)
 
         parent, *mates = parents
+        if function and extends_result(prefill):
+            # The prefill holds the function. A small model that has seen it twice only copies it.
+            parent = replace(parent, source=function.replaced_in(parent.source, "").rstrip() + "\n")
         fields = {
             "description": "\n\n".join(filter(None, [self._problem.description, *notes])),
             "instruction": instruction,
             "better": "higher" if self._problem.goal is Direction.MAXIMIZE else "lower",
             "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in parent.source),
-            "function": function,
+            "function": function.name if function else "",
             "examples": "".join(show("Earlier program", example) + "\n\n" for example in examples),
             "mate": "".join(show("Second program", mate) for mate in mates),
             "parent": show("Current program", parent, editable=True),

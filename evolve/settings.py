@@ -169,11 +169,11 @@ class Ray(Section):
 class Prompting(Section):
     mode: Literal["auto", "chat", "completion"] = "auto"
     """`completion` prefills a function's signature. `auto` picks it for local models under 3B parameters."""
-    diff: Weight = 0.6
+    diff: Weight = 0.8
     """Weight of mutation by SEARCH/REPLACE. In completion mode, the reply continues part of the parent."""
-    rewrite: Weight = 0.2
+    rewrite: Weight = 0.1
     """Weight of mutation by rewrite."""
-    crossover: Weight = 0.2
+    crossover: Weight = 0.1
     """Weight of crossover of two parents."""
     examples: Count | None = None
     """Other programs of the island that a prompt shows, if they fit. Default: 1, or 0 in completion mode."""
@@ -188,7 +188,7 @@ class Prompting(Section):
 
 
 class Islands(Section):
-    count: Annotated[int, Field(gt=0, le=1000)] = 4
+    count: Annotated[int, Field(gt=0, le=1000)] = 2
     """Number of islands."""
     population: Positive = 1000
     """Programs kept, shared equally among the islands. Each island keeps at least one."""
@@ -200,8 +200,10 @@ class Islands(Section):
     """Cells along each axis of the grid."""
     selection: Annotated[str, _named_or_imported(SELECTION_RULES)] = "boltzmann"
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
-    temperature: Amount = 0.2
+    temperature: Amount = 0.05
     """How much the rule explores. Lower is greedier."""
+    parsimony: Weight = 1
+    """For `boltzmann`: how much a program's length counts against its score. 0 ranks by score alone."""
     exploration: Share = 0
     """Share of parents drawn uniformly from the island."""
     archive: Count = 16
@@ -216,7 +218,7 @@ class Islands(Section):
     """Where migrants go."""
     migration_interval: Count = 5
     """An island sends migrants after this many new programs. 0 turns migration off."""
-    migrants: Positive = 1
+    migrants: Positive = 4
     """Programs that an island sends to each neighbour."""
     reset_interval: Count = 1000
     """The weaker half of the islands starts again after this many new programs. 0 turns that off."""
@@ -257,7 +259,13 @@ class Learning(Section):
     shaping_scale: Amount = 3
     """For `ladder` with a range: the reward at its better end."""
     learning_rate: Amount | None = None
-    """Adam's step size. Default: 5e-4 for a model under 3B parameters, and 4e-5 above."""
+    """Adam's step size. Default: 8e-4 for a model under 3B parameters, and 4e-5 above."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Adam's first beta. Default: 0.3 for a model under 3B parameters, whose large steps overshoot, and 0.9 above."""
+    average: Literal["tokens", "replies"] = "tokens"
+    """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
+    rehearsal: Weight = 2
+    """In completion mode: the weight of imitating the run's best short replies, beside a policy gradient."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
     max_staleness: Count = 2

@@ -47,10 +47,11 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "batch": 32,
             "topology": "two-way-ring",
             "migration_interval": 50,
+            "migrants": 1,
             "reset_interval": 0,
         },
         "prompt": _DIFFS | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
-        "rl": {"learner": "grpo", "reward": "ladder"},
+        "rl": {"learner": "grpo", "reward": "ladder", "average": "replies", "momentum": 0.9, "rehearsal": 0},
     },
     "evotune": {
         "islands": {
@@ -63,7 +64,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "reset_interval": 0,
         },
         "prompt": _REWRITES | {"examples": 1, "examples_from": "best-shot"},
-        "rl": {"learner": "dpo", "epochs": 2, "learning_rate": 1e-4},
+        "rl": {"learner": "dpo", "epochs": 2, "learning_rate": 1e-4, "momentum": 0.9},
     },
     "shinka": {
         "islands": {
@@ -72,6 +73,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "archive": 40,
             "elite_share": 0,
             "similarity": 0.99,
+            "migrants": 1,
             "reset_interval": 0,
         },
         "prompt": {"diff": 0.6, "rewrite": 0.3, "crossover": 0.1, "examples": 2, "examples_from": "elites"},

@@ -16,7 +16,8 @@ from skerry.islands.tree import Tree
 Rule = Callable[[Island, Random], int]
 TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
-_PUCT_CANDIDATES = 128
+_LEADERS, _PUCT_CANDIDATES = 64, 128
+_MOST_EXCESS = 0.9  # under 1, so that no length puts the best program behind the median one
 
 
 class Rules:
@@ -30,8 +31,16 @@ class Rules:
         return rule
 
     def boltzmann(self, island: Island, rng: Random) -> int:
-        """By rank, so it does not depend on the scale of the scores."""
-        return boltzmann_rank(rng, len(island), self._settings.temperature)
+        """By rank, so it does not depend on the scale of the scores. The leaders' ranks count their length too.
+
+        Otherwise a long term with a tiny gain stays for good, and a small model copies it. The cost of length
+        is in units of the leaders' spread, so it fades as they converge.
+        """
+        leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._settings.temperature)
+        cost = self._settings.parsimony * (leaders[0].fitness - leaders[len(leaders) // 2].fitness)
+        shortest = min(len(program.source) for program in leaders)
+        merits = [one.fitness - cost * min(math.log(len(one.source) / shortest), _MOST_EXCESS) for one in leaders]
+        return sorted(range(len(leaders)), key=lambda index: -merits[index])[rank] if rank < len(leaders) else rank
 
     def uniform(self, island: Island, rng: Random) -> int:
         return rng.randrange(len(island))

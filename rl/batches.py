@@ -11,7 +11,7 @@ Objective = Literal["grpo", "entropic", "dpo", "imitation"]
 class Example:
     ids: Sequence[int]
     weight: float = 1.0  # the advantage, for a policy gradient
-    sampler_logprobs: Sequence[float] = ()
+    sampler_logprobs: Sequence[float] = ()  # a reply without them is imitated
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 from random import Random
+from statistics import fmean
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -31,10 +33,17 @@ def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout
     return Rollout(completion.tokens, reward, child.fitness if child else None, completion.policy_version)
 
 
+class Finished(NamedTuple):
+    """A group's replies, and earlier ones to imitate after the same prompt."""
+
+    rollouts: Sequence[Rollout]
+    rehearsed: Sequence[Example] = ()
+
+
 class Curriculum(Protocol):
     restarts: bool  # whether each update begins again from version 0
 
-    def steps(self, groups: Sequence[Sequence[Rollout]], version: int) -> list[Step]: ...
+    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]: ...
 
 
 class PolicyGradient:
@@ -44,9 +53,9 @@ class PolicyGradient:
         self._settings, self._objective = settings, objective
         self._advantages = advantages.standardised if objective == "grpo" else advantages.entropic
 
-    def steps(self, groups: Sequence[Sequence[Rollout]], version: int) -> list[Step]:
+    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]:
         batch = []
-        for group in groups:
+        for group, rehearsed in groups:
             fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
             weights = self._advantages([rollout.reward for rollout in fresh])
             # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
@@ -55,8 +64,15 @@ class PolicyGradient:
                     Example(tokens.reply, weight, tokens.logprobs)
                     for (tokens, *_), weight in zip(fresh, weights, strict=True)
                 ]
-                batch.append(Group(fresh[0].tokens.prompt, examples))
+                batch.append(Group(fresh[0].tokens.prompt, self._averaged([*examples, *rehearsed])))
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
+
+    def _averaged(self, examples: list[Example]) -> list[Example]:
+        """A loss is a mean over its reply's tokens. Weighting it by length makes that a mean over the group's."""
+        if self._settings.average == "replies":
+            return examples
+        usual = fmean(len(example.ids) for example in examples)
+        return [replace(example, weight=example.weight * len(example.ids) / usual) for example in examples]
 
 
 class Preferences:
@@ -71,10 +87,10 @@ class Preferences:
     def remember(self, group: Sequence[Rollout]) -> None:
         self._pairs.extend(preference_pairs(group))
 
-    def steps(self, groups: Sequence[Sequence[Rollout]], version: int) -> list[Step]:
-        for group in groups:
+    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]:
+        for group, _ in groups:
             self.remember(group)
-        recent = [rollout.fitness for group in groups for rollout in group if rollout.fitness is not None]
+        recent = [rollout.fitness for group, _ in groups for rollout in group if rollout.fitness is not None]
         if not recent:
             return []
         bar = np.percentile(recent, self._settings.dpo_percentile)

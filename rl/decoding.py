@@ -1,6 +1,7 @@
 """Sampling a group of replies: the prompt is computed once, and finished rows leave the batch."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -95,15 +96,24 @@ def sample_group(
                 steps.keep(torch.tensor(kept, device=model.device))
             active, rows = [reply for reply in active if not reply.finished], next_rows
             ids = torch.tensor([[token] for _, token in branches], device=model.device)
-    return replies
+    # The even spacing leaves them in the order of the vocabulary.
+    return [replies[index] for index in torch.randperm(count, generator=generator).tolist()]
 
 
 def _draw(logits: Tensor, rows: list[int], temperature: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Inverts the cumulative distribution: one random number per reply, where multinomial draws one per word."""
+    """Inverts the cumulative distribution, at evenly spaced points for the replies that share a row.
+
+    The group keeps the model's distribution, and holds fewer repeats than independent draws would give.
+    """
     if temperature == 0:
         return logits.argmax(-1)[rows], torch.zeros(len(rows))
     probabilities = (logits.float() / temperature).softmax(-1)
     cumulative = probabilities.cumsum(-1)[rows]
-    uniform = 1 - torch.rand(len(rows), 1, generator=generator).to(logits.device)
+    sharing, served = Counter(rows), Counter[int]()
+    offsets, points = torch.rand(len(logits), generator=generator).tolist(), []
+    for row in rows:
+        served[row] += 1
+        points.append([(served[row] - offsets[row]) / sharing[row]])
+    uniform = torch.tensor(points, device=logits.device)
     tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])[:, 0]
     return tokens, probabilities[rows, tokens].log()

@@ -11,8 +11,9 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
-from skerry.rl.curricula import Curriculum, Rollout, rollout_of
+from skerry.rl.curricula import Curriculum, Finished, rollout_of
 from skerry.rl.health import Health
+from skerry.rl.rehearsal import Rehearsal
 from skerry.rl.rewards import Known, Reward
 from skerry.rl.versions import Versions
 
@@ -32,7 +33,7 @@ class Trainable(Protocol):
 class _Round:
     """What has finished since the last update."""
 
-    groups: list[list[Rollout]] = field(default_factory=list)
+    groups: list[Finished] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     new: int = 0
 
@@ -43,6 +44,7 @@ class LoraLearner:
     direction: Direction
     reward: Reward
     curriculum: Curriculum
+    rehearsal: Rehearsal
     policy: Trainable
     trainer: CallTrainer
     versions: Versions
@@ -57,20 +59,21 @@ class LoraLearner:
         self._known.add(program)
 
     def observe(self, group: Sequence[Attempt]) -> None:
-        rollouts = []
+        rewarded = []
         for attempt in group:
             child, completion = attempt.program(self.direction), attempt.completion
             assert attempt.evaluation
             ours = attempt.proposal.model == self.model
             if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
                 reward = self.reward(attempt, child, self._known)
-                rollouts.append(rollout_of(attempt, self.direction, reward))
+                rewarded.append((attempt, reward))
                 self._round.rewards.append(reward)
                 self._round.new += bool(child and self._known.is_new(child))
             if child:
                 self._known.add(child)
-        if rollouts:
-            self._round.groups.append(rollouts)
+        if rewarded:
+            rollouts = [rollout_of(attempt, self.direction, reward) for attempt, reward in rewarded]
+            self._round.groups.append(Finished(rollouts, self.rehearsal.join(rewarded)))
 
     @property
     def ready(self) -> bool:

@@ -6,6 +6,7 @@ from skerry.rl.assembly import Context
 from skerry.rl.curricula import MAX_PAIRS, PolicyGradient, Preferences, rollout_of
 from skerry.rl.health import Health
 from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.rehearsal import Rehearsal
 from skerry.rl.rewards import make_reward
 from skerry.rl.versions import Versions
 
@@ -22,6 +23,11 @@ def make_learner(
         curriculum=_preferences(context, name)
         if settings.learner == "dpo"
         else PolicyGradient(settings, settings.learner),
+        rehearsal=Rehearsal(
+            0 if preferring else settings.rehearsal,
+            store.meta("rehearsal") or {},
+            lambda memory: store.set_meta(rehearsal=memory),
+        ),
         policy=policy,
         trainer=trainer,
         versions=versions,

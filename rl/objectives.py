@@ -31,7 +31,11 @@ class Objectives:
         elif "kl" not in self.measures:
             base = self._base_logprobs(Group(group.prompt, group.examples[:_WATCHED_REPLIES]), packed)
         new, entropies = self._score(group, packed)
-        self._note("entropy", torch.cat(list(entropies)))
+        # Rehearsed replies come last. The policy did not draw them, so they say nothing of its state.
+        drawn = sum(objective in ("dpo", "imitation") or bool(one.sampler_logprobs) for one in group.examples)
+        base, entropies = base[:drawn], entropies[:drawn]
+        if drawn:
+            self._note("entropy", torch.cat(list(entropies)))
         if base:
             self._note("kl", torch.cat(list(new[: len(base)])) - torch.cat(list(base)))
 
@@ -42,13 +46,13 @@ class Objectives:
         else:
             terms = [self._reply_loss(objective, *reply) for reply in zip(group.examples, new, strict=True)]
             if self._settings.kl:
-                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
+                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=False)]
             if self._settings.entropy:
                 terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
         return torch.stack(terms).sum()
 
     def _reply_loss(self, objective: Objective, example: Example, new: Tensor) -> Tensor:
-        if objective == "imitation":
+        if not example.sampler_logprobs:
             return losses.imitation(new, example.weight)
         low, high = self._settings.clip_low, self._settings.clip_high
         old = self._old.setdefault(id(example), new.detach())

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.functions import OPENING, functions_of
+from skerry.evolve.functions import OPENING, Function, functions_of
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompts import Prompts
 from skerry.evolve.replies.fences import fenced
@@ -100,14 +100,20 @@ def _groups(found: Sequence[tuple[Problem, Program, Program]], dialogue: Dialogu
 
 
 def _as_completions(prompts: Prompts, parent: Program, child: Program) -> Iterator[tuple[Prompt, str]]:
-    """For each changed function: the longest prefill that the child shares with its parent, and the rest."""
     after = {function.signature: function for function in functions_of(child.source)}
     for before in functions_of(parent.source):
         if (changed := after.get(before.signature)) and changed.body != before.body:
-            whole = OPENING + changed.signature + changed.body
-            prefills = [*map(before.prefill, reversed((0, *before.cuts))), OPENING + before.signature]
-            prefill = next(text for text in prefills if whole.startswith(text))
-            yield (
-                prompts.render("complete", [parent], function=before.name, prefill=prefill),
-                whole.removeprefix(prefill),
-            )
+            prefill, reply = as_continuation(before, changed)
+            yield prompts.render("complete", [parent], function=before, prefill=prefill), reply
+
+
+def as_continuation(before: Function, after: Function) -> tuple[str, str]:
+    """A prefill and its reply: a sum's one new term after the others, or else all that follows what both share."""
+    added = [term for term in after.terms if term not in before.terms]
+    if len(added) == 1 and after.body[: after.result] == before.body[: before.result]:
+        (term,) = added
+        return after.open_sum([other for other in after.terms if other != term], term[0]), f"{term[1:]}\n"
+    whole = OPENING + after.signature + after.body
+    prefills = [*map(before.prefill, reversed((0, *before.cuts))), OPENING + before.signature]
+    prefill = next(text for text in prefills if whole.startswith(text))
+    return prefill, whole.removeprefix(prefill)

@@ -10,15 +10,16 @@ from typing import Protocol
 from sortedcontainers import SortedList
 
 from skerry.evolve.errors import SkerryError
+from skerry.evolve.functions import slot_of
 from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
+from skerry.rl.rehearsal import form_of
 
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 # A repeat ranks below a failure: above it, a model learns to repeat itself.
-_REPEAT, _FAILURE = -0.2, -0.1
-_SHORT_REPLY_TOKENS = 7
+_RAMBLE, _REPEAT, _FAILURE = -0.3, -0.2, -0.1
 
 
 class Reward(Protocol):
@@ -65,7 +66,7 @@ class ProgressReward:
         if attempt.evaluation.outcome is Outcome.DUPLICATE:
             return _REPEAT
         if child is None:
-            return _FAILURE
+            return _RAMBLE if attempt.completion.truncated else _FAILURE
         freshness = self._freshness(attempt)
         if not known.is_new(child):
             return _REPEAT * (1 - freshness)
@@ -78,9 +79,8 @@ class ProgressReward:
         return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing))
 
     def _freshness(self, attempt: Attempt) -> float:
-        """1 for a reply of a form not seen before, and less each time. Other numbers make no other form."""
-        reply = attempt.completion.text.removeprefix(attempt.proposal.prompt.prefill)
-        form = zlib.crc32(re.sub(r"\s+", "", re.sub(r"[\d.]*\d", "0", reply)).encode())
+        """1 for a reply of a form not seen before, and less each time."""
+        form = zlib.crc32(form_of(attempt).encode())
         self._forms[form] += 1
         return 1 / self._forms[form]
 
@@ -123,10 +123,11 @@ def make_reward(settings: Learning, direction: Direction) -> Reward:
 
 
 def _brevity(attempt: Attempt) -> float:
-    """A small model's short replies are far more often good than its long ones, which are new all the same."""
-    if not attempt.proposal.prompt.prefill:
+    """A small model's short expressions are far more often good than its long ones, which are new all the same."""
+    if not slot_of(attempt.proposal.prompt.prefill):
         return 1.0
-    return min(1.0, _SHORT_REPLY_TOKENS / max(1, attempt.completion.output_tokens)) ** 2
+    operands = len(re.findall(r"[\w.]+", form_of(attempt)))
+    return 0.4 ** max(0, operands - 2)
 
 
 def _draws_random_numbers(source: str) -> bool:

@@ -50,7 +50,8 @@ class Trainer:
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
         small = model.num_parameters() < SMALL_MODEL_PARAMETERS
-        self._learning_rate = settings.learning_rate or (5e-4 if small else 4e-5)
+        self._learning_rate = settings.learning_rate or (8e-4 if small else 4e-5)
+        self._momentum = (0.3 if small else 0.9) if settings.momentum is None else settings.momentum
         self._optimiser = self._new_optimiser()
         self._device = torch.device(device or model.device)
         # Other architectures ignore the prefix tree's mask, so each of their passes takes one reply.
@@ -109,7 +110,7 @@ class Trainer:
         torch.cuda.empty_cache()
 
     def _new_optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self._parameters, betas=(0.9, 0.98), weight_decay=0, fused=True)
+        return torch.optim.AdamW(self._parameters, betas=(self._momentum, 0.98), weight_decay=0, fused=True)
 
     @contextmanager
     def _training_mode(self) -> Iterator[None]:

@@ -137,3 +137,13 @@ def test_examples_come_from_the_right_part_of_the_tree(source, shown):
 )  # fmt: skip
 def test_topologies(topology, from_hub, from_last):
     assert (neighbours(topology, 0, 4), neighbours(topology, 3, 4)) == (from_hub, from_last)
+
+
+@pytest.mark.parametrize(("parsimony", "gain", "rank"), [(1, 0.1, 1), (1, 3, 0), (0, 0.1, 0)])
+def test_a_longer_program_leads_only_if_its_gain_pays_for_its_length(parsimony, gain, rank):
+    population = archipelago(count=1)
+    for id, fitness in enumerate([5 + gain, 5, 4, 3], 1):
+        population.admit(program(id, fitness, source="x" * (20 if id == 1 else 10)))
+    # Twice the length costs ln 2 times the distance from the best to the median: 0.76 and 2.77.
+    rules = Rules(validate({"islands": {"parsimony": parsimony, "temperature": 1e-6}}).islands, population.tree)
+    assert rules.boltzmann(population.islands[0], Random(0)) == rank

@@ -1,5 +1,6 @@
 """Losses, advantages and rewards, against values worked out by hand."""
 
+import json
 import math
 
 import pytest
@@ -9,8 +10,10 @@ from pytest import approx
 from skerry.evolve.config import validate
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Prompt, Proposal, Tokens, Update
 from skerry.rl import advantages, losses
-from skerry.rl.curricula import PolicyGradient, Preferences, Rollout, preference_pairs
+from skerry.rl.batches import Example
+from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
 from skerry.rl.health import Health
+from skerry.rl.rehearsal import Rehearsal
 from skerry.rl.rewards import Known, make_reward
 from support.tools import program
 
@@ -71,14 +74,41 @@ def test_pairs_are_better_half_against_worse_and_failures_against_the_best():
 
 def test_dpo_keeps_old_pairs_only_while_their_winners_reach_the_percentile():
     curriculum = Preferences(learning())
-    curriculum.steps([[rollout(1, 1.0), rollout(2, 0.0)], [rollout(3, 9.0), rollout(4, 0.0)]], 0)
-    (step,) = curriculum.steps([[rollout(5, 6.0), rollout(6, 5.0)]], 1)
+    curriculum.steps([Finished([rollout(1, 1.0), rollout(2, 0.0)]), Finished([rollout(3, 9.0), rollout(4, 0.0)])], 0)
+    (step,) = curriculum.steps([Finished([rollout(5, 6.0), rollout(6, 5.0)])], 1)
     assert [example.ids[0] for example in step.groups[0].examples] == [3, 4, 5, 6]
 
 
 def test_stale_replies_are_not_trained_on():
     curriculum, group = PolicyGradient(learning(max_staleness=1), "grpo"), [rollout(1, 1.0, 3), rollout(2, 0.0, 3)]
-    assert [len(curriculum.steps([group], version)) for version in (4, 5)] == [1, 0]
+    assert [len(curriculum.steps([Finished(group)], version)) for version in (4, 5)] == [1, 0]
+
+
+@pytest.mark.parametrize(("average", "scales"), [("replies", [1, 1, 1]), ("tokens", [0.5, 1.5, 1])])
+def test_replies_or_tokens_weigh_equally(average, scales):
+    group = [rollout(1, 1.0), Rollout(Tokens([1], [2, 2, 2], [0.0] * 3), 0, 0, 0)]
+    (step,) = PolicyGradient(learning(average=average), "grpo").steps([Finished(group, [Example([3, 3], 4)])], 0)
+    expected = [weight * scale for weight, scale in zip([0.5**0.5, -(0.5**0.5), 4], scales, strict=True)]
+    assert [example.weight for example in step.groups[0].examples] == approx(expected, abs=1e-5)
+
+
+def replied(prefill, *replies):
+    proposal = Proposal(1, 0, "continue", (), Prompt("", "", f"```python\ndef f(x):\n    {prefill}"), 0)
+    return [
+        (Attempt(1, proposal, Completion(proposal.prompt.prefill + text, tokens=Tokens([], [id], [])), "", "", None), r)
+        for id, text, r in replies
+    ]
+
+
+def test_rehearsal_keeps_the_best_reply_of_each_form_for_the_prefills_that_it_fits():
+    saved = []
+    first = replied("return x +", (1, " 2", 0.25), (2, " 3 -", 0.5), (3, " x", 1), (4, " ]", -1), (5, " y", 9))
+    assert Rehearsal(0.5, {}, saved.append).join(first) == []  # the group holds them all
+    resumed = Rehearsal(0.5, json.loads(json.dumps(saved[-1])), saved.append)
+    drawn = resumed.join(replied("return x / 2 -", *[(5, " y", -1)] * 6))
+    assert {example.ids[0]: example.weight for example in drawn} == {2: 1, 3: 2}  # 3 in all, as 0.5 to 1
+    for other in ("return", "return x *", "y = x +"):
+        assert resumed.join(replied(other, (6, " z", 1))) == []
 
 
 def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE):

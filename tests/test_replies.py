@@ -11,7 +11,7 @@ from skerry.evolve.intake import Intake
 from skerry.evolve.prompts import Prompts
 from skerry.evolve.replies import NoEdit, apply_reply
 from skerry.evolve.replies.completion import function_end
-from skerry.evolve.source import Layout, join_files, split_files
+from skerry.evolve.source import Layout, join_files, split_files, without_markers
 from skerry.evolve.syntax import fingerprint
 from skerry.evolve.types import Completion, Outcome, Prompt, Proposal
 from support.tools import program
@@ -106,6 +106,14 @@ def test_a_parent_is_shown_verbatim_and_survives_a_rewrite():
     assert apply_reply("def f(): pass\n", fence(source)) == source
 
 
+@pytest.mark.parametrize(("cut", "shown"), [(0, PARENT), (-1, HEAD + TAIL)])
+def test_a_function_that_the_prefill_holds_is_not_shown_twice(cut, shown):
+    (function,) = functions_of(PARENT)
+    prefill, parent = function.prefill(function.cuts[cut]), program(0, 1.5, source=PARENT, feedback="too low")
+    prompt = Prompts(Problem(PARENT, len), None).render("complete", [parent], function=function, prefill=prefill)
+    assert f"(score 1.5):\n```python\n{without_markers(shown)}```\nFeedback: too low" in prompt.user
+
+
 def test_several_blocks_and_files_are_edited_apart():
     parent = join_files({"program.py": PARENT + START + "K = 1\n" + END, "lib/util.py": "J = 1\n"})
     child = split_files(apply_reply(parent, diff("K = 1", "K = 2") + diff("J = 1", "J = 2")), "program.py")
@@ -146,7 +154,7 @@ def test_a_continuation_keeps_the_value_of_a_whole_sum():
     (function,) = functions_of("def f(x):\n    y = x\n    return -x ** 2 - (y + 1) + 3 * x\n")
     values = set()
     for seed in range(100):
-        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*"), scope := {})
+        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*/"), scope := {})
         values.add(scope["f"](5))
     assert values == {-16, -31, -10, 9, None}  # the sum, the sum less one term, or the first statement alone
 

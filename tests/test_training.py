@@ -15,13 +15,14 @@ import skerry
 from skerry import SkerryError
 from skerry.evolve.config import validate
 from skerry.evolve.errors import InputError
+from skerry.evolve.functions import functions_of
 from skerry.evolve.types import Prompt, Tokens
 from skerry.rl import hub, lora, objectives
 from skerry.rl.batches import Example, Group, Step
-from skerry.rl.curricula import PolicyGradient, Preferences, Rollout
+from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout
 from skerry.rl.decoding import sample_group
 from skerry.rl.dialogue import Dialogue
-from skerry.rl.offline import train_offline
+from skerry.rl.offline import as_continuation, train_offline
 from skerry.rl.packing import score_replies
 from skerry.rl.replicas import Assignment, Replicas
 from skerry.rl.trainer import Trainer
@@ -68,6 +69,15 @@ def test_the_sampler_reports_the_models_own_probabilities(kind):
     assert len({len(reply.ids) for reply in replies}) > 3
     for reply in replies:
         assert reply.logprobs == pytest.approx(plain_logprobs(model, reply.ids, 0.8).tolist(), abs=1e-4)
+
+
+def test_a_group_holds_each_reply_as_often_as_its_probability_says():
+    model = adapted()
+    replies = sample_group(model, PROMPT, count=64, max_tokens=1, temperature=1, seed=0, is_finished=bool)
+    for token in range(len(WORDS)):
+        expected = 64 * plain_logprobs(model, [token]).exp().item()
+        assert abs(sum(reply.ids == [token] for reply in replies) - expected) < 1
+    assert replies != sorted(replies, key=lambda reply: reply.ids)
 
 
 def test_a_shared_prompt_gives_the_gradients_of_separate_passes():
@@ -131,8 +141,20 @@ def test_every_learner_makes_the_better_reply_likelier(learner):
     for version in range(12):
         replies = sample_group(model, PROMPT, count=32, max_tokens=1, temperature=1, seed=version, is_finished=bool)
         scored = [(Tokens(PROMPT, reply.ids, reply.logprobs), float(reply.ids == [6])) for reply in replies]
-        trainer.train(curriculum.steps([[Rollout(tokens, score, score, version) for tokens, score in scored]], version))
+        group = Finished([Rollout(tokens, score, score, version) for tokens, score in scored])
+        trainer.train(curriculum.steps([group], version))
     assert plain_logprobs(model, [6]).exp() > 2 * before
+
+
+def test_a_rehearsed_reply_grows_likelier_and_is_not_measured_as_the_policys():
+    model, drawn = adapted(), Example([3], 0, [-2.5])
+    trainer = Trainer(model, validate({"rl": {"learning_rate": 0.01, "kl": 1e-9}}).rl, 1.0)
+    alone = Trainer(adapted(), validate({}).rl, 1.0).train([Step("grpo", [Group(PROMPT, [drawn])])])
+    before = plain_logprobs(model, [6, 7]).sum()
+    joined = trainer.train([Step("grpo", [Group(PROMPT, [drawn, Example([6, 7], 1)])])])
+    assert plain_logprobs(model, [6, 7]).sum() > before + 0.1
+    for name in ("entropy", "kl", "mismatch"):
+        assert joined[name] == pytest.approx(alone[name], abs=1e-5)
 
 
 def test_a_run_learns_whatever_its_reward_pays_for(problem, out, tiny_model):
@@ -228,6 +250,20 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     before, after = (network(torch.tensor([ids])).logits[0, -1].softmax(0)[WORDS.index(" 7\n")] for network in networks)
     assert after > 2 * before
     assert local_run(problem, tmp_path / "next", None, samples=2, adapter=tmp_path / "lora").status()["samples"] == 2
+
+
+@pytest.mark.parametrize(
+    ("child", "kept", "reply"),
+    [
+        ("y - 2 * z + x", " y + x -", " 2 * z\n"),
+        ("x + y + 1 + 2", " x + y", " + 1 + 2\n"),
+        ("x * y", " x", " * y\n"),
+        ("z", "", " z\n"),
+    ],
+)
+def test_a_discovery_is_retold_as_a_continuation_of_its_parent(child, kept, reply):
+    before, after = (functions_of(f"def f(x):\n    return {value}\n")[0] for value in ("x + y", child))
+    assert as_continuation(before, after) == (f"```python\ndef f(x):\n    return{kept}", reply)
 
 
 def test_an_unknown_model_is_named_and_the_folder_stays_usable(problem, out, tiny_model, tmp_path):

@@ -2,10 +2,10 @@
 
 import re
 
-from skerry.evolve.functions import OPENING, functions_of
+from skerry.evolve.functions import OPENING, extends_result, functions_of
 from skerry.evolve.replies.fences import quote_open_after
 from skerry.evolve.replies.no_edit import NoEdit
-from skerry.evolve.source import Layout, indent_of, lines_of
+from skerry.evolve.source import indent_of, lines_of
 
 _EXPRESSION_TOKEN = re.compile(r"\d[\d.]*[eE][-+]?\d*|\w[\w.]*|\S")
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*""")
@@ -19,7 +19,7 @@ def reply_end(reply: str, prefill: str) -> int | None:
 
 def _term_end(reply: str, prefill: str) -> int | None:
     """One term is often right where a string of them is not."""
-    if not reply.startswith(prefill) or not re.search(r"\breturn \S[^\n]*\Z", prefill):
+    if not reply.startswith(prefill) or not extends_result(prefill):
         return None
     depth, after_operand = 0, False
     for token in _EXPRESSION_TOKEN.finditer(reply, len(prefill)):
@@ -70,9 +70,4 @@ def apply_completion(parent: str, reply: str, prefill: str) -> str:
     targets = [function for function in functions_of(parent) if code.startswith(f"def {function.name}(")]
     if not targets or code.strip() == targets[-1].signature:
         raise NoEdit("the reply has no function body")
-    target, layout = targets[-1], Layout.of(parent)
-    blocks = list(layout.blocks)
-    lines = lines_of(blocks[target.block])
-    lines[target.lines] = [code]
-    blocks[target.block] = "".join(lines)
-    return layout.filled(blocks)
+    return targets[-1].replaced_in(parent, code)
