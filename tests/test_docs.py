@@ -9,7 +9,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+import skerry
 from skerry.cli import app
+from support.server import chat
 from support.tools import ROOT, write_files
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +23,11 @@ def made_small(words, model, server):
     if "--api-base" in words:
         return [*words, "--api-base", server.url, "--samples", "2"]
     sampling = ["--model", model, "--samples", "32" if "runs/first" in words else "4", "--set", "sampling.group_size=4"]
-    extra = {"run": sampling, "compare": [*sampling, "--seeds", "1", "--jobs", "1"], "train": ["--model", model]}
+    if words[0] == "train":  # a tiny model may discover nothing, so add a run that does
+        server.respond = lambda _: chat("```python\ndef acceleration(x, v, t):\n    return -x - v\n```")
+        skerry.run("formula", "served", api_base=server.url, samples=1, quiet=True)
+        return [*words, "served", "--model", model]
+    extra = {"run": sampling, "compare": [*sampling, "--seeds", "1", "--jobs", "1"]}
     return [*words, *extra.get(words[0], [])]
 
 
