@@ -11,8 +11,9 @@ from skerry.evolve.source import Layout, lines_of
 from skerry.evolve.syntax import try_python
 
 OPENING = "```python\n"
-_WHOLE_SHARE = 0.7
-_OPERATORS = {"+": 0.4, "-": 0.4, "*": 0.1, "/": 0.1}
+_WHOLE_SHARE = 0.6
+_OPERATORS = {"+": 0.45, "-": 0.45, "*": 0.05, "/": 0.05}
+_COEFFICIENT = re.compile(r"^[\d.]+ \* | [*/] ([\d.]+|np\.pi)(?= [*/] |$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,8 @@ class Function:
         (operator,) = rng.choices(list(_OPERATORS), list(_OPERATORS.values()))
         if not self.terms:
             return f"{self.prefill(cut)} {operator}"
-        return self.open_sum(rng.sample(self.terms, len(self.terms) - (not whole)), operator)
+        terms = rng.sample(self.terms, len(self.terms))
+        return self.open_sum(terms if whole else _without_first(terms), operator)
 
     def open_sum(self, terms: Sequence[str], operator: str) -> str:
         """A prefill that returns these terms, and ends in the operator."""
@@ -62,6 +64,12 @@ class Function:
         lines[self.lines] = [code]
         blocks[self.block] = "".join(lines)
         return layout.filled(blocks)
+
+
+def _without_first(terms: Sequence[str]) -> Sequence[str]:
+    """Its multiples go with it. They often cancel in part, and then dropping any one alone only does harm."""
+    first, *_ = unscaled = [_COEFFICIENT.sub("", term[2:]) for term in terms]
+    return [term for term, bare in zip(terms, unscaled, strict=True) if bare != first] or terms[1:]
 
 
 def extends_result(prefill: str) -> bool:

@@ -202,6 +202,8 @@ class Islands(Section):
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
     temperature: Amount = 0.05
     """How much the rule explores. Lower is greedier."""
+    patience: Count = 32
+    """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
     parsimony: Weight = 1
     """For `boltzmann`: how much a program's length counts against its score. 0 ranks by score alone."""
     exploration: Share = 0
@@ -264,7 +266,7 @@ class Learning(Section):
     """Adam's first beta. Default: 0.3 for a model under 3B parameters, whose large steps overshoot, and 0.9 above."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
-    rehearsal: Weight = 2
+    rehearsal: Weight = 1.5
     """In completion mode: the weight of imitating the run's best short replies, beside a policy gradient."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""

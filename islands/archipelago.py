@@ -103,8 +103,8 @@ class Archipelago:
     def _land(self, program: Program) -> list[Move]:
         home = self._home(program)
         self.archive.add(program)
-        self.islands[home].add(program, self._niche_of(program))
         self.islands[home].arrivals += 1
+        self.islands[home].add(program, self._niche_of(program))
         self._arrivals += 1
         moves = self._migrate(home) if _due(self.islands[home].arrivals, self._settings.migration_interval) else []
         return moves + (self._reset_weaker_half() if _due(self._arrivals, self._settings.reset_interval) else [])

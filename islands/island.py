@@ -29,7 +29,7 @@ class Island(Sequence[Program]):
         self._niches: dict[Hashable, Niche] = {}
         self._ranked = SortedKeyList(key=lambda niche: (-niche.founder.fitness, niche.founder.id))
         self.members: dict[int, Program] = {}
-        self.arrivals = 0
+        self.arrivals = self._arrivals_at_record = 0
 
     def __len__(self) -> int:
         return len(self._ranked)
@@ -44,8 +44,15 @@ class Island(Sequence[Program]):
         leader: Program = self._ranked[rank].programs[0]
         return leader
 
+    @property
+    def stagnation(self) -> int:
+        """Arrivals since the island's best score last improved."""
+        return self.arrivals - self._arrivals_at_record
+
     def add(self, program: Program, key: Hashable) -> None:
         """In a niche with room for one, a fitter program takes over."""
+        if not self._ranked or program.fitness > self._ranked[0].founder.fitness:
+            self._arrivals_at_record = self.arrivals
         niche = self._niches.get(key)
         if niche and self._niche_size == 1:
             if program.fitness <= niche.founder.fitness:

@@ -17,6 +17,7 @@ Rule = Callable[[Island, Random], int]
 TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
 _LEADERS, _PUCT_CANDIDATES = 64, 128
+_WARMEST = 0.5
 _MOST_EXCESS = 0.9  # under 1, so that no length puts the best program behind the median one
 
 
@@ -36,11 +37,17 @@ class Rules:
         Otherwise a long term with a tiny gain stays for good, and a small model copies it. The cost of length
         is in units of the leaders' spread, so it fades as they converge.
         """
-        leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._settings.temperature)
+        leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._warmed(island))
         cost = self._settings.parsimony * (leaders[0].fitness - leaders[len(leaders) // 2].fitness)
         shortest = min(len(program.source) for program in leaders)
         merits = [one.fitness - cost * min(math.log(len(one.source) / shortest), _MOST_EXCESS) for one in leaders]
         return sorted(range(len(leaders)), key=lambda index: -merits[index])[rank] if rank < len(leaders) else rank
+
+    def _warmed(self, island: Island) -> float:
+        """The best program may be a dead end, so a stagnant island turns to those behind it."""
+        usual, patience = self._settings.temperature, self._settings.patience
+        warmed = usual * (1 + (island.stagnation / patience) ** 2) if patience else usual
+        return max(usual, min(warmed, _WARMEST))
 
     def uniform(self, island: Island, rng: Random) -> int:
         return rng.randrange(len(island))

@@ -11,7 +11,7 @@ Objective = Literal["grpo", "entropic", "dpo", "imitation"]
 class Example:
     ids: Sequence[int]
     weight: float = 1.0  # the advantage, for a policy gradient
-    sampler_logprobs: Sequence[float] = ()  # a reply without them is imitated
+    sampler_logprobs: Sequence[float] = ()  # for a policy gradient
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,17 @@ class Group:
 
     prompt: Sequence[int]
     examples: Sequence[Example]
+    rehearsed: Sequence[Example] = ()  # the policy did not draw these, and imitates them under any objective
+
+    @property
+    def replies(self) -> list[Sequence[int]]:
+        return [example.ids for example in (*self.examples, *self.rehearsed)]
+
+    def part(self, start: int, stop: int) -> "Group":
+        """With that range of `replies`."""
+        drawn = len(self.examples)
+        rehearsed = self.rehearsed[max(0, start - drawn) : max(0, stop - drawn)]
+        return Group(self.prompt, self.examples[start:stop], rehearsed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,10 +34,10 @@ def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout
 
 
 class Finished(NamedTuple):
-    """A group's replies, and earlier ones to imitate after the same prompt."""
+    """A group's replies, and earlier ones to imitate, after its prompt or after others."""
 
     rollouts: Sequence[Rollout]
-    rehearsed: Sequence[Example] = ()
+    rehearsals: Sequence[Group] = ()
 
 
 class Curriculum(Protocol):
@@ -54,8 +54,8 @@ class PolicyGradient:
         self._advantages = advantages.standardised if objective == "grpo" else advantages.entropic
 
     def steps(self, groups: Sequence[Finished], version: int) -> list[Step]:
-        batch = []
-        for group, rehearsed in groups:
+        batch: list[Group] = []
+        for group, rehearsals in groups:
             fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
             weights = self._advantages([rollout.reward for rollout in fresh])
             # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
@@ -64,15 +64,28 @@ class PolicyGradient:
                     Example(tokens.reply, weight, tokens.logprobs)
                     for (tokens, *_), weight in zip(fresh, weights, strict=True)
                 ]
-                batch.append(Group(fresh[0].tokens.prompt, self._averaged([*examples, *rehearsed])))
+                batch += map(self._averaged, _sharing_prompts([Group(fresh[0].tokens.prompt, examples), *rehearsals]))
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
 
-    def _averaged(self, examples: list[Example]) -> list[Example]:
+    def _averaged(self, group: Group) -> Group:
         """A loss is a mean over its reply's tokens. Weighting it by length makes that a mean over the group's."""
         if self._settings.average == "replies":
-            return examples
-        usual = fmean(len(example.ids) for example in examples)
-        return [replace(example, weight=example.weight * len(example.ids) / usual) for example in examples]
+            return group
+        usual = fmean(map(len, group.replies))
+
+        def by_length(examples: Sequence[Example]) -> list[Example]:
+            return [replace(example, weight=example.weight * len(example.ids) / usual) for example in examples]
+
+        return Group(group.prompt, by_length(group.examples), by_length(group.rehearsed))
+
+
+def _sharing_prompts(groups: Sequence[Group]) -> list[Group]:
+    """One group for each prompt, so that it is computed once."""
+    merged: dict[tuple[int, ...], Group] = {}
+    for group in groups:
+        same = merged.get(prompt := tuple(group.prompt), Group(prompt, []))
+        merged[prompt] = Group(prompt, [*same.examples, *group.examples], [*same.rehearsed, *group.rehearsed])
+    return list(merged.values())
 
 
 class Preferences:

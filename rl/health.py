@@ -33,7 +33,7 @@ class Health:
             return None
         share = _mean(window, "new_share")
         # A problem on which new behaviour was always rare is hard, and the policy is not to blame.
-        if share < _LEAST_NEW_SHARE and share < self._best_new_share / 4:
+        if share < _LEAST_NEW_SHARE < self._best_new_share / 4:
             return f"new behaviour fell to {share:.1%} of replies"
         if _mean(window, "entropy", 1.0) < _LEAST_ENTROPY:
             return "the replies lost all variety"

@@ -3,7 +3,8 @@
 from itertools import groupby
 
 from skerry.rl.assembly import Context
-from skerry.rl.curricula import MAX_PAIRS, PolicyGradient, Preferences, rollout_of
+from skerry.rl.curricula import MAX_PAIRS, Curriculum, PolicyGradient, Preferences, rollout_of
+from skerry.rl.dialogue import Dialogue
 from skerry.rl.health import Health
 from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
 from skerry.rl.rehearsal import Rehearsal
@@ -12,27 +13,38 @@ from skerry.rl.versions import Versions
 
 
 def make_learner(
-    context: Context, name: str, policy: Trainable, trainer: CallTrainer, versions: Versions, *, on_gpu: bool
+    context: Context,
+    name: str,
+    dialogue: Dialogue,
+    policy: Trainable,
+    trainer: CallTrainer,
+    versions: Versions,
+    *,
+    on_gpu: bool,
 ) -> LoraLearner:
     settings, store = context.settings.rl, context.store
-    preferring = settings.learner == "dpo"
+    curriculum: Curriculum
+    if settings.learner == "dpo":
+        curriculum, rehearsal, groups = _preferences(context, name), 0.0, 16
+    else:
+        curriculum, rehearsal = PolicyGradient(settings, settings.learner), settings.rehearsal
+        groups = 8 if on_gpu else 1
     return LoraLearner(
         model=name,
         direction=store.direction,
         reward=make_reward(settings, store.direction),
-        curriculum=_preferences(context, name)
-        if settings.learner == "dpo"
-        else PolicyGradient(settings, settings.learner),
+        curriculum=curriculum,
         rehearsal=Rehearsal(
-            0 if preferring else settings.rehearsal,
-            store.meta("rehearsal") or {},
-            lambda memory: store.set_meta(rehearsal=memory),
+            rehearsal,
+            store.meta("good_replies") or {},
+            lambda memory: store.set_meta(good_replies=memory),
+            dialogue.tokens_of,
         ),
         policy=policy,
         trainer=trainer,
         versions=versions,
         health=Health(store.updates()),
-        groups_per_update=settings.groups_per_update or (16 if preferring else 8 if on_gpu else 1),
+        groups_per_update=settings.groups_per_update or groups,
         keep=settings.keep_adapters,
     )
 

@@ -26,14 +26,13 @@ class Objectives:
     def summed_loss(self, objective: Objective, group: Group, *, packed: bool) -> Tensor:
         # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
         base: Sequence[Tensor] = []
-        if objective == "dpo" or self._settings.kl:
-            base = self._base_logprobs(group, packed)
-        elif "kl" not in self.measures:
-            base = self._base_logprobs(Group(group.prompt, group.examples[:_WATCHED_REPLIES]), packed)
-        new, entropies = self._score(group, packed)
-        # Rehearsed replies come last. The policy did not draw them, so they say nothing of its state.
-        drawn = sum(objective in ("dpo", "imitation") or bool(one.sampler_logprobs) for one in group.examples)
-        base, entropies = base[:drawn], entropies[:drawn]
+        drawn = len(group.examples)
+        if drawn and (objective == "dpo" or self._settings.kl):
+            base = self._base_logprobs(group.part(0, drawn), packed)
+        elif drawn and "kl" not in self.measures:
+            base = self._base_logprobs(group.part(0, min(drawn, _WATCHED_REPLIES)), packed)
+        scored = self._score(group, packed)
+        new, entropies = scored.logprobs[:drawn], scored.entropies[:drawn]
         if drawn:
             self._note("entropy", torch.cat(list(entropies)))
         if base:
@@ -46,13 +45,15 @@ class Objectives:
         else:
             terms = [self._reply_loss(objective, *reply) for reply in zip(group.examples, new, strict=True)]
             if self._settings.kl:
-                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=False)]
+                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
             if self._settings.entropy:
                 terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
+        rehearsed = zip(group.rehearsed, scored.logprobs[drawn:], strict=True)
+        terms += [losses.imitation(logprobs, example.weight) for example, logprobs in rehearsed]
         return torch.stack(terms).sum()
 
     def _reply_loss(self, objective: Objective, example: Example, new: Tensor) -> Tensor:
-        if not example.sampler_logprobs:
+        if objective == "imitation":
             return losses.imitation(new, example.weight)
         low, high = self._settings.clip_low, self._settings.clip_high
         old = self._old.setdefault(id(example), new.detach())
@@ -72,8 +73,7 @@ class Objectives:
             return self._score(group, packed).logprobs
 
     def _score(self, group: Group, packed: bool) -> Scored:
-        replies = [example.ids for example in group.examples]
-        passes = [replies] if packed else [[reply] for reply in replies]
+        passes = [group.replies] if packed else [[reply] for reply in group.replies]
         scored = [score_replies(self._model, group.prompt, some, self._temperature) for some in passes]
         return Scored(
             [values for one in scored for values in one.logprobs],

@@ -15,7 +15,7 @@ from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
-from skerry.rl.rehearsal import form_of
+from skerry.rl.forms import count_operands, form_of, own_text
 
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 # A repeat ranks below a failure: above it, a model learns to repeat itself.
@@ -68,9 +68,13 @@ class ProgressReward:
         if child is None:
             return _RAMBLE if attempt.completion.truncated else _FAILURE
         freshness = self._freshness(attempt)
+        parent = attempt.proposal.parents[0]
         if not known.is_new(child):
-            return _REPEAT * (1 - freshness)
-        change, spread = child.fitness - attempt.proposal.parents[0].fitness, known.spread()
+            # Where new behaviour is rare, an edit that has any effect is the only trail toward it.
+            if child.signature != parent.signature and not _draws_random_numbers(child.source):
+                return _brevity(attempt) * math.sqrt(freshness) * self._novelty / 2
+            return _REPEAT + (_FAILURE - _REPEAT) * freshness
+        change, spread = child.fitness - parent.fitness, known.spread()
         standing = known.rank(child.fitness) ** 2  # beating a poor parent is worth little
         improvement = 3 * standing * change / (change + spread / 4) if change > 0 else 0.0
         if _draws_random_numbers(child.source):  # any change to such a program gives another score
@@ -80,7 +84,7 @@ class ProgressReward:
 
     def _freshness(self, attempt: Attempt) -> float:
         """1 for a reply of a form not seen before, and less each time."""
-        form = zlib.crc32(form_of(attempt).encode())
+        form = zlib.crc32(form_of(own_text(attempt), attempt.proposal.prompt.prefill).encode())
         self._forms[form] += 1
         return 1 / self._forms[form]
 
@@ -126,8 +130,7 @@ def _brevity(attempt: Attempt) -> float:
     """A small model's short expressions are far more often good than its long ones, which are new all the same."""
     if not slot_of(attempt.proposal.prompt.prefill):
         return 1.0
-    operands = len(re.findall(r"[\w.]+", form_of(attempt)))
-    return 0.4 ** max(0, operands - 2)
+    return 0.4 ** max(0, count_operands(own_text(attempt)) - 2)
 
 
 def _draws_random_numbers(source: str) -> bool:

@@ -52,7 +52,7 @@ async def open_trainable(context: Context) -> Ensemble:
     trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
     trainer.restore(start)
     learner = make_learner(
-        context, name, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu=on_gpu
+        context, name, dialogue, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu=on_gpu
     )
     return Ensemble([model], learner, 1 + on_gpu)
 

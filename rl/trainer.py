@@ -125,7 +125,7 @@ class Trainer:
     def _accumulate(self, step: Step, objectives: Objectives) -> Tensor:
         self._optimiser.zero_grad()
         unit = 2 if step.objective == "dpo" else 1
-        terms = sum(len(group.examples) for group in step.groups) / unit
+        terms = sum(len(group.replies) for group in step.groups) / unit
         total = torch.zeros((), device=self._model.device)
         for group in step.groups[self._peers.index :: self._peers.count]:
             for part in self._micro_batches(group, unit):
@@ -138,13 +138,14 @@ class Trainer:
 
     def _micro_batches(self, group: Group, unit: int) -> Iterator[Group]:
         start = tokens = 0
-        for index in range(0, len(group.examples), unit):
-            size = sum(len(example.ids) for example in group.examples[index : index + unit])
+        replies = group.replies
+        for index in range(0, len(replies), unit):
+            size = sum(map(len, replies[index : index + unit]))
             if tokens and (tokens + size > self.micro_batch_tokens or not self._packs):
-                yield Group(group.prompt, group.examples[start:index])
+                yield group.part(start, index)
                 start, tokens = index, 0
             tokens += size
-        yield Group(group.prompt, group.examples[start:])
+        yield group.part(start, len(replies))
 
     def _fitting_in_memory(self, work: Callable[[], Tensor]) -> Tensor:
         while True:

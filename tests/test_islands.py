@@ -139,6 +139,20 @@ def test_topologies(topology, from_hub, from_last):
     assert (neighbours(topology, 0, 4), neighbours(topology, 3, 4)) == (from_hub, from_last)
 
 
+@pytest.mark.parametrize(("patience", "temperature"), [(0, 0.05), (4, 0.05 * (1 + 2**2)), (1, 0.5)])
+def test_a_stagnant_island_warms_until_its_best_improves(patience, temperature):
+    rules, island, _ = rules_and_island(patience=patience, parsimony=0)
+    rng = Random(0)
+
+    def share_of_the_best():
+        return [rules.boltzmann(island, rng) for _ in range(4000)].count(0) / 4000
+
+    assert island.stagnation == 8
+    assert share_of_the_best() == pytest.approx(1 - math.exp(-1 / (temperature * math.sqrt(10))), abs=0.03)
+    island.add(program(20, 9.0), "new")
+    assert share_of_the_best() > 0.99
+
+
 @pytest.mark.parametrize(("parsimony", "gain", "rank"), [(1, 0.1, 1), (1, 3, 0), (0, 0.1, 0)])
 def test_a_longer_program_leads_only_if_its_gain_pays_for_its_length(parsimony, gain, rank):
     population = archipelago(count=1)

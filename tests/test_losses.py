@@ -1,6 +1,5 @@
 """Losses, advantages and rewards, against values worked out by hand."""
 
-import json
 import math
 
 import pytest
@@ -10,10 +9,9 @@ from pytest import approx
 from skerry.evolve.config import validate
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Prompt, Proposal, Tokens, Update
 from skerry.rl import advantages, losses
-from skerry.rl.batches import Example
+from skerry.rl.batches import Example, Group
 from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
 from skerry.rl.health import Health
-from skerry.rl.rehearsal import Rehearsal
 from skerry.rl.rewards import Known, make_reward
 from support.tools import program
 
@@ -87,28 +85,12 @@ def test_stale_replies_are_not_trained_on():
 @pytest.mark.parametrize(("average", "scales"), [("replies", [1, 1, 1]), ("tokens", [0.5, 1.5, 1])])
 def test_replies_or_tokens_weigh_equally(average, scales):
     group = [rollout(1, 1.0), Rollout(Tokens([1], [2, 2, 2], [0.0] * 3), 0, 0, 0)]
-    (step,) = PolicyGradient(learning(average=average), "grpo").steps([Finished(group, [Example([3, 3], 4)])], 0)
+    rehearsals = [Group(prompt, [], [Example([3, 3], 4)]) for prompt in ([1], [9])]
+    (step,) = PolicyGradient(learning(average=average), "grpo").steps([Finished(group, rehearsals)], 0)
+    own, other = step.groups
     expected = [weight * scale for weight, scale in zip([0.5**0.5, -(0.5**0.5), 4], scales, strict=True)]
-    assert [example.weight for example in step.groups[0].examples] == approx(expected, abs=1e-5)
-
-
-def replied(prefill, *replies):
-    proposal = Proposal(1, 0, "continue", (), Prompt("", "", f"```python\ndef f(x):\n    {prefill}"), 0)
-    return [
-        (Attempt(1, proposal, Completion(proposal.prompt.prefill + text, tokens=Tokens([], [id], [])), "", "", None), r)
-        for id, text, r in replies
-    ]
-
-
-def test_rehearsal_keeps_the_best_reply_of_each_form_for_the_prefills_that_it_fits():
-    saved = []
-    first = replied("return x +", (1, " 2", 0.25), (2, " 3 -", 0.5), (3, " x", 1), (4, " ]", -1), (5, " y", 9))
-    assert Rehearsal(0.5, {}, saved.append).join(first) == []  # the group holds them all
-    resumed = Rehearsal(0.5, json.loads(json.dumps(saved[-1])), saved.append)
-    drawn = resumed.join(replied("return x / 2 -", *[(5, " y", -1)] * 6))
-    assert {example.ids[0]: example.weight for example in drawn} == {2: 1, 3: 2}  # 3 in all, as 0.5 to 1
-    for other in ("return", "return x *", "y = x +"):
-        assert resumed.join(replied(other, (6, " z", 1))) == []
+    assert [example.weight for example in (*own.examples, *own.rehearsed)] == approx(expected, abs=1e-5)
+    assert (list(other.prompt), other.rehearsed) == ([9], [Example([3, 3], 4)])
 
 
 def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE):
@@ -127,8 +109,16 @@ def test_the_default_reward_pays_for_new_and_better_behaviour_only():
     record, better, worse, tweak = (rewarded(reward, "ok", score) for score in (5.0, 2.5, 0.5, 1.9999))
     assert record > better > worse > tweak > 0
     assert rewarded(reward, "ok", 1.5, source="x = np.random.rand()\n") == 0
-    repeats = [rewarded(reward, "ok", 4.0, source=f"y = {number}\n") for number in range(4)]
-    assert 0 == repeats[0] > rewarded(reward, "error") > repeats[-1] > rewarded(reward, "duplicate")
+    repeats = [rewarded(reward, "ok", 2.0, source=f"y = {number}\n") for number in range(4)]
+    assert repeats[0] == approx(rewarded(reward, "error"))
+    assert 0 > repeats[0] > repeats[-1] > rewarded(reward, "duplicate")
+
+
+def test_an_edit_with_an_effect_earns_a_little_though_its_behaviour_is_known():
+    reward = make_reward(learning(), Direction.MAXIMIZE)
+    earned = [rewarded(reward, "ok", 4.0, source=f"y = {number}\n") for number in range(4)]
+    assert (earned[0], earned[3]) == approx((0.25, 0.125))
+    assert rewarded(reward, "ok", 4.0, source="y = np.random.rand()\n") < 0
 
 
 def test_the_ladder_and_its_shaping():
@@ -165,6 +155,8 @@ def test_collapse_is_seen_and_the_last_good_version_is_known(sign, reason):
     assert 0 < health.last_good < 7
 
 
-def test_a_hard_problem_is_not_a_collapse():
+@pytest.mark.parametrize("best_share", [0.0, 0.05])
+def test_a_hard_problem_is_not_a_collapse(best_share):
     barren = {"samples": 128, "new_share": 0.0, "entropy": 1.0}
-    assert Health(Update(version, barren) for version in range(1, 7)).collapse(barren) is None
+    updates = [Update(1, barren | {"new_share": best_share}), *(Update(version, barren) for version in range(2, 7))]
+    assert Health(updates).collapse(barren) is None

@@ -178,3 +178,12 @@ def test_a_continued_expression_takes_one_term(reply, kept):
     assert apply_reply(PARENT, prefill + reply, prefill=prefill) == PARENT.replace(
         BLOCK, f"def f():\n    return N +{kept}\n"
     )
+
+
+def test_a_term_is_dropped_together_with_its_multiples():
+    (function,) = functions_of("def f(x):\n    return -x + x / 2 + 0.25 * x + x ** 2\n")
+    values = set()
+    for seed in range(100):
+        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*/"), scope := {})
+        values.add(scope["f"](4))
+    assert values == {15, 16, -1}

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import psutil
@@ -107,6 +108,20 @@ def test_memory(score, body):
 def test_a_crash_fails_only_that_candidate(score, body):
     assert score(body).outcome == "error"
     assert score("return os.listdir()").metrics["value"] == ["program.py"]
+
+
+def test_a_named_candidate_can_be_found_while_it_runs(score):
+    seen, done = [], threading.Event()
+
+    def look():
+        while not done.wait(0.02):
+            seen.extend(survivors())
+
+    (looking := threading.Thread(target=look)).start()
+    score(f"{NAMED}time.sleep(1)")
+    done.set()
+    looking.join()
+    assert seen
 
 
 def test_no_child_outlives_its_evaluation(score):

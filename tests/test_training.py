@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 
 import skerry
 from skerry import SkerryError
+from skerry.catalog import find_problem
+from skerry.compare.arms import parse_arms, run_arms
 from skerry.evolve.config import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.functions import functions_of
@@ -151,7 +153,7 @@ def test_a_rehearsed_reply_grows_likelier_and_is_not_measured_as_the_policys():
     trainer = Trainer(model, validate({"rl": {"learning_rate": 0.01, "kl": 1e-9}}).rl, 1.0)
     alone = Trainer(adapted(), validate({}).rl, 1.0).train([Step("grpo", [Group(PROMPT, [drawn])])])
     before = plain_logprobs(model, [6, 7]).sum()
-    joined = trainer.train([Step("grpo", [Group(PROMPT, [drawn, Example([6, 7], 1)])])])
+    joined = trainer.train([Step("grpo", [Group(PROMPT, [drawn], [Example([6, 7], 1)])])])
     assert plain_logprobs(model, [6, 7]).sum() > before + 0.1
     for name in ("entropy", "kl", "mismatch"):
         assert joined[name] == pytest.approx(alone[name], abs=1e-5)
@@ -214,6 +216,16 @@ def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
         problem, out, tiny_model, samples=96, concurrency=1, models=[{"name": "scripted", "api_base": server.url}]
     )
     assert 0 < sum(update["samples"] for update in stats(out)) <= 96 - len(server.requests) < 96
+
+
+def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model):
+    arms = parse_arms([f"taught rl=false adapter={tmp_path}/source-{{seed}}"])
+    for seed in (3, 4):
+        local_run(problem, tmp_path / f"source-{seed}", tiny_model, samples=32, seed=seed)
+    run_arms(find_problem(problem), tmp_path / "study", arms, [3, 4], {"samples": 2, "workers": 1}, 1, print)
+    copies = [(tmp_path / f"study/taught/seed-{seed}/adapters/000000" / WEIGHTS).read_bytes() for seed in (3, 4)]
+    assert copies == [(tmp_path / f"source-{seed}/adapters/000001" / WEIGHTS).read_bytes() for seed in (3, 4)]
+    assert copies[0] != copies[1]
 
 
 def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp_path, tiny_model):

@@ -42,8 +42,7 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
             request, channels, _, _ = socket.recv_fds(control, 1, 1)
             if request != START:
                 return
-            supervisor = spare.start(channels[0])
-            report, unreaped = supervisor.watch(control.fileno()), supervisor.unreaped
+            report, unreaped = spare.start(channels[0]).watch(control.fileno())
             if control.recv(1) != FINISH:
                 return
             reports.send(encode(list(report)))

@@ -23,16 +23,15 @@ class Supervisor:
         self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
         self._tail = b""
         self._breach: str | None = None
-        self.unreaped: int | None = None
 
-    def watch(self, control: int) -> Report:
-        """Returns when every process of the candidate is killed, and all but `unreaped` are gone."""
+    def watch(self, control: int) -> tuple[Report, int | None]:
+        """Returns when every process of the candidate is killed, with the id of one that is still to be reaped."""
         try:
             self._wait(control)
         finally:
             if self._listener is not None:
                 os.close(self._listener)  # from here on every fork fails
-            self.unreaped = self._family.kill(own_namespace=self._confinement.namespaces)
+            unreaped = self._family.kill(own_namespace=self._confinement.namespaces)
         os.set_blocking(self._output, False)
         while self._read_output():
             pass
@@ -41,7 +40,7 @@ class Supervisor:
             self._breach = self._breach or "memory_mb"
         if self._family.exit_code == -signal.SIGXFSZ or self._scratch_is_full():
             self._breach = self._breach or "scratch_mb"
-        return Report(self._breach, self._family.exit_code or 0, self._tail.decode(errors="replace"))
+        return Report(self._breach, self._family.exit_code or 0, self._tail.decode(errors="replace")), unreaped
 
     def _wait(self, control: int) -> None:
         events = select.poll()

@@ -97,7 +97,7 @@ async def open_vllm(
     )
     if sleeps:
         policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
-    learner = make_learner(context, name, policy, replicas.call, versions, on_gpu=device != "cpu")
+    learner = make_learner(context, name, dialogue, policy, replicas.call, versions, on_gpu=device != "cpu")
     return Ensemble(models, learner, SERVER_CONCURRENCY * len(endpoints))
 
 

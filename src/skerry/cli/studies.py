@@ -22,7 +22,10 @@ from skerry.cli.runs import interrupted
 from skerry.terminal import say, warn
 
 app = typer.Typer()
-_ARM_HELP = "best-of-n, frozen, rl, a strategy (frozen), or 'NAME KEY=VALUE ...'. Repeatable. Default: the first three."
+_ARM_HELP = (
+    "best-of-n, frozen, rl, a strategy (frozen), or 'NAME KEY=VALUE ...'. In an adapter's path, {seed} is the seed. "
+    "Repeatable. Default: the first three."
+)
 
 
 @app.command()

@@ -62,7 +62,7 @@ def run_arms(
         workers = {"workers": max(1, usable_cores() // jobs)} if jobs > 1 else {}
         work = [
             delayed(_run_one)(
-                problem, run_folder(folder, name, seed), merge(workers, layer, {"seed": seed}), os.getpid()
+                problem, run_folder(folder, name, seed), merge(workers, _seeded(layer, seed)), os.getpid()
             )
             for seed in seeds
             for name, layer in settings.items()
@@ -71,6 +71,12 @@ def run_arms(
         warnings.filterwarnings("ignore", "A worker stopped", UserWarning, "joblib")
         for done, line in enumerate(Parallel(jobs, return_as="generator_unordered", batch_size=1)(work), 1):
             say(f"{done}/{len(work)} {line}")
+
+
+def _seeded(layer: Layer, seed: int) -> Layer:
+    """With an adapter for each seed, the verdict does not hang on one adapter's luck."""
+    adapter = {"adapter": str(layer["adapter"]).replace("{seed}", str(seed))} if layer.get("adapter") else {}
+    return merge(layer, adapter, {"seed": seed})
 
 
 def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[int]) -> None:
