@@ -267,7 +267,7 @@ class Learning(Section):
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
     rehearsal: Weight = 1.5
-    """In completion mode: the weight of imitating the run's best short replies, beside a policy gradient."""
+    """In completion mode: the weight of imitating good replies and their variants, beside a policy gradient."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
     max_staleness: Count = 2
