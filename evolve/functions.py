@@ -11,8 +11,8 @@ from skerry.evolve.source import Layout, lines_of
 from skerry.evolve.syntax import try_python
 
 OPENING = "```python\n"
-_WHOLE_SHARE = 0.6
-_OPERATORS = {"+": 0.45, "-": 0.45, "*": 0.05, "/": 0.05}
+_WHOLE_SHARE = 0.5
+_OPERATORS = {"+": 0.47, "-": 0.47, "*": 0.03, "/": 0.03}
 _COEFFICIENT = re.compile(r"^[\d.]+ \* | [*/] ([\d.]+|np\.pi)(?= [*/] |$)")
 
 

@@ -202,9 +202,9 @@ class Islands(Section):
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
     temperature: Amount = 0.05
     """How much the rule explores. Lower is greedier."""
-    patience: Count = 32
+    patience: Count = 128
     """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
-    parsimony: Weight = 1
+    parsimony: Weight = 1.5
     """For `boltzmann`: how much a program's length counts against its score. 0 ranks by score alone."""
     exploration: Share = 0
     """Share of parents drawn uniformly from the island."""

@@ -3,10 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations
+from random import Random
 
-from skerry.evolve.functions import OPENING, extends_result
+from skerry.evolve.functions import OPENING, extends_result, slot_of
 from skerry.evolve.replies.completion import reply_end
 from skerry.evolve.syntax import try_python
 from skerry.evolve.types import Attempt
@@ -16,6 +18,8 @@ _NUMBER = re.compile(r"[\d.]*\d")
 _DOTTED_VALUE = re.compile(r"(?<![\w.])([^\W\d]\w*)(?:\.\w+)+\b(?![.(])")
 _OPERAND_OR_OPERATOR = re.compile(r"[\w.]+|[*/%]+")
 _OPERATORS = ("*", "/", "**", "//", "%")  # those that can stand within a term
+_DIVISOR = re.compile(r"\s*(?<!/)/\s*[\d.]+\Z")
+_DIVISORS = (2, 3, 4, 8)
 _MOST_OPERANDS_VARIED = 8
 
 
@@ -27,6 +31,9 @@ def own_text(attempt: Attempt) -> str:
 
 def form_of(reply: str, prefill: str) -> str:
     """Other constants make no other form. A small model knows endless ways to spell one, and would learn them all."""
+    if slot_of(prefill) and (tree := try_python(reply.strip())):
+        with suppress(RecursionError, ValueError):
+            reply = ast.unparse(tree)  # without needless brackets
     if extends_result(prefill) and (variables := _variables(prefill)):
         if not any(operand.partition(".")[0] in variables for operand in _OPERAND.findall(reply)):
             return "0"
@@ -38,12 +45,15 @@ def count_operands(reply: str) -> int:
     return len(_OPERAND.findall(reply))
 
 
+def scaled_down(reply: str, rng: Random) -> str:
+    """As a search closes in, it needs the same terms in smaller amounts."""
+    return f"{_DIVISOR.sub('', reply)} / {rng.choice(_DIVISORS)}"
+
+
 def variants_of(reply: str, prefill: str) -> Iterator[str]:
-    """The expression halved, with two variables swapped, with a variable for a value, or with another operator."""
+    """The expression with two variables swapped, with a variable for a value, or with another operator."""
     if count_operands(reply) > _MOST_OPERANDS_VARIED:
         return
-    if not _NUMBER.search(reply):
-        yield f"{reply} / 2"
     variables, tokens = _variables(prefill), list(_OPERAND_OR_OPERATOR.finditer(reply))
     for first, second in combinations([token for token in tokens if token[0] in variables], 2):
         if first[0] != second[0]:

@@ -7,19 +7,19 @@ after one parent also fits the others, so it can join any group at no cost for a
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from random import Random
 from typing import TypedDict
 
 from skerry.evolve.functions import slot_of
 from skerry.evolve.types import Attempt
 from skerry.rl.batches import Example, Group
-from skerry.rl.forms import form_of, own_text, variants_of
+from skerry.rl.forms import form_of, own_text, scaled_down, variants_of
 
 Rewarded = tuple[float, str]
 
-_KEPT, _DRAWN, _VARIANTS = 64, 16, 8
-_VARIANTS_SHARE = 1 / 3
+_KEPT, _PROVEN, _DRAWN = 64, 12, 6
+_PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _VARIANTS_SHARE = 0.35, 0.2, 0.2, 0.25
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
 
 
@@ -54,13 +54,19 @@ class Rehearsal:
             _keep_better(held, form_of(reply, prefill), (reward, reply))
         slot = self._remember(name, list(tokens.prompt), held)
 
-        promising = self._by_promise(name, slot["replies"])
+        # Middling replies are endless, so the few best have a share that those cannot dilute.
+        proven = _best(slot["replies"], _PROVEN)
+        promising = self._by_promise(name, _without(slot["replies"], proven))
         untried = self._untried_variants(name, prefill)
-        lacking = [reply for form, reply in promising.items() if form not in held]
         weight, groups = self._weight * len(rewarded), []
-        for prompt, replies in (tokens.prompt, lacking), (slot["prompt"], promising.values()):
-            examples = self._examples(_draw(replies, _DRAWN, rng), 1 - _VARIANTS_SHARE, weight)
-            examples += self._examples(_draw(untried, _VARIANTS, rng), _VARIANTS_SHARE, weight)
+        for prompt, likely in (tokens.prompt, held), (slot["prompt"], {}):
+            scaled = {form: (reward, scaled_down(reply, rng)) for form, (reward, reply) in proven.items()}
+            examples = [
+                *self._examples(_without(proven, likely).values(), _PROVEN_SHARE, weight),
+                *self._examples(_draw(scaled, rng), _SCALED_SHARE, weight),
+                *self._examples(_draw(_without(promising, likely), rng), _PROMISING_SHARE, weight),
+                *self._examples(_draw(untried, rng), _VARIANTS_SHARE, weight),
+            ]
             if examples:
                 groups.append(Group(prompt, [], examples))
         return groups
@@ -72,32 +78,32 @@ class Rehearsal:
         for form, (reward, reply) in replies.items():
             if reward > 0:
                 _keep_better(forms, form, (reward, reply))
-        promising = self._by_promise(name, forms)
-        kept = {form: forms[form] for form in sorted(forms, key=lambda form: -promising[form][0])[:_KEPT]}
+        proven = _best(forms, _PROVEN)
+        promising = _best(self._by_promise(name, _without(forms, proven)), _KEPT - _PROVEN)
+        kept = {form: forms[form] for form in (*proven, *promising)}
         slot = self._memory[name] = Slot(prompt=min(before["prompt"], prompt, key=len), replies=kept)
         if slot != before:
             self._save(self._memory)
         return slot
 
     def _by_promise(self, name: str, replies: dict[str, Rewarded]) -> dict[str, Rewarded]:
-        """A small reward fades with each group that tries the form again. A reward near the best does not."""
-        best = max((reward for reward, _ in replies.values()), default=0)
-        return {
-            form: (reward * max(reward / best, 1 / self._tries[_digest(name, form)]), reply)
-            for form, (reward, reply) in replies.items()
-        }
+        """A reward fades with each group that tries the form again."""
+        return {form: (reward / self._tries[_digest(name, form)], reply) for form, (reward, reply) in replies.items()}
 
-    def _untried_variants(self, name: str, prefill: str) -> list[Rewarded]:
-        """A reply's variants share its reward, each until it is sampled and earns its own."""
+    def _untried_variants(self, name: str, prefill: str) -> dict[str, Rewarded]:
+        """A reply's variants share the square of its reward, each until it is sampled and earns its own."""
         untried: dict[str, Rewarded] = {}
-        for reward, reply in self._memory[name]["replies"].values():
+        replies = self._memory[name]["replies"].values()
+        best = max((reward for reward, _ in replies), default=0)
+        for reward, reply in replies:
             variants = list(variants_of(reply, prefill))
             for variant in variants:
-                if _digest(name, form := form_of(variant, prefill)) not in self._tries:
-                    _keep_better(untried, form, (reward / len(variants), variant))
-        return list(untried.values())
+                share = (reward / best) ** 2 / len(variants)
+                if share and _digest(name, form := form_of(variant, prefill)) not in self._tries:
+                    _keep_better(untried, form, (share, variant))
+        return untried
 
-    def _examples(self, drawn: list[Rewarded], share: float, weight: float) -> list[Example]:
+    def _examples(self, drawn: Collection[Rewarded], share: float, weight: float) -> list[Example]:
         total = sum(reward for reward, _ in drawn)
         return [
             Example(self._encode(f"{reply}\n"), weight * min(share * reward / total, _LARGEST_SHARE))
@@ -110,9 +116,17 @@ def _keep_better(replies: dict[str, Rewarded], form: str, reply: Rewarded) -> No
         replies[form] = reply
 
 
-def _draw(replies: Iterable[Rewarded], count: int, rng: Random) -> list[Rewarded]:
+def _best(replies: dict[str, Rewarded], count: int) -> dict[str, Rewarded]:
+    return {form: replies[form] for form in sorted(replies, key=lambda form: -replies[form][0])[:count]}
+
+
+def _without(replies: dict[str, Rewarded], forms: Collection[str]) -> dict[str, Rewarded]:
+    return {form: reply for form, reply in replies.items() if form not in forms}
+
+
+def _draw(replies: dict[str, Rewarded], rng: Random) -> list[Rewarded]:
     """Dividing by exponential variates draws without replacement, in proportion to the rewards."""
-    return sorted(replies, key=lambda reply: rng.expovariate(1) / reply[0])[:count]
+    return sorted(replies.values(), key=lambda reply: rng.expovariate(1) / reply[0])[:_DRAWN]
 
 
 def _digest(slot: str, form: str) -> int:

@@ -76,11 +76,11 @@ class ProgressReward:
             return _REPEAT + (_FAILURE - _REPEAT) * freshness
         change, spread = child.fitness - parent.fitness, known.spread()
         standing = known.rank(child.fitness) ** 2  # beating a poor parent is worth little
-        improvement = 3 * standing * change / (change + spread / 4) if change > 0 else 0.0
+        improvement = 3 * standing * change / (change + spread / 16) if change > 0 else 0.0
         if _draws_random_numbers(child.source):  # any change to such a program gives another score
             return _brevity(attempt) * improvement
         size = abs(change) / (abs(change) + spread / 20) if change else 1.0  # a tiny tweak is nearly a repeat
-        return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing))
+        return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing / 4))
 
     def _freshness(self, attempt: Attempt) -> float:
         """1 for a reply of a form not seen before, and less each time."""

@@ -1,12 +1,14 @@
 """Forms of replies, and which of them an update imitates."""
 
 import json
+import re
+from random import Random
 
 import pytest
 
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
 from skerry.rl.batches import Example, Group
-from skerry.rl.forms import form_of, variants_of
+from skerry.rl.forms import form_of, scaled_down, variants_of
 from skerry.rl.rehearsal import Rehearsal
 
 
@@ -22,9 +24,10 @@ def prefill(body, arguments="x"):
         (" x.size / np.sqrt(y)", "x.size/np.sqrt(y)"),
         (" np.tan(np.pi) / 3", "0"),
         (" y", "y"),
+        (" ((y) / 3)", "y/0"),
     ],
 )
-def test_constants_make_no_other_form(reply, form):
+def test_constants_and_brackets_make_no_other_form(reply, form):
     assert form_of(reply, prefill("y = 1\n    return x +")) == form
 
 
@@ -37,8 +40,13 @@ def test_variants_are_one_edit_away():
         *("np.sin(t) / 2", "np.sin(x) / x", "np.sin(x) / t"),
         *("np.sin(x) * 2", "np.sin(x) ** 2", "np.sin(x) // 2", "np.sin(x) % 2"),
     }
-    assert set(variants_of("x > t", prefill("return", "x, t"))) == {"x > t / 2", "t > x", "t > t", "x > x"}
+    assert set(variants_of("x > t", prefill("return", "x, t"))) == {"t > x", "t > t", "x > x"}
     assert not list(variants_of(" * ".join("x" * 9), prefill("return")))
+
+
+@pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
+def test_scaling_down_replaces_a_final_divisor(reply, kept):
+    assert {scaled_down(reply, Random(seed)) for seed in range(40)} == {f"{kept} / {by}" for by in (2, 3, 4, 8)}
 
 
 def replied(body, *replies, arguments="x"):
@@ -62,14 +70,19 @@ def imitated(groups):
     ]
 
 
+def unscaled(weights):
+    return {reply for reply in weights if not re.search(r" / \d$", reply)}
+
+
 def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fits():
     saved = []
     first = replied("return 1 +", (" 2", 0.25), (" 3 -", 0.5), (" x", 1), (" x]", -1), (" abs(x)", 20))
     rehearsal(save=saved.append).join(first)
     resumed = rehearsal(json.loads(json.dumps(saved[-1])))
     (own, lacking), (shortest, every) = imitated(resumed.join(replied("return x / 2 -", *[(" abs(x)", -1)] * 12)))
-    assert (own, set(lacking)) == ("return x / 2 -", {"3", "x", "x / 2", "abs(x) / 2"})
-    assert (shortest, set(every)) == ("return 1 +", {*lacking, "abs(x)"})
+    assert (own, unscaled(lacking)) == ("return x / 2 -", {"3", "x"})
+    assert (shortest, unscaled(every)) == ("return 1 +", {"3", "x", "abs(x)"})
+    assert {reply[:-4] for reply in every.keys() - unscaled(every)} == unscaled(every)
     assert every["x"] == pytest.approx(2 * every["3"])
     assert every["abs(x)"] == pytest.approx(0.5)  # a twelfth of the weight, however good it is
     for other in ("return", "return x *", "y = x +"):
@@ -80,20 +93,34 @@ def test_a_variant_is_rehearsed_until_it_has_been_tried():
     learning = rehearsal()
 
     def rehearsed(reply, reward):
-        return set(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
+        return unscaled(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
 
-    assert rehearsed(" abs(x)", 1) == {"abs(x)", "abs(t)", "abs(x) / 2"}
-    assert rehearsed(" abs(t)", -0.1) == {"abs(x)", "abs(x) / 2"}
+    assert rehearsed(" abs(x)", 1) == {"abs(x)", "abs(t)"}
+    assert rehearsed(" abs(t)", -0.1) == {"abs(x)"}
 
 
-def test_a_small_reward_fades_as_its_form_is_tried_again_and_a_large_one_stays():
-    learning = rehearsal()
-    learning.join(replied("return x +", (" 9 * x", 100), (" 8 / x", 1), (" x / 7", 1)))
+def test_a_middling_reply_fades_as_its_form_is_tried_again_and_the_best_stay():
+    learning, best = rehearsal(), [(f" {name}(x)", 2) for name in "abcdefghijkl"]
+    learning.join(replied("return x +", *best, (" m(x)", 1), (" n(x)", 1)))
     for _ in range(3):
-        groups = learning.join(replied("return x +", (" 9 * x", -1), (" 8 / x", -1)))
+        groups = learning.join(replied("return x +", (" a(x)", -1), (" m(x)", -1)))
     weights = imitated(groups)[-1][1]
-    assert weights["8 / x"] == pytest.approx(weights["x / 7"] / 4)
-    assert weights["x / 7"] == pytest.approx(2 / 3 / 101.25)  # of a weight of 1, less the variants' third
+    assert weights["a(x)"] == weights["b(x)"] == pytest.approx(0.35 / 12)
+    assert weights["m(x)"] == pytest.approx(0.2 * (1 / 4) / (1 + 1 / 4))
+
+
+def test_a_flood_of_middling_replies_neither_evicts_nor_dilutes_the_best():
+    learning = rehearsal()
+    learning.join(replied("return x +", (" best(x)", 1.1), *[(" best(x)", -1)] * 3))
+    for wave in range(10):
+        learning.join(replied("return x +", (" best(x)", -1), *[(f" f{'a' * wave}{c}(x)", 1) for c in "abcdefghijkl"]))
+    weights = imitated(learning.join(replied("return x +", (" x", -1), (" x", -1))))[-1][1]
+    assert weights["best(x)"] == pytest.approx(0.35 * 1.1 / 12.1)
+
+
+def test_rewards_of_any_size_can_be_rehearsed():
+    groups = rehearsal().join(replied("return x +", (" x", 1e300), (" x % 2", 1e-300)))
+    assert imitated(groups)[-1][1]["x"] == pytest.approx(1 / 12)
 
 
 def test_the_memory_is_stored_only_when_it_changes():

@@ -95,6 +95,11 @@ class Reader:
         counts = dict(self.query("SELECT outcome, sum(sampled) FROM attempts GROUP BY outcome"))
         return {outcome.value: counts[outcome] for outcome in Outcome if counts.get(outcome)}
 
+    def latest_prefills(self, count: int) -> list[str]:
+        """The oldest of them first."""
+        rows = self.query("SELECT prefill FROM proposals ORDER BY number DESC LIMIT ?", count).fetchall()
+        return [prefill for (prefill,) in reversed(rows)]
+
     def samples(self) -> int:
         return int(self.value("SELECT total(sampled) FROM attempts INDEXED BY by_outcome"))
 

@@ -20,6 +20,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.interrupts import run_to_end
 from skerry.evolve.ledger import Ledger
 from skerry.evolve.loop import Plan, Search
+from skerry.evolve.openings import REMEMBERED
 from skerry.evolve.operators import Proposer
 from skerry.evolve.problem import Problem
 from skerry.evolve.progress import Observer
@@ -102,7 +103,8 @@ async def _search(
     async with AsyncExitStack() as stack:
         ensemble = await open_models(Context(settings, store, ledger, observer, stack))
         store.set_meta(settings=settings.model_dump(mode="json") | {"model": ensemble.models[0].name})
-        proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors)
+        prefills = store.latest_prefills(REMEMBERED)
+        proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors, prefills)
         listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(settings.adapt)
         plan = Plan(settings.concurrency or ensemble.concurrency, workers, settings.stop)
         state = State(store, settings, population, listeners, ledger.usage, observer)
