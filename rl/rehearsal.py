@@ -14,7 +14,8 @@ from typing import TypedDict
 from skerry.evolve.functions import slot_of
 from skerry.evolve.types import Attempt
 from skerry.rl.batches import Example, Group
-from skerry.rl.forms import form_of, own_text, scaled_down, variants_of
+from skerry.rl.forms import brevity, form_of, own_text
+from skerry.rl.variants import scaled_down, variants_of
 
 Rewarded = tuple[float, str]
 
@@ -91,14 +92,14 @@ class Rehearsal:
         return {form: (reward / self._tries[_digest(name, form)], reply) for form, (reward, reply) in replies.items()}
 
     def _untried_variants(self, name: str, prefill: str) -> dict[str, Rewarded]:
-        """A reply's variants share the square of its reward, each until it is sampled and earns its own."""
+        """A reply's variants share the square of what it would earn at their length, each until it is sampled."""
         untried: dict[str, Rewarded] = {}
         replies = self._memory[name]["replies"].values()
         best = max((reward for reward, _ in replies), default=0)
         for reward, reply in replies:
-            variants = list(variants_of(reply, prefill))
+            variants = variants_of(reply, prefill)
             for variant in variants:
-                share = (reward / best) ** 2 / len(variants)
+                share = (reward / best * brevity(variant) / brevity(reply)) ** 2 / len(variants)
                 if share and _digest(name, form := form_of(variant, prefill)) not in self._tries:
                     _keep_better(untried, form, (share, variant))
         return untried

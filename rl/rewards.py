@@ -15,7 +15,7 @@ from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
-from skerry.rl.forms import count_operands, form_of, own_text
+from skerry.rl.forms import brevity, form_of, own_text
 
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 # A repeat ranks below a failure: above it, a model learns to repeat itself.
@@ -127,10 +127,7 @@ def make_reward(settings: Learning, direction: Direction) -> Reward:
 
 
 def _brevity(attempt: Attempt) -> float:
-    """A small model's short expressions are far more often good than its long ones, which are new all the same."""
-    if not slot_of(attempt.proposal.prompt.prefill):
-        return 1.0
-    return 0.4 ** max(0, count_operands(own_text(attempt)) - 2)
+    return brevity(own_text(attempt)) if slot_of(attempt.proposal.prompt.prefill) else 1.0
 
 
 def _draws_random_numbers(source: str) -> bool:

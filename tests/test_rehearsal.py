@@ -8,8 +8,9 @@ import pytest
 
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
 from skerry.rl.batches import Example, Group
-from skerry.rl.forms import form_of, scaled_down, variants_of
+from skerry.rl.forms import form_of
 from skerry.rl.rehearsal import Rehearsal
+from skerry.rl.variants import scaled_down, variants_of
 
 
 def prefill(body, arguments="x"):
@@ -37,11 +38,33 @@ def test_a_function_without_variables_keeps_its_forms_apart():
 
 def test_variants_are_one_edit_away():
     assert set(variants_of("np.sin(x) / 2", prefill("return", "x, t"))) == {
+        *("x", "x / 2", "np.sin(x)"),
         *("np.sin(t) / 2", "np.sin(x) / x", "np.sin(x) / t"),
         *("np.sin(x) * 2", "np.sin(x) ** 2", "np.sin(x) // 2", "np.sin(x) % 2"),
     }
     assert set(variants_of("x > t", prefill("return", "x, t"))) == {"t > x", "t > t", "x > x"}
     assert not list(variants_of(" * ".join("x" * 9), prefill("return")))
+
+
+def test_a_variant_can_drop_a_whole_part_and_stays_one_term():
+    assert {" f(x)", " (x - t)"} <= set(variants_of(" f(2 * (x - t) / 3)", prefill("return 1 -", "x, t")))
+
+
+def test_no_variant_cancels_itself():
+    assert set(variants_of("x % t", prefill("return", "x, t"))) == {
+        "x",
+        "t",
+        "t % x",
+        "x * t",
+        "x / t",
+        "x ** t",
+        "x // t",
+    }
+
+
+def test_a_shorter_variant_is_rehearsed_more():
+    weights = imitated(rehearsal().join(replied("return t +", (" f(x, 2)", 1), arguments="x, t")))[-1][1]
+    assert weights["f(t, 2)"] == pytest.approx(0.5 * 0.25 / (3 + 1 / 0.4**2))  # three edits, and `x` alone
 
 
 @pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
@@ -95,8 +118,8 @@ def test_a_variant_is_rehearsed_until_it_has_been_tried():
     def rehearsed(reply, reward):
         return unscaled(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
 
-    assert rehearsed(" abs(x)", 1) == {"abs(x)", "abs(t)"}
-    assert rehearsed(" abs(t)", -0.1) == {"abs(x)"}
+    assert rehearsed(" abs(x)", 1) == {"abs(x)", "abs(t)", "x"}
+    assert rehearsed(" abs(t)", -0.1) == {"abs(x)", "x"}
 
 
 def test_a_middling_reply_fades_as_its_form_is_tried_again_and_the_best_stay():

@@ -1,0 +1,59 @@
+"""The replies next to a reply, which a run teaches its model to try."""
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import combinations
+from random import Random
+
+from skerry.evolve.syntax import try_python
+from skerry.rl.forms import NUMBER, count_operands, variables_of
+
+_MOST_OPERANDS = 8
+_OPERAND_OR_OPERATOR = re.compile(r"[\w.]+|[*/%]+")
+_OPERATORS = ("*", "/", "**", "//", "%")  # those that can stand within a term
+_CANCELLING = re.compile(r"(?<![\w.])(\w+) *(?://?|%) *\1(?![\w.(\[])")
+_DIVISOR = re.compile(r"\s*(?<!/)/\s*[\d.]+\Z")
+_DIVISORS = (2, 3, 4, 8)
+
+
+def scaled_down(reply: str, rng: Random) -> str:
+    """As a search closes in, it needs the same terms in smaller amounts."""
+    return f"{_DIVISOR.sub('', reply)} / {rng.choice(_DIVISORS)}"
+
+
+def variants_of(reply: str, prefill: str) -> list[str]:
+    if count_operands(reply) > _MOST_OPERANDS:
+        return []
+    variables = variables_of(prefill)
+    variants = dict.fromkeys([*_simplified(reply, variables), *_edited(reply, variables)])
+    return [variant for variant in variants if variant != reply and not _CANCELLING.search(variant)]
+
+
+def _simplified(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
+    """Each call or operation by itself, and the reply with one of that part's variables in its place."""
+    code = reply.lstrip()
+    margin = reply.removesuffix(code)
+    tree = try_python(code) if code.isascii() and "\n" not in code else None  # so that columns are offsets
+    for part in ast.walk(tree) if tree else ():
+        if isinstance(part, ast.Call | ast.BinOp):
+            before, own, after = (
+                code[: part.col_offset],
+                code[part.col_offset : part.end_col_offset],
+                code[part.end_col_offset :],
+            )
+            if used := [name for name in variables if name in _OPERAND_OR_OPERATOR.findall(own)]:
+                yield margin + (f"({own})" if isinstance(getattr(part, "op", None), ast.Add | ast.Sub) else own)
+                yield from (margin + before + name + after for name in used)
+
+
+def _edited(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
+    """With two variables swapped, with a variable for a value, or with another operator."""
+    tokens = list(_OPERAND_OR_OPERATOR.finditer(reply))
+    for first, second in combinations([token for token in tokens if token[0] in variables], 2):
+        between = reply[first.end() : second.start()]
+        yield reply[: first.start()] + second[0] + between + first[0] + reply[second.end() :]
+    for token in tokens:
+        is_value = token[0] in variables or NUMBER.fullmatch(token[0])
+        for other in variables if is_value else _OPERATORS if token[0] in _OPERATORS else ():
+            yield reply[: token.start()] + other + reply[token.end() :]
