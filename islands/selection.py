@@ -18,7 +18,7 @@ TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
 _LEADERS, _PUCT_CANDIDATES = 64, 128
 _WARMEST = 0.5
-_MOST_EXCESS = 0.9  # under 1, so that no length puts the best program behind the median one
+_MOST_EXCESS = 0.9  # so that a large enough gain pays for any length
 
 
 class Rules:
