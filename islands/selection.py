@@ -18,7 +18,7 @@ TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
 _LEADERS, _PUCT_CANDIDATES = 64, 128
 _WARMEST = 0.5
-_MOST_EXCESS = 0.9  # so that a large enough gain pays for any length
+_MOST_COST = 0.9  # under 1, so that no length puts the best program behind the median one
 
 
 class Rules:
@@ -38,9 +38,10 @@ class Rules:
         is in units of the leaders' spread, so it fades as they converge.
         """
         leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._warmed(island))
-        cost = self._settings.parsimony * (leaders[0].fitness - leaders[len(leaders) // 2].fitness)
+        spread = leaders[0].fitness - leaders[len(leaders) // 2].fitness
         shortest = min(len(program.source) for program in leaders)
-        merits = [one.fitness - cost * min(math.log(len(one.source) / shortest), _MOST_EXCESS) for one in leaders]
+        costs = [self._settings.parsimony * math.log(len(one.source) / shortest) for one in leaders]
+        merits = [one.fitness - spread * min(cost, _MOST_COST) for one, cost in zip(leaders, costs, strict=True)]
         return sorted(range(len(leaders)), key=lambda index: -merits[index])[rank] if rank < len(leaders) else rank
 
     def _warmed(self, island: Island) -> float:
