@@ -77,6 +77,11 @@ def extends_result(prefill: str) -> bool:
     return re.search(r"\breturn \S[^\n]*\Z", prefill) is not None
 
 
+def closed(prefill: str) -> str:
+    """A prefill that lacks only an operand, as code that parses."""
+    return f"{prefill.removeprefix(OPENING)} 0\n"
+
+
 def slot_of(prefill: str) -> str | None:
     """A name for the prefills after which the same replies fit: a function's result, or a term or factor of it."""
     signature = prefill.removeprefix(OPENING).partition("\n")[0]

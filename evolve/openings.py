@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import NamedTuple
 
-from skerry.evolve.functions import OPENING, Function, extends_result, functions_of
+from skerry.evolve.functions import Function, closed, extends_result, functions_of
 
 REMEMBERED = 32
 
@@ -40,7 +40,7 @@ class TriedOpenings:
 
 def _unordered(prefill: str) -> tuple[str, ...]:
     """Equal for prefills that differ only in the order of the terms that they return."""
-    match functions_of(f"{prefill.removeprefix(OPENING)} 0\n") if extends_result(prefill) else []:
+    match functions_of(closed(prefill)) if extends_result(prefill) else []:
         case [function] if function.result and function.terms:
             return (function.prefill(function.result), *sorted(function.terms))
     return (prefill,)

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from skerry.evolve.functions import OPENING, extends_result, slot_of
+from skerry.evolve.functions import closed, extends_result, slot_of
 from skerry.evolve.replies.completion import reply_end
 from skerry.evolve.syntax import try_python
 from skerry.evolve.types import Attempt
@@ -45,7 +45,7 @@ def brevity(reply: str) -> float:
 @lru_cache(64)
 def variables_of(prefill: str) -> tuple[str, ...]:
     """The arguments and assigned names of a function whose prefill lacks only an operand."""
-    tree = try_python(f"{prefill.removeprefix(OPENING)} 0")
+    tree = try_python(closed(prefill))
     names = set()
     for node in ast.walk(tree) if tree else ():
         match node:
