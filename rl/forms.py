@@ -12,6 +12,8 @@ from skerry.evolve.types import Attempt
 
 _OPERAND = re.compile(r"[\w.]+")
 NUMBER = re.compile(r"[\d.]*\d")
+POWERS = ("2", "3")  # a square and a cube differ in kind, where other constants differ in amount
+_POWER_OR_NUMBER = re.compile(rf"(\*\* *(?:{'|'.join(POWERS)}))(?![\d.])|{NUMBER.pattern}")
 _DOTTED_VALUE = re.compile(r"(?<![\w.])([^\W\d]\w*)(?:\.\w+)+\b(?![.(])")
 
 
@@ -30,7 +32,7 @@ def form_of(reply: str, prefill: str) -> str:
         if not any(operand.partition(".")[0] in variables for operand in _OPERAND.findall(reply)):
             return "0"
         reply = _DOTTED_VALUE.sub(lambda value: value[0] if value[1] in variables else "0", reply)
-    return "".join(NUMBER.sub("0", reply).split())
+    return "".join(_POWER_OR_NUMBER.sub(lambda found: found[1] or "0", reply).split())
 
 
 def count_operands(reply: str) -> int:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
 from skerry.rl.curricula import Curriculum, Finished, rollout_of
 from skerry.rl.health import Health
-from skerry.rl.rehearsal import Rehearsal
+from skerry.rl.rehearsal import Judged, Rehearsal
 from skerry.rl.rewards import Known, Reward
 from skerry.rl.versions import Versions
 
@@ -59,21 +59,21 @@ class LoraLearner:
         self._known.add(program)
 
     def observe(self, group: Sequence[Attempt]) -> None:
-        rewarded = []
+        judged = []
         for attempt in group:
             child, completion = attempt.program(self.direction), attempt.completion
             assert attempt.evaluation
             ours = attempt.proposal.model == self.model
             if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
-                reward = self.reward(attempt, child, self._known)
-                rewarded.append((attempt, reward))
+                reward, new = self.reward(attempt, child, self._known), bool(child and self._known.is_new(child))
+                judged.append(Judged(attempt, reward, new))
                 self._round.rewards.append(reward)
-                self._round.new += bool(child and self._known.is_new(child))
+                self._round.new += new
             if child:
                 self._known.add(child)
-        if rewarded:
-            rollouts = [rollout_of(attempt, self.direction, reward) for attempt, reward in rewarded]
-            self._round.groups.append(Finished(rollouts, self.rehearsal.join(rewarded)))
+        if judged:
+            rollouts = [rollout_of(attempt, self.direction, reward) for attempt, reward, _ in judged]
+            self._round.groups.append(Finished(rollouts, self.rehearsal.join(judged)))
 
     @property
     def ready(self) -> bool:

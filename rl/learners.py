@@ -8,6 +8,7 @@ from skerry.rl.dialogue import Dialogue
 from skerry.rl.health import Health
 from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
 from skerry.rl.rehearsal import Rehearsal
+from skerry.rl.repertoire import Repertoire
 from skerry.rl.rewards import make_reward
 from skerry.rl.versions import Versions
 
@@ -29,17 +30,13 @@ def make_learner(
     else:
         curriculum, rehearsal = PolicyGradient(settings, settings.learner), settings.rehearsal
         groups = 8 if on_gpu else 1
+    repertoire = Repertoire(store.meta("good_replies") or {}, lambda memory: store.set_meta(good_replies=memory))
     return LoraLearner(
         model=name,
         direction=store.direction,
         reward=make_reward(settings, store.direction),
         curriculum=curriculum,
-        rehearsal=Rehearsal(
-            rehearsal,
-            store.meta("good_replies") or {},
-            lambda memory: store.set_meta(good_replies=memory),
-            dialogue.tokens_of,
-        ),
+        rehearsal=Rehearsal(rehearsal, repertoire, dialogue.tokens_of),
         policy=policy,
         trainer=trainer,
         versions=versions,

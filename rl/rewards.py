@@ -31,16 +31,19 @@ class Known:
     """The behaviours found so far."""
 
     def __init__(self) -> None:
-        self._signatures: set[str] = set()
+        self._arrivals: Counter[str] = Counter()
         self._fitnesses = SortedList()
 
     def add(self, program: Program) -> None:
         if self.is_new(program):
-            self._signatures.add(program.signature)
             self._fitnesses.add(program.fitness)
+        self._arrivals[program.signature] += 1
 
     def is_new(self, program: Program) -> bool:
-        return program.signature not in self._signatures
+        return not self.times_seen(program)
+
+    def times_seen(self, program: Program) -> int:
+        return self._arrivals[program.signature]
 
     def rank(self, fitness: float) -> float:
         """The share of known behaviours that are worse."""
@@ -70,9 +73,9 @@ class ProgressReward:
         freshness = self._freshness(attempt)
         parent = attempt.proposal.parents[0]
         if not known.is_new(child):
-            # Where new behaviour is rare, an edit that has any effect is the only trail toward it.
+            # Where new behaviour is rare, an edit that leads to an uncommon one is the only trail toward it.
             if child.signature != parent.signature and not _draws_random_numbers(child.source):
-                return _brevity(attempt) * math.sqrt(freshness) * self._novelty / 2
+                return _brevity(attempt) * math.sqrt(freshness) * self._novelty / 2 / known.times_seen(child)
             return _REPEAT + (_FAILURE - _REPEAT) * freshness
         change, spread = child.fitness - parent.fitness, known.spread()
         standing = known.rank(child.fitness) ** 2  # beating a poor parent is worth little

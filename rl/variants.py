@@ -7,9 +7,9 @@ from itertools import combinations
 from random import Random
 
 from skerry.evolve.syntax import try_python
-from skerry.rl.forms import NUMBER, count_operands, variables_of
+from skerry.rl.forms import NUMBER, POWERS, count_operands, variables_of
 
-_MOST_OPERANDS = 8
+_MOST_OPERANDS, _MOST_MULTIPLIED = 8, 3
 _OPERAND_OR_OPERATOR = re.compile(r"[\w.]+|[*/%]+")
 _OPERATORS = ("*", "/", "**", "//", "%")  # those that can stand within a term
 _CANCELLING = re.compile(r"(?<![\w.])(\w+) *(?://?|%) *\1(?![\w.(\[])")
@@ -26,7 +26,9 @@ def variants_of(reply: str, prefill: str) -> list[str]:
     if count_operands(reply) > _MOST_OPERANDS:
         return []
     variables = variables_of(prefill)
-    variants = dict.fromkeys([*_simplified(reply, variables), *_edited(reply, variables)])
+    variants = dict.fromkeys(
+        [*_simplified(reply, variables), *_edited(reply, variables), *_lengthened(reply, variables)]
+    )
     return [variant for variant in variants if variant != reply and not _CANCELLING.search(variant)]
 
 
@@ -48,12 +50,24 @@ def _simplified(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
 
 
 def _edited(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
-    """With two variables swapped, with a variable for a value, or with another operator."""
+    """With two variables swapped, with a variable for a value, or with another operator or power."""
     tokens = list(_OPERAND_OR_OPERATOR.finditer(reply))
     for first, second in combinations([token for token in tokens if token[0] in variables], 2):
         between = reply[first.end() : second.start()]
         yield reply[: first.start()] + second[0] + between + first[0] + reply[second.end() :]
     for token in tokens:
-        is_value = token[0] in variables or NUMBER.fullmatch(token[0])
-        for other in variables if is_value else _OPERATORS if token[0] in _OPERATORS else ():
-            yield reply[: token.start()] + other + reply[token.end() :]
+        before, after = reply[: token.start()], reply[token.end() :]
+        if token[0] in _OPERATORS:
+            yield from (before + operator + after for operator in _OPERATORS)
+        elif token[0] in variables or NUMBER.fullmatch(token[0]):
+            powers = POWERS if before.rstrip().endswith("**") else ()
+            yield from (before + value + after for value in (*variables, *powers))
+
+
+def _lengthened(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
+    """A short reply times a variable, and the powers of a lone variable."""
+    code = reply.lstrip()
+    if count_operands(code) <= _MOST_MULTIPLIED:
+        yield from (f"{reply.removesuffix(code)}{name} * {code}" for name in variables)
+    if code in variables:
+        yield from (f"{reply} ** {power}" for power in POWERS)

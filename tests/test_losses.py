@@ -93,9 +93,9 @@ def test_replies_or_tokens_weigh_equally(average, scales):
     assert (list(other.prompt), other.rehearsed) == ([9], [Example([3, 3], 4)])
 
 
-def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE):
+def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE, seen=1):
     known = Known()
-    for id in range(5):
+    for id in [*range(5)] * seen:
         known.add(program(id, float(id)))
     proposal = Proposal(1, 0, "diff", (program(2, 2.0),), Prompt("", ""), 0)
     attempt = Attempt(
@@ -119,6 +119,10 @@ def test_an_edit_with_an_effect_earns_a_little_though_its_behaviour_is_known():
     earned = [rewarded(reward, "ok", 4.0, source=f"y = {number}\n") for number in range(4)]
     assert (earned[0], earned[3]) == approx((0.25, 0.125))
     assert rewarded(reward, "ok", 4.0, source="y = np.random.rand()\n") < 0
+
+
+def test_a_known_behaviour_earns_less_the_more_programs_have_had_it():
+    assert rewarded(make_reward(learning(), Direction.MAXIMIZE), "ok", 4.0, seen=10) == approx(0.025)
 
 
 def test_the_ladder_and_its_shaping():

@@ -9,7 +9,8 @@ import pytest
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of
-from skerry.rl.rehearsal import Rehearsal
+from skerry.rl.rehearsal import Judged, Rehearsal
+from skerry.rl.repertoire import Repertoire
 from skerry.rl.variants import scaled_down, variants_of
 
 
@@ -26,6 +27,8 @@ def prefill(body, arguments="x"):
         (" np.tan(np.pi) / 3", "0"),
         (" y", "y"),
         (" ((y) / 3)", "y/0"),
+        (" y**3 / 3", "y**3/0"),
+        (" y ** 2.5 * y ** 30", "y**0*y**0"),
     ],
 )
 def test_constants_and_brackets_make_no_other_form(reply, form):
@@ -41,9 +44,16 @@ def test_variants_are_one_edit_away():
         *("x", "x / 2", "np.sin(x)"),
         *("np.sin(t) / 2", "np.sin(x) / x", "np.sin(x) / t"),
         *("np.sin(x) * 2", "np.sin(x) ** 2", "np.sin(x) // 2", "np.sin(x) % 2"),
+        *("x * np.sin(x) / 2", "t * np.sin(x) / 2"),
     }
-    assert set(variants_of("x > t", prefill("return", "x, t"))) == {"t > x", "t > t", "x > x"}
+    assert set(variants_of("x > t", prefill("return", "x, t"))) == {"t > x", "t > t", "x > x", "x * x > t", "t * x > t"}
     assert not list(variants_of(" * ".join("x" * 9), prefill("return")))
+
+
+def test_a_variable_has_products_and_powers_and_a_power_has_other_powers():
+    assert set(variants_of(" x", prefill("return", "x, t"))) == {" t", " x * x", " t * x", " x ** 2", " x ** 3"}
+    assert " f(x) ** 3 / 4" in variants_of(" f(x) ** 2 / 4", prefill("return"))
+    assert not any(one.count("*") > 2 for one in variants_of(" f(x) ** 2 % 4", prefill("return")) if "%" in one)
 
 
 def test_a_variant_can_drop_a_whole_part_and_stays_one_term():
@@ -51,20 +61,28 @@ def test_a_variant_can_drop_a_whole_part_and_stays_one_term():
 
 
 def test_no_variant_cancels_itself():
-    assert set(variants_of("x % t", prefill("return", "x, t"))) == {
-        "x",
-        "t",
-        "t % x",
-        "x * t",
-        "x / t",
-        "x ** t",
-        "x // t",
-    }
+    variants = variants_of("x % t", prefill("return", "x, t"))
+    assert "t % x" in variants
+    assert not {"x % x", "t % t"} & set(variants)
+
+
+def untried_after(*groups):
+    """The weights of the variants of `f(x, 2)`, once the model has also written these groups in vain."""
+    repertoire = Repertoire({}, lambda memory: None)
+    repertoire.remember("slot", [], {"f(x,0)": (1, "f(x, 2)")}, ())
+    for reply in groups:
+        repertoire.remember("slot", [], {reply: (-1, reply)}, ())
+    return {reply: weight for weight, reply in repertoire.untried_variants("slot", prefill("return", "x, t")).values()}
 
 
 def test_a_shorter_variant_is_rehearsed_more():
-    weights = imitated(rehearsal().join(replied("return t +", (" f(x, 2)", 1), arguments="x, t")))[-1][1]
-    assert weights["f(t, 2)"] == pytest.approx(0.5 * 0.25 / (3 + 1 / 0.4**2))  # three edits, and `x` alone
+    weights = untried_after()
+    assert weights["x"] == pytest.approx(weights["f(x, x)"] / 0.4**2)
+
+
+def test_a_variant_with_a_name_that_the_model_seldom_writes_is_rehearsed_more():
+    weights = untried_after("f(x) * x", "f(x) / x")
+    assert weights["f(t, 2)"] == pytest.approx(2 * weights["f(x, x)"])  # `t` is unused, the others thrice used
 
 
 @pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
@@ -72,17 +90,17 @@ def test_scaling_down_replaces_a_final_divisor(reply, kept):
     assert {scaled_down(reply, Random(seed)) for seed in range(40)} == {f"{kept} / {by}" for by in (2, 3, 4, 8)}
 
 
-def replied(body, *replies, arguments="x"):
+def replied(body, *replies, arguments="x", new=True):
     proposal = Proposal(1, 0, "continue", (), Prompt("", "", opening := prefill(body, arguments)), 0)
     tokens = Tokens(list(body.encode()), [], [])
     return [
-        (Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward)
+        Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new)
         for text, reward in replies
     ]
 
 
 def rehearsal(memory=None, save=lambda memory: None):
-    return Rehearsal(0.5, memory or {}, save, lambda text: list(text.encode()))
+    return Rehearsal(0.5, Repertoire(memory or {}, save), lambda text: list(text.encode()))
 
 
 def imitated(groups):
@@ -97,9 +115,10 @@ def unscaled(weights):
     return {reply for reply in weights if not re.search(r" / \d$", reply)}
 
 
-def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fits():
+def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fits(monkeypatch):
     saved = []
     first = replied("return 1 +", (" 2", 0.25), (" 3 -", 0.5), (" x", 1), (" x]", -1), (" abs(x)", 20))
+    monkeypatch.setattr(Repertoire, "untried_variants", lambda *_: {})
     rehearsal(save=saved.append).join(first)
     resumed = rehearsal(json.loads(json.dumps(saved[-1])))
     (own, lacking), (shortest, every) = imitated(resumed.join(replied("return x / 2 -", *[(" abs(x)", -1)] * 12)))
@@ -116,10 +135,45 @@ def test_a_variant_is_rehearsed_until_it_has_been_tried():
     learning = rehearsal()
 
     def rehearsed(reply, reward):
-        return unscaled(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
+        weights = imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1]
+        return {one.partition(" / ")[0] for one in weights}
 
-    assert rehearsed(" abs(x)", 1) == {"abs(x)", "abs(t)", "x"}
-    assert rehearsed(" abs(t)", -0.1) == {"abs(x)", "x"}
+    others = {"abs(x)", "x", "x * abs(x)", "t * abs(x)"}
+    assert rehearsed(" abs(x)", 1) == {*others, "abs(t)"}
+    assert rehearsed(" abs(t)", -0.1) == others
+
+
+def test_a_reply_fades_each_time_that_its_form_leads_to_nothing_new():
+    saved = []
+    learning = rehearsal(save=saved.append)
+    learning.join(replied("return x +", (" a(x)", 1), (" b(x)", 1), (" c(x)", 1)))
+    for _ in range(2):
+        learning.join(
+            [*replied("return x +", (" a(x)", -1), (" b(x)", -1), new=False), *replied("return x +", (" b(x)", 0))]
+        )
+    (slot,) = saved[-1].values()
+    assert {form: reward for form, (reward, _) in slot["replies"].items()} == pytest.approx(
+        {"a(x)": 0.49, "b(x)": 1, "c(x)": 1}
+    )
+
+
+def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants():
+    learning = rehearsal()
+    first = imitated(learning.join(replied("return x +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])))[-1][1]
+    for _ in range(12):
+        groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, new=False))
+    last = imitated(groups)[-1][1]
+    assert last["a(x)"] == pytest.approx(first["a(x)"] / 5)
+    before, after = (sum(weight for reply, weight in one.items() if "*" in reply) for one in (first, last))
+    assert after == pytest.approx(2 * before)  # six variants, at the most that one reply can weigh
+
+
+def test_a_term_with_a_tiny_number_is_not_kept():
+    saved = []
+    replies = [(text, 1) for text in (" 1e-5", " x * 2e-9", " 0.001 * x", " x / 10.005", " 0.05 * f(x)")]
+    rehearsal(save=saved.append).join(replied("return x +", *replies))
+    (slot,) = saved[-1].values()
+    assert {reply for _, reply in slot["replies"].values()} == {" x / 10.005", " 0.05 * f(x)"}
 
 
 def test_a_middling_reply_fades_as_its_form_is_tried_again_and_the_best_stay():
