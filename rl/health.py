@@ -8,7 +8,7 @@ from statistics import fmean
 from skerry.evolve.types import Update
 
 _WINDOW_SAMPLES = 128
-_LEAST_NEW_SHARE = 0.02
+_LEAST_NEW_SHARE, _AMPLE_NEW_SHARE = 0.02, 0.2
 _LEAST_ENTROPY = 0.01
 _MOST_KL = 8.0  # these two are in nats for each token
 _MOST_MISMATCH = 1.0
@@ -32,8 +32,8 @@ class Health:
         if _samples(window) < _WINDOW_SAMPLES:
             return None
         share = _mean(window, "new_share")
-        # A problem on which new behaviour was always rare is hard, and the policy is not to blame.
-        if share < _LEAST_NEW_SHARE < self._best_new_share / 4:
+        # Where new behaviour was always rare, a few unlucky prompts give none, and the policy is not to blame.
+        if share < _LEAST_NEW_SHARE and self._best_new_share > _AMPLE_NEW_SHARE:
             return f"new behaviour fell to {share:.1%} of replies"
         if _mean(window, "entropy", 1.0) < _LEAST_ENTROPY:
             return "the replies lost all variety"

@@ -159,7 +159,7 @@ def test_collapse_is_seen_and_the_last_good_version_is_known(sign, reason):
     assert 0 < health.last_good < 7
 
 
-@pytest.mark.parametrize("best_share", [0.0, 0.05])
+@pytest.mark.parametrize("best_share", [0.0, 0.15])
 def test_a_hard_problem_is_not_a_collapse(best_share):
     barren = {"samples": 128, "new_share": 0.0, "entropy": 1.0}
     updates = [Update(1, barren | {"new_share": best_share}), *(Update(version, barren) for version in range(2, 7))]
