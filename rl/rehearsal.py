@@ -52,11 +52,12 @@ class Rehearsal:
 
         weight, groups = self._weight * len(group), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
+            scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven, rng)]
             examples = [
                 *self._examples(without(proven, likely).values(), trust * _PROVEN_SHARE, weight),
-                *self._examples(_draw(proven, rng, scaled=1), trust * _SCALED_SHARE, weight),
+                *self._examples(scaled, trust * _SCALED_SHARE, weight),
                 *self._examples(_draw(without(promising, likely), rng), _PROMISING_SHARE, weight),
-                *self._examples(_draw(untried, rng, scaled=0.5), variants_share, weight),
+                *self._examples(_draw(untried, rng), variants_share, weight),
             ]
             if examples:
                 groups.append(Group(prompt, [], examples))
@@ -87,7 +88,6 @@ def _by_form(group: list[Judged], prefill: str) -> tuple[Replies, set[str]]:
     return held, held.keys() - fruitful
 
 
-def _draw(replies: Replies, rng: Random, scaled: float = 0) -> list[Rewarded]:
-    """Without replacement and in proportion to the rewards. Each is scaled down with the chance `scaled`."""
-    drawn = sorted(replies.values(), key=lambda reply: rng.expovariate(1) / reply[0])[:_DRAWN]
-    return [(reward, scaled_down(reply, rng) if rng.random() < scaled else reply) for reward, reply in drawn]
+def _draw(replies: Replies, rng: Random) -> list[Rewarded]:
+    """Dividing by exponential variates draws without replacement, in proportion to the rewards."""
+    return sorted(replies.values(), key=lambda reply: rng.expovariate(1) / reply[0])[:_DRAWN]

@@ -135,8 +135,7 @@ def test_a_variant_is_rehearsed_until_it_has_been_tried():
     learning = rehearsal()
 
     def rehearsed(reply, reward):
-        weights = imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1]
-        return {one.partition(" / ")[0] for one in weights}
+        return unscaled(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
 
     others = {"abs(x)", "x", "x * abs(x)", "t * abs(x)"}
     assert rehearsed(" abs(x)", 1) == {*others, "abs(t)"}
@@ -164,7 +163,7 @@ def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants():
         groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, new=False))
     last = imitated(groups)[-1][1]
     assert last["a(x)"] == pytest.approx(first["a(x)"] / 5)
-    before, after = (sum(weight for reply, weight in one.items() if "*" in reply) for one in (first, last))
+    before, after = (sum(weight for reply, weight in one.items() if reply[0] == "x") for one in (first, last))
     assert after == pytest.approx(2 * before)  # six variants, at the most that one reply can weigh
 
 
