@@ -266,7 +266,7 @@ class Learning(Section):
     """Adam's first beta. Default: 0.3 for a model under 3B parameters, whose large steps overshoot, and 0.9 above."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
-    rehearsal: Weight = 4
+    rehearsal: Weight = 1.5
     """In completion mode: the weight of imitating good replies and their variants, beside a policy gradient."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""

@@ -21,6 +21,7 @@ _DRAWN = 6
 _PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _VARIANTS_SHARE = 0.35, 0.2, 0.2, 0.25
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
 _ENOUGH_NEW, _NEWEST_GROUP, _LEAST_TRUST = 0.4, 0.3, 0.2
+_DROUGHT_WEIGHT = 2  # where much is new, more weight would only crowd out what the base model knows
 
 
 class Judged(NamedTuple):
@@ -50,7 +51,7 @@ class Rehearsal:
         trust = self._trust_after(group)
         variants_share = _VARIANTS_SHARE + (1 - trust) * (_PROVEN_SHARE + _SCALED_SHARE)
 
-        weight, groups = self._weight * len(group), []
+        weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - trust)), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
             scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven, rng)]
             examples = [
