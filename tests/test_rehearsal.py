@@ -162,9 +162,9 @@ def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants():
     for _ in range(12):
         groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, new=False))
     last = imitated(groups)[-1][1]
-    assert last["a(x)"] == pytest.approx(first["a(x)"] / 5)
+    assert last["a(x)"] == pytest.approx(2.6 * first["a(x)"] / 5)  # a fifth of the share, of a larger weight
     before, after = (sum(weight for reply, weight in one.items() if reply[0] == "x") for one in (first, last))
-    assert after == pytest.approx(2 * before)  # six variants, at the most that one reply can weigh
+    assert after == pytest.approx(2.6 * 2 * before)  # six variants, at the most that one reply can weigh
 
 
 def test_a_term_with_a_tiny_number_is_not_kept():
