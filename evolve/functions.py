@@ -54,8 +54,7 @@ class Function:
         """A prefill that returns these terms, and ends in the operator."""
         assert self.result
         first, *rest = terms
-        first = first[2:] if first[0] == "+" else f"-{first[2:]}"
-        return " ".join([self.prefill(self.result), first, *rest, operator])
+        return " ".join([self.prefill(self.result), _leading(first), *rest, operator])
 
     def replaced_in(self, source: str, code: str) -> str:
         layout = Layout.of(source)
@@ -64,6 +63,19 @@ class Function:
         lines[self.lines] = [code]
         blocks[self.block] = "".join(lines)
         return layout.filled(blocks)
+
+
+def _leading(term: str) -> str:
+    """A term as the start of a sum."""
+    sign, code = term[0], term[2:]
+    if sign == "+":
+        return code
+    return f"-({code})" if rounds_down(code) else f"-{code}"
+
+
+def rounds_down(code: str) -> bool:
+    """Whether a sign or a factor in front may change more than its scale: `-a % b` is not `-(a % b)`."""
+    return "%" in code or "//" in code
 
 
 def _without_first(terms: Sequence[str]) -> Sequence[str]:
@@ -146,9 +158,19 @@ def _terms(statements: list[ast.stmt]) -> tuple[str, ...]:
     value = statements[-1].value if statements and isinstance(statements[-1], ast.Return) else None
     with suppress(RecursionError, ValueError):
         while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
-            terms.append(ast.unparse(ast.BinOp(ast.Constant(0), value.op, value.right)).removeprefix("0 "))
+            terms.append(_signed(value.op, value.right))
             value = value.left
         if value and terms:
-            first = ast.unparse(ast.BinOp(ast.Constant(0), ast.Add(), value)).removeprefix("0 ")
-            return (f"- {first[3:]}" if first.startswith("+ -") else first, *reversed(terms))
+            return (_first_term(value), *reversed(terms))
     return ()
+
+
+def _first_term(value: ast.expr) -> str:
+    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
+        return _signed(ast.Sub(), value.operand)
+    term = _signed(ast.Add(), value)
+    return f"- {term[3:]}" if term.startswith("+ -") and not rounds_down(term) else term
+
+
+def _signed(sign: ast.operator, value: ast.expr) -> str:
+    return ast.unparse(ast.BinOp(ast.Constant(0), sign, value)).removeprefix("0 ")
