@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from random import Random
 
+from skerry.evolve.functions import rounds_down
 from skerry.evolve.syntax import try_python
 from skerry.rl.forms import NUMBER, POWERS, count_operands, variables_of
 
@@ -69,5 +70,7 @@ def _lengthened(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
     code = reply.lstrip()
     if count_operands(code) <= _MOST_MULTIPLIED:
         yield from (f"{reply.removesuffix(code)}{name} * {code}" for name in variables)
+        if rounds_down(code):
+            yield from (f"{reply} * {name}" for name in variables)
     if code in variables:
         yield from (f"{reply} ** {power}" for power in POWERS)

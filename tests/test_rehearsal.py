@@ -60,6 +60,11 @@ def test_a_variant_can_drop_a_whole_part_and_stays_one_term():
     assert {" f(x)", " (x - t)"} <= set(variants_of(" f(2 * (x - t) / 3)", prefill("return 1 -", "x, t")))
 
 
+def test_a_remainder_is_multiplied_from_both_sides_since_they_differ():
+    assert {"x * x % t", "x % t * x"} <= set(variants_of("x % t", prefill("return", "x, t")))
+    assert "x / t * x" not in variants_of("x / t", prefill("return", "x, t"))
+
+
 def test_no_variant_cancels_itself():
     variants = variants_of("x % t", prefill("return", "x, t"))
     assert "t % x" in variants
