@@ -30,6 +30,7 @@ class Island(Sequence[Program]):
         self._ranked = SortedKeyList(key=lambda niche: (-niche.founder.fitness, niche.founder.id))
         self.members: dict[int, Program] = {}
         self.arrivals = self._arrivals_at_record = 0
+        self.start = 0.0  # the fitness of its first program
 
     def __len__(self) -> int:
         return len(self._ranked)
@@ -51,6 +52,8 @@ class Island(Sequence[Program]):
 
     def add(self, program: Program, key: Hashable) -> None:
         """In a niche with room for one, a fitter program takes over."""
+        if not self._ranked:
+            self.start = program.fitness
         if not self._ranked or program.fitness > self._ranked[0].founder.fitness:
             self._arrivals_at_record = self.arrivals
         niche = self._niches.get(key)

@@ -9,6 +9,7 @@ from statistics import median
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Islands
+from skerry.evolve.spread import spread_of
 from skerry.islands.draws import boltzmann_rank, decreasing_rank
 from skerry.islands.island import Island
 from skerry.islands.tree import Tree
@@ -38,7 +39,7 @@ class Rules:
         is in units of the leaders' spread, so it fades as they converge.
         """
         leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._warmed(island))
-        spread = leaders[0].fitness - leaders[len(leaders) // 2].fitness
+        spread = spread_of(leaders[0].fitness, leaders[len(leaders) // 2].fitness, island.start)
         shortest = min(len(program.source) for program in leaders)
         costs = [self._settings.parsimony * math.log(len(one.source) / shortest) for one in leaders]
         merits = [one.fitness - spread * min(cost, _MOST_COST) for one, cost in zip(leaders, costs, strict=True)]

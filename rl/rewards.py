@@ -14,6 +14,7 @@ from skerry.evolve.functions import slot_of
 from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
+from skerry.evolve.spread import spread_of
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
 from skerry.rl.forms import brevity, form_of, own_text
 
@@ -33,8 +34,11 @@ class Known:
     def __init__(self) -> None:
         self._arrivals: Counter[str] = Counter()
         self._fitnesses = SortedList()
+        self._start = 0.0
 
     def add(self, program: Program) -> None:
+        if not self._fitnesses:
+            self._start = program.fitness
         if self.is_new(program):
             self._fitnesses.add(program.fitness)
         self._arrivals[program.signature] += 1
@@ -50,8 +54,8 @@ class Known:
         return float(self._fitnesses.bisect_left(fitness) / max(1, len(self._fitnesses)))
 
     def spread(self) -> float:
-        """From the median behaviour to the best: the scale on which a change is large or small."""
-        return float(self._fitnesses[-1] - self._fitnesses[len(self._fitnesses) // 2]) if self._fitnesses else 0.0
+        fitnesses = self._fitnesses
+        return spread_of(fitnesses[-1], fitnesses[len(fitnesses) // 2], self._start) if fitnesses else 0.0
 
 
 class ProgressReward:

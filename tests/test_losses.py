@@ -125,6 +125,18 @@ def test_a_known_behaviour_earns_less_the_more_programs_have_had_it():
     assert rewarded(make_reward(learning(), Direction.MAXIMIZE), "ok", 4.0, seen=10) == approx(0.025)
 
 
+@pytest.mark.parametrize(
+    ("fitnesses", "spread"),
+    [([0, 1, 2, 3, 4], 2), ([0, -30, -30.5, -31, 1], 1), ([0, -1, -2, -3, -4], 2)],
+    ids=["steady progress", "mostly ruins", "no progress yet"],
+)
+def test_ruined_programs_do_not_stretch_the_scale_of_a_gain(fitnesses, spread):
+    known = Known()
+    for id, fitness in enumerate(fitnesses):
+        known.add(program(id, fitness))
+    assert known.spread() == spread
+
+
 def test_the_ladder_and_its_shaping():
     raw = make_reward(learning(reward="ladder"), Direction.MAXIMIZE)
     outcomes = ("no_edit", "duplicate", "timeout", "invalid")
