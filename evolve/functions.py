@@ -89,6 +89,17 @@ def extends_result(prefill: str) -> bool:
     return re.search(r"\breturn \S[^\n]*\Z", prefill) is not None
 
 
+def drops_terms(prefill: str, source: str) -> bool:
+    """Whether the reply adds to a sum that has lost some of the terms that it has in this program."""
+    opened = functions_of(closed(prefill)) if extends_result(prefill) and prefill[-1] in "+-" else []
+    return any(
+        len(shorter.terms) <= len(whole.terms)  # its own last term stands for the reply
+        for shorter in opened
+        for whole in functions_of(source)
+        if whole.name == shorter.name
+    )
+
+
 def closed(prefill: str) -> str:
     """A prefill that lacks only an operand, as code that parses."""
     return f"{prefill.removeprefix(OPENING)} 0\n"

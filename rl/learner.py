@@ -14,7 +14,7 @@ from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
 from skerry.rl.curricula import Curriculum, Finished, rollout_of
 from skerry.rl.health import Health
 from skerry.rl.rehearsal import Judged, Rehearsal
-from skerry.rl.rewards import Known, Reward
+from skerry.rl.rewards import Known, Reward, par_of
 from skerry.rl.versions import Versions
 
 # Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
@@ -59,20 +59,20 @@ class LoraLearner:
         self._known.add(program)
 
     def observe(self, group: Sequence[Attempt]) -> None:
-        judged = []
+        judged, par = [], par_of(group, self.direction)
         for attempt in group:
             child, completion = attempt.program(self.direction), attempt.completion
             assert attempt.evaluation
             ours = attempt.proposal.model == self.model
             if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
-                reward, new = self.reward(attempt, child, self._known), bool(child and self._known.is_new(child))
-                judged.append(Judged(attempt, reward, new))
+                reward, new = self.reward(attempt, child, self._known, par), bool(child and self._known.is_new(child))
+                judged.append(Judged(attempt, reward, new, bool(child and self._known.is_clear_record(child.fitness))))
                 self._round.rewards.append(reward)
                 self._round.new += new
             if child:
                 self._known.add(child)
         if judged:
-            rollouts = [rollout_of(attempt, self.direction, reward) for attempt, reward, _ in judged]
+            rollouts = [rollout_of(one.attempt, self.direction, one.reward) for one in judged]
             self._round.groups.append(Finished(rollouts, self.rehearsal.join(judged)))
 
     @property

@@ -14,13 +14,15 @@ from skerry.evolve.functions import slot_of
 from skerry.evolve.types import Attempt
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of, own_text
+from skerry.rl.frontier import Frontier
 from skerry.rl.repertoire import Repertoire, Replies, Rewarded, keep_better, without
 from skerry.rl.variants import scaled_down
 
 _DRAWN = 6
 _PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _VARIANTS_SHARE = 0.35, 0.2, 0.2, 0.25
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
-_ENOUGH_NEW, _NEWEST_GROUP, _LEAST_TRUST = 0.4, 0.3, 0.2
+_ENOUGH, _NEWEST_GROUP = 0.4, 0.3
+_LEAST_IN_DROUGHT, _LEAST_IN_STALL = 0.2, 0.4
 _DROUGHT_WEIGHT = 2  # where much is new, more weight would only crowd out what the base model knows
 
 
@@ -28,12 +30,14 @@ class Judged(NamedTuple):
     attempt: Attempt
     reward: float
     new: bool  # in behaviour
+    record: bool  # clearly the best so far
 
 
 class Rehearsal:
     def __init__(self, weight: float, repertoire: Repertoire, encode: Callable[[str], list[int]]) -> None:
         self._weight, self._repertoire, self._encode = weight, repertoire, encode
-        self._new_share = 1.0
+        self._frontier = Frontier()
+        self._new_share = self._record_share = 1.0
 
     def join(self, group: list[Judged]) -> list[Group]:
         """Remember a group's good replies, and draw what to imitate after its prompt and after the shortest.
@@ -47,11 +51,13 @@ class Rehearsal:
             return []
         held, barren = _by_form(group, prefill)
         proven, promising = self._repertoire.remember(name, list(tokens.prompt), held, barren)
-        untried = self._repertoire.untried_variants(name, prefill)
-        trust = self._trust_after(group)
+        self._frontier.note(prefill, held)
+        untried = self._frontier.untried(prefill, self._repertoire.kept(name))
+        by_novelty, by_records = self._trust_after(group)
+        trust = min(by_novelty, by_records)
         variants_share = _VARIANTS_SHARE + (1 - trust) * (_PROVEN_SHARE + _SCALED_SHARE)
 
-        weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - trust)), []
+        weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - by_novelty)), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
             scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven, rng)]
             examples = [
@@ -64,10 +70,14 @@ class Rehearsal:
                 groups.append(Group(prompt, [], examples))
         return groups
 
-    def _trust_after(self, group: list[Judged]) -> float:
-        """How much of their share the best replies keep. When little is new, the rest goes to untried variants."""
+    def _trust_after(self, group: list[Judged]) -> tuple[float, float]:
+        """How much of their share the best replies keep, as judged by new behaviour and by new records."""
         self._new_share += _NEWEST_GROUP * (fmean(one.new for one in group) - self._new_share)
-        return min(1.0, max(_LEAST_TRUST, self._new_share / _ENOUGH_NEW))
+        self._record_share += _NEWEST_GROUP * (any(one.record for one in group) - self._record_share)
+        return (
+            min(1.0, max(_LEAST_IN_DROUGHT, self._new_share / _ENOUGH)),
+            min(1.0, max(_LEAST_IN_STALL, self._record_share / _ENOUGH)),
+        )
 
     def _examples(self, drawn: Collection[Rewarded], share: float, weight: float) -> list[Example]:
         total = sum(reward for reward, _ in drawn)
@@ -81,7 +91,7 @@ def _by_form(group: list[Judged], prefill: str) -> tuple[Replies, set[str]]:
     """The best reply of each form, and the forms that led to no new behaviour."""
     held: Replies = {}
     fruitful = set()
-    for attempt, reward, new in group:
+    for attempt, reward, new, _ in group:
         form = form_of(reply := own_text(attempt), prefill)
         keep_better(held, form, (reward, reply))
         if new:

@@ -4,13 +4,14 @@ import math
 import re
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from numbers import Real
 from typing import Protocol
 
 from sortedcontainers import SortedList
 
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.functions import slot_of
+from skerry.evolve.functions import drops_terms, slot_of
 from skerry.evolve.plugins import load_plugin
 from skerry.evolve.settings import Learning
 from skerry.evolve.source import Layout
@@ -21,11 +22,12 @@ from skerry.rl.forms import brevity, form_of, own_text
 _DRAWS_RANDOM = re.compile(r"\b(random|rng|default_rng|urandom|secrets|s?rand\w*)\b *[.(]")
 # A repeat ranks below a failure: above it, a model learns to repeat itself.
 _RAMBLE, _REPEAT, _FAILURE = -0.3, -0.2, -0.1
+_FEWEST_SIBLINGS = 8
 
 
 class Reward(Protocol):
-    def __call__(self, attempt: Attempt, child: Program | None, known: "Known") -> float:
-        """`child` is None unless the attempt scored. `known` does not hold it yet."""
+    def __call__(self, attempt: Attempt, child: Program | None, known: "Known", par: float | None) -> float:
+        """`child` is None unless the attempt scored. `known` does not hold it yet. `par` is from `par_of`."""
 
 
 class Known:
@@ -53,9 +55,26 @@ class Known:
         """The share of known behaviours that are worse."""
         return float(self._fitnesses.bisect_left(fitness) / max(1, len(self._fitnesses)))
 
+    def is_clear_record(self, fitness: float) -> bool:
+        return not self._fitnesses or bool(fitness > self._fitnesses[-1] + self.spread() / 8)
+
     def spread(self) -> float:
         fitnesses = self._fitnesses
         return spread_of(fitnesses[-1], fitnesses[len(fitnesses) // 2], self._start) if fitnesses else 0.0
+
+
+def par_of(group: Sequence[Attempt], direction: Direction) -> float | None:
+    """For a group that goes on from only some of its parent's terms: about the fitness of those terms alone.
+
+    Nearly all such children are worse than the parent, even the one whose reply is a discovery.
+    """
+    fitnesses = sorted(child.fitness for attempt in group if (child := attempt.program(direction)))
+    if len(fitnesses) < _FEWEST_SIBLINGS:
+        return None
+    proposal = group[0].proposal
+    if not drops_terms(proposal.prompt.prefill, proposal.parents[0].source):
+        return None
+    return fitnesses[len(fitnesses) * 3 // 4]  # most replies do harm, so the median is too low
 
 
 class ProgressReward:
@@ -68,7 +87,7 @@ class ProgressReward:
         self._novelty = settings.novelty
         self._forms: Counter[int] = Counter()
 
-    def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
+    def __call__(self, attempt: Attempt, child: Program | None, known: Known, par: float | None) -> float:
         assert attempt.evaluation
         if attempt.evaluation.outcome is Outcome.DUPLICATE:
             return _REPEAT
@@ -86,6 +105,9 @@ class ProgressReward:
         improvement = 3 * standing * change / (change + spread / 16) if change > 0 else 0.0
         if _draws_random_numbers(child.source):  # any change to such a program gives another score
             return _brevity(attempt) * improvement
+        if par is not None and par < child.fitness <= parent.fitness:
+            lead = child.fitness - par
+            improvement = 3 * math.sqrt(freshness) * (lead / math.hypot(lead, spread / 2)) ** 2
         size = abs(change) / (abs(change) + spread / 20) if change else 1.0  # a tiny tweak is nearly a repeat
         return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing / 4))
 
@@ -102,7 +124,7 @@ class LadderReward:
     def __init__(self, settings: Learning, direction: Direction) -> None:
         self._settings, self._direction = settings, direction
 
-    def __call__(self, attempt: Attempt, child: Program | None, known: Known) -> float:
+    def __call__(self, attempt: Attempt, child: Program | None, known: Known, par: float | None) -> float:
         assert attempt.evaluation
         if child is None:
             penalties = {Outcome.NO_EDIT: -0.4, Outcome.TRUNCATED: -0.4, Outcome.DUPLICATE: -0.3, Outcome.INVALID: -0.1}
@@ -122,7 +144,7 @@ def make_reward(settings: Learning, direction: Direction) -> Reward:
         return ProgressReward(settings)
     custom = load_plugin(settings.reward)
 
-    def reward(attempt: Attempt, child: Program | None, known: Known) -> float:
+    def reward(attempt: Attempt, child: Program | None, known: Known, par: float | None) -> float:
         assert attempt.evaluation
         new = bool(child and known.is_new(child))
         value = custom(attempt.evaluation.outcome.value, child, attempt.proposal.parents[0], new)

@@ -23,6 +23,16 @@ def scaled_down(reply: str, rng: Random) -> str:
     return f"{_DIVISOR.sub('', reply)} / {rng.choice(_DIVISORS)}"
 
 
+def functions_called(reply: str) -> set[str]:
+    """Those that it gives one argument."""
+    tree = try_python(reply.strip())
+    return {
+        ast.unparse(node.func)
+        for node in (ast.walk(tree) if tree else ())
+        if isinstance(node, ast.Call) and len(node.args) == 1 and isinstance(node.func, ast.Name | ast.Attribute)
+    }
+
+
 def variants_of(reply: str, prefill: str) -> list[str]:
     if count_operands(reply) > _MOST_OPERANDS:
         return []

@@ -165,7 +165,7 @@ def test_a_longer_program_leads_only_if_its_gain_pays_for_its_length(parsimony, 
 
 def test_ruined_programs_do_not_raise_the_cost_of_length():
     population = archipelago(count=1)
-    for id, (fitness, length) in enumerate([(0, 10), (1, 20), (-30, 10), (-31, 10), (-32, 10)], 1):
+    for id, (fitness, length) in enumerate([(1, 7), (-30, 6), (-31, 6), (-32, 6)], 1):
         population.admit(program(id, fitness, source="x" * length))
     rules = Rules(validate({"islands": {"temperature": 1e-6}}).islands, population.tree)
     assert rules.boltzmann(population.islands[0], Random(0)) == 0

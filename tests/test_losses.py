@@ -12,7 +12,7 @@ from skerry.rl import advantages, losses
 from skerry.rl.batches import Example, Group
 from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
 from skerry.rl.health import Health
-from skerry.rl.rewards import Known, make_reward
+from skerry.rl.rewards import Known, make_reward, par_of
 from support.tools import program
 
 
@@ -93,7 +93,7 @@ def test_replies_or_tokens_weigh_equally(average, scales):
     assert (list(other.prompt), other.rehearsed) == ([9], [Example([3, 3], 4)])
 
 
-def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE, seen=1):
+def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Direction.MAXIMIZE, seen=1, par=None):
     known = Known()
     for id in [*range(5)] * seen:
         known.add(program(id, float(id)))
@@ -101,7 +101,7 @@ def rewarded(reward, outcome, score=None, *, source="x = 1\n", direction=Directi
     attempt = Attempt(
         9, proposal, Completion(source), source, "f", Evaluation(Outcome(outcome), score, signature=str(score))
     )
-    return reward(attempt, attempt.program(direction), known)
+    return reward(attempt, attempt.program(direction), known, par)
 
 
 def test_the_default_reward_pays_for_new_and_better_behaviour_only():
@@ -127,7 +127,7 @@ def test_a_known_behaviour_earns_less_the_more_programs_have_had_it():
 
 @pytest.mark.parametrize(
     ("fitnesses", "spread"),
-    [([0, 1, 2, 3, 4], 2), ([0, -30, -30.5, -31, 1], 1), ([0, -1, -2, -3, -4], 2)],
+    [([0, 1, 2, 3, 4], 2), ([0, -30, -30.5, -31, 1], 4), ([0, -1, -2, -3, -4], 2)],
     ids=["steady progress", "mostly ruins", "no progress yet"],
 )
 def test_ruined_programs_do_not_stretch_the_scale_of_a_gain(fitnesses, spread):
@@ -135,6 +135,28 @@ def test_ruined_programs_do_not_stretch_the_scale_of_a_gain(fitnesses, spread):
     for id, fitness in enumerate(fitnesses):
         known.add(program(id, fitness))
     assert known.spread() == spread
+
+
+def test_a_term_that_stands_out_after_a_shortened_sum_is_paid_though_the_parent_is_better():
+    plain, level, ahead = (
+        rewarded(make_reward(learning(), Direction.MAXIMIZE), "ok", 1.5, par=par) for par in (None, 1.5, 0.5)
+    )
+    assert level == plain
+    assert ahead == approx(plain + 1.5)  # a lead of half the spread earns half of 3
+
+
+@pytest.mark.parametrize(
+    ("kept", "siblings", "par"),
+    [("x -", 8, 6), ("x - t +", 8, None), ("x *", 8, None), ("", 8, None), ("x -", 7, None)],
+)
+def test_par_is_the_upper_quartile_of_a_group_whose_sum_lost_a_term(kept, siblings, par):
+    parent = program(1, 9.0, source="def f(x, t):\n    return x - t\n")
+    prompt = Prompt("", "", f"```python\ndef f(x, t):\n    return {kept}".rstrip())
+    proposal = Proposal(1, 0, "continue", (parent,), prompt, 0)
+    evaluations = [Evaluation(Outcome.ERROR), *(Evaluation(Outcome.OK, n, signature=str(n)) for n in range(siblings))]
+    group = [Attempt(2, proposal, Completion(""), "y = 1", "f", evaluation) for evaluation in evaluations]
+    assert par_of(group, Direction.MAXIMIZE) == par
+    assert par_of([], Direction.MAXIMIZE) is None
 
 
 def test_the_ladder_and_its_shaping():

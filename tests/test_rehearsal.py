@@ -9,6 +9,7 @@ import pytest
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of
+from skerry.rl.frontier import Frontier
 from skerry.rl.rehearsal import Judged, Rehearsal
 from skerry.rl.repertoire import Repertoire
 from skerry.rl.variants import scaled_down, variants_of
@@ -71,23 +72,28 @@ def test_no_variant_cancels_itself():
     assert not {"x % x", "t % t"} & set(variants)
 
 
-def untried_after(*groups):
-    """The weights of the variants of `f(x, 2)`, once the model has also written these groups in vain."""
-    repertoire = Repertoire({}, lambda memory: None)
-    repertoire.remember("slot", [], {"f(x,0)": (1, "f(x, 2)")}, ())
-    for reply in groups:
-        repertoire.remember("slot", [], {reply: (-1, reply)}, ())
-    return {reply: weight for weight, reply in repertoire.untried_variants("slot", prefill("return", "x, t")).values()}
+def untried_after(*replies, reward=-1):
+    """The weights of what is near `f(x, 2)`, once the model has written these replies as results."""
+    frontier, opening = Frontier(), prefill("return", "x, t")
+    for reply in replies:
+        frontier.note(opening, {form_of(reply, opening): (reward, reply)})
+    return {reply.strip(): weight for weight, reply in frontier.untried(opening, [(1, "f(x, 2)")]).values()}
 
 
 def test_a_shorter_variant_is_rehearsed_more():
     weights = untried_after()
-    assert weights["x"] == pytest.approx(weights["f(x, x)"] / 0.4**2)
+    assert weights["x"] == pytest.approx(weights["f(x, x)"] / 0.4**3)
 
 
-def test_a_variant_with_a_name_that_the_model_seldom_writes_is_rehearsed_more():
-    weights = untried_after("f(x) * x", "f(x) / x")
-    assert weights["f(t, 2)"] == pytest.approx(2 * weights["f(x, x)"])  # `t` is unused, the others thrice used
+def test_a_variant_that_joins_names_seldom_written_together_is_rehearsed_more():
+    weights = untried_after("f(x) * t", "f(x) / t", "f(x) % t", "t * f(x, x, x)")
+    assert weights["f(t, 2)"] == pytest.approx(2**0.5 * weights["f(x, x)"])  # no `f(t` yet, and one `x, x`
+
+
+def test_a_function_from_a_long_reply_is_rehearsed_on_each_variable():
+    reply = "np.cos(x * t) * g(x, t) * x.clip(0)"
+    assert untried_after(reply, reward=0.01).keys() - untried_after().keys() == {"np.cos(x)", "np.cos(t)"}
+    assert untried_after(reply).keys() == untried_after().keys()
 
 
 @pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
@@ -95,11 +101,11 @@ def test_scaling_down_replaces_a_final_divisor(reply, kept):
     assert {scaled_down(reply, Random(seed)) for seed in range(40)} == {f"{kept} / {by}" for by in (2, 3, 4, 8)}
 
 
-def replied(body, *replies, arguments="x", new=True):
+def replied(body, *replies, arguments="x", new=True, record=True):
     proposal = Proposal(1, 0, "continue", (), Prompt("", "", opening := prefill(body, arguments)), 0)
     tokens = Tokens(list(body.encode()), [], [])
     return [
-        Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new)
+        Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new, record)
         for text, reward in replies
     ]
 
@@ -109,9 +115,9 @@ def rehearsal(memory=None, save=lambda memory: None):
 
 
 def imitated(groups):
-    """The weight of each reply, for each prompt."""
+    """The weight of each reply, for each prompt. One that is also untried has its weight as a kept reply."""
     return [
-        (bytes(group.prompt).decode(), {bytes(one.ids).decode().strip(): one.weight for one in group.rehearsed})
+        (bytes(group.prompt).decode(), {bytes(one.ids).decode().strip(): one.weight for one in group.rehearsed[::-1]})
         for group in groups
     ]
 
@@ -123,7 +129,7 @@ def unscaled(weights):
 def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fits(monkeypatch):
     saved = []
     first = replied("return 1 +", (" 2", 0.25), (" 3 -", 0.5), (" x", 1), (" x]", -1), (" abs(x)", 20))
-    monkeypatch.setattr(Repertoire, "untried_variants", lambda *_: {})
+    monkeypatch.setattr(Frontier, "untried", lambda *_: {})
     rehearsal(save=saved.append).join(first)
     resumed = rehearsal(json.loads(json.dumps(saved[-1])))
     (own, lacking), (shortest, every) = imitated(resumed.join(replied("return x / 2 -", *[(" abs(x)", -1)] * 12)))
@@ -136,15 +142,16 @@ def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fit
         assert resumed.join(replied(other, (" z", -1))) == []
 
 
-def test_a_variant_is_rehearsed_until_it_has_been_tried():
+def test_a_variant_is_rehearsed_until_it_has_been_both_added_and_subtracted():
     learning = rehearsal()
 
-    def rehearsed(reply, reward):
-        return unscaled(imitated(learning.join(replied("return x +", (reply, reward), arguments="x, t")))[-1][1])
+    def rehearsed(sign, reply, reward):
+        return unscaled(imitated(learning.join(replied(f"return x {sign}", (reply, reward), arguments="x, t")))[-1][1])
 
     others = {"abs(x)", "x", "x * abs(x)", "t * abs(x)"}
-    assert rehearsed(" abs(x)", 1) == {*others, "abs(t)"}
-    assert rehearsed(" abs(t)", -0.1) == others
+    assert rehearsed("+", " abs(x)", 1) == {*others, "abs(t)"}
+    assert rehearsed("+", " abs(t)", -0.1) == {*others, "abs(t)"}
+    assert rehearsed("-", " abs(t)", -0.1) == others
 
 
 def test_a_reply_fades_each_time_that_its_form_leads_to_nothing_new():
@@ -170,6 +177,14 @@ def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants():
     assert last["a(x)"] == pytest.approx(2.6 * first["a(x)"] / 5)  # a fifth of the share, of a larger weight
     before, after = (sum(weight for reply, weight in one.items() if reply[0] == "x") for one in (first, last))
     assert after == pytest.approx(2.6 * 2 * before)  # six variants, at the most that one reply can weigh
+
+
+def test_without_records_the_best_replies_lose_share_and_the_whole_weight_stays():
+    learning = rehearsal()
+    first = imitated(learning.join(replied("return x +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])))[-1][1]
+    for _ in range(12):
+        groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, record=False))
+    assert imitated(groups)[-1][1]["l(x)"] == pytest.approx(0.4 * first["l(x)"])
 
 
 def test_a_term_with_a_tiny_number_is_not_kept():
