@@ -13,6 +13,7 @@ from skerry.evolve.syntax import try_python
 OPENING = "```python\n"
 _WHOLE_SHARE = 0.5
 _OPERATORS = {"+": 0.47, "-": 0.47, "*": 0.03, "/": 0.03}
+_BRACKETED = re.compile(r"-?\([^()]*\)")
 _COEFFICIENT = re.compile(r"^[\d.]+ \* | [*/] ([\d.]+|np\.pi)(?= [*/] |$)")
 
 
@@ -68,9 +69,13 @@ class Function:
 def _leading(term: str) -> str:
     """A term as the start of a sum."""
     sign, code = term[0], term[2:]
-    if sign == "+":
-        return code
-    return f"-({code})" if rounds_down(code) else f"-{code}"
+    return code if sign == "+" else negative_of(code)
+
+
+def negative_of(term: str) -> str:
+    if rounds_down(term) and not _BRACKETED.fullmatch(term):
+        return f"-({term})"
+    return term[1:] if term.startswith("-") else f"-{term}"
 
 
 def rounds_down(code: str) -> bool:
@@ -89,9 +94,14 @@ def extends_result(prefill: str) -> bool:
     return re.search(r"\breturn \S[^\n]*\Z", prefill) is not None
 
 
+def adds_term(prefill: str) -> bool:
+    """Whether the reply is added to that expression, or subtracted from it."""
+    return extends_result(prefill) and prefill[-1] in "+-"
+
+
 def drops_terms(prefill: str, source: str) -> bool:
     """Whether the reply adds to a sum that has lost some of the terms that it has in this program."""
-    opened = functions_of(closed(prefill)) if extends_result(prefill) and prefill[-1] in "+-" else []
+    opened = functions_of(closed(prefill)) if adds_term(prefill) else []
     return any(
         len(shorter.terms) <= len(whole.terms)  # its own last term stands for the reply
         for shorter in opened
@@ -109,7 +119,7 @@ def slot_of(prefill: str) -> str | None:
     """A name for the prefills after which the same replies fit: a function's result, or a term or factor of it."""
     signature = prefill.removeprefix(OPENING).partition("\n")[0]
     if extends_result(prefill):
-        return f"{signature} {'term' if prefill[-1] in '+-' else 'factor'}"
+        return f"{signature} {'term' if adds_term(prefill) else 'factor'}"
     return f"{signature} result" if prefill.endswith(" return") else None
 
 
@@ -172,16 +182,14 @@ def _terms(statements: list[ast.stmt]) -> tuple[str, ...]:
             terms.append(_signed(value.op, value.right))
             value = value.left
         if value and terms:
-            return (_first_term(value), *reversed(terms))
+            return (_signed(ast.Add(), value), *reversed(terms))
     return ()
 
 
-def _first_term(value: ast.expr) -> str:
-    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
-        return _signed(ast.Sub(), value.operand)
-    term = _signed(ast.Add(), value)
-    return f"- {term[3:]}" if term.startswith("+ -") and not rounds_down(term) else term
-
-
 def _signed(sign: ast.operator, value: ast.expr) -> str:
-    return ast.unparse(ast.BinOp(ast.Constant(0), sign, value)).removeprefix("0 ")
+    """A minus at the start of the term joins its sign."""
+    adds = isinstance(sign, ast.Add)
+    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
+        return _signed(ast.Sub() if adds else ast.Add(), value.operand)
+    term = ast.unparse(ast.BinOp(ast.Constant(0), sign, value)).removeprefix("0 ")
+    return f"{'-' if adds else '+'} {term[3:]}" if term[2] == "-" and not rounds_down(term) else term

@@ -99,7 +99,7 @@ class Noise(Section):
 
 class Sampling(Section):
     group_size: Positive | None = None
-    """Replies to each prompt. Default: 32 for a trainable model under 3B parameters, 16 above, 1 for a server."""
+    """Replies to each prompt. Default: 16 for a trainable model, and 1 for a server."""
     temperature: Weight | None = None
     """Default: 1 for a local model; a server chooses its own."""
     max_tokens: Positive | None = None

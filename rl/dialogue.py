@@ -14,7 +14,7 @@ from skerry.rl import hub
 from skerry.rl.hardware import SMALL_MODEL_PARAMETERS
 
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
-_GROUP_SIZES = {"small": 32, "large": 16}
+GROUP_SIZE = 16
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 
@@ -29,7 +29,6 @@ class Dialogue:
         small = hub.count_parameters(config) < SMALL_MODEL_PARAMETERS
         self.completing = settings.prompt.mode == "completion" or (settings.prompt.mode == "auto" and small)
         self._prose_tokens = _PROSE_TOKENS["small" if small else "large"]
-        self.group_size = _GROUP_SIZES["small" if small else "large"]
         ends = text_config.eos_token_id
         self.end_id: int = self._tokenizer.eos_token_id
         self._end_ids = {self.end_id, *(ends if isinstance(ends, list) else [ends])}

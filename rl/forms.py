@@ -1,11 +1,11 @@
-"""The form of a reply, which is what is left without its layout and its constants."""
+"""The form of a reply, which is what is left without its layout, its constants and, for a term, its sign."""
 
 import ast
 import re
 from contextlib import suppress
 from functools import lru_cache
 
-from skerry.evolve.functions import closed, extends_result, slot_of
+from skerry.evolve.functions import adds_term, closed, extends_result, slot_of
 from skerry.evolve.replies.completion import reply_end
 from skerry.evolve.syntax import try_python
 from skerry.evolve.types import Attempt
@@ -25,14 +25,23 @@ def own_text(attempt: Attempt) -> str:
 
 def form_of(reply: str, prefill: str) -> str:
     """Other constants make no other form. A small model knows endless ways to spell one, and would learn them all."""
-    if slot_of(prefill) and (tree := try_python(reply.strip())):
-        with suppress(RecursionError, ValueError):
-            reply = ast.unparse(tree)  # without needless brackets
+    if slot_of(prefill):
+        reply = _tidied(reply)
+    if adds_term(prefill) and reply.startswith("-"):
+        reply = _tidied(reply.lstrip("-"))
     if extends_result(prefill) and (variables := variables_of(prefill)):
         if not any(operand.partition(".")[0] in variables for operand in _OPERAND.findall(reply)):
             return "0"
         reply = _DOTTED_VALUE.sub(lambda value: value[0] if value[1] in variables else "0", reply)
     return "".join(_POWER_OR_NUMBER.sub(lambda found: found[1] or "0", reply).split())
+
+
+def _tidied(reply: str) -> str:
+    """Without needless brackets."""
+    with suppress(RecursionError, ValueError):
+        if tree := try_python(reply.strip()):
+            return ast.unparse(tree)
+    return reply
 
 
 def count_operands(reply: str) -> int:

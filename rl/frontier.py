@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 
-from skerry.evolve.functions import slot_of
+from skerry.evolve.functions import adds_term, slot_of
 from skerry.rl.forms import brevity, form_of, variables_of
 from skerry.rl.repertoire import Replies, Rewarded, digest, keep_better
 from skerry.rl.variants import functions_called, variants_of
@@ -24,7 +24,7 @@ class Frontier:
 
     def note(self, prefill: str, replies: Replies) -> None:
         for form, (reward, reply) in replies.items():
-            self._tried.add(_trial(prefill, prefill[-1], form))
+            self._tried.add(_trial(prefill, _operator_on(reply, prefill), form))
             self._pairs.update(_pairs_in(reply))
             if reward > 0:
                 self._calls.update(sorted(functions_called(reply)))
@@ -33,17 +33,23 @@ class Frontier:
         """A term that harms when subtracted may help when added, so a form stays until it has had both operators."""
         operators = next((pair for pair in _OPPOSITES if prefill[-1] in pair), prefill[-1])
         untried: Replies = {}
-        for merit, reply in (*_near(kept, prefill), *self._plain_calls(prefill)):
+        calls = [(_CALL_MERIT, call) for call in self._plain_calls(prefill)]
+        for merit, reply in (*_near(kept, prefill), *calls):
             form, weight = form_of(reply, prefill), merit * brevity(reply) ** 3 * self._rarity(reply)
             if weight and any(_trial(prefill, operator, form) not in self._tried for operator in operators):
                 keep_better(untried, form, (weight, reply))
         return untried
 
-    def _plain_calls(self, prefill: str) -> list[Rewarded]:
+    def plain(self, prefill: str) -> list[Rewarded]:
+        """The simplest replies, tried or not: one that did harm beside some terms may be what others lack."""
+        replies = [*(f" {name}" for name in variables_of(prefill)), *self._plain_calls(prefill)]
+        return [(self._rarity(reply), reply) for reply in replies]
+
+    def _plain_calls(self, prefill: str) -> list[str]:
         """A model that has written a function only inside long replies has no short one to vary."""
         variables = variables_of(prefill)
         functions = [name for name, _ in self._calls.most_common() if name.partition(".")[0] not in variables]
-        return [(_CALL_MERIT, f" {name}({variable})") for name in functions[:_FUNCTIONS] for variable in variables]
+        return [f" {name}({variable})" for name in functions[:_FUNCTIONS] for variable in variables]
 
     def _rarity(self, reply: str) -> float:
         """Most variants only rearrange what the model writes anyway. One that joins two strangers tells more."""
@@ -63,6 +69,13 @@ def _near(kept: Collection[Rewarded], prefill: str) -> Iterator[Rewarded]:
 def _pairs_in(reply: str) -> set[tuple[str, ...]]:
     words = _NAME_OR_OPERATOR.findall(reply)
     return set(pairwise(words)) or {(word,) for word in words}
+
+
+def _operator_on(reply: str, prefill: str) -> str:
+    """Adding a negated term tries its subtraction."""
+    if adds_term(prefill) and reply.lstrip(" (").startswith("-"):
+        return "-" if prefill.endswith("+") else "+"
+    return prefill[-1]
 
 
 def _trial(prefill: str, operator: str, form: str) -> int:

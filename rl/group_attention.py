@@ -5,7 +5,7 @@ reply to a longer prompt, that copying costs more than the model's own arithmeti
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -67,10 +67,14 @@ def _attention(
 AttentionInterface.register(_NAME, _attention)
 
 
-@contextmanager
-def group_attention(config: Any) -> Iterator[None]:
+def group_attention(config: Any) -> AbstractContextManager[None]:
     """While this is active, the model must be called with a `group_cache`."""
-    usual, config._attn_implementation = config._attn_implementation, _NAME
+    return attention_named(config, _NAME)
+
+
+@contextmanager
+def attention_named(config: Any, name: str) -> Iterator[None]:
+    usual, config._attn_implementation = config._attn_implementation, name
     try:
         yield
     finally:

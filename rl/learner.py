@@ -66,7 +66,7 @@ class LoraLearner:
             ours = attempt.proposal.model == self.model
             if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
                 reward, new = self.reward(attempt, child, self._known, par), bool(child and self._known.is_new(child))
-                judged.append(Judged(attempt, reward, new, bool(child and self._known.is_clear_record(child.fitness))))
+                judged.append(Judged(attempt, reward, new))
                 self._round.rewards.append(reward)
                 self._round.new += new
             if child:

@@ -4,12 +4,16 @@ The prompt, and any opening that replies share, is computed once, forward and ba
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from skerry.rl.group_attention import attention_named
+
+_MOST_UNFUSED_TOKENS = 768
 _ROWS_AT_ONCE = 512  # of logits in float32, which for long replies would fill a GPU
 
 
@@ -54,7 +58,10 @@ def score_replies(
         blocked.masked_fill_(~visible, torch.finfo(model.dtype).min)
         layout = {"attention_mask": blocked[None, None], "position_ids": visible.sum(1)[None] - 1}
     ids = torch.tensor([[*prompt, *tree.tokens]], device=device)
-    logits = model(ids, use_cache=False, logits_to_keep=len(tree.tokens) + 1, **layout).logits[0]
+    # Given a count in place of these indices, the last layer gets a view, which costs it a copy of its weights.
+    predicting = torch.arange(len(prompt) - 1, ids.shape[1], device=device)
+    with _fastest_attention(model, ids):
+        logits = model(ids, use_cache=False, logits_to_keep=predicting, **layout).logits[0]
 
     normalisers, entropies = _normalise(logits, temperature)
     rows = torch.tensor(tree.predictors, device=device)
@@ -62,6 +69,12 @@ def score_replies(
     logprobs = logits[rows, targets].float() / temperature - normalisers[rows]
     lengths = [len(reply) for reply in replies]
     return Scored(logprobs.split(lengths), entropies[rows].split(lengths))
+
+
+def _fastest_attention(model: Any, ids: Tensor) -> AbstractContextManager[None]:
+    """On a CPU the fused kernel is slow in bfloat16. The plain one needs memory for every pair of tokens."""
+    short = ids.is_cpu and model.dtype == torch.bfloat16 and ids.shape[1] <= _MOST_UNFUSED_TOKENS
+    return attention_named(model.config, "eager") if short else nullcontext()
 
 
 def _normalise(logits: Tensor, temperature: float) -> tuple[Tensor, Tensor]:

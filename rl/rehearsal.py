@@ -10,19 +10,20 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from skerry.evolve.functions import slot_of
+from skerry.evolve.functions import adds_term, slot_of
 from skerry.evolve.types import Attempt
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of, own_text
 from skerry.rl.frontier import Frontier
 from skerry.rl.repertoire import Repertoire, Replies, Rewarded, keep_better, without
-from skerry.rl.variants import scaled_down
+from skerry.rl.variants import negated, scaled_down
 
 _DRAWN = 6
-_PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _VARIANTS_SHARE = 0.35, 0.2, 0.2, 0.25
+_PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _PLAIN_SHARE = 0.4, 0.25, 0.1, 0.1  # the untried get the rest
+_NEGATED = 1 / 3
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
 _ENOUGH, _NEWEST_GROUP = 0.4, 0.3
-_LEAST_IN_DROUGHT, _LEAST_IN_STALL = 0.2, 0.4
+_LEAST_IN_DROUGHT = 0.2
 _DROUGHT_WEIGHT = 2  # where much is new, more weight would only crowd out what the base model knows
 
 
@@ -30,14 +31,13 @@ class Judged(NamedTuple):
     attempt: Attempt
     reward: float
     new: bool  # in behaviour
-    record: bool  # clearly the best so far
 
 
 class Rehearsal:
     def __init__(self, weight: float, repertoire: Repertoire, encode: Callable[[str], list[int]]) -> None:
         self._weight, self._repertoire, self._encode = weight, repertoire, encode
         self._frontier = Frontier()
-        self._new_share = self._record_share = 1.0
+        self._new_share = 1.0
 
     def join(self, group: list[Judged]) -> list[Group]:
         """Remember a group's good replies, and draw what to imitate after its prompt and after the shortest.
@@ -52,46 +52,42 @@ class Rehearsal:
         held, barren = _by_form(group, prefill)
         proven, promising = self._repertoire.remember(name, list(tokens.prompt), held, barren)
         self._frontier.note(prefill, held)
-        untried = self._frontier.untried(prefill, self._repertoire.kept(name))
-        by_novelty, by_records = self._trust_after(group)
-        trust = min(by_novelty, by_records)
-        variants_share = _VARIANTS_SHARE + (1 - trust) * (_PROVEN_SHARE + _SCALED_SHARE)
+        untried = self._frontier.untried(prefill, self._repertoire.kept(name)).values()
+        plain, trust = self._frontier.plain(prefill), self._trust_after(group)
+        untried_share = 1 - _PROMISING_SHARE - _PLAIN_SHARE - trust * (_PROVEN_SHARE + _SCALED_SHARE)
 
-        weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - by_novelty)), []
+        weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - trust)), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
-            scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven, rng)]
-            examples = [
-                *self._examples(without(proven, likely).values(), trust * _PROVEN_SHARE, weight),
-                *self._examples(scaled, trust * _SCALED_SHARE, weight),
-                *self._examples(_draw(without(promising, likely), rng), _PROMISING_SHARE, weight),
-                *self._examples(_draw(untried, rng), variants_share, weight),
+            scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven.values(), rng)]
+            shares = [
+                *_shared(without(proven, likely).values(), trust * _PROVEN_SHARE),
+                *_shared(scaled, trust * _SCALED_SHARE),
+                *_shared(_draw(without(promising, likely).values(), rng), _PROMISING_SHARE),
+                *_shared(_draw(plain, rng), _PLAIN_SHARE),
+                *_shared(_draw(untried, rng), untried_share),
             ]
-            if examples:
+            if adds_term(prefill):
+                shares = [(share, negated(reply) if rng.random() < _NEGATED else reply) for share, reply in shares]
+            if examples := [Example(self._encode(f"{reply}\n"), weight * share) for share, reply in shares]:
                 groups.append(Group(prompt, [], examples))
         return groups
 
-    def _trust_after(self, group: list[Judged]) -> tuple[float, float]:
-        """How much of their share the best replies keep, as judged by new behaviour and by new records."""
+    def _trust_after(self, group: list[Judged]) -> float:
+        """How much of their share the best replies keep. It falls when little is new."""
         self._new_share += _NEWEST_GROUP * (fmean(one.new for one in group) - self._new_share)
-        self._record_share += _NEWEST_GROUP * (any(one.record for one in group) - self._record_share)
-        return (
-            min(1.0, max(_LEAST_IN_DROUGHT, self._new_share / _ENOUGH)),
-            min(1.0, max(_LEAST_IN_STALL, self._record_share / _ENOUGH)),
-        )
+        return min(1.0, max(_LEAST_IN_DROUGHT, self._new_share / _ENOUGH))
 
-    def _examples(self, drawn: Collection[Rewarded], share: float, weight: float) -> list[Example]:
-        total = sum(reward for reward, _ in drawn)
-        return [
-            Example(self._encode(f"{reply}\n"), weight * min(share * reward / total, _LARGEST_SHARE))
-            for reward, reply in drawn
-        ]
+
+def _shared(drawn: Collection[Rewarded], share: float) -> list[Rewarded]:
+    total = sum(reward for reward, _ in drawn)
+    return [(min(share * reward / total, _LARGEST_SHARE), reply) for reward, reply in drawn]
 
 
 def _by_form(group: list[Judged], prefill: str) -> tuple[Replies, set[str]]:
     """The best reply of each form, and the forms that led to no new behaviour."""
     held: Replies = {}
     fruitful = set()
-    for attempt, reward, new, _ in group:
+    for attempt, reward, new in group:
         form = form_of(reply := own_text(attempt), prefill)
         keep_better(held, form, (reward, reply))
         if new:
@@ -99,6 +95,6 @@ def _by_form(group: list[Judged], prefill: str) -> tuple[Replies, set[str]]:
     return held, held.keys() - fruitful
 
 
-def _draw(replies: Replies, rng: Random) -> list[Rewarded]:
+def _draw(replies: Collection[Rewarded], rng: Random) -> list[Rewarded]:
     """Dividing by exponential variates draws without replacement, in proportion to the rewards."""
-    return sorted(replies.values(), key=lambda reply: rng.expovariate(1) / reply[0])[:_DRAWN]
+    return sorted(replies, key=lambda reply: rng.expovariate(1) / reply[0])[:_DRAWN]

@@ -36,7 +36,7 @@ class Known:
     def __init__(self) -> None:
         self._arrivals: Counter[str] = Counter()
         self._fitnesses = SortedList()
-        self._start = 0.0
+        self._start, self._programs = 0.0, 0
 
     def add(self, program: Program) -> None:
         if not self._fitnesses:
@@ -44,6 +44,7 @@ class Known:
         if self.is_new(program):
             self._fitnesses.add(program.fitness)
         self._arrivals[program.signature] += 1
+        self._programs += 1
 
     def is_new(self, program: Program) -> bool:
         return not self.times_seen(program)
@@ -55,8 +56,9 @@ class Known:
         """The share of known behaviours that are worse."""
         return float(self._fitnesses.bisect_left(fitness) / max(1, len(self._fitnesses)))
 
-    def is_clear_record(self, fitness: float) -> bool:
-        return not self._fitnesses or bool(fitness > self._fitnesses[-1] + self.spread() / 8)
+    def new_share(self) -> float:
+        """The share of scored programs that behaved in a new way."""
+        return len(self._fitnesses) / max(1, self._programs)
 
     def spread(self) -> float:
         fitnesses = self._fitnesses
@@ -109,7 +111,9 @@ class ProgressReward:
             lead = child.fitness - par
             improvement = 3 * math.sqrt(freshness) * (lead / math.hypot(lead, spread / 2)) ** 2
         size = abs(change) / (abs(change) + spread / 20) if change else 1.0  # a tiny tweak is nearly a repeat
-        return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (self._novelty + standing / 4))
+        # Where nearly every edit is new, a ruinous one is no discovery.
+        novelty = self._novelty * (1 - known.new_share() * (1 - standing))
+        return _brevity(attempt) * (improvement + size * math.sqrt(freshness) * (novelty + standing / 4))
 
     def _freshness(self, attempt: Attempt) -> float:
         """1 for a reply of a form not seen before, and less each time."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from random import Random
 
-from skerry.evolve.functions import rounds_down
+from skerry.evolve.functions import negative_of, rounds_down
 from skerry.evolve.syntax import try_python
 from skerry.rl.forms import NUMBER, POWERS, count_operands, variables_of
 
@@ -21,6 +21,12 @@ _DIVISORS = (2, 3, 4, 8)
 def scaled_down(reply: str, rng: Random) -> str:
     """As a search closes in, it needs the same terms in smaller amounts."""
     return f"{_DIVISOR.sub('', reply)} / {rng.choice(_DIVISORS)}"
+
+
+def negated(term: str) -> str:
+    """A whole group follows one operator, and with the wrong one a good term only does harm."""
+    code = term.lstrip()
+    return term.removesuffix(code) + negative_of(code)
 
 
 def functions_called(reply: str) -> set[str]:

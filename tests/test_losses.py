@@ -121,6 +121,11 @@ def test_an_edit_with_an_effect_earns_a_little_though_its_behaviour_is_known():
     assert rewarded(reward, "ok", 4.0, source="y = np.random.rand()\n") < 0
 
 
+def test_a_ruinous_edit_earns_for_novelty_only_where_new_behaviour_is_rare():
+    common, rare = (rewarded(make_reward(learning(), Direction.MAXIMIZE), "ok", -1e9, seen=seen) for seen in (1, 1000))
+    assert (common, rare) == approx((0, 0.5), abs=0.01)
+
+
 def test_a_known_behaviour_earns_less_the_more_programs_have_had_it():
     assert rewarded(make_reward(learning(), Direction.MAXIMIZE), "ok", 4.0, seen=10) == approx(0.025)
 

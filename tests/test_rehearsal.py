@@ -2,7 +2,9 @@
 
 import json
 import re
+from dataclasses import replace
 from random import Random
+from statistics import fmean
 
 import pytest
 
@@ -12,7 +14,7 @@ from skerry.rl.forms import form_of
 from skerry.rl.frontier import Frontier
 from skerry.rl.rehearsal import Judged, Rehearsal
 from skerry.rl.repertoire import Repertoire
-from skerry.rl.variants import scaled_down, variants_of
+from skerry.rl.variants import negated, scaled_down, variants_of
 
 
 def prefill(body, arguments="x"):
@@ -28,12 +30,27 @@ def prefill(body, arguments="x"):
         (" np.tan(np.pi) / 3", "0"),
         (" y", "y"),
         (" ((y) / 3)", "y/0"),
+        (" (-y / 3)", "y/0"),
+        (" -(x % y)", "x%y"),
         (" y**3 / 3", "y**3/0"),
         (" y ** 2.5 * y ** 30", "y**0*y**0"),
     ],
 )
-def test_constants_and_brackets_make_no_other_form(reply, form):
+def test_constants_signs_and_brackets_make_no_other_form(reply, form):
     assert form_of(reply, prefill("y = 1\n    return x +")) == form
+
+
+def test_the_sign_of_a_whole_result_is_part_of_its_form():
+    assert form_of(" -x", prefill("return")) != form_of(" x", prefill("return"))
+
+
+@pytest.mark.parametrize("term", [" x / 2", " -x ** 2", " x % 3", " -x % 3", " -(x // 2)", " (x - 1) % (x - 2)"])
+def test_a_negated_term_has_the_opposite_value(term):
+    assert eval(f"1 +{negated(term)}", {"x": 5}) == eval(f"1 -{term}", {"x": 5})
+
+
+def test_negating_a_negative_term_takes_its_minus_away():
+    assert (negated(" -x / 2"), negated(" -(x % 2)")) == (" x / 2", " (x % 2)")
 
 
 def test_a_function_without_variables_keeps_its_forms_apart():
@@ -96,17 +113,30 @@ def test_a_function_from_a_long_reply_is_rehearsed_on_each_variable():
     assert untried_after(reply).keys() == untried_after().keys()
 
 
+def test_the_plainest_replies_stay_when_tried_and_the_seldom_written_weigh_most():
+    frontier, opening = Frontier(), prefill("return", "x, t")
+    for _ in range(3):
+        frontier.note(opening, {"f(x)": (1, " f(x)")})
+    assert frontier.plain(opening) == [(1, " t"), (1, " x"), (1, " f(t)"), (0.5, " f(x)")]
+
+
 @pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
 def test_scaling_down_replaces_a_final_divisor(reply, kept):
     assert {scaled_down(reply, Random(seed)) for seed in range(40)} == {f"{kept} / {by}" for by in (2, 3, 4, 8)}
 
 
-def replied(body, *replies, arguments="x", new=True, record=True):
+def replied(body, *replies, arguments="x", new=True):
     proposal = Proposal(1, 0, "continue", (), Prompt("", "", opening := prefill(body, arguments)), 0)
     tokens = Tokens(list(body.encode()), [], [])
     return [
-        Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new, record)
+        Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new)
         for text, reward in replies
+    ]
+
+
+def with_seed(group, seed):
+    return [
+        one._replace(attempt=replace(one.attempt, proposal=replace(one.attempt.proposal, seed=seed))) for one in group
     ]
 
 
@@ -115,9 +145,12 @@ def rehearsal(memory=None, save=lambda memory: None):
 
 
 def imitated(groups):
-    """The weight of each reply, for each prompt. One that is also untried has its weight as a kept reply."""
+    """The weight of each reply without its sign, for each prompt. One in two rows has its weight in the first."""
     return [
-        (bytes(group.prompt).decode(), {bytes(one.ids).decode().strip(): one.weight for one in group.rehearsed[::-1]})
+        (
+            bytes(group.prompt).decode(),
+            {bytes(one.ids).decode().strip("- \n"): one.weight for one in group.rehearsed[::-1]},
+        )
         for group in groups
     ]
 
@@ -130,6 +163,7 @@ def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fit
     saved = []
     first = replied("return 1 +", (" 2", 0.25), (" 3 -", 0.5), (" x", 1), (" x]", -1), (" abs(x)", 20))
     monkeypatch.setattr(Frontier, "untried", lambda *_: {})
+    monkeypatch.setattr(Frontier, "plain", lambda *_: [])
     rehearsal(save=saved.append).join(first)
     resumed = rehearsal(json.loads(json.dumps(saved[-1])))
     (own, lacking), (shortest, every) = imitated(resumed.join(replied("return x / 2 -", *[(" abs(x)", -1)] * 12)))
@@ -142,16 +176,13 @@ def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fit
         assert resumed.join(replied(other, (" z", -1))) == []
 
 
-def test_a_variant_is_rehearsed_until_it_has_been_both_added_and_subtracted():
-    learning = rehearsal()
-
-    def rehearsed(sign, reply, reward):
-        return unscaled(imitated(learning.join(replied(f"return x {sign}", (reply, reward), arguments="x, t")))[-1][1])
-
-    others = {"abs(x)", "x", "x * abs(x)", "t * abs(x)"}
-    assert rehearsed("+", " abs(x)", 1) == {*others, "abs(t)"}
-    assert rehearsed("+", " abs(t)", -0.1) == {*others, "abs(t)"}
-    assert rehearsed("-", " abs(t)", -0.1) == others
+@pytest.mark.parametrize(("sign", "reply", "untried"), [("-", "t", False), ("+", "-t", False), ("-", "(-t)", True)])
+def test_a_variant_is_untried_until_it_has_been_both_added_and_subtracted(sign, reply, untried):
+    frontier, adding = Frontier(), prefill("return x +", "x, t")
+    frontier.note(adding, {"t": (-1, " t")})
+    assert "t" in frontier.untried(adding, [(1, " x")])
+    frontier.note(adding[:-1] + sign, {"t": (-1, f" {reply}")})
+    assert ("t" in frontier.untried(adding, [(1, " x")])) == untried
 
 
 def test_a_reply_fades_each_time_that_its_form_leads_to_nothing_new():
@@ -168,23 +199,26 @@ def test_a_reply_fades_each_time_that_its_form_leads_to_nothing_new():
     )
 
 
-def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants():
+def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants(monkeypatch):
+    monkeypatch.setattr(Frontier, "untried", lambda *_: {form: (1, f" u{form}") for form in "abcdef"})
     learning = rehearsal()
     first = imitated(learning.join(replied("return x +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])))[-1][1]
     for _ in range(12):
         groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, new=False))
     last = imitated(groups)[-1][1]
     assert last["a(x)"] == pytest.approx(2.6 * first["a(x)"] / 5)  # a fifth of the share, of a larger weight
-    before, after = (sum(weight for reply, weight in one.items() if reply[0] == "x") for one in (first, last))
-    assert after == pytest.approx(2.6 * 2 * before)  # six variants, at the most that one reply can weigh
+    before, after = (sum(weight for reply, weight in one.items() if reply[0] == "u") for one in (first, last))
+    assert after == pytest.approx(2.6 * before * (6 / 12) / 0.15)  # six variants, at the most that one reply can weigh
 
 
-def test_without_records_the_best_replies_lose_share_and_the_whole_weight_stays():
-    learning = rehearsal()
-    first = imitated(learning.join(replied("return x +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])))[-1][1]
-    for _ in range(12):
-        groups = learning.join(replied("return x +", *[(" 1", -1)] * 12, record=False))
-    assert imitated(groups)[-1][1]["l(x)"] == pytest.approx(0.4 * first["l(x)"])
+def test_a_third_of_the_terms_is_rehearsed_with_the_other_sign_and_no_factor_is():
+    def signs(operator):
+        learning, group = rehearsal(), replied(f"return x {operator}", (" a(x)", 1))
+        groups = [learning.join(with_seed(group, seed))[-1] for seed in range(100)]
+        return [bytes(one.ids).startswith(b" -") for group in groups for one in group.rehearsed]
+
+    assert fmean(signs("+")) == fmean(signs("-")) == pytest.approx(1 / 3, abs=0.06)
+    assert not any(signs("*"))
 
 
 def test_a_term_with_a_tiny_number_is_not_kept():
@@ -201,8 +235,8 @@ def test_a_middling_reply_fades_as_its_form_is_tried_again_and_the_best_stay():
     for _ in range(3):
         groups = learning.join(replied("return x +", (" a(x)", -1), (" m(x)", -1)))
     weights = imitated(groups)[-1][1]
-    assert weights["a(x)"] == weights["b(x)"] == pytest.approx(0.35 / 12)
-    assert weights["m(x)"] == pytest.approx(0.2 * (1 / 4) / (1 + 1 / 4))
+    assert weights["a(x)"] == weights["b(x)"] == pytest.approx(0.4 / 12)
+    assert weights["m(x)"] == pytest.approx(0.1 * (1 / 4) / (1 + 1 / 4))
 
 
 def test_a_flood_of_middling_replies_neither_evicts_nor_dilutes_the_best():
@@ -211,7 +245,7 @@ def test_a_flood_of_middling_replies_neither_evicts_nor_dilutes_the_best():
     for wave in range(10):
         learning.join(replied("return x +", (" best(x)", -1), *[(f" f{'a' * wave}{c}(x)", 1) for c in "abcdefghijkl"]))
     weights = imitated(learning.join(replied("return x +", (" x", -1), (" x", -1))))[-1][1]
-    assert weights["best(x)"] == pytest.approx(0.35 * 1.1 / 12.1)
+    assert weights["best(x)"] == pytest.approx(0.4 * 1.1 / 12.1)
 
 
 def test_rewards_of_any_size_can_be_rehearsed():

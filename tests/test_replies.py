@@ -159,12 +159,29 @@ def test_a_continuation_keeps_the_value_of_a_whole_sum():
     assert values == {-16, -31, -10, 9, None}  # the sum, the sum less one term, or the first statement alone
 
 
-@pytest.mark.parametrize("total", ["x - x % 3", "-x % 3 + x", "-(x // 3) + x", "x - x * 2 // 3", "-(x + 1) + 2 * x"])
+@pytest.mark.parametrize(
+    "total",
+    [
+        "x - -x / 4",
+        "x + -x % 3",
+        "x - --x",
+        "x - x % 3",
+        "-x % 3 + x",
+        "-(x // 3) + x",
+        "x - x * 2 // 3",
+        "-(x + 1) + 2 * x",
+    ],
+)
 def test_a_shuffled_sum_keeps_each_sign_outside_its_term(total):
     (function,) = functions_of(f"def f(x):\n    return {total}\n")
     for terms in function.terms, function.terms[::-1]:
         exec(function.open_sum(terms, "+").removeprefix(OPENING) + " 0", scope := {})
         assert scope["f"](5) == eval(total, {"x": 5})
+
+
+def test_a_terms_own_minus_joins_its_sign():
+    (function,) = functions_of("def f(x):\n    return -x / 2 - -x / 4 + (-g(x))\n")
+    assert function.terms == ("- x / 2", "+ x / 4", "- g(x)")
 
 
 PIECES = [START, END, "```", "```python\n", "\n", "<<<<<<< SEARCH\n", "=======\n", ">>>>>>> REPLACE\n", "<think>",

@@ -95,6 +95,13 @@ def test_a_shared_prompt_gives_the_gradients_of_separate_passes():
     )
 
 
+def test_a_shared_prompt_gives_the_probabilities_of_separate_passes_in_bfloat16():
+    model = adapted().to(torch.bfloat16)
+    packed = torch.cat(score_replies(model, PROMPT, REPLIES).logprobs)
+    separate = torch.cat([plain_logprobs(model, reply) for reply in REPLIES])
+    torch.testing.assert_close(packed, separate.float(), atol=0.05, rtol=0)
+
+
 def trained_weights(folder, **settings):
     trainer = Trainer(adapted(), validate({"rl": settings}).rl, 1.0)
     trainer.train([STEP])
