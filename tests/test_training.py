@@ -175,7 +175,7 @@ def test_a_run_learns_whatever_its_reward_pays_for(problem, out, tiny_model):
 
 @pytest.mark.parametrize("learner", ["entropic", "dpo"])
 def test_one_setting_selects_the_learner(learner, problem, out, tiny_model):
-    for samples in (64, 128):
+    for samples in (32, 64):
         local_run(problem, out, tiny_model, samples=samples, rl={"learner": learner, "groups_per_update": 2})
     assert len(stats(out)) == 2
     assert {"reward", "new_share", "entropy", "kl"} <= set(stats(out)[-1])
@@ -184,23 +184,23 @@ def test_one_setting_selects_the_learner(learner, problem, out, tiny_model):
 
 
 def test_a_moved_run_resumes_with_its_optimiser_and_equals_an_unbroken_one(problem, tmp_path, tiny_model):
-    local_run(problem, tmp_path / "unbroken", tiny_model, samples=128)
-    local_run(problem, tmp_path / "first", tiny_model, samples=64)
+    local_run(problem, tmp_path / "unbroken", tiny_model, samples=64)
+    local_run(problem, tmp_path / "first", tiny_model, samples=32)
     shutil.move(tmp_path / "first", moved := tmp_path / "moved here")
-    run = skerry.run(problem, moved, samples=128, quiet=True, workers=1)
+    run = skerry.run(problem, moved, samples=64, quiet=True, workers=1)
     assert run.status()["policy_version"] == 4
     assert torch.load(moved / "adapters" / "000004" / OPTIMISER)["state"][0]["step"] == 4
     assert max(update["mismatch"] for update in stats(moved)) < 0.05
-    replies = [[trace["reply"] for trace in traces(folder)[:97]] for folder in (moved, tmp_path / "unbroken")]
+    replies = [[trace["reply"] for trace in traces(folder)[:49]] for folder in (moved, tmp_path / "unbroken")]
     assert replies[0] == replies[1]
 
 
 def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_model, monkeypatch, capsys):
     calls, grpo = iter(range(10**6)), objectives.losses.grpo
     monkeypatch.setattr(
-        objectives.losses, "grpo", lambda *a, **k: grpo(*a, **k) * (math.nan if next(calls) == 40 else 1)
+        objectives.losses, "grpo", lambda *a, **k: grpo(*a, **k) * (math.nan if next(calls) == 20 else 1)
     )
-    local_run(problem, out, tiny_model, samples=96, quiet=False)
+    local_run(problem, out, tiny_model, samples=48, quiet=False)
     assert query(out, "SELECT version, rolled_back_to FROM updates") == [(1, None), (2, 0), (3, None)]
     assert "Rolled the adapter back to version 0, because the loss was not finite" in capsys.readouterr().err
     assert not any(
@@ -214,8 +214,8 @@ def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_mod
         seed=SEED.replace("0", "2"),
         evaluator="def evaluate(program):\n    return 1 // (program.value() == 2)",
     )
-    outcomes = local_run(problem, out, tiny_model, samples=32).status()["outcomes"]
-    assert stats(out)[0]["samples"] == 32 - outcomes["evaluator_error"] < 32
+    outcomes = local_run(problem, out, tiny_model, samples=16).status()["outcomes"]
+    assert stats(out)[0]["samples"] == 16 - outcomes["evaluator_error"] < 16
 
 
 def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
@@ -228,7 +228,7 @@ def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
 def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model):
     arms = parse_arms([f"taught rl=false adapter={tmp_path}/source-{{seed}}"])
     for seed in (3, 4):
-        local_run(problem, tmp_path / f"source-{seed}", tiny_model, samples=32, seed=seed)
+        local_run(problem, tmp_path / f"source-{seed}", tiny_model, samples=16, seed=seed)
     run_arms(find_problem(problem), tmp_path / "study", arms, [3, 4], {"samples": 2, "workers": 1}, 1, print)
     copies = [(tmp_path / f"study/taught/seed-{seed}/adapters/000000" / WEIGHTS).read_bytes() for seed in (3, 4)]
     assert copies == [(tmp_path / f"source-{seed}/adapters/000001" / WEIGHTS).read_bytes() for seed in (3, 4)]
@@ -243,10 +243,10 @@ def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp
     )
     loaded = PeftModel.from_pretrained(tiny_network(), tmp_path / "lora")
     assert not torch.allclose(plain_logprobs(loaded, [3, 4]), plain_logprobs(tiny_network(), [3, 4]), atol=0.01)
-    local_run(problem, tmp_path / "base", tiny_model, samples=32, rl=False)
+    local_run(problem, tmp_path / "base", tiny_model, samples=16, rl=False)
     for name, adapter, rl in (("frozen", "lora", False), ("learning", "a", True)):
         assert (
-            local_run(problem, tmp_path / name, None, samples=32, adapter=tmp_path / adapter, rl=rl).status()[
+            local_run(problem, tmp_path / name, None, samples=16, adapter=tmp_path / adapter, rl=rl).status()[
                 "policy_version"
             ]
             == rl
