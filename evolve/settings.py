@@ -112,6 +112,10 @@ class Sampling(Section):
     """Precision of a local model. `auto` is bfloat16 where the hardware computes in it."""
 
     @property
+    def local_group_size(self) -> int:
+        return self.group_size or 16
+
+    @property
     def local_temperature(self) -> float:
         return 1.0 if self.temperature is None else self.temperature
 

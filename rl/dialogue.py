@@ -14,7 +14,6 @@ from skerry.rl import hub
 from skerry.rl.hardware import SMALL_MODEL_PARAMETERS
 
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
-GROUP_SIZE = 16
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 

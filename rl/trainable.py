@@ -9,7 +9,7 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.settings import Settings
 from skerry.rl import hardware, hub, lora
 from skerry.rl.assembly import Context, Ensemble
-from skerry.rl.dialogue import GROUP_SIZE, Dialogue
+from skerry.rl.dialogue import Dialogue
 from skerry.rl.learners import make_learner
 from skerry.rl.local import LocalPolicy, ModelThread
 from skerry.rl.trainer import Trainer
@@ -45,7 +45,7 @@ async def open_trainable(context: Context) -> Ensemble:
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
     policy = LocalPolicy(network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest)
-    model = Model(name, policy, settings.sampling.group_size or GROUP_SIZE, dialogue.completing)
+    model = Model(name, policy, settings.sampling.local_group_size, dialogue.completing)
     on_gpu = device != "cpu"
     if not learning:
         return Ensemble([model], None, 1 + on_gpu)

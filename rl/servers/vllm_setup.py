@@ -14,7 +14,7 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.settings import Settings
 from skerry.rl import hardware
 from skerry.rl.assembly import SERVER_CONCURRENCY, Context, Ensemble, with_default_key
-from skerry.rl.dialogue import GROUP_SIZE, Dialogue
+from skerry.rl.dialogue import Dialogue
 from skerry.rl.learners import make_learner
 from skerry.rl.replicas import Assignment, Replicas
 from skerry.rl.servers.endpoint import Endpoint
@@ -85,7 +85,7 @@ async def open_vllm(
         adapter=Adapter(versions.newest, versions.begin_from(start)),
     )
     context.stack.push_async_callback(policy.close)
-    models = [Model(name, policy, settings.sampling.group_size or GROUP_SIZE, dialogue.completing)]
+    models = [Model(name, policy, settings.sampling.local_group_size, dialogue.completing)]
     if not learning:
         return Ensemble(models, None, SERVER_CONCURRENCY * len(endpoints))
 
