@@ -3,18 +3,16 @@
 import ast
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
 from skerry.evolve.source import Layout, lines_of
 from skerry.evolve.syntax import try_python
+from skerry.evolve.terms import collected, leading, terms_of
 
 OPENING = "```python\n"
-_WHOLE_SHARE = 0.5
+_WHOLE_SHARE, _WHOLE_SUM_SHARE = 0.5, 0.8
 _OPERATORS = {"+": 0.47, "-": 0.47, "*": 0.03, "/": 0.03}
-_BRACKETED = re.compile(r"-?\([^()]*\)")
-_COEFFICIENT = re.compile(r"^[\d.]+ \* | [*/] ([\d.]+|np\.pi)(?= [*/] |$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,21 +39,22 @@ class Function:
 
         An expression is left with an operator open. Given the choice, a small model mostly stops or multiplies.
         """
-        whole = rng.random() < _WHOLE_SHARE
+        whole = rng.random() < (_WHOLE_SUM_SHARE if self.terms else _WHOLE_SHARE)
         cut = self.cuts[-1] if whole else rng.choice(self.cuts)
         if self.result is None or cut <= self.result:
             return self.prefill(cut)
-        (operator,) = rng.choices(list(_OPERATORS), list(_OPERATORS.values()))
         if not self.terms:
+            (operator,) = rng.choices(list(_OPERATORS), list(_OPERATORS.values()))
             return f"{self.prefill(cut)} {operator}"
-        terms = rng.sample(self.terms, len(self.terms))
-        return self.open_sum(terms if whole else _without_first(terms), operator)
+        terms = collected(self.terms)
+        rng.shuffle(terms)
+        return self.open_sum(terms if whole else terms[1:] or terms, rng.choice("+-"))
 
     def open_sum(self, terms: Sequence[str], operator: str) -> str:
         """A prefill that returns these terms, and ends in the operator."""
         assert self.result
         first, *rest = terms
-        return " ".join([self.prefill(self.result), _leading(first), *rest, operator])
+        return " ".join([self.prefill(self.result), leading(first), *rest, operator])
 
     def replaced_in(self, source: str, code: str) -> str:
         layout = Layout.of(source)
@@ -64,29 +63,6 @@ class Function:
         lines[self.lines] = [code]
         blocks[self.block] = "".join(lines)
         return layout.filled(blocks)
-
-
-def _leading(term: str) -> str:
-    """A term as the start of a sum."""
-    sign, code = term[0], term[2:]
-    return code if sign == "+" else negative_of(code)
-
-
-def negative_of(term: str) -> str:
-    if rounds_down(term) and not _BRACKETED.fullmatch(term):
-        return f"-({term})"
-    return term[1:] if term.startswith("-") else f"-{term}"
-
-
-def rounds_down(code: str) -> bool:
-    """Whether a sign or a factor in front may change more than its scale: `-a % b` is not `-(a % b)`."""
-    return "%" in code or "//" in code
-
-
-def _without_first(terms: Sequence[str]) -> Sequence[str]:
-    """Its multiples go with it. They often cancel in part, and then dropping any one alone only does harm."""
-    first, *_ = unscaled = [_COEFFICIENT.sub("", term[2:]) for term in terms]
-    return [term for term, bare in zip(terms, unscaled, strict=True) if bare != first] or terms[1:]
 
 
 def extends_result(prefill: str) -> bool:
@@ -103,7 +79,7 @@ def drops_terms(prefill: str, source: str) -> bool:
     """Whether the reply adds to a sum that has lost some of the terms that it has in this program."""
     opened = functions_of(closed(prefill)) if adds_term(prefill) else []
     return any(
-        len(shorter.terms) <= len(whole.terms)  # its own last term stands for the reply
+        len(shorter.terms) <= len(collected(whole.terms))  # its own last term stands for the reply
         for shorter in opened
         for whole in functions_of(source)
         if whole.name == shorter.name
@@ -147,8 +123,8 @@ def _function(node: ast.FunctionDef, block: int, lines: list[str]) -> Function:
 
     body = "\n" + "".join(lines[first : node.end_lineno])
     cuts = tuple(offset(piece.end_lineno, piece.end_col_offset) for piece in _pieces(statements)) if own_line else ()
-    returns_last = cuts and isinstance(statements[-1], ast.Return) and statements[-1].value
-    result = offset(statements[-1].lineno, statements[-1].col_offset) + len("return") if returns_last else None
+    returned = statements[-1].value if statements and isinstance(statements[-1], ast.Return) else None
+    result = offset(statements[-1].lineno, statements[-1].col_offset) + len("return") if cuts and returned else None
     return Function(
         node.name,
         signature,
@@ -158,7 +134,7 @@ def _function(node: ast.FunctionDef, block: int, lines: list[str]) -> Function:
         body,
         cuts,
         result,
-        _terms(statements),
+        terms_of(returned),
     )
 
 
@@ -171,25 +147,3 @@ def _pieces(statements: list[ast.stmt]) -> list[ast.stmt | ast.expr]:
                 operands.insert(0, operands[0].left)
             return [*earlier, *operands]
     return list(statements)
-
-
-def _terms(statements: list[ast.stmt]) -> tuple[str, ...]:
-    """The terms of a final returned sum, each with its sign, such as `- 2 * x`."""
-    terms = []
-    value = statements[-1].value if statements and isinstance(statements[-1], ast.Return) else None
-    with suppress(RecursionError, ValueError):
-        while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
-            terms.append(_signed(value.op, value.right))
-            value = value.left
-        if value and terms:
-            return (_signed(ast.Add(), value), *reversed(terms))
-    return ()
-
-
-def _signed(sign: ast.operator, value: ast.expr) -> str:
-    """A minus at the start of the term joins its sign."""
-    adds = isinstance(sign, ast.Add)
-    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
-        return _signed(ast.Sub() if adds else ast.Add(), value.operand)
-    term = ast.unparse(ast.BinOp(ast.Constant(0), sign, value)).removeprefix("0 ")
-    return f"{'-' if adds else '+'} {term[3:]}" if term[2] == "-" and not rounds_down(term) else term

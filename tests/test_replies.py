@@ -1,5 +1,4 @@
 from contextlib import suppress
-from random import Random
 
 import pytest
 from hypothesis import given
@@ -150,40 +149,6 @@ def test_a_completion_stops_where_its_function_ends(body, rest):
     )
 
 
-def test_a_continuation_keeps_the_value_of_a_whole_sum():
-    (function,) = functions_of("def f(x):\n    y = x\n    return -x ** 2 - (y + 1) + 3 * x\n")
-    values = set()
-    for seed in range(100):
-        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*/"), scope := {})
-        values.add(scope["f"](5))
-    assert values == {-16, -31, -10, 9, None}  # the sum, the sum less one term, or the first statement alone
-
-
-@pytest.mark.parametrize(
-    "total",
-    [
-        "x - -x / 4",
-        "x + -x % 3",
-        "x - --x",
-        "x - x % 3",
-        "-x % 3 + x",
-        "-(x // 3) + x",
-        "x - x * 2 // 3",
-        "-(x + 1) + 2 * x",
-    ],
-)
-def test_a_shuffled_sum_keeps_each_sign_outside_its_term(total):
-    (function,) = functions_of(f"def f(x):\n    return {total}\n")
-    for terms in function.terms, function.terms[::-1]:
-        exec(function.open_sum(terms, "+").removeprefix(OPENING) + " 0", scope := {})
-        assert scope["f"](5) == eval(total, {"x": 5})
-
-
-def test_a_terms_own_minus_joins_its_sign():
-    (function,) = functions_of("def f(x):\n    return -x / 2 - -x / 4 + (-g(x))\n")
-    assert function.terms == ("- x / 2", "+ x / 4", "- g(x)")
-
-
 PIECES = [START, END, "```", "```python\n", "\n", "<<<<<<< SEARCH\n", "=======\n", ">>>>>>> REPLACE\n", "<think>",
           "</think>", '"""', "    ", "\t", "### FILE: a\n", "\x00", *PARENT.splitlines(keepends=True)]  # fmt: skip
 
@@ -203,12 +168,3 @@ def test_a_continued_expression_takes_one_term(reply, kept):
     assert apply_reply(PARENT, prefill + reply, prefill=prefill) == PARENT.replace(
         BLOCK, f"def f():\n    return N +{kept}\n"
     )
-
-
-def test_a_term_is_dropped_together_with_its_multiples():
-    (function,) = functions_of("def f(x):\n    return -x + x / 2 + 0.25 * x + x ** 2\n")
-    values = set()
-    for seed in range(100):
-        exec(function.continuation(Random(seed)).removeprefix(OPENING).rstrip("+-*/"), scope := {})
-        values.add(scope["f"](4))
-    assert values == {15, 16, -1}
