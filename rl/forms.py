@@ -30,7 +30,7 @@ def form_of(reply: str, prefill: str) -> str:
     if adds_term(prefill) and reply.startswith("-"):
         reply = _tidied(reply.lstrip("-"))
     if extends_result(prefill) and (variables := variables_of(prefill)):
-        if not any(operand.partition(".")[0] in variables for operand in _OPERAND.findall(reply)):
+        if not variables_in(reply, prefill):
             return "0"
         reply = _DOTTED_VALUE.sub(lambda value: value[0] if value[1] in variables else "0", reply)
     return "".join(_POWER_OR_NUMBER.sub(lambda found: found[1] or "0", reply).split())
@@ -51,6 +51,10 @@ def count_operands(reply: str) -> int:
 def brevity(reply: str) -> float:
     """A small model's short expressions are far more often good than its long ones, which are new all the same."""
     return 0.4 ** max(0, count_operands(reply) - 2)
+
+
+def variables_in(reply: str, prefill: str) -> set[str]:
+    return {operand.partition(".")[0] for operand in _OPERAND.findall(reply)}.intersection(variables_of(prefill))
 
 
 @lru_cache(64)

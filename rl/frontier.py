@@ -3,21 +3,32 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from skerry.evolve.functions import adds_term, slot_of
+from skerry.evolve.syntax import module_names
 from skerry.rl.forms import brevity, form_of, variables_of
 from skerry.rl.repertoire import Replies, Rewarded, digest, keep_better
 from skerry.rl.variants import functions_called, variants_of
 
 _NAME_OR_OPERATOR = re.compile(r"[^\W\d][\w.]*|[*/%]+")
+_DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.[^\W\d]\w*)+")
 _OPPOSITES = ("+-", "*/")
-_OWN_SHARE, _CALL_MERIT, _FUNCTIONS = 0.5, 0.1, 4
+_OWN_SHARE, _CALL_MERIT, _FUNCTIONS = 0.5, 0.1, 3
+_MOST_NAMED = 8
+
+
+def functions_named(description: str, seed: str) -> list[str]:
+    """What a description names from the modules that the seed imports, such as `np.sin`."""
+    modules = module_names(seed)
+    names = dict.fromkeys(name for name in _DOTTED_NAME.findall(description) if name.partition(".")[0] in modules)
+    return list(names)[:_MOST_NAMED]
 
 
 class Frontier:
-    def __init__(self) -> None:
+    def __init__(self, named: Sequence[str] = ()) -> None:
+        self._named = named
         self._tried: set[int] = set()
         self._pairs: Counter[tuple[str, ...]] = Counter()
         self._calls: Counter[str] = Counter()
@@ -48,8 +59,9 @@ class Frontier:
     def _plain_calls(self, prefill: str) -> list[str]:
         """A model that has written a function only inside long replies has no short one to vary."""
         variables = variables_of(prefill)
-        functions = [name for name, _ in self._calls.most_common() if name.partition(".")[0] not in variables]
-        return [f" {name}({variable})" for name in functions[:_FUNCTIONS] for variable in variables]
+        used = [name for name, _ in self._calls.most_common() if name.partition(".")[0] not in variables]
+        functions = list(dict.fromkeys([*self._named, *used]))[: max(_FUNCTIONS, len(self._named))]
+        return [f" {name}({variable})" for name in functions for variable in variables]
 
     def _rarity(self, reply: str) -> float:
         """Most variants only rearrange what the model writes anyway. One that joins two strangers tells more."""

@@ -5,6 +5,7 @@ from itertools import groupby
 from skerry.rl.assembly import Context
 from skerry.rl.curricula import MAX_PAIRS, Curriculum, PolicyGradient, Preferences, rollout_of
 from skerry.rl.dialogue import Dialogue
+from skerry.rl.frontier import Frontier, functions_named
 from skerry.rl.health import Health
 from skerry.rl.learner import CallTrainer, LoraLearner, Trainable
 from skerry.rl.rehearsal import Rehearsal
@@ -31,12 +32,15 @@ def make_learner(
         curriculum, rehearsal = PolicyGradient(settings, settings.learner), settings.rehearsal
         groups = 8 if on_gpu else 1
     repertoire = Repertoire(store.meta("good_replies") or {}, lambda memory: store.set_meta(good_replies=memory))
+    seed = store.program(0)
+    assert seed
+    frontier = Frontier(functions_named(store.meta("problem")["description"], seed.source))
     return LoraLearner(
         model=name,
         direction=store.direction,
         reward=make_reward(settings, store.direction),
         curriculum=curriculum,
-        rehearsal=Rehearsal(rehearsal, repertoire, dialogue.tokens_of),
+        rehearsal=Rehearsal(rehearsal, repertoire, frontier, dialogue.tokens_of),
         policy=policy,
         trainer=trainer,
         versions=versions,

@@ -15,11 +15,15 @@ from skerry.evolve.types import Attempt
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of, own_text
 from skerry.rl.frontier import Frontier
+from skerry.rl.refinements import own_terms, reshaped
 from skerry.rl.repertoire import Repertoire, Replies, Rewarded, keep_better, without
 from skerry.rl.variants import negated, scaled_down
 
 _DRAWN = 6
-_PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _PLAIN_SHARE = 0.4, 0.25, 0.1, 0.1  # the untried get the rest
+_PROVEN_SHARE, _SCALED_SHARE, _PROMISING_SHARE, _PLAIN_SHARE, _UNTRIED_SHARE = 0.3, 0.2, 0.05, 0.15, 0.15
+_OWN_SHARE, _RESHAPED_SHARE = 0.4, 0.5
+_EARLY_GROUPS = 32  # a search must have the plain terms before other shapes for them are of use
+_PLAIN_SCALED, _OWN_SCALED = 0.3, 0.85
 _NEGATED = 1 / 3
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
 _ENOUGH, _NEWEST_GROUP = 0.4, 0.3
@@ -34,9 +38,10 @@ class Judged(NamedTuple):
 
 
 class Rehearsal:
-    def __init__(self, weight: float, repertoire: Repertoire, encode: Callable[[str], list[int]]) -> None:
-        self._weight, self._repertoire, self._encode = weight, repertoire, encode
-        self._frontier = Frontier()
+    def __init__(
+        self, weight: float, repertoire: Repertoire, frontier: Frontier, encode: Callable[[str], list[int]]
+    ) -> None:
+        self._weight, self._repertoire, self._frontier, self._encode = weight, repertoire, frontier, encode
         self._new_share = 1.0
 
     def join(self, group: list[Judged]) -> list[Group]:
@@ -54,18 +59,21 @@ class Rehearsal:
         self._frontier.note(prefill, held)
         untried = self._frontier.untried(prefill, self._repertoire.kept(name)).values()
         plain, trust = self._frontier.plain(prefill), self._trust_after(group)
-        untried_share = 1 - _PROMISING_SHARE - _PLAIN_SHARE - trust * (_PROVEN_SHARE + _SCALED_SHARE)
+        own, maturity = own_terms(prefill), min(1, proposal.number / _EARLY_GROUPS)
+        shapes = reshaped(own, [reply for _, reply in plain], prefill)
 
         weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - trust)), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
-            scaled = [(reward, scaled_down(reply, rng)) for reward, reply in _draw(proven.values(), rng)]
-            shares = [
-                *_shared(without(proven, likely).values(), trust * _PROVEN_SHARE),
-                *_shared(scaled, trust * _SCALED_SHARE),
-                *_shared(_draw(without(promising, likely).values(), rng), _PROMISING_SHARE),
-                *_shared(_draw(plain, rng), _PLAIN_SHARE),
-                *_shared(_draw(untried, rng), untried_share),
-            ]
+            again = rng.choices(own, k=_DRAWN) if own else []
+            shares = _shared(
+                (without(proven, likely).values(), trust * _PROVEN_SHARE),
+                (_scaled(_draw(proven.values(), rng), rng), trust * _SCALED_SHARE),
+                (_draw(without(promising, likely).values(), rng), _PROMISING_SHARE),
+                (_scaled(_draw(plain, rng), rng, _PLAIN_SCALED), _PLAIN_SHARE + (1 - maturity) * _RESHAPED_SHARE),
+                (_draw(untried, rng), _UNTRIED_SHARE + (1 - trust) * (_PROVEN_SHARE + _SCALED_SHARE)),
+                (_scaled([(1, term) for term in again], rng, _OWN_SCALED), trust * _OWN_SHARE),
+                (_scaled([(1, shape) for _, shape in _draw(shapes, rng)], rng), trust * maturity * _RESHAPED_SHARE),
+            )
             if adds_term(prefill):
                 shares = [(share, negated(reply) if rng.random() < _NEGATED else reply) for share, reply in shares]
             if examples := [Example(self._encode(f"{reply}\n"), weight * share) for share, reply in shares]:
@@ -78,9 +86,18 @@ class Rehearsal:
         return min(1.0, max(_LEAST_IN_DROUGHT, self._new_share / _ENOUGH))
 
 
-def _shared(drawn: Collection[Rewarded], share: float) -> list[Rewarded]:
-    total = sum(reward for reward, _ in drawn)
-    return [(min(share * reward / total, _LARGEST_SHARE), reply) for reward, reply in drawn]
+def _shared(*rows: tuple[Collection[Rewarded], float]) -> list[Rewarded]:
+    """Each row's share, divided among its replies by their rewards. Together they get 1 at the most."""
+    shares = []
+    for drawn, share in rows:
+        total = sum(reward for reward, _ in drawn)
+        shares += [(min(share * reward / total, _LARGEST_SHARE), reply) for reward, reply in drawn if share]
+    excess = max(1, sum(share for share, _ in shares))
+    return [(share / excess, reply) for share, reply in shares]
+
+
+def _scaled(drawn: list[Rewarded], rng: Random, chance: float = 1) -> list[Rewarded]:
+    return [(reward, scaled_down(reply, rng) if rng.random() < chance else reply) for reward, reply in drawn]
 
 
 def _by_form(group: list[Judged], prefill: str) -> tuple[Replies, set[str]]:

@@ -11,7 +11,8 @@ import pytest
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
 from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of
-from skerry.rl.frontier import Frontier
+from skerry.rl.frontier import Frontier, functions_named
+from skerry.rl.refinements import own_terms, reshaped
 from skerry.rl.rehearsal import Judged, Rehearsal
 from skerry.rl.repertoire import Repertoire
 from skerry.rl.variants import negated, scaled_down, variants_of
@@ -120,13 +121,33 @@ def test_the_plainest_replies_stay_when_tried_and_the_seldom_written_weigh_most(
     assert frontier.plain(opening) == [(1, " t"), (1, " x"), (1, " f(t)"), (0.5, " f(x)")]
 
 
+def test_functions_that_the_description_names_come_before_the_most_used():
+    description = "Use np.tanh, e.g. on x.mean, or math.erf. See data.csv and np.tanh."
+    named = functions_named(description, "import math\nimport numpy as np\n")
+    assert named == ["np.tanh", "math.erf"]
+    frontier, opening = Frontier(named), prefill("return")
+    frontier.note(opening, {reply: (1, reply) for reply in ("f(x)", "f(x) * g(x)")})
+    assert [reply for _, reply in frontier.plain(opening)] == [" x", " np.tanh(x)", " math.erf(x)", " f(x)"]
+
+
+def test_a_sums_own_terms_are_its_short_ones_without_their_coefficients():
+    assert own_terms(prefill(f"return -2 * f(x) + x / 3 + {' * '.join('x' * 9)} -")) == [" f(x)", " x"]
+    assert own_terms(prefill("return f(x) +")) == [" f(x)"]
+    assert own_terms(prefill("return f(x) *")) == own_terms(prefill("return")) == []
+
+
+def test_a_term_is_reshaped_by_factors_of_its_own_variables_and_a_short_one_most_often():
+    shapes = reshaped([" x", " f(t)"], [" x", " t", " g(x)"], prefill("return x + f(t) +", "x, t"))
+    assert shapes == [(1, " x * x"), (1, " x * g(x)"), (0.25, " f(t) * t")]
+
+
 @pytest.mark.parametrize(("reply", "kept"), [("x", "x"), ("x/ 2.5", "x"), ("x // 2", "x // 2"), ("2 / x", "2 / x")])
 def test_scaling_down_replaces_a_final_divisor(reply, kept):
     assert {scaled_down(reply, Random(seed)) for seed in range(40)} == {f"{kept} / {by}" for by in (2, 3, 4, 8)}
 
 
-def replied(body, *replies, arguments="x", new=True):
-    proposal = Proposal(1, 0, "continue", (), Prompt("", "", opening := prefill(body, arguments)), 0)
+def replied(body, *replies, arguments="x", new=True, number=32):
+    proposal = Proposal(number, 0, "continue", (), Prompt("", "", opening := prefill(body, arguments)), 0)
     tokens = Tokens(list(body.encode()), [], [])
     return [
         Judged(Attempt(1, proposal, Completion(opening + text, tokens=tokens), "", "", None), reward, new)
@@ -141,7 +162,7 @@ def with_seed(group, seed):
 
 
 def rehearsal(memory=None, save=lambda memory: None):
-    return Rehearsal(0.5, Repertoire(memory or {}, save), lambda text: list(text.encode()))
+    return Rehearsal(0.5, Repertoire(memory or {}, save), Frontier(), lambda text: list(text.encode()))
 
 
 def imitated(groups):
@@ -155,10 +176,16 @@ def imitated(groups):
     ]
 
 
+@pytest.fixture
+def no_refinements(monkeypatch):
+    monkeypatch.setattr("skerry.rl.rehearsal.own_terms", lambda prefill: [])
+
+
 def unscaled(weights):
     return {reply for reply in weights if not re.search(r" / \d$", reply)}
 
 
+@pytest.mark.usefixtures("no_refinements")
 def test_the_best_reply_of_each_form_is_rehearsed_after_the_prefills_that_it_fits(monkeypatch):
     saved = []
     first = replied("return 1 +", (" 2", 0.25), (" 3 -", 0.5), (" x", 1), (" x]", -1), (" abs(x)", 20))
@@ -199,6 +226,7 @@ def test_a_reply_fades_each_time_that_its_form_leads_to_nothing_new():
     )
 
 
+@pytest.mark.usefixtures("no_refinements")
 def test_when_nothing_is_new_the_best_replies_give_their_weight_to_variants(monkeypatch):
     monkeypatch.setattr(Frontier, "untried", lambda *_: {form: (1, f" u{form}") for form in "abcdef"})
     learning = rehearsal()
@@ -221,6 +249,24 @@ def test_a_third_of_the_terms_is_rehearsed_with_the_other_sign_and_no_factor_is(
     assert not any(signs("*"))
 
 
+def weight_of(pattern, groups):
+    return sum(
+        one.weight for one in groups[-1].rehearsed if re.fullmatch(pattern, bytes(one.ids).decode().strip("- \n"))
+    )
+
+
+def test_a_sums_own_terms_are_rehearsed_from_the_start_and_other_shapes_for_them_later():
+    early, late = (rehearsal().join(replied("return own(x) +", (" 1", -1), number=number)) for number in (0, 32))
+    assert weight_of(r"own\(x\)( / \d)?", early) == pytest.approx(0.5 * 0.4)
+    assert weight_of(r"own\(x\) \* x / \d", early) == 0
+    assert weight_of(r"own\(x\) \* x / \d", late) == pytest.approx(0.5 / 12)
+
+
+def test_a_draw_weighs_no_more_than_the_setting_times_the_groups_size():
+    group = replied("return x + f(x) +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])
+    assert weight_of(".*", rehearsal().join(group)) == pytest.approx(0.5 * 12)
+
+
 def test_a_term_with_a_tiny_number_is_not_kept():
     saved = []
     replies = [(text, 1) for text in (" 1e-5", " x * 2e-9", " 0.001 * x", " x / 10.005", " 0.05 * f(x)")]
@@ -229,25 +275,28 @@ def test_a_term_with_a_tiny_number_is_not_kept():
     assert {reply for _, reply in slot["replies"].values()} == {" x / 10.005", " 0.05 * f(x)"}
 
 
+@pytest.mark.usefixtures("no_refinements")
 def test_a_middling_reply_fades_as_its_form_is_tried_again_and_the_best_stay():
     learning, best = rehearsal(), [(f" {name}(x)", 2) for name in "abcdefghijkl"]
     learning.join(replied("return x +", *best, (" m(x)", 1), (" n(x)", 1)))
     for _ in range(3):
         groups = learning.join(replied("return x +", (" a(x)", -1), (" m(x)", -1)))
     weights = imitated(groups)[-1][1]
-    assert weights["a(x)"] == weights["b(x)"] == pytest.approx(0.4 / 12)
-    assert weights["m(x)"] == pytest.approx(0.1 * (1 / 4) / (1 + 1 / 4))
+    assert weights["a(x)"] == weights["b(x)"] == pytest.approx(0.3 / 12)
+    assert weights["m(x)"] == pytest.approx(0.05 * (1 / 4) / (1 + 1 / 4))
 
 
+@pytest.mark.usefixtures("no_refinements")
 def test_a_flood_of_middling_replies_neither_evicts_nor_dilutes_the_best():
     learning = rehearsal()
     learning.join(replied("return x +", (" best(x)", 1.1), *[(" best(x)", -1)] * 3))
     for wave in range(10):
         learning.join(replied("return x +", (" best(x)", -1), *[(f" f{'a' * wave}{c}(x)", 1) for c in "abcdefghijkl"]))
     weights = imitated(learning.join(replied("return x +", (" x", -1), (" x", -1))))[-1][1]
-    assert weights["best(x)"] == pytest.approx(0.4 * 1.1 / 12.1)
+    assert weights["best(x)"] == pytest.approx(0.3 * 1.1 / 12.1)
 
 
+@pytest.mark.usefixtures("no_refinements")
 def test_rewards_of_any_size_can_be_rehearsed():
     groups = rehearsal().join(replied("return x +", (" x", 1e300), (" x % 2", 1e-300)))
     assert imitated(groups)[-1][1]["x"] == pytest.approx(1 / 12)
