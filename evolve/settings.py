@@ -204,7 +204,7 @@ class Islands(Section):
     """Cells along each axis of the grid."""
     selection: Annotated[str, _named_or_imported(SELECTION_RULES)] = "boltzmann"
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
-    temperature: Amount = 0.05
+    temperature: Amount = 0.02
     """How much the rule explores. Lower is greedier."""
     patience: Count = 128
     """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
