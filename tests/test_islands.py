@@ -141,7 +141,7 @@ def test_topologies(topology, from_hub, from_last):
 
 @pytest.mark.parametrize(("patience", "temperature"), [(0, 0.05), (4, 0.05 * (1 + 2**2)), (1, 0.5)])
 def test_a_stagnant_island_warms_until_its_best_improves(patience, temperature):
-    rules, island, _ = rules_and_island(patience=patience, parsimony=0)
+    rules, island, _ = rules_and_island(temperature=0.05, patience=patience, parsimony=0)
     rng = Random(0)
 
     def share_of_the_best():
