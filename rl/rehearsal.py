@@ -59,8 +59,11 @@ class Rehearsal:
         self._frontier.note(prefill, held)
         untried = self._frontier.untried(prefill, self._repertoire.kept(name)).values()
         plain, trust = self._frontier.plain(prefill), self._trust_after(group)
-        own, maturity = own_terms(prefill), min(1, proposal.number / _EARLY_GROUPS)
+        own = own_terms(prefill)
         shapes = reshaped(own, [reply for _, reply in plain], prefill)
+        building = (trust - _LEAST_IN_DROUGHT) / (1 - _LEAST_IN_DROUGHT)  # else more of the same terms changes nothing
+        maturity = min(1, proposal.number / _EARLY_GROUPS)
+        early, late = (building * part * _RESHAPED_SHARE for part in (1 - maturity, maturity))
 
         weight, groups = self._weight * len(group) * (1 + _DROUGHT_WEIGHT * (1 - trust)), []
         for prompt, likely in (tokens.prompt, held), (self._repertoire.shortest_prompt(name), {}):
@@ -69,10 +72,10 @@ class Rehearsal:
                 (without(proven, likely).values(), trust * _PROVEN_SHARE),
                 (_scaled(_draw(proven.values(), rng), rng), trust * _SCALED_SHARE),
                 (_draw(without(promising, likely).values(), rng), _PROMISING_SHARE),
-                (_scaled(_draw(plain, rng), rng, _PLAIN_SCALED), _PLAIN_SHARE + (1 - maturity) * _RESHAPED_SHARE),
+                (_scaled(_draw(plain, rng), rng, _PLAIN_SCALED), _PLAIN_SHARE + early),
                 (_draw(untried, rng), _UNTRIED_SHARE + (1 - trust) * (_PROVEN_SHARE + _SCALED_SHARE)),
-                (_scaled([(1, term) for term in again], rng, _OWN_SCALED), trust * _OWN_SHARE),
-                (_scaled([(1, shape) for _, shape in _draw(shapes, rng)], rng), trust * maturity * _RESHAPED_SHARE),
+                (_scaled([(1, term) for term in again], rng, _OWN_SCALED), building * _OWN_SHARE),
+                (_scaled([(1, shape) for _, shape in _draw(shapes, rng)], rng), late),
             )
             if adds_term(prefill):
                 shares = [(share, negated(reply) if rng.random() < _NEGATED else reply) for share, reply in shares]

@@ -262,6 +262,13 @@ def test_a_sums_own_terms_are_rehearsed_from_the_start_and_other_shapes_for_them
     assert weight_of(r"own\(x\) \* x / \d", late) == pytest.approx(0.5 / 12)
 
 
+def test_a_sums_own_terms_are_left_out_when_nothing_is_new():
+    learning = rehearsal()
+    for _ in range(12):
+        groups = learning.join(replied("return own(x) +", (" 1", -1), new=False))
+    assert weight_of("own.*", groups) == 0 < weight_of(".*", groups)
+
+
 def test_a_draw_weighs_no_more_than_the_setting_times_the_groups_size():
     group = replied("return x + f(x) +", *[(f" {name}(x)", 1) for name in "abcdefghijkl"])
     assert weight_of(".*", rehearsal().join(group)) == pytest.approx(0.5 * 12)
