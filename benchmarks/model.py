@@ -6,9 +6,9 @@ from statistics import median
 
 import torch
 
-from skerry.rl import hardware, hub, lora
-from skerry.rl.decoding import sample_group
-from skerry.rl.packing import score_replies
+from skerry.rl.models import hardware, hub, lora
+from skerry.rl.models.decoding import sample_group
+from skerry.rl.training.packing import score_replies
 
 GROUP, SAMPLER_PROMPT, SAMPLER_REPLY, TRAINER_PROMPT = 32, 111, 28, 128
 TASK = (

@@ -9,7 +9,7 @@ import numpy as np
 
 from skerry import Problem
 from skerry.evaluators.pool import LocalPool
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
 
 CANDIDATES, CALLS = 500, 5000
 PROGRAM = "def echo(value):\n    return value\n"

@@ -31,7 +31,7 @@ def grow(problem: Path, out: Path) -> None:
         return Evaluation(Outcome.OK, score := rng.random(), signature=str(score))
 
     with (
-        patch("skerry.rl.servers.chat.ChatPolicy.sample", sample),
+        patch("skerry.evolve.models.chat.ChatPolicy.sample", sample),
         patch("skerry.evaluators.noise.Repeated.evaluate", evaluate),
     ):
         skerry.run(

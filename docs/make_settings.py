@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from skerry.evolve.settings import Api, ExtraModel, Settings
+from skerry.evolve.config.settings import Api, ExtraModel, Settings
 
 INTRODUCTION = """# Settings
 

@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.scores import signature_of
-from skerry.evolve.settings import Noise
+from skerry.evolve.config.settings import Noise
 from skerry.evolve.types import Direction, Evaluation
 
 

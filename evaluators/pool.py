@@ -13,14 +13,14 @@ from typing import Any, Self
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.foreign.problem import ForeignProblem
-from skerry.evaluators.recipes import recipe_for
 from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
+from skerry.evaluators.worker_spec import recipe_for
+from skerry.evolve.code.blocks import split_files
+from skerry.evolve.code.syntax import imported_modules
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.link import Link
 from skerry.evolve.problem import Problem
-from skerry.evolve.settings import Settings
-from skerry.evolve.source import split_files
-from skerry.evolve.syntax import imported_modules
+from skerry.evolve.system.link import Link
 from skerry.evolve.types import Evaluation, Outcome
 
 _GRACE_SECONDS = 2  # for the sandbox's own report of a timeout, which says more than ours

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from skerry.evolve.errors import Invalid
-from skerry.evolve.files import storable
+from skerry.evolve.system.files import storable
 from skerry.evolve.types import Evaluation, Outcome
 
 MAX_FEEDBACK_CHARACTERS = 4000

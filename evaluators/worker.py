@@ -7,8 +7,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from skerry.evaluators.judge import Judge
 from skerry.evaluators.loading import load
+from skerry.evaluators.runner import Judge
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.wire import Channel, decode
 from skerry.evolve.errors import InputError

@@ -24,6 +24,10 @@ class BudgetSpent(Exception):
     """One more request could pass the cost cap."""
 
 
+class NoEdit(Exception):
+    """A reply holds no usable edit. The message says why."""
+
+
 class Invalid(Exception):
     """Raised by an evaluator to reject a program. The model is told the message."""
 

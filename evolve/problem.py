@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skerry.evolve.config import Layer, anchored, merge, validate
+from skerry.evolve.code.blocks import Layout, MarkerError, with_final_newline
+from skerry.evolve.config.loading import Layer, anchored, merge, validate
 from skerry.evolve.errors import InputError, suggestion
-from skerry.evolve.files import plain_newlines
-from skerry.evolve.source import Layout, MarkerError, with_final_newline
+from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Direction
 
 MAX_SOURCE_CHARACTERS = 200_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from skerry.evolve.choices import Choices
+from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Attempt, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from random import Random
 
-from skerry.evolve.choices import Choices
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.protocols import Selection
-from skerry.evolve.settings import Settings
+from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.draws import boltzmann_rank

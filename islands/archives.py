@@ -3,7 +3,7 @@
 from bisect import insort
 from collections.abc import Mapping
 
-from skerry.evolve.pareto import dominates, objective_point
+from skerry.evolve.search.pareto import dominates, objective_point
 from skerry.evolve.types import Program
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 
+from skerry.evolve.config.settings import Islands
 from skerry.evolve.errors import InputError, suggestion
-from skerry.evolve.settings import Islands
 from skerry.evolve.types import Program
 
 _CLUSTER_SIZE = 8

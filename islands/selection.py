@@ -6,9 +6,9 @@ from numbers import Integral
 from random import Random
 from statistics import median
 
+from skerry.evolve.config.plugins import load_plugin
+from skerry.evolve.config.settings import Islands
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.plugins import load_plugin
-from skerry.evolve.settings import Islands
 from skerry.evolve.spread import spread_of
 from skerry.islands.draws import boltzmann_rank, decreasing_rank
 from skerry.islands.island import Island

@@ -4,11 +4,11 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from skerry.evolve.config.settings import Api, Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.ledger import Ledger
-from skerry.evolve.progress import Observer
+from skerry.evolve.models.cost import Ledger
 from skerry.evolve.protocols import Learner, Model
-from skerry.evolve.settings import Api, Settings
+from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.writer import Store
 
 SERVER_CONCURRENCY = 8
@@ -37,7 +37,7 @@ async def open_models(context: Context) -> Ensemble:
     if settings.api_base and not settings.rl.enabled and not settings.adapter:
         main = Ensemble([await _hosted(context, settings.model, settings.api_base, settings.api)], None, 1)
     else:
-        from skerry.rl.trainable import open_trainable  # imports torch
+        from skerry.rl.setup.trainable import open_trainable  # imports torch
 
         main = await open_trainable(context)
     others = [await _hosted(context, one.name, one.api_base, one, one.weight) for one in settings.models]
@@ -50,7 +50,7 @@ async def open_models(context: Context) -> Ensemble:
 
 def with_default_key(settings: Settings, url: str, api: Api) -> Api:
     """OPENAI_API_KEY goes to one server only: OpenAI's if the run uses it, else the first that names no key."""
-    from skerry.rl.servers.endpoint import DEFAULT_KEY_VARIABLE
+    from skerry.evolve.models.endpoint import DEFAULT_KEY_VARIABLE
 
     servers = [(base, settings.api) for base in (settings.api_base, *settings.vllm.servers) if base]
     servers += [(model.api_base, model) for model in settings.models]
@@ -62,8 +62,8 @@ def with_default_key(settings: Settings, url: str, api: Api) -> Api:
 
 
 async def _hosted(context: Context, name: str | None, url: str, api: Api, weight: float = 1) -> Model:
-    from skerry.rl.servers.chat import ChatPolicy
-    from skerry.rl.servers.endpoint import Endpoint
+    from skerry.evolve.models.chat import ChatPolicy
+    from skerry.evolve.models.endpoint import Endpoint
 
     settings = context.settings
     endpoint = Endpoint(url, with_default_key(settings, url, api))

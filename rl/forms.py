@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from skerry.evolve.functions import adds_term, closed, extends_result, slot_of
-from skerry.evolve.replies.completion import reply_end
-from skerry.evolve.syntax import try_python
+from skerry.evolve.code.syntax import try_python
+from skerry.evolve.operators.completion.functions import adds_term, closed, extends_result, slot_of
+from skerry.evolve.operators.completion.replies import reply_end
 from skerry.evolve.types import Attempt
 
 _OPERAND = re.compile(r"[\w.]+")

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from skerry.evolve.functions import adds_term, slot_of
-from skerry.evolve.syntax import module_names
+from skerry.evolve.code.syntax import module_names
+from skerry.evolve.operators.completion.functions import adds_term, slot_of
 from skerry.rl.forms import brevity, form_of, variables_of
 from skerry.rl.repertoire import Replies, Rewarded, digest, keep_better
 from skerry.rl.variants import functions_called, variants_of

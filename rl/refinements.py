@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from skerry.evolve.functions import adds_term, closed, functions_of
-from skerry.evolve.terms import unscaled
+from skerry.evolve.operators.completion.functions import adds_term, closed, functions_of
+from skerry.evolve.operators.completion.terms import unscaled
 from skerry.rl.forms import count_operands, variables_in
 from skerry.rl.repertoire import Rewarded
 

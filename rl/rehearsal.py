@@ -10,13 +10,13 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from skerry.evolve.functions import adds_term, slot_of
+from skerry.evolve.operators.completion.functions import adds_term, slot_of
 from skerry.evolve.types import Attempt
-from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of, own_text
 from skerry.rl.frontier import Frontier
 from skerry.rl.refinements import own_terms, reshaped
 from skerry.rl.repertoire import Repertoire, Replies, Rewarded, keep_better, without
+from skerry.rl.training.batches import Example, Group
 from skerry.rl.variants import negated, scaled_down
 
 _DRAWN = 6

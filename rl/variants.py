@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from random import Random
 
-from skerry.evolve.syntax import try_python
-from skerry.evolve.terms import negative_of, rounds_down
+from skerry.evolve.code.syntax import try_python
+from skerry.evolve.operators.completion.terms import negative_of, rounds_down
 from skerry.rl.forms import NUMBER, POWERS, count_operands, variables_of
 
 _MOST_OPERANDS, _MOST_MULTIPLIED = 8, 3

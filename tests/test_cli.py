@@ -10,7 +10,7 @@ import pytest
 
 import skerry
 from skerry.compare.statistics import paired
-from skerry.evolve.config import read_config
+from skerry.evolve.config.loading import read_config
 from skerry.evolve.errors import InputError
 from support.server import chat, rewrite
 from support.tools import EVALUATOR, SEED, SKERRY, cli, cli_json, search, write_files, write_problem

@@ -40,7 +40,7 @@ REPLIES = "SELECT id, reply, reply_ids FROM attempts ORDER BY id"
 def run_until(moment, signal_file, *arguments, **settings):
     """In a child process. At the named moment it tells the test, and stands still to be killed."""
     from skerry.evolve.store.writer import Store
-    from skerry.rl import trainer
+    from skerry.rl.training import trainer
 
     def stand_still(*_):
         signal_file.touch()
@@ -54,7 +54,7 @@ def run_until(moment, signal_file, *arguments, **settings):
 
 def test_twenty_kills_lose_nothing(problem, out, tiny_model, tmp_path):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["skerry.api", "skerry.rl.trainable", "support.tiny_model", "pytest"])
+    processes.set_forkserver_preload(["skerry.api", "skerry.rl.setup.trainable", "support.tiny_model", "pytest"])
     settings = {"model": tiny_model, "samples": 1500, "quiet": True, "workers": 2, "sampling": {"group_size": 16}}
     rng, stored, reached = Random(0), [], tmp_path / "reached"
     for moment in rng.sample(["training", "writing", "written"] * 2 + ["any"] * 14, 20):

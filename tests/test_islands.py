@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from skerry.evolve.choices import Bandit, Choices
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
+from skerry.evolve.search.bandits import Bandit, Choices
 from skerry.evolve.types import Credit
 from skerry.islands.archipelago import Archipelago
 from skerry.islands.selection import Rules

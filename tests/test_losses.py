@@ -6,13 +6,13 @@ import pytest
 import torch
 from pytest import approx
 
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Prompt, Proposal, Tokens, Update
-from skerry.rl import advantages, losses
-from skerry.rl.batches import Example, Group
-from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
-from skerry.rl.health import Health
-from skerry.rl.rewards import Known, make_reward, par_of
+from skerry.rl.training import advantages, losses
+from skerry.rl.training.algorithms import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
+from skerry.rl.training.batches import Example, Group
+from skerry.rl.training.collapse import Health
+from skerry.rl.training.rewards import Known, make_reward, par_of
 from support.tools import program
 
 

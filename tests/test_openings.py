@@ -2,7 +2,7 @@
 
 import pytest
 
-from skerry.evolve.openings import REMEMBERED, TriedOpenings
+from skerry.evolve.operators.completion.prefills import REMEMBERED, TriedOpenings
 from support.server import chat
 from support.tools import SEED, query, search, write_problem
 

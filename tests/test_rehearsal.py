@@ -9,12 +9,12 @@ from statistics import fmean
 import pytest
 
 from skerry.evolve.types import Attempt, Completion, Prompt, Proposal, Tokens
-from skerry.rl.batches import Example, Group
 from skerry.rl.forms import form_of
 from skerry.rl.frontier import Frontier, functions_named
 from skerry.rl.refinements import own_terms, reshaped
 from skerry.rl.rehearsal import Judged, Rehearsal
 from skerry.rl.repertoire import Repertoire
+from skerry.rl.training.batches import Example, Group
 from skerry.rl.variants import negated, scaled_down, variants_of
 
 

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skerry import Problem
-from skerry.evolve.functions import OPENING, functions_of
-from skerry.evolve.intake import Intake
-from skerry.evolve.prompts import Prompts
-from skerry.evolve.replies import NoEdit, apply_reply
-from skerry.evolve.replies.completion import function_end
-from skerry.evolve.source import Layout, join_files, split_files, without_markers
-from skerry.evolve.syntax import fingerprint
+from skerry.evolve.code.blocks import Layout, join_files, split_files, without_markers
+from skerry.evolve.code.replies import NoEdit, apply_reply
+from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.operators.completion.functions import OPENING, functions_of
+from skerry.evolve.operators.completion.replies import function_end
+from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.search.deduplication import Intake
 from skerry.evolve.types import Completion, Outcome, Prompt, Proposal
 from support.tools import program
 

@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from skerry import SkerryError
-from skerry.evolve.choices import Choices
-from skerry.evolve.config import validate
-from skerry.evolve.strategies import STRATEGIES
+from skerry.evolve.config.loading import validate
+from skerry.evolve.config.strategies import STRATEGIES
+from skerry.evolve.search.bandits import Choices
 from skerry.islands.archipelago import Archipelago
 from support.server import Climber, Server, chat, rewrite
 from support.tools import SEED, program, query, search, traces, write_files, write_problem

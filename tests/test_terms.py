@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.evolve.functions import OPENING, drops_terms, functions_of
-from skerry.evolve.terms import collected, unscaled
+from skerry.evolve.operators.completion.functions import OPENING, drops_terms, functions_of
+from skerry.evolve.operators.completion.terms import collected, unscaled
 
 
 def returning(total):

@@ -15,20 +15,21 @@ import skerry
 from skerry import SkerryError
 from skerry.catalog import find_problem
 from skerry.compare.arms import parse_arms, run_arms
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
-from skerry.evolve.functions import functions_of
+from skerry.evolve.operators.completion.functions import functions_of
 from skerry.evolve.types import Prompt, Tokens
-from skerry.rl import hub, lora, objectives
-from skerry.rl.batches import Example, Group, Step
-from skerry.rl.curricula import Finished, PolicyGradient, Preferences, Rollout
-from skerry.rl.decoding import sample_group
-from skerry.rl.dialogue import Dialogue
-from skerry.rl.offline import as_continuation, train_offline
-from skerry.rl.packing import score_replies
-from skerry.rl.replicas import Assignment, Replicas
-from skerry.rl.trainer import Trainer
-from skerry.rl.versions import OPTIMISER, WEIGHTS
+from skerry.rl.models import hub, lora
+from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.checkpoints import OPTIMISER, WEIGHTS
+from skerry.rl.models.decoding import sample_group
+from skerry.rl.training import objectives
+from skerry.rl.training.algorithms import Finished, PolicyGradient, Preferences, Rollout
+from skerry.rl.training.batches import Example, Group, Step
+from skerry.rl.training.offline import as_continuation, train_offline
+from skerry.rl.training.packing import score_replies
+from skerry.rl.training.replicas import Assignment, Replicas
+from skerry.rl.training.trainer import Trainer
 from support.server import chat, rewrite
 from support.tiny_model import WORDS, save_tiny_model, tiny_network
 from support.tools import SEED, query, search, traces, write_problem

@@ -12,14 +12,14 @@ import pytest
 
 import skerry
 from skerry import SkerryError
-from skerry.evolve.config import read_config, validate
-from skerry.evolve.ledger import Ledger
-from skerry.evolve.settings import Api
+from skerry.evolve.config.loading import read_config, validate
+from skerry.evolve.config.settings import Api
+from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.types import Prompt, Proposal
-from skerry.rl.dialogue import Dialogue
-from skerry.rl.servers import vllm
-from skerry.rl.servers.endpoint import Endpoint
-from skerry.rl.servers.vllm_setup import place
+from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.vllm import policy as vllm
+from skerry.rl.setup.vllm import place
 from support.server import Answer, Server, error
 from support.tools import ROOT, SKERRY, SMALL_MODEL, alive, descendants, query, samples_in, traces, wait_until
 

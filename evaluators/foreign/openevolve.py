@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.foreign.problem import Configuration, ForeignProblem, Harness, is_valid
-from skerry.evolve.config import Layer, merge, validate
+from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
-from skerry.evolve.files import read_text
+from skerry.evolve.system.files import read_text
 
 _SETTINGS = {
     "max_iterations": "samples",

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from skerry.evolve.config import Layer, merge, validate
+from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError, Invalid
-from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
+from skerry.evolve.system.files import read_text
 
 DRIVER = "skerry_driver.py"
 _GUEST = Path(__file__).with_name("guest")

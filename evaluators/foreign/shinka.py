@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.foreign.problem import Configuration, ForeignProblem, Harness
-from skerry.evolve.config import merge, validate
-from skerry.evolve.files import read_text
-from skerry.evolve.syntax import try_python
+from skerry.evolve.code.syntax import try_python
+from skerry.evolve.config.loading import merge, validate
+from skerry.evolve.system.files import read_text
 
 _SETTINGS = {
     "evo.num_generations": "samples",

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skerry.evaluators.sandbox.spec import Spec
+from skerry.evolve.config.settings import Limits, Sandbox
 from skerry.evolve.errors import InputError
-from skerry.evolve.settings import Limits, Sandbox
 
 _PACKAGE = Path(__file__).parents[2]
 _PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")

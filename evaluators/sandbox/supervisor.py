@@ -8,7 +8,7 @@ import time
 
 from skerry.evaluators.sandbox import scratch
 from skerry.evaluators.sandbox.confinement import Confinement
-from skerry.evaluators.sandbox.family import Family
+from skerry.evaluators.sandbox.process_tree import Family
 from skerry.evaluators.sandbox.spec import MEGABYTE, Report
 
 _TICK_SECONDS = 0.025

@@ -6,8 +6,8 @@ from skerry.evolve.advisors.lessons import Lessons, read_notes
 from skerry.evolve.advisors.repair import Repair
 from skerry.evolve.advisors.system_prompts import SystemPrompts
 from skerry.evolve.advisors.tuning import Tuning
+from skerry.evolve.config.settings import Advice
 from skerry.evolve.problem import Problem
-from skerry.evolve.settings import Advice
 
 
 def make_advisors(settings: Advice, problem: Problem) -> list[Advisor]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from skerry.evolve.choices import Choices
-from skerry.evolve.progress import Progress
+from skerry.evolve.search.bandits import Choices
+from skerry.evolve.search.progress import Progress
 from skerry.evolve.types import Attempt, Evaluation, Program
 
 _MOST_LINE_CHARACTERS = 300

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
-from skerry.evolve.choices import Choices
-from skerry.evolve.source import without_markers
+from skerry.evolve.code.blocks import without_markers
+from skerry.evolve.search.bandits import Choices
 
 _APPROACHES, _USES = 3, 2
 

@@ -11,10 +11,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
-from skerry.evolve.choices import Choices
+from skerry.evolve.config.settings import Advice
 from skerry.evolve.errors import InputError
-from skerry.evolve.files import read_text
-from skerry.evolve.settings import Advice
+from skerry.evolve.search.bandits import Choices
+from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Attempt, Program
 
 MOST_PASSAGES = 5000

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from skerry.evolve.advisors.base import Advisor, Brief
-from skerry.evolve.choices import Choices
+from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Attempt, Outcome, Program
 
 _MENDABLE = (Outcome.ERROR, Outcome.INVALID, Outcome.TIMEOUT, Outcome.MEMORY)

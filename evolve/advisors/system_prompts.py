@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
-from skerry.evolve.choices import Choices
+from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Attempt, Program
 
 POPULATION = 6

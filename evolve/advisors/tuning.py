@@ -6,8 +6,8 @@ from itertools import accumulate, cycle, islice
 from typing import NamedTuple
 
 from skerry.evolve.advisors.base import Advisor, Workshop
-from skerry.evolve.source import Layout, lines_of
-from skerry.evolve.syntax import try_python
+from skerry.evolve.code.blocks import Layout, lines_of
+from skerry.evolve.code.syntax import try_python
 from skerry.evolve.types import Direction, Evaluation
 
 _MOST_LITERALS = 12

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from skerry.beginning import begin, inherited
 from skerry.catalog import find_problem
 from skerry.display import Display
 from skerry.evaluators.base import Pool
@@ -15,23 +14,24 @@ from skerry.evaluators.noise import Repeated
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.advisors.base import Advisor
-from skerry.evolve.config import given_in, merge, read_config, validate
+from skerry.evolve.config.loading import given_in, merge, read_config, validate
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.interrupts import run_to_end
-from skerry.evolve.ledger import Ledger
-from skerry.evolve.loop import Plan, Search
-from skerry.evolve.openings import REMEMBERED
-from skerry.evolve.operators import Proposer
+from skerry.evolve.models.cost import Ledger
+from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.problem import Problem
-from skerry.evolve.progress import Observer
-from skerry.evolve.prompts import Prompts
+from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.settings import Settings
-from skerry.evolve.state import State
+from skerry.evolve.search.loop import Plan, Search
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.search.proposer import Proposer
+from skerry.evolve.search.state import State
 from skerry.evolve.store.writer import Store, writing
+from skerry.evolve.system.interrupts import run_to_end
 from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
 from skerry.islands.archipelago import Archipelago
 from skerry.results import Run
+from skerry.resume import begin, inherited
 from skerry.rl.assembly import Context, open_models
 
 _MOST_DEFAULT_WORKERS = 16
@@ -116,7 +116,7 @@ def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
     if settings.ray.address:
         if not find_spec("ray"):
             raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
-        from skerry.evaluators.ray_pool import RayPool
+        from skerry.evaluators.ray.pool import RayPool
 
         return RayPool(problem, settings)
     return LocalPool(

@@ -6,7 +6,7 @@ from pathlib import Path
 from skerry.evaluators.foreign import read_foreign
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
-from skerry.evolve.problem_folder import read_folder
+from skerry.problem_folder import read_folder
 
 _BUILT_IN = Path(__file__).with_name("problems")
 

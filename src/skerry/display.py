@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from skerry.evolve.progress import Observer, Progress
+from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.types import total_usage
 from skerry.terminal import duration, printable, warn
 

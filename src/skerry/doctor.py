@@ -8,8 +8,8 @@ from typing import Any
 
 from skerry.catalog import built_in
 from skerry.evaluators.pool import LocalPool, usable_cores
-from skerry.evolve.config import validate
-from skerry.rl import hardware
+from skerry.evolve.config.loading import validate
+from skerry.rl.models import hardware
 from skerry.terminal import table
 
 _WITHOUT = {

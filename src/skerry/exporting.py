@@ -12,14 +12,14 @@ from skerry import identity
 from skerry.catalog import find_problem
 from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
-from skerry.evolve.config import validate
+from skerry.evolve.code.blocks import split_files
+from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.progress import Observer
-from skerry.evolve.source import split_files
+from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Outcome, Program
-from skerry.rl.versions import CONFIG, WEIGHTS, find_adapter
+from skerry.rl.models.checkpoints import CONFIG, WEIGHTS, find_adapter
 
 DEFAULT_TOP, DEFAULT_FOLDER, MANIFEST = 5, "export", "manifest.json"
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
-from skerry.evolve.settings import Settings
-from skerry.evolve.syntax import fingerprint
+from skerry.evolve.system.files import read_text
 
 _FILE = "file "
 

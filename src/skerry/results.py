@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.pareto import pareto_front
+from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program, total_usage
@@ -81,7 +81,7 @@ class Run:
     ) -> list[Path]:
         """Write the `top` programs, or the Pareto `front`, to a folder. Returns their paths, best first."""
         from skerry import exporting
-        from skerry.evolve.interrupts import run_to_end
+        from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
             folder = Path(to) if to else self.folder / exporting.DEFAULT_FOLDER

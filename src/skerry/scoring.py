@@ -9,11 +9,11 @@ from typing import Any
 from skerry.catalog import built_in, built_in_names
 from skerry.evaluators.noise import Repeated
 from skerry.evaluators.pool import LocalPool, usable_cores
-from skerry.evolve.config import merge, validate
+from skerry.evolve.code.blocks import join_files, split_files
+from skerry.evolve.config.loading import merge, validate
 from skerry.evolve.errors import InputError
-from skerry.evolve.files import read_text
 from skerry.evolve.problem import Problem
-from skerry.evolve.source import join_files, split_files
+from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
 
 MAX_SOLUTION_BYTES = 32_000_000

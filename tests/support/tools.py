@@ -12,7 +12,7 @@ import psutil
 
 import skerry
 from skerry.evaluators.pool import LocalPool
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
 from skerry.evolve.store.reader import reading
 from skerry.evolve.types import Program
 

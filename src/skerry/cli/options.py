@@ -19,7 +19,7 @@ Samples = Annotated[int | None, Option(metavar="N", help="A run's total of candi
 
 def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     """Flags win over `--set`, and that wins over the file."""
-    from skerry.evolve.config import given_in, merge, parse_assignments, read_config, validate
+    from skerry.evolve.config.loading import given_in, merge, parse_assignments, read_config, validate
 
     typed = given_in(Path.cwd(), merge(parse_assignments(assignments or []), flags))
     validate(typed)

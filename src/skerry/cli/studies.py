@@ -69,8 +69,8 @@ def train(
 ) -> None:
     """Train an adapter on what stored runs discovered, whichever model made them."""
     from skerry.compare.layout import runs_in
-    from skerry.evolve.config import validate
-    from skerry.rl.offline import train_offline
+    from skerry.evolve.config.loading import validate
+    from skerry.rl.training.offline import train_offline
 
     settings = validate(given_settings(config, assignments, model=model))
     runs = [run for folder in folders for arm in runs_in(folder).values() for run in arm]

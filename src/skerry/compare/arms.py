@@ -15,11 +15,11 @@ from joblib import Parallel, delayed
 from skerry import api
 from skerry.compare.layout import PLAN, read_plan, run_folder
 from skerry.evaluators.pool import usable_cores
-from skerry.evolve.config import Layer, given_in, merge, parse_assignments, validate
+from skerry.evolve.config.loading import Layer, given_in, merge, parse_assignments, validate
+from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
-from skerry.evolve.strategies import STRATEGIES
 
 _NAMED: dict[str, Layer] = {name: {"strategy": name, "rl": False} for name in STRATEGIES}
 _NAMED |= {"frozen": {"rl": False}, "rl": {"rl": True}}

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.files import read_text
 from skerry.evolve.store.schema import DATABASE
+from skerry.evolve.system.files import read_text
 
 PLAN = "comparison.json"
 

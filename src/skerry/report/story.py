@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from skerry.evolve.config import validate
+from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.interrupts import run_to_end
-from skerry.evolve.pareto import pareto_front
+from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.store.reader import Reader, reading
+from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Program, total_usage
 from skerry.exporting import pool_of
 from skerry.islands.archipelago import Archipelago

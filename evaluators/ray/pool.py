@@ -1,0 +1,167 @@
+"""Evaluation on a Ray cluster. Each is a task, and each Ray worker keeps a sandbox between its tasks."""
+
+import asyncio
+import logging
+import os
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Self
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from skerry.evaluators.base import Pool
+from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.ray.bundle import Luggage
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.problem import Problem
+from skerry.evolve.system.interrupts import interruptible
+from skerry.evolve.types import Evaluation
+
+_RETRIES = 10  # Ray's own, after a node or a worker is lost
+_CHECK_SECONDS = 5
+
+
+class _Station:
+    """What lives in a Ray worker."""
+
+    def __init__(self, luggage: Luggage, settings: Settings) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="skerry-problem-")
+        self._problem = luggage.unpack(Path(self._folder.name).resolve())
+        self.runner, self._pool = asyncio.Runner(), LocalPool(self._problem, settings)
+        self.runner.run(self._pool.__aenter__())
+
+    async def describe(self) -> tuple[dict[str, bool], set[str]]:
+        return self._pool.protections, self._pool.functions
+
+    async def judge(self, *message: Any) -> tuple[Evaluation, dict[str, bool]]:
+        return await self._pool.judge(*message), self._pool.protections
+
+    async def files_read(self) -> list[Path]:
+        await self._pool.evaluate(self._problem.seeds[0])
+        folder = self._problem.folder
+        return [
+            path.relative_to(folder) for path in await self._pool.files_read() if folder and path.is_relative_to(folder)
+        ]
+
+
+_stations: dict[str, _Station] = {}
+
+
+def at_station(token: str, parcel: list[Any], method: str, arguments: tuple[Any, ...]) -> Any:
+    """The parcel's reference is in a list, so that Ray does not fetch the problem for every task."""
+    try:
+        if token not in _stations:
+            _stations[token] = _Station(*ray.get(parcel[0]))
+        work: Callable[..., Coroutine[Any, Any, Any]] = getattr(_stations[token], method)
+        return _stations[token].runner.run(work(*arguments))
+    except SkerryError as error:
+        return [error]
+
+
+class RayPool(Pool):
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._settings, self._token = problem, settings, uuid.uuid4().hex
+        self._needs = {"CPU": settings.ray.cpus, "GPU": settings.ray.gpus}
+        self._connected_here = False
+        self._checked = self._had_room = time.monotonic()
+
+    async def __aenter__(self) -> Self:
+        settings, luggage = self._settings, Luggage.pack(self._problem)
+        if settings.ray.gpus:
+            settings = settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update={"gpu": True})})
+        if not ray.is_initialized():
+            with interruptible():
+                _connect(settings.ray.address or "auto")
+            self._connected_here = True
+        try:
+            self._parcel = [ray.put((luggage, settings))]
+            options: dict[str, Any] = {
+                "num_cpus": settings.ray.cpus,
+                "num_gpus": settings.ray.gpus,
+                "max_retries": _RETRIES,
+            }
+            self._task = ray.remote(**options)(at_station)
+            self.protections, self.functions = await self._call("describe")
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self.size = settings.workers or max(1, self._room())
+        self._slots = asyncio.Semaphore(self.size)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._connected_here:
+            ray.shutdown()
+
+    async def judge(self, *message: Any) -> Evaluation:
+        async with self._slots:
+            answer: tuple[Evaluation, dict[str, bool]] = await self._call("judge", *message)
+        result, protections = answer
+        # Nodes may differ, and a run is as safe as the least protected of them.
+        self.protections = {name: active and protections[name] for name, active in self.protections.items()}
+        return result
+
+    async def files_read(self) -> list[Path]:
+        folder = self._problem.folder
+        return [folder / path for path in await self._call("files_read")] if folder else []
+
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        """A failure of the cluster stops the run. It is never stored as a candidate's."""
+        reference = self._task.remote(self._token, self._parcel, method, arguments)
+        answer = asyncio.wrap_future(reference.future())
+        try:
+            while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
+                self._require_room()
+            match answer.result():
+                case [SkerryError() as error]:
+                    raise error
+                case result:
+                    return result
+        except RayError as error:
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            raise SkerryError(
+                f"The Ray cluster could not evaluate: {cause!s:.600}\n"
+                "Every node needs the same Skerry and Python. Mend that, then repeat the command to resume."
+            ) from None
+        finally:
+            if not answer.done():
+                answer.cancel()
+                ray.cancel(reference, force=True)
+
+    def _room(self) -> int:
+        """How many evaluations the living nodes can run at once."""
+        needs = {name: amount for name, amount in self._needs.items() if amount} or {"CPU": 1}
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        return sum(int(min(node.get(name, 0) / amount for name, amount in needs.items())) for node in nodes)
+
+    def _require_room(self) -> None:
+        if (now := time.monotonic()) - self._checked < _CHECK_SECONDS / 2:
+            return
+        self._checked = now
+        if self._room():
+            self._had_room = now
+        elif now - self._had_room > self._settings.ray.wait_seconds:
+            raise SkerryError(
+                f"No node of the Ray cluster has the {self._needs['CPU']:g} CPUs and {self._needs['GPU']:g} GPUs that "
+                "an evaluation takes. Add a node, or lower ray.cpus or ray.gpus, then repeat the command."
+            )
+
+
+def _connect(address: str) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        if address != "auto":  # Ray itself would go on trying for many minutes
+            host, _, port = address.removeprefix("ray://").rpartition(":")
+            socket.create_connection((host, int(port)), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise SkerryError(
+            f"Cannot reach a Ray cluster at {address}: {error}\n"
+            "Start one with `ray start --head`, set ray.address to its host:port, and repeat the command."
+        ) from None

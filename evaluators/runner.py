@@ -1,0 +1,114 @@
+"""One evaluation: run the problem's functions against a sandboxed candidate, and name the outcome."""
+
+import json
+import signal
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skerry.evaluators.loading import Functions, Recipe, call, users_traceback
+from skerry.evaluators.proxy import ProgramProxy, SandboxHandle
+from skerry.evaluators.sandbox.session import ProgramError, ProgramOutOfMemory, Session
+from skerry.evaluators.sandbox.spec import Report
+from skerry.evaluators.sandbox.wire import Channel
+from skerry.evaluators.scores import clipped, evaluation_of
+from skerry.evolve.code.blocks import split_files
+from skerry.evolve.errors import Invalid
+from skerry.evolve.types import Evaluation, Outcome
+
+_BREACHES = {
+    "seconds": (Outcome.TIMEOUT, "The program ran out of time"),
+    "memory_mb": (Outcome.MEMORY, "The program used too much memory"),
+    "processes": (Outcome.ERROR, "The program started too many processes or threads"),
+    "scratch_mb": (Outcome.ERROR, "The program filled its scratch folder"),
+}
+
+
+class Judge:
+    def __init__(self, recipe: Recipe, functions: Functions, control: Channel) -> None:
+        self._recipe, self._functions, self._control = recipe, functions, control
+
+    def evaluate(self, source: str, start: str | None, seed: int) -> Evaluation:
+        def staged(program: ProgramProxy, extras: Mapping[str, Any]) -> Any:
+            for stage in self._functions.stages:
+                verdict = call(stage, program, extras)
+                if isinstance(verdict, bool | np.bool_) and not verdict:
+                    raise Invalid(f"rejected by {getattr(stage, '__name__', 'a stage')}")
+            return call(self._functions.evaluate, program, extras)
+
+        return self._sandboxed(staged, source, start, seed, self._recipe.objectives)
+
+    def holdout(self, source: str, start: str | None) -> Evaluation:
+        holdout = self._functions.holdout
+        assert holdout
+        return self._sandboxed(lambda program, extras: call(holdout, program, extras), source, start, 0, {})
+
+    def verify(self, solution: str) -> Evaluation:
+        verify = self._functions.verify
+        assert verify
+        return _outcome_of(lambda: call(verify, json.loads(solution), {"parameters": self._recipe.parameters}), {})
+
+    def draw(self, solution: str) -> Evaluation:
+        """The picture, as SVG text, is the feedback."""
+        draw = self._functions.draw
+        assert draw
+        try:
+            picture = call(draw, json.loads(solution), {"parameters": self._recipe.parameters})
+        except Exception as error:
+            return Evaluation(Outcome.EVALUATOR_ERROR, feedback=users_traceback(error))
+        return Evaluation(Outcome.OK, feedback=str(picture))
+
+    def _sandboxed(
+        self,
+        score: Callable[[ProgramProxy, Mapping[str, Any]], Any],
+        source: str,
+        start: str | None,
+        seed: int,
+        objectives: Mapping[str, str],
+    ) -> Evaluation:
+        began, recipe = time.perf_counter(), self._recipe
+        files = split_files(source, recipe.filename)
+        main = next(iter(recipe.driver), recipe.filename)
+        session = Session(self._control, recipe.result_limit)
+
+        def run() -> Any:
+            program = ProgramProxy(session, session.request("load", {**files, **recipe.driver}, main, seed))
+            sandbox = SandboxHandle(session, files, recipe.result_limit)
+            parent_solution = None if start is None else json.loads(start)
+            return score(program, {"sandbox": sandbox, "parameters": recipe.parameters, "start": parent_solution})
+
+        result = _outcome_of(run, objectives)
+        report = session.finish()
+        # What the sandbox saw stands even if the evaluator caught the exception and returned a score.
+        result = _sandbox_verdict(session, report) or result
+        output = f"\nOutput:\n{report.output.strip()}" if report.output.strip() else ""
+        return replace(result, feedback=(result.feedback + output).strip(), seconds=time.perf_counter() - began)
+
+
+def _outcome_of(run: Callable[[], Any], objectives: Mapping[str, str]) -> Evaluation:
+    try:
+        return evaluation_of(run(), objectives)
+    except Invalid as error:
+        return Evaluation(Outcome.INVALID, feedback=clipped(error))
+    except ProgramOutOfMemory as error:
+        return Evaluation(Outcome.MEMORY, feedback=clipped(error))
+    except ProgramError as error:
+        return Evaluation(Outcome.ERROR, feedback=clipped(error))
+    except BaseException as error:
+        return Evaluation(Outcome.EVALUATOR_ERROR, feedback=clipped(users_traceback(error)))
+
+
+def _sandbox_verdict(session: Session, report: Report) -> Evaluation | None:
+    if report.breach:
+        outcome, reason = _BREACHES[report.breach]
+        return Evaluation(outcome, feedback=f"{reason} (limits.{report.breach}).")
+    if session.fault:
+        return Evaluation(Outcome.ERROR, feedback=session.fault)
+    if session.ended:
+        code = report.exit_code
+        how = f"exited with status {code}" if code >= 0 else f"was ended by a signal ({signal.strsignal(-code)})"
+        return Evaluation(Outcome.ERROR, feedback=f"The program {how} before it answered.")
+    return None

@@ -1,0 +1,40 @@
+"""Packing a problem for its workers."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.loading import Functions, Recipe
+from skerry.evaluators.sandbox.spec import MEGABYTE
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.problem import Problem
+from skerry.evolve.system.files import read_text
+
+
+def recipe_for(problem: Problem, settings: Settings) -> Recipe:
+    evaluate = problem.harness if isinstance(problem, ForeignProblem) else problem.evaluate
+    return Recipe(
+        (evaluate, read_text(evaluate)) if isinstance(evaluate, Path) else _pickled(evaluate, problem),
+        problem.filename,
+        dict(problem.objectives),
+        settings.parameters,
+        settings.limits.result_mb * MEGABYTE,
+        [os.path.abspath(path) for path in sys.path],
+        problem.harness.files() if isinstance(problem, ForeignProblem) else {},
+    )
+
+
+def _pickled(evaluate: Callable[..., Any], problem: Problem) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(Functions(evaluate, tuple(problem.stages), problem.holdout)))
+    except Exception as error:
+        raise InputError(
+            f"The evaluator cannot be sent to a worker process: {error}. "
+            "Open files, locks and connections inside the function."
+        ) from None

@@ -1,0 +1,1 @@
+"""Program text: evolve blocks, syntax, and the edits that replies hold."""

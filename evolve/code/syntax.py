@@ -1,0 +1,93 @@
+"""What the engine reads from code without running it."""
+
+import ast
+import hashlib
+import re
+import warnings
+from pathlib import PurePath
+
+from skerry.evolve.code.blocks import split_files
+
+_LANGUAGES = {".py": "python", ".rs": "rust", ".js": "javascript", ".jl": "julia", ".sh": "bash"}
+_SLASH_COMMENTED = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".java", ".js", ".ts", ".swift"}
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+_C_TOKEN = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|[-+&|<>=!]+|\S)", re.DOTALL)
+
+
+def language_of(filename: str) -> str:
+    """The name that follows a Markdown fence."""
+    suffix = PurePath(filename).suffix.lower()
+    return _LANGUAGES.get(suffix, suffix.lstrip("."))
+
+
+def parse_python(text: str, filename: str = "program.py") -> ast.Module:
+    """Like ast.parse, but silent, and every failure is a SyntaxError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text, filename)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "the code is nested too deeply") from None
+
+
+def try_python(text: str) -> ast.Module | None:
+    try:
+        return parse_python(text)
+    except SyntaxError:
+        return None
+
+
+def bound_names(statement: ast.stmt) -> set[str]:
+    """The names that a definition or an assignment binds."""
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.Assign(targets=targets):
+            return {target.id for target in targets if isinstance(target, ast.Name)}
+        case ast.AnnAssign(target=ast.Name(id=name)):
+            return {name}
+    return set()
+
+
+def imported_modules(text: str) -> set[str]:
+    """Everything that the text may import. For `from a import b` that is both `a` and `a.b`."""
+    modules: set[str] = set()
+    tree = try_python(text)
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.Import):
+            modules.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.update([node.module], (f"{node.module}.{alias.name}" for alias in node.names))
+    return modules
+
+
+def module_names(text: str) -> set[str]:
+    """The names that its `import` statements bind, such as `np`."""
+    tree = try_python(text)
+    imports = [node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.Import)]
+    return {alias.asname or alias.name.partition(".")[0] for node in imports for alias in node.names}
+
+
+def fingerprint(source: str, main: str) -> str:
+    """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse."""
+    essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())
+    return hashlib.blake2b(essence.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+def _essence(text: str, filename: str) -> str:
+    suffix = PurePath(filename).suffix.lower()
+    if suffix == ".py":
+        try:
+            return ast.dump(_without_docstrings(parse_python(text, filename)))
+        except (RecursionError, ValueError):  # too deep, or an integer too long, to print
+            return text
+    if suffix in _SLASH_COMMENTED:
+        return " ".join(token for token in _C_TOKEN.findall(text) if token)
+    return "\n".join(line.rstrip() for line in text.split("\n") if line.strip())
+
+
+def _without_docstrings(tree: ast.Module) -> ast.Module:
+    for node in ast.walk(tree):
+        documented = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+        if isinstance(node, documented) and ast.get_docstring(node, clean=False) is not None:
+            del node.body[0]
+    return tree

@@ -1,0 +1,1 @@
+"""Settings: their defaults, the presets, loading them, and the functions that they name."""

@@ -1,0 +1,142 @@
+"""Layering settings from files, flags and Python, and explaining what is wrong with them."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.config.strategies import STRATEGIES
+from skerry.evolve.errors import InputError, suggestion
+from skerry.evolve.system.files import read_toml
+
+Layer = dict[str, Any]
+
+
+def merge(*layers: Mapping[str, Any]) -> Layer:
+    """Later layers win, key by key. None means "not given", and `rl = false` is short for `rl.enabled`."""
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if key == "rl" and isinstance(value, bool):
+                value = {"enabled": value}
+            if isinstance(value, Mapping):
+                earlier = merged.get(key)
+                merged[key] = merge(earlier if isinstance(earlier, Mapping) else {}, value)
+            elif value is not None:
+                merged[key] = value
+    return merged
+
+
+def without(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
+    """The part of a layer about which the other says nothing."""
+    return {
+        key: without(value, other[key]) if key in other else value
+        for key, value in layer.items()
+        if key not in other or (isinstance(value, Mapping) and isinstance(other[key], Mapping))
+    }
+
+
+def read_config(path: Path) -> Layer:
+    layer = given_in(path.parent, read_toml(path))
+    validate(layer, origin=path)
+    return layer
+
+
+def parse_assignments(assignments: Iterable[str]) -> Layer:
+    """A layer from `section.key=value` texts. A value is TOML, or else a plain string."""
+    layers = []
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes KEY=VALUE, such as islands.count=8, not {assignment!r}.")
+        value: Any
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            value = text
+        for name in reversed(key.strip().split(".")):
+            value = {name: value}
+        layers.append(value)
+    return merge(*layers)
+
+
+def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
+    """The layer with its relative paths taken from `folder`."""
+
+    def resolve(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [resolve(item) for item in value]
+        return str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str | Path) else value
+
+    result = merge(layer)
+    for table, key in (
+        (result, "adapter"),
+        (result.get("prompt"), "templates"),
+        (result.get("sandbox"), "read"),
+        (result.get("advice"), "notes"),
+    ):
+        if isinstance(table, dict) and key in table:
+            table[key] = resolve(table[key])
+    _anchor_plugins(result, folder)
+    model = result.get("model")
+    if isinstance(model, Path) or (isinstance(model, str) and (folder / model / "config.json").is_file()):
+        result["model"] = resolve(model)
+    return result
+
+
+def given_in(folder: Path, layer: Mapping[str, Any]) -> Layer:
+    """Like `anchored`, and for parameters that name a file too, since an evaluator runs in its own folder."""
+    result = anchored(layer, folder)
+    parameters = result.get("parameters")
+    for name, value in parameters.items() if isinstance(parameters, dict) else ():
+        if isinstance(value, str | Path) and Path(value).suffix and os.path.isfile(folder / value):
+            result["parameters"][name] = str((folder / value).resolve())
+    return result
+
+
+def _anchor_plugins(layer: Layer, folder: Path) -> None:
+    def resolve(name: Any) -> Any:
+        return str(folder.resolve() / name) if isinstance(name, str) and ".py:" in name else name
+
+    for section, key in (("islands", "selection"), ("rl", "reward"), ("prompt", "operators")):
+        if isinstance(table := layer.get(section), dict) and key in table:
+            value = table[key]
+            table[key] = (
+                {resolve(name): weight for name, weight in value.items()} if isinstance(value, dict) else resolve(value)
+            )
+
+
+def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Iterable[str] = ()) -> Settings:
+    """`others` are further keys that the file may hold, to suggest for a misspelling."""
+    try:
+        return Settings.model_validate(merge(STRATEGIES.get(str(layer.get("strategy")), {}), layer))
+    except ValidationError as error:
+        where = f" in {origin}" if origin else ""
+        problems = []
+        for detail in error.errors():
+            key = ".".join(map(str, detail["loc"]))
+            if detail["type"] == "extra_forbidden":
+                problems.append(f"Unknown setting {key}{where}. {_nearest(key, [*setting_names(), *others])}")
+            else:
+                reason = detail["msg"].removeprefix("Value error, ")
+                reason += "" if reason.endswith((".", "?")) else "."
+                problems.append(f"Bad value {detail['input']!r:.80} for {key}{where}: {reason}")
+        raise InputError("\n".join(problems)) from None
+
+
+def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, BaseModel):
+            yield from setting_names(type(field.default), f"{prefix}{name}.")
+
+
+def _nearest(key: str, known: list[str]) -> str:
+    section, _, leaf = key.rpartition(".")
+    if misplaced := [name for name in known if name.rpartition(".")[2] == leaf]:
+        return f"Did you mean {' or '.join(misplaced)}?"
+    return suggestion(key, [name for name in known if name.rpartition(".")[0] == section])

@@ -1,0 +1,85 @@
+"""Sampling from any OpenAI-compatible chat server."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from skerry.evolve.config.settings import Api, Sampling
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.dialect import Dialect
+from skerry.evolve.models.endpoint import Endpoint, Refused
+from skerry.evolve.operators.completion.functions import OPENING
+from skerry.evolve.operators.completion.replies import reply_end
+from skerry.evolve.system.files import storable
+from skerry.evolve.types import Completion, Prompt, Proposal, Usage
+
+_CAPPED_REPLY_TOKENS = 4096  # a cost cap can hold only if a reply's length is bounded
+_TEMPLATE_TOKENS = 16  # for each message
+
+
+class ChatPolicy:
+    def __init__(self, endpoint: Endpoint, model: str, api: Api, sampling: Sampling, ledger: Ledger) -> None:
+        if ledger.cap is not None and (api.input_price is None or api.output_price is None):
+            raise InputError(f"stop.cost needs the prices of {model}: set its input_price and output_price.")
+        self._endpoint, self._api, self._ledger = endpoint, api, ledger
+        self._dialect = Dialect(model, sampling, api.body, _CAPPED_REPLY_TOKENS if ledger.cap else None)
+
+    def fits(self, prompt: Prompt) -> bool:
+        return self._dialect.fits(prompt)
+
+    async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
+        while True:
+            request = self._dialect.request(proposal.prompt, count)
+            try:
+                answer, usage = await self._paid(proposal.model, request)
+                break
+            except Refused as refusal:
+                malformed = refusal.status in (400, 413, 422)
+                if not (malformed and self._dialect.adapt(proposal.prompt, request, refusal.reason)):
+                    raise
+        # An answer without choices is still a sample, so a broken server cannot keep a run going for ever.
+        choices = _field(answer, "choices", list)[:count] or [{}]
+        shares = usage.input_tokens // len(choices), usage.output_tokens // len(choices)
+        return [Completion(*_reply_in(choice, proposal.prompt.prefill), 0, *shares) for choice in choices]
+
+    async def _paid(self, model: str, request: Mapping[str, Any]) -> tuple[Any, Usage]:
+        # No tokenizer makes more tokens than the text has bytes.
+        most_input = sum(len(message["content"].encode()) + _TEMPLATE_TOKENS for message in request["messages"])
+        most_output = request.get("n", 1) * (self._dialect.reply_limit or 0)
+        worst = self._cost(most_input, most_output)
+        async with self._ledger.reserving(model, worst) as lost:
+            began = time.monotonic()
+            answer = await self._endpoint.json("/chat/completions", request, on_timeout=lost)
+            counted = _field(answer, "usage", dict)
+            given = _field(counted, "prompt_tokens", int)
+            produced = max(_field(counted, "completion_tokens", int), _field(counted, "total_tokens", int) - given)
+            cost = self._cost(given, produced) if counted else worst
+            usage = Usage(1, given, produced, cost, time.monotonic() - began)
+            self._ledger.record(model, usage)
+        return answer, usage
+
+    def _cost(self, given: int, produced: int) -> float:
+        return (given * (self._api.input_price or 0) + produced * (self._api.output_price or 0)) / 1e6
+
+
+def _reply_in(choice: Any, prefill: str) -> tuple[str, bool]:
+    """The text, with any reasoning before it in think tags, and whether it was cut short."""
+    message = _field(choice, "message", dict)
+    parts = (_field(part, "text", str) for part in _field(message, "content", list))
+    text = _field(message, "content", str) or "".join(parts)
+    truncated = _field(choice, "finish_reason", str) == "length"
+    if prefill:
+        # Servers continue the prefill, repeat it, or ignore it and answer afresh.
+        opening = prefill.removeprefix(OPENING).partition("(")[0] + "("
+        text = OPENING + text[text.index(opening) :] if opening in text else prefill + text
+        truncated = truncated and reply_end(text, prefill) is None
+    elif thoughts := _field(message, "reasoning", str) or _field(message, "reasoning_content", str):
+        text = f"<think>{thoughts}</think>\n{text}"
+    return storable(text), truncated
+
+
+def _field(table: Any, name: str, kind: type) -> Any:
+    """A value of the expected kind, or that kind's empty value, whatever the server sent."""
+    value = table.get(name) if isinstance(table, dict) else None
+    return value if isinstance(value, kind) else kind()

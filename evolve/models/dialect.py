@@ -1,0 +1,74 @@
+"""What one chat server accepts, learned from its refusals and remembered."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from skerry.evolve.config.settings import Sampling
+from skerry.evolve.errors import PromptTooLong
+from skerry.evolve.types import Prompt
+
+_TOO_LONG = re.compile(r"context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens", re.I)
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_CHARACTERS_PER_TOKEN = 3
+_LEAST_LIMIT = 256
+
+
+class Dialect:
+    def __init__(self, model: str, sampling: Sampling, extra: Mapping[str, Any], default_limit: int | None) -> None:
+        # max_tokens comes first, because Ollama ignores the newer name without a word.
+        given = {"temperature": sampling.temperature, "max_tokens": sampling.max_tokens or default_limit, **extra}
+        self._fields: dict[str, Any] = {"model": model} | {
+            name: value for name, value in given.items() if value is not None
+        }
+        self._refused: set[str] = set()
+        room = (sampling.context_tokens or math.inf) - (self.reply_limit or 0)
+        self._most_characters = room * _CHARACTERS_PER_TOKEN
+
+    @property
+    def reply_limit(self) -> int | None:
+        return max((self._fields[name] for name in _LIMITS if name in self._fields), default=None)
+
+    def fits(self, prompt: Prompt) -> bool:
+        return _length(prompt) <= self._most_characters
+
+    def request(self, prompt: Prompt, count: int) -> dict[str, Any]:
+        turns = {"system": prompt.system, "user": prompt.user, "assistant": prompt.prefill}
+        if "system" in self._refused:
+            turns |= {"system": "", "user": f"{prompt.system}\n\n{prompt.user}"}
+        optional: dict[str, Any] = {"n": count} if count > 1 else {}
+        if prompt.prefill:
+            optional |= {"continue_final_message": True, "add_generation_prompt": False}
+        fields = {name: value for name, value in (self._fields | optional).items() if name not in self._refused}
+        return fields | {"messages": [{"role": role, "content": text} for role, text in turns.items() if text]}
+
+    def adapt(self, prompt: Prompt, sent: Mapping[str, Any], reason: str) -> bool:
+        """Whether the next request will differ. It is judged by what was sent, since many are in flight."""
+        named = [name for name in sent if re.search(rf"(?<![\w\\-]){re.escape(name)}(?![\w-])", reason)]
+        limit = next((name for name in _LIMITS if name in named), None)
+        if _TOO_LONG.search(reason) and not (limit and sent[limit] * _CHARACTERS_PER_TOKEN > _length(prompt)):
+            self._most_characters = min(self._most_characters, 0.9 * _length(prompt))
+            raise PromptTooLong(reason)
+        if limit:
+            return self._adapt_limit(limit, sent[limit], reason)
+        if optional := [name for name in named if name not in ("model", "messages")]:
+            self._refused.add(optional[0])
+        elif re.search(r"\bsystem\b|developer instruction", reason, re.I) and sent["messages"][0]["role"] == "system":
+            self._refused.add("system")
+        else:
+            return False
+        return True
+
+    def _adapt_limit(self, name: str, value: int, reason: str) -> bool:
+        if re.search(r"too large|at most|maximum|exceed|less than", reason, re.I):
+            if name in self._fields:
+                self._fields[name] = min(self._fields[name], value // 2)
+            return value // 2 >= _LEAST_LIMIT
+        if name == "max_tokens" and name in self._fields:
+            self._fields["max_completion_tokens"] = self._fields.pop(name)
+        return name == "max_tokens"
+
+
+def _length(prompt: Prompt) -> int:
+    return len(prompt.system) + len(prompt.user) + len(prompt.prefill)

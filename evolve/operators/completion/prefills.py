@@ -1,0 +1,46 @@
+"""Where a small model takes over from a parent, and which of those places the latest groups have tried."""
+
+from collections import deque
+from collections.abc import Iterable
+from random import Random
+from typing import NamedTuple
+
+from skerry.evolve.operators.completion.functions import Function, closed, extends_result, functions_of
+
+REMEMBERED = 32
+
+
+class Opening(NamedTuple):
+    function: Function
+    prefill: str
+    continues: bool
+
+
+def draw_opening(source: str, rng: Random, *, continuing: bool) -> Opening | None:
+    if not (functions := functions_of(source)):
+        return None
+    function = rng.choice(functions)
+    if continuing and function.cuts:
+        return Opening(function, function.continuation(rng), True)
+    return Opening(function, function.prefill(), False)
+
+
+class TriedOpenings:
+    """A second group that goes on from the same expression mostly repeats the first."""
+
+    def __init__(self, prefills: Iterable[str] = ()) -> None:
+        self._recent = deque(map(_unordered, prefills), REMEMBERED)
+
+    def add(self, prefill: str) -> None:
+        self._recent.append(_unordered(prefill))
+
+    def __contains__(self, prefill: str) -> bool:
+        return extends_result(prefill) and _unordered(prefill) in self._recent
+
+
+def _unordered(prefill: str) -> tuple[str, ...]:
+    """Equal for prefills that differ only in the order of the terms that they return."""
+    match functions_of(closed(prefill)) if extends_result(prefill) else []:
+        case [function] if function.result and function.terms:
+            return (function.prefill(function.result), *sorted(function.terms))
+    return (prefill,)

@@ -1,0 +1,39 @@
+"""Finding a near-duplicate before it costs an evaluation."""
+
+import math
+import re
+from collections import Counter, defaultdict, deque
+from itertools import pairwise
+
+from skerry.evolve.code.blocks import Layout
+from skerry.evolve.types import Proposal
+
+RECENT = 32
+_TOKEN = re.compile(r"[\w.]+|\S")
+Profile = dict[tuple[str, str], float]
+
+
+class Lookalikes:
+    """Compares a child with its parent and its island's recent programs, by the cosine of their token pairs."""
+
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._recent: defaultdict[int, deque[tuple[int, Profile]]] = defaultdict(lambda: deque(maxlen=RECENT))
+
+    def remember(self, id: int, source: str, island: int) -> None:
+        self._recent[island].append((id, profile(source)))
+
+    def twin_of(self, id: int, source: str, proposal: Proposal) -> int | None:
+        """The id of a near-duplicate. A source that has none is remembered."""
+        ours, parent = profile(source), proposal.parents[0]
+        for other, theirs in ((parent.id, profile(parent.source)), *self._recent[proposal.island]):
+            if sum(ours[pair] * theirs[pair] for pair in ours.keys() & theirs.keys()) > self._threshold:
+                return other
+        self._recent[proposal.island].append((id, ours))
+        return None
+
+
+def profile(source: str) -> Profile:
+    counts = Counter(pairwise(_TOKEN.findall("".join(Layout.of(source).blocks))))
+    norm = math.hypot(*counts.values())
+    return {pair: count / norm for pair, count in counts.items()}

@@ -1,0 +1,51 @@
+"""How far a run has come, and whether it should stop."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from skerry.evolve.config.settings import Stop
+from skerry.evolve.types import Direction, Program, Usage
+
+
+@dataclass
+class Progress:
+    budget: int
+    best: Program
+    samples: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    policy_version: int = 0
+    usage: Mapping[str, Usage] = field(default_factory=dict)
+    since_best: int = 0  # samples that have finished since the best was found
+    budget_spent: bool = False
+
+    def stop_reason(self, rules: Stop, direction: Direction, elapsed: float) -> str | None:
+        if self.budget_spent:
+            return "cost"
+        if rules.target is not None and self.best.fitness >= direction.fitness(rules.target):
+            return "target"
+        if rules.minutes is not None and elapsed >= 60 * rules.minutes:
+            return "time"
+        if rules.plateau is not None and self.since_best >= rules.plateau:
+            return "plateau"
+        return None
+
+
+class Observer:
+    """Is told what a run does. This one keeps silent."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """The run has ended, in whatever way."""
+
+    def say(self, message: str) -> None:
+        """Something that the user should read."""
+
+    def show(self, progress: Progress) -> None:
+        """The progress has changed. This is called often, so it must be cheap."""

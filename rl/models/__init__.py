@@ -1,0 +1,1 @@
+"""Models whose weights are at hand: sampling, the chat template, LoRA and checkpoints."""

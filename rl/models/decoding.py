@@ -1,0 +1,119 @@
+"""Sampling a group of replies: the prompt is computed once, and finished rows leave the batch."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from skerry.rl.models.group_attention import GroupCache, group_attention, has_plain_attention
+
+
+class Interrupted(Exception):
+    """The run is stopping, and nobody waits for this work."""
+
+
+@dataclass
+class Reply:
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    finished: bool = False
+
+
+class _SharedPromptSteps:
+    def __init__(self, model: Any) -> None:
+        self._model, self._cache, self._position = model, GroupCache(), 0
+        self.context: AbstractContextManager[None] = group_attention(model.config)
+
+    def logits(self, ids: Tensor) -> Tensor:
+        positions = torch.arange(ids.shape[1], device=ids.device)[None] + self._position
+        self._position += ids.shape[1]
+        output = self._model(ids, position_ids=positions, use_cache=False, logits_to_keep=1, group_cache=self._cache)
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self._cache.keep(rows)
+
+
+class _CopiedPromptSteps:
+    """For any other architecture: the model's own cache, copied for each row after the prompt."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._cache: Any = None
+        self.context: AbstractContextManager[None] = nullcontext()
+
+    def logits(self, ids: Tensor) -> Tensor:
+        output = self._model(ids, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        self._cache = output.past_key_values
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self._cache.reorder_cache(rows)
+
+
+@torch.inference_mode()
+def sample_group(
+    model: Any,
+    prompt: list[int],
+    *,
+    count: int,
+    max_tokens: int,
+    temperature: float,
+    seed: int,
+    is_finished: Callable[[list[int]], bool],
+    stopping: threading.Event | None = None,
+) -> list[Reply]:
+    """Replies drawn from the whole tempered distribution, which is the one that training assumes."""
+    steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(model)
+    generator = torch.Generator().manual_seed(seed)
+    replies = [Reply() for _ in range(count)]
+    # Replies that are equal so far share a row of the batch. At first that is all of them.
+    active, rows = replies, [0] * count
+    ids = torch.tensor([prompt], device=model.device)
+    with steps.context:
+        for _ in range(max_tokens):
+            if stopping and stopping.is_set():
+                raise Interrupted
+            tokens, logprobs = _draw(steps.logits(ids), rows, temperature, generator)
+            branches: dict[tuple[int, int], int] = {}
+            next_rows = []
+            for reply, row, token, logprob in zip(active, rows, tokens.tolist(), logprobs.tolist(), strict=True):
+                reply.ids.append(token)
+                reply.logprobs.append(logprob)
+                reply.finished = is_finished(reply.ids)
+                if not reply.finished:
+                    next_rows.append(branches.setdefault((row, token), len(branches)))
+            if not branches:
+                break
+            if (kept := [row for row, _ in branches]) != list(range(len(ids))):
+                steps.keep(torch.tensor(kept, device=model.device))
+            active, rows = [reply for reply in active if not reply.finished], next_rows
+            ids = torch.tensor([[token] for _, token in branches], device=model.device)
+    # The even spacing leaves them in the order of the vocabulary.
+    return [replies[index] for index in torch.randperm(count, generator=generator).tolist()]
+
+
+def _draw(logits: Tensor, rows: list[int], temperature: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Inverts the cumulative distribution, at evenly spaced points for the replies that share a row.
+
+    The group keeps the model's distribution, and holds fewer repeats than independent draws would give.
+    """
+    if temperature == 0:
+        return logits.argmax(-1)[rows], torch.zeros(len(rows))
+    probabilities = (logits.float() / temperature).softmax(-1)
+    cumulative = probabilities.cumsum(-1)[rows]
+    sharing, served = Counter(rows), Counter[int]()
+    offsets, points = torch.rand(len(logits), generator=generator).tolist(), []
+    for row in rows:
+        served[row] += 1
+        points.append([(served[row] - offsets[row]) / sharing[row]])
+    uniform = torch.tensor(points, device=logits.device)
+    tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])[:, 0]
+    return tokens, probabilities[rows, tokens].log()

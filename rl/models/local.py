@@ -1,0 +1,86 @@
+"""Sampling in this process. One thread owns the network, so sampling and training take turns on it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.models.cost import Ledger
+from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
+from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.decoding import sample_group
+from skerry.rl.models.hardware import is_out_of_memory
+
+T = TypeVar("T")
+
+
+class ModelThread:
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(1, "skerry-model")
+        self.stopping = threading.Event()
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+
+    def close(self) -> None:
+        self.stopping.set()
+        self._executor.shutdown(cancel_futures=True)
+
+
+class LocalPolicy:
+    def __init__(
+        self, network: Any, dialogue: Dialogue, thread: ModelThread, ledger: Ledger, *, temperature: float, version: int
+    ) -> None:
+        self._network, self._dialogue, self._thread, self._ledger = network, dialogue, thread, ledger
+        self._temperature, self._version = temperature, version
+        self._turn = asyncio.Lock()
+
+    def fits(self, prompt: Prompt) -> bool:
+        return self._dialogue.fits(prompt)
+
+    async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
+        dialogue, prompt = self._dialogue, proposal.prompt
+        ids = dialogue.encode(prompt)
+        work = partial(
+            sample_group,
+            self._network,
+            ids,
+            count=count,
+            max_tokens=dialogue.reply_limit(proposal, len(ids)),
+            temperature=self._temperature,
+            seed=proposal.seed,
+            is_finished=partial(dialogue.is_finished, prompt),
+            stopping=self._thread.stopping,
+        )
+        async with self._turn:
+            began, version = time.monotonic(), self._version
+            try:
+                replies = await self._thread.run(work)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
+        produced = sum(len(reply.ids) for reply in replies)
+        self._ledger.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
+        return [
+            dialogue.completion(
+                prompt, Tokens(ids, reply.ids, reply.logprobs), finished=reply.finished, version=version
+            )
+            for reply in replies
+        ]
+
+    def versions_in_use(self) -> set[int]:
+        return set()
+
+    @asynccontextmanager
+    async def updating_to(self, version: int, folder: Path) -> AsyncIterator[None]:
+        """The trainer changes the very weights that are sampled from, so there is nothing to load."""
+        async with self._turn:
+            yield
+            self._version = version

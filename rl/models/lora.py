@@ -1,0 +1,60 @@
+"""A LoRA on a loaded network, and its folder in PEFT's layout."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from skerry.evolve.errors import InputError
+from skerry.rl.models.checkpoints import CONFIG, WEIGHTS
+
+
+def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> Any:
+    """The network with a fresh LoRA, or with one of the shape and weights of `start`."""
+    try:
+        if start:
+            config = LoraConfig.from_pretrained(str(start))
+            config.inference_mode, config.base_model_name_or_path = False, None
+        else:
+            config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+        config.lora_dropout = 0.0  # the trainer must see the distribution that the sampler drew from
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            model = get_peft_model(network, config)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot put {start or 'a LoRA'} on {network.name_or_path}: {error}") from None
+    if start:
+        load(model, start)
+    return model.eval()
+
+
+def save(model: Any, folder: Path) -> None:
+    save_file(_weights(model), folder / WEIGHTS, metadata={"format": "pt"})
+    config = model.peft_config["default"].to_dict() | {"inference_mode": True}
+    (folder / CONFIG).write_text(json.dumps(config, indent=2, default=sorted), encoding="utf-8")
+
+
+def load(model: Any, folder: Path) -> None:
+    try:
+        stored = load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"Cannot read the adapter {folder}: {error}.") from None
+    if _shapes(stored) != _shapes(_weights(model)):
+        base = json.loads((folder / CONFIG).read_text(encoding="utf-8")).get("base_model_name_or_path")
+        raise InputError(f"The adapter {folder} does not fit {model.name_or_path}. Use --model {base}.")
+    set_peft_model_state_dict(model, stored)
+
+
+def _weights(model: Any) -> dict[str, torch.Tensor]:
+    """Under the names that PEFT stores. Its own function for this takes as long as a small update."""
+    return {
+        name.replace(".default.", "."): value.data for name, value in model.named_parameters() if ".default." in name
+    }
+
+
+def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}

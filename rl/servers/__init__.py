@@ -1,1 +1,0 @@
-"""Models behind HTTP: any OpenAI-compatible chat server, and vLLM with live adapters."""

@@ -1,0 +1,1 @@
+"""Opening a trainable model together with its learner."""

@@ -1,0 +1,65 @@
+"""Opens a model whose weights are at hand, in this process or in vLLM, with its learner."""
+
+from functools import partial
+from importlib.util import find_spec
+
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.protocols import Model
+from skerry.evolve.system.interrupts import interruptible
+from skerry.rl.assembly import Context, Ensemble
+from skerry.rl.models import hardware, hub, lora
+from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.checkpoints import Versions, describe_adapter, find_adapter
+from skerry.rl.models.local import LocalPolicy, ModelThread
+from skerry.rl.setup.learner import make_learner
+from skerry.rl.training.trainer import Trainer
+
+
+async def open_trainable(context: Context) -> Ensemble:
+    settings, store = context.settings, context.store
+    learning = settings.rl.enabled is not False
+    if learning and (settings.sampling.temperature == 0 or settings.sampling.group_size == 1):
+        raise InputError("RL compares a prompt's replies: it needs a temperature above 0 and a group_size above 1.")
+    versions = Versions(store.folder, store.policy_version())
+    start = versions.stored(versions.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
+    if start and not start.is_dir():
+        raise InputError(f"{start} is missing. Copy the whole run folder, with its adapters.")
+    device = hardware.choose_device(settings.sampling.device)
+    name = settings.model or (describe_adapter(start)[0] if start else None)
+
+    if _wants_vllm(settings, device):
+        from skerry.rl.setup.vllm import open_vllm
+
+        return await open_vllm(context, name, device, versions, start)
+
+    name = name or hardware.default_model(device)
+    context.observer.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
+    with interruptible():
+        dialogue = Dialogue(name, settings)
+        network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
+        if learning or start:
+            network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
+    versions.begin_from(start)
+    thread = ModelThread()
+    context.stack.callback(thread.close)
+    temperature = settings.sampling.local_temperature
+    policy = LocalPolicy(network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest)
+    model = Model(name, policy, settings.sampling.local_group_size, dialogue.completing)
+    on_gpu = device != "cpu"
+    if not learning:
+        return Ensemble([model], None, 1 + on_gpu)
+    trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
+    trainer.restore(start)
+    learner = make_learner(
+        context, name, dialogue, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu=on_gpu
+    )
+    return Ensemble([model], learner, 1 + on_gpu)
+
+
+def _wants_vllm(settings: Settings, device: str) -> bool:
+    if settings.api_base or settings.vllm.servers:
+        return True
+    if settings.vllm.enabled is None:
+        return device.startswith("cuda") and find_spec("vllm") is not None
+    return settings.vllm.enabled

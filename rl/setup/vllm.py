@@ -1,0 +1,148 @@
+"""Starting or attaching to vLLM, and dividing the GPUs between it and the trainer."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.models.endpoint import Endpoint
+from skerry.evolve.protocols import Model
+from skerry.rl.assembly import SERVER_CONCURRENCY, Context, Ensemble, with_default_key
+from skerry.rl.models import hardware
+from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.checkpoints import Versions, describe_adapter
+from skerry.rl.models.vllm.policy import Adapter, Server, VllmPolicy
+from skerry.rl.models.vllm.process import VllmProcess
+from skerry.rl.setup.learner import make_learner
+from skerry.rl.training.replicas import Assignment, Replicas
+
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+class Placement(NamedTuple):
+    """GPUs, named as CUDA_VISIBLE_DEVICES names them. A trainer on the CPU has the empty name."""
+
+    server: list[str]
+    trainers: list[str]
+    shared: bool
+
+
+def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placement:
+    wanted = settings.rl.processes
+    if not gpus:
+        return Placement([], [""] * (wanted or 1), shared=False)
+    if any(index >= len(gpus) for index in settings.vllm.gpus):
+        raise InputError(f"vllm.gpus counts from 0, and this machine shows {len(gpus)} GPUs.")
+    server = [gpus[index] for index in settings.vllm.gpus or ([] if attached else [0])]
+    free = [gpu for gpu in gpus if gpu not in server]
+    if wanted and wanted > len(free or server):
+        raise InputError(f"rl.processes is {wanted}, and there are {len(free or server)} GPUs to train on.")
+    return Placement(server, (free or server)[:wanted], shared=not free)
+
+
+async def open_vllm(
+    context: Context, name: str | None, device: str, versions: Versions, start: Path | None
+) -> Ensemble:
+    settings = context.settings
+    urls = list(dict.fromkeys(filter(None, [settings.api_base, *settings.vllm.servers])))
+    learning = settings.rl.enabled is not False and (settings.rl.enabled or not settings.api_base)
+    placement = place(settings, _gpus() if device != "cpu" else [], attached=bool(urls))
+    sleeps = bool(learning and placement.shared)
+    process = None
+    if urls:
+        endpoints = [Endpoint(url, with_default_key(settings, url, settings.api)) for url in urls]
+    else:
+        name = name or hardware.default_model(device)
+        process = _process(
+            context, name, placement, describe_adapter(start)[1] if start else settings.rl.lora_rank, sleeps
+        )
+        context.stack.callback(process.close)
+        await process.ensure_running()
+        endpoints = [Endpoint(process.url, settings.api, key=process.key)]
+    for endpoint in endpoints:
+        context.stack.push_async_callback(endpoint.close)
+    cards = [await _model_card(endpoint, name) for endpoint in endpoints]
+    name, weights = cards[0]["id"], cards[0].get("root") or cards[0]["id"]
+    context.observer.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
+    if urls and learning and settings.sampling.local_temperature != 1:
+        context.observer.say("At this temperature, the servers need --logprobs-mode processed_logprobs.")
+    if start and (base := describe_adapter(start)[0]) not in (weights, name) and not versions.newest:
+        raise InputError(f"The adapter {start} was trained on {base}, and the server has {weights}.")
+
+    dialogue = Dialogue(weights, settings)
+    dialogue.context_tokens = min(dialogue.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
+    policy = VllmPolicy(
+        servers=[Server(endpoint, card["id"], process) for endpoint, card in zip(endpoints, cards, strict=True)],
+        dialogue=dialogue,
+        ledger=context.ledger,
+        temperature=settings.sampling.local_temperature,
+        adapter=Adapter(versions.newest, versions.begin_from(start)),
+    )
+    context.stack.push_async_callback(policy.close)
+    models = [Model(name, policy, settings.sampling.local_group_size, dialogue.completing)]
+    if not learning:
+        return Ensemble(models, None, SERVER_CONCURRENCY * len(endpoints))
+
+    replicas = Replicas(placement.trainers)
+    context.stack.callback(replicas.close)
+    rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
+    await replicas.call(
+        Assignment(weights, settings, "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous)
+    )
+    if sleeps:
+        policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
+    learner = make_learner(context, name, dialogue, policy, replicas.call, versions, on_gpu=device != "cpu")
+    return Ensemble(models, learner, SERVER_CONCURRENCY * len(endpoints))
+
+
+def _process(context: Context, name: str, placement: Placement, rank: int, sleeps: bool) -> VllmProcess:
+    settings = context.settings
+    options = {
+        "--max-lora-rank": next((allowed for allowed in _LORA_RANKS if allowed >= rank), rank),
+        "--max-loras": settings.rl.max_staleness + 1,
+        "--generation-config": "vllm",
+        "--dtype": settings.sampling.dtype,
+        "--max-model-len": settings.sampling.context_tokens,
+        "--tensor-parallel-size": len(placement.server) or None,
+        "--logprobs-mode": None if settings.sampling.local_temperature in (0, 1) else "processed_logprobs",
+    }
+    words = [word for option, value in options.items() if value for word in (option, str(value))]
+    flags = ["--enable-lora", *["--enable-sleep-mode"] * sleeps]
+    command = [word.replace("{model}", name) for word in settings.vllm.command] or [_installed_vllm(), "serve", name]
+    environment = {"CUDA_VISIBLE_DEVICES": ",".join(placement.server)} | (
+        {"VLLM_SERVER_DEV_MODE": "1"} if sleeps else {}
+    )
+    return VllmProcess(
+        [*command, *flags, *words, *settings.vllm.arguments],
+        environment,
+        context.store.folder / "vllm.log",
+        settings.vllm.start_seconds,
+        context.observer,
+    )
+
+
+def _installed_vllm() -> str:
+    if found := shutil.which("vllm", path=os.path.dirname(sys.executable)) or shutil.which("vllm"):
+        return found
+    raise InputError("vLLM is not installed. In Skerry's folder run `pip install '.[vllm]'`, or set vllm.command.")
+
+
+def _gpus() -> list[str]:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else list(map(str, range(hardware.gpu_count()))))[: hardware.gpu_count()]
+
+
+async def _model_card(endpoint: Endpoint, name: str | None) -> dict[str, Any]:
+    cards = [card for card in await endpoint.model_cards() if card.get("owned_by") == "vllm" and not card.get("parent")]
+    if not cards:
+        raise InputError(f"{endpoint.url} is not a vLLM server, so it takes no adapter. Leave out --rl and --adapter.")
+    for card in cards:
+        if name in (None, card["id"], card.get("root")):
+            return card
+    raise SkerryError(f"{endpoint.url} serves {cards[0]['id']}, not {name}. Change --model, or the server.")

@@ -1,0 +1,1 @@
+"""From scored replies to a new adapter."""

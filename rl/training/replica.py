@@ -1,0 +1,67 @@
+"""One of the processes that train while a server samples. They share each step through accelerate."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import reduce
+from torch import Tensor
+
+from skerry.evolve.errors import SkerryError
+from skerry.rl.models import hardware, hub, lora
+from skerry.rl.training.replicas import Assignment
+from skerry.rl.training.trainer import Peers, Trainer
+
+
+class AcceleratedPeers(Peers):
+    def __init__(self, job: Assignment) -> None:
+        self.index, self.count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        # They meet through a file: the default meeting place listens on every network interface.
+        backend = "gloo" if job.device == "cpu" else "nccl"
+        torch.distributed.init_process_group(backend, job.rendezvous, rank=self.index, world_size=self.count)
+        PartialState(cpu=job.device == "cpu")
+
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        totals = reduce(torch.cat([tensor.flatten() for tensor in tensors]), "sum")
+        for tensor, total in zip(tensors, totals.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view_as(tensor))
+
+
+def make_trainer(job: Assignment) -> Trainer:
+    settings = job.settings
+    dtype = hardware.choose_dtype(settings.sampling.dtype, job.device)
+    network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype)
+    model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
+    peers = AcceleratedPeers(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
+    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, peers=peers, device=job.device)
+    trainer.restore(job.start)
+    return trainer
+
+
+def _end_with_coordinator() -> None:
+    sys.stdin.read()
+    os._exit(0)
+
+
+def main() -> None:
+    threading.Thread(target=_end_with_coordinator, daemon=True).start()
+    coordinator: Connection[Any, Any] = Connection(int(sys.argv[1]))
+    try:
+        trainer = make_trainer(coordinator.recv())
+        coordinator.send(None)
+        while True:
+            coordinator.send(coordinator.recv()(trainer))
+    except SkerryError as error:
+        coordinator.send(error)
+    except EOFError:
+        pass
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)
