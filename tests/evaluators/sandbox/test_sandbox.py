@@ -275,7 +275,7 @@ def test_all_of_this_holds_for_an_ordinary_user():
     """The interpreter may lie in root's home, so a private mount namespace shows it elsewhere too."""
     with tempfile.TemporaryDirectory() as place:
         os.chmod(place, 0o777)
-        command = [sys.executable, str(Path(__file__).with_name("support") / "as_nobody.py"), place]
+        command = [sys.executable, str(ROOT / "tests" / "support" / "as_nobody.py"), place]
         tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={place}/tmp", __file__]
         done = subprocess.run([*command, *tests], cwd=ROOT, capture_output=True, text=True)
     if done.returncode == 77:
