@@ -16,8 +16,8 @@ class Pool(AbstractAsyncContextManager["Pool"]):
     functions: set[str]  # the optional ones that the evaluator defines
 
     @abstractmethod
-    async def judge(self, *message: Any) -> Evaluation:
-        """Call a method of Judge, given by its name and its arguments, in some worker."""
+    async def run(self, *message: Any) -> Evaluation:
+        """Call a method of Runner, given by its name and its arguments, in some worker."""
 
     @abstractmethod
     async def files_read(self) -> list[Path]:
@@ -26,14 +26,14 @@ class Pool(AbstractAsyncContextManager["Pool"]):
     async def evaluate(
         self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0
     ) -> Evaluation:
-        return await self.judge("evaluate", source, start, seed)
+        return await self.run("evaluate", source, start, seed)
 
     async def holdout(self, source: str, *, start: str | None = None) -> Evaluation:
-        return await self.judge("holdout", source, start)
+        return await self.run("holdout", source, start)
 
     async def verify(self, solution: str) -> Evaluation:
-        return await self.judge("verify", solution)
+        return await self.run("verify", solution)
 
     async def draw(self, solution: str) -> str | None:
-        result = await self.judge("draw", solution)
+        result = await self.run("draw", solution)
         return result.feedback if result.outcome is Outcome.OK else None

@@ -22,7 +22,7 @@ _ENGINE = os.path.dirname(__file__)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class WorkerSpec:
     """All that a worker needs. It holds the evaluator's text, so an edit during a run cannot reach it."""
 
     evaluator: tuple[Path, str] | bytes
@@ -48,13 +48,13 @@ class Functions:
         return defined | set(EXTRAS).intersection(inspect.signature(self.evaluate).parameters)
 
 
-def load(recipe: Recipe) -> Functions:
-    sys.path[:] = recipe.import_path
+def load(spec: WorkerSpec) -> Functions:
+    sys.path[:] = spec.import_path
     try:
-        if isinstance(recipe.evaluator, bytes):
-            functions: Functions = pickle.loads(recipe.evaluator)
+        if isinstance(spec.evaluator, bytes):
+            functions: Functions = pickle.loads(spec.evaluator)
         else:
-            functions = _functions_in(_run_module(*recipe.evaluator))
+            functions = _functions_in(_run_module(*spec.evaluator))
     except InputError:
         raise
     except BaseException as error:

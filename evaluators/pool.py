@@ -14,7 +14,7 @@ from typing import Any, Self
 from skerry.evaluators.base import Pool
 from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
-from skerry.evaluators.worker_spec import recipe_for
+from skerry.evaluators.worker_spec import worker_spec
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
@@ -74,7 +74,7 @@ class LocalPool(Pool):
         self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
     ) -> None:
         self._settings, self._quiet = settings, quiet
-        self._recipe = recipe_for(problem, settings)
+        self._spec = worker_spec(problem, settings)
         self._hidden = [*hidden, *filter(None, [problem.folder])]
         if isinstance(problem, ForeignProblem):
             self._hidden += problem.secrets
@@ -107,7 +107,7 @@ class LocalPool(Pool):
     async def files_read(self) -> list[Path]:
         return [Path(path) for worker in self._idle for path in await worker.link.ask(["files"], _START_SECONDS)]
 
-    async def judge(self, *message: Any) -> Evaluation:
+    async def run(self, *message: Any) -> Evaluation:
         seconds = self._settings.limits.seconds + _GRACE_SECONDS
         async with self._slots:
             for _ in range(2):  # a worker may die through no fault of this evaluation
@@ -129,7 +129,7 @@ class LocalPool(Pool):
         try:
             worker = _Worker(self._settings, self._hidden, self._preload, self._quiet)
             self._live.add(worker)
-            greeting = await worker.link.ask(self._recipe, _START_SECONDS)
+            greeting = await worker.link.ask(self._spec, _START_SECONDS)
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.evaluators.loading import Functions, Recipe, call, users_traceback
+from skerry.evaluators.loading import Functions, WorkerSpec, call, users_traceback
 from skerry.evaluators.proxy import ProgramProxy, SandboxHandle
 from skerry.evaluators.sandbox.session import ProgramError, ProgramOutOfMemory, Session
 from skerry.evaluators.sandbox.spec import Report
@@ -27,9 +27,9 @@ _BREACHES = {
 }
 
 
-class Judge:
-    def __init__(self, recipe: Recipe, functions: Functions, control: Channel) -> None:
-        self._recipe, self._functions, self._control = recipe, functions, control
+class Runner:
+    def __init__(self, spec: WorkerSpec, functions: Functions, control: Channel) -> None:
+        self._spec, self._functions, self._control = spec, functions, control
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Evaluation:
         def staged(program: ProgramProxy, extras: Mapping[str, Any]) -> Any:
@@ -39,7 +39,7 @@ class Judge:
                     raise Invalid(f"rejected by {getattr(stage, '__name__', 'a stage')}")
             return call(self._functions.evaluate, program, extras)
 
-        return self._sandboxed(staged, source, start, seed, self._recipe.objectives)
+        return self._sandboxed(staged, source, start, seed, self._spec.objectives)
 
     def holdout(self, source: str, start: str | None) -> Evaluation:
         holdout = self._functions.holdout
@@ -49,14 +49,14 @@ class Judge:
     def verify(self, solution: str) -> Evaluation:
         verify = self._functions.verify
         assert verify
-        return _outcome_of(lambda: call(verify, json.loads(solution), {"parameters": self._recipe.parameters}), {})
+        return _outcome_of(lambda: call(verify, json.loads(solution), {"parameters": self._spec.parameters}), {})
 
     def draw(self, solution: str) -> Evaluation:
         """The picture, as SVG text, is the feedback."""
         draw = self._functions.draw
         assert draw
         try:
-            picture = call(draw, json.loads(solution), {"parameters": self._recipe.parameters})
+            picture = call(draw, json.loads(solution), {"parameters": self._spec.parameters})
         except Exception as error:
             return Evaluation(Outcome.EVALUATOR_ERROR, feedback=users_traceback(error))
         return Evaluation(Outcome.OK, feedback=str(picture))
@@ -69,16 +69,16 @@ class Judge:
         seed: int,
         objectives: Mapping[str, str],
     ) -> Evaluation:
-        began, recipe = time.perf_counter(), self._recipe
-        files = split_files(source, recipe.filename)
-        main = next(iter(recipe.driver), recipe.filename)
-        session = Session(self._control, recipe.result_limit)
+        began, spec = time.perf_counter(), self._spec
+        files = split_files(source, spec.filename)
+        main = next(iter(spec.driver), spec.filename)
+        session = Session(self._control, spec.result_limit)
 
         def run() -> Any:
-            program = ProgramProxy(session, session.request("load", {**files, **recipe.driver}, main, seed))
-            sandbox = SandboxHandle(session, files, recipe.result_limit)
+            program = ProgramProxy(session, session.request("load", {**files, **spec.driver}, main, seed))
+            sandbox = SandboxHandle(session, files, spec.result_limit)
             parent_solution = None if start is None else json.loads(start)
-            return score(program, {"sandbox": sandbox, "parameters": recipe.parameters, "start": parent_solution})
+            return score(program, {"sandbox": sandbox, "parameters": spec.parameters, "start": parent_solution})
 
         result = _outcome_of(run, objectives)
         report = session.finish()

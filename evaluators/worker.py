@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from skerry.evaluators.loading import load
-from skerry.evaluators.runner import Judge
+from skerry.evaluators.runner import Runner
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.wire import Channel, decode
 from skerry.evolve.errors import InputError
@@ -41,17 +41,17 @@ def main() -> None:
         os.set_inheritable(descriptor, False)
     coordinator: Connection[Any, Any] = Connection(to_coordinator)
     control = Channel(socket.socket(fileno=to_sandbox))
-    recipe, files = coordinator.recv(), FileLog()
+    spec, files = coordinator.recv(), FileLog()
     try:
-        functions = load(recipe)
+        functions = load(spec)
     except InputError as error:
         coordinator.send(error)
         return
     coordinator.send((decode(control.receive()), functions.optional()))
-    judge = Judge(recipe, functions, control)
+    runner = Runner(spec, functions, control)
     while True:
         method, *arguments = coordinator.recv()
-        coordinator.send(files.close() if method == "files" else getattr(judge, method)(*arguments))
+        coordinator.send(files.close() if method == "files" else getattr(runner, method)(*arguments))
 
 
 if __name__ == "__main__":

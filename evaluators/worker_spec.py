@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 
 from skerry.evaluators.foreign.problem import ForeignProblem
-from skerry.evaluators.loading import Functions, Recipe
+from skerry.evaluators.loading import Functions, WorkerSpec
 from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
@@ -17,9 +17,9 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
 
 
-def recipe_for(problem: Problem, settings: Settings) -> Recipe:
+def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
     evaluate = problem.harness if isinstance(problem, ForeignProblem) else problem.evaluate
-    return Recipe(
+    return WorkerSpec(
         (evaluate, read_text(evaluate)) if isinstance(evaluate, Path) else _pickled(evaluate, problem),
         problem.filename,
         dict(problem.objectives),

@@ -1,6 +1,6 @@
 """The scale on which a change of fitness is large or small."""
 
-_MOST_PROGRESSES = 4
+_MAX_PROGRESSES = 4
 
 
 def spread_of(best: float, median: float, start: float) -> float:
@@ -8,4 +8,4 @@ def spread_of(best: float, median: float, start: float) -> float:
 
     Where most edits ruin a program, the median is far out, and every real gain would look like none.
     """
-    return min(best - median, _MOST_PROGRESSES * (best - start)) if best > start else best - median
+    return min(best - median, _MAX_PROGRESSES * (best - start)) if best > start else best - median

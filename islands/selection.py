@@ -19,7 +19,7 @@ TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
 _LEADERS, _PUCT_CANDIDATES = 64, 128
 _WARMEST = 0.5
-_MOST_COST = 0.9  # under 1, so that no length puts the best program behind the median one
+_MAX_COST = 0.9  # under 1, so that no length puts the best program behind the median one
 
 
 class Rules:
@@ -42,7 +42,7 @@ class Rules:
         spread = spread_of(leaders[0].fitness, leaders[len(leaders) // 2].fitness, island.start)
         shortest = min(len(program.source) for program in leaders)
         costs = [self._settings.parsimony * math.log(len(one.source) / shortest) for one in leaders]
-        merits = [one.fitness - spread * min(cost, _MOST_COST) for one, cost in zip(leaders, costs, strict=True)]
+        merits = [one.fitness - spread * min(cost, _MAX_COST) for one, cost in zip(leaders, costs, strict=True)]
         return sorted(range(len(leaders)), key=lambda index: -merits[index])[rank] if rank < len(leaders) else rank
 
     def _warmed(self, island: Island) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from skerry.evolve.types import Credit
 
-_MOST_GENERATIONS = 32  # keeps the cost of a sample flat as lines grow long
+_MAX_GENERATIONS = 32  # keeps the cost of a sample flat as lines grow long
 
 
 class Tree:
@@ -30,7 +30,7 @@ class Tree:
             self.best_child[credit.parent] = max(credit.fitness, self.best_child.get(credit.parent, credit.fitness))
 
     def ancestors(self, id: int) -> Iterator[int]:
-        for _ in range(_MOST_GENERATIONS):
+        for _ in range(_MAX_GENERATIONS):
             if id not in self._parents:
                 return
             yield (id := self._parents[id])

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from skerry.evolve.config.settings import Api, Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.protocols import Learner, Model
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.writer import Store
@@ -20,7 +20,7 @@ class Context:
 
     settings: Settings
     store: Store
-    ledger: Ledger
+    costs: CostTracker
     observer: Observer
     stack: AsyncExitStack
 
@@ -73,5 +73,5 @@ async def _hosted(context: Context, name: str | None, url: str, api: Api, weight
             raise InputError(f"Name one of the server's models with --model. It lists: {', '.join(names[:20])}")
         (name,) = names
     context.observer.say(f"Model: {name} at {url}, frozen.")
-    policy = ChatPolicy(endpoint, name, api, settings.sampling, context.ledger)
+    policy = ChatPolicy(endpoint, name, api, settings.sampling, context.costs)
     return Model(name, policy, settings.sampling.group_size or 1, settings.prompt.mode == "completion", weight)

@@ -16,14 +16,14 @@ _NAME_OR_OPERATOR = re.compile(r"[^\W\d][\w.]*|[*/%]+")
 _DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.[^\W\d]\w*)+")
 _OPPOSITES = ("+-", "*/")
 _OWN_SHARE, _CALL_MERIT, _FUNCTIONS = 0.5, 0.1, 3
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 def functions_named(description: str, seed: str) -> list[str]:
     """What a description names from the modules that the seed imports, such as `np.sin`."""
     modules = module_names(seed)
     names = dict.fromkeys(name for name in _DOTTED_NAME.findall(description) if name.partition(".")[0] in modules)
-    return list(names)[:_MOST_NAMED]
+    return list(names)[:_MAX_NAMED]
 
 
 class Frontier:

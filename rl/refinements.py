@@ -7,14 +7,14 @@ from skerry.evolve.operators.completion.terms import unscaled
 from skerry.rl.forms import count_operands, variables_in
 from skerry.rl.repertoire import Rewarded
 
-_MOST_OPERANDS = 8
+_MAX_OPERANDS = 8
 
 
 def own_terms(prefill: str) -> list[str]:
     """The short terms of an open sum, as replies. Adding some of one again changes its coefficient."""
     opened = functions_of(closed(prefill)) if adds_term(prefill) else []
     terms = [unscaled(term) for function in opened for term in function.terms[:-1]]  # the last stands for the reply
-    return [f" {term}" for term in terms if count_operands(term) <= _MOST_OPERANDS]
+    return [f" {term}" for term in terms if count_operands(term) <= _MAX_OPERANDS]
 
 
 def reshaped(terms: Iterable[str], factors: list[str], prefill: str) -> list[Rewarded]:

@@ -27,7 +27,7 @@ _PLAIN_SCALED, _OWN_SCALED = 0.3, 0.85
 _NEGATED = 1 / 3
 _LARGEST_SHARE = 1 / 12  # else one step on a memory of few replies leaves the policy nothing else
 _ENOUGH, _NEWEST_GROUP = 0.4, 0.3
-_LEAST_IN_DROUGHT = 0.2
+_MIN_IN_DROUGHT = 0.2
 _DROUGHT_WEIGHT = 2  # where much is new, more weight would only crowd out what the base model knows
 
 
@@ -61,7 +61,7 @@ class Rehearsal:
         plain, trust = self._frontier.plain(prefill), self._trust_after(group)
         own = own_terms(prefill)
         shapes = reshaped(own, [reply for _, reply in plain], prefill)
-        building = (trust - _LEAST_IN_DROUGHT) / (1 - _LEAST_IN_DROUGHT)  # else more of the same terms changes nothing
+        building = (trust - _MIN_IN_DROUGHT) / (1 - _MIN_IN_DROUGHT)  # else more of the same terms changes nothing
         maturity = min(1, proposal.number / _EARLY_GROUPS)
         early, late = (building * part * _RESHAPED_SHARE for part in (1 - maturity, maturity))
 
@@ -86,7 +86,7 @@ class Rehearsal:
     def _trust_after(self, group: list[Judged]) -> float:
         """How much of their share the best replies keep. It falls when little is new."""
         self._new_share += _NEWEST_GROUP * (fmean(one.new for one in group) - self._new_share)
-        return min(1.0, max(_LEAST_IN_DROUGHT, self._new_share / _ENOUGH))
+        return min(1.0, max(_MIN_IN_DROUGHT, self._new_share / _ENOUGH))
 
 
 def _shared(*rows: tuple[Collection[Rewarded], float]) -> list[Rewarded]:

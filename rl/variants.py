@@ -10,7 +10,7 @@ from skerry.evolve.code.syntax import try_python
 from skerry.evolve.operators.completion.terms import negative_of, rounds_down
 from skerry.rl.forms import NUMBER, POWERS, count_operands, variables_of
 
-_MOST_OPERANDS, _MOST_MULTIPLIED = 8, 3
+_MAX_OPERANDS, _MAX_MULTIPLIED = 8, 3
 _OPERAND_OR_OPERATOR = re.compile(r"[\w.]+|[*/%]+")
 _OPERATORS = ("*", "/", "**", "//", "%")  # those that can stand within a term
 _CANCELLING = re.compile(r"(?<![\w.])(\w+) *(?://?|%) *\1(?![\w.(\[])")
@@ -40,7 +40,7 @@ def functions_called(reply: str) -> set[str]:
 
 
 def variants_of(reply: str, prefill: str) -> list[str]:
-    if count_operands(reply) > _MOST_OPERANDS:
+    if count_operands(reply) > _MAX_OPERANDS:
         return []
     variables = variables_of(prefill)
     variants = dict.fromkeys(
@@ -84,7 +84,7 @@ def _edited(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
 def _lengthened(reply: str, variables: tuple[str, ...]) -> Iterator[str]:
     """A short reply times a variable, and the powers of a lone variable."""
     code = reply.lstrip()
-    if count_operands(code) <= _MOST_MULTIPLIED:
+    if count_operands(code) <= _MAX_MULTIPLIED:
         yield from (f"{reply.removesuffix(code)}{name} * {code}" for name in variables)
         if rounds_down(code):
             yield from (f"{reply} * {name}" for name in variables)

@@ -15,7 +15,7 @@ from skerry.evolve.system.files import read_text
 
 DRIVER = "skerry_driver.py"
 _GUEST = Path(__file__).with_name("guest")
-_MOST_KEYS = 1000
+_MAX_KEYS = 1000
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Configuration:
         self.path = path
         try:
             table = yaml.safe_load(read_text(path).expandtabs(2)) if path else None
-            self.left: dict[str, Any] = dict(islice(_flattened(table), _MOST_KEYS))
+            self.left: dict[str, Any] = dict(islice(_flattened(table), _MAX_KEYS))
         except (yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} is not valid YAML: {error}") from None
         if table and not isinstance(table, dict):

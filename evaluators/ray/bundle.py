@@ -13,12 +13,12 @@ MAX_MEGABYTES = 256
 
 
 @dataclass(frozen=True)
-class Luggage:
+class Bundle:
     problem: Problem
     files: dict[str, tuple[bytes, int]]  # content and mode, by relative path
 
     @classmethod
-    def pack(cls, problem: Problem) -> "Luggage":
+    def pack(cls, problem: Problem) -> "Bundle":
         """Hidden files, environments, runs and files that hold keys stay at home."""
         paths = []
         for folder, subfolders, names in os.walk(problem.folder) if problem.folder else ():

@@ -16,7 +16,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
-from skerry.evaluators.ray.bundle import Luggage
+from skerry.evaluators.ray.bundle import Bundle
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.problem import Problem
@@ -30,17 +30,17 @@ _CHECK_SECONDS = 5
 class _Station:
     """What lives in a Ray worker."""
 
-    def __init__(self, luggage: Luggage, settings: Settings) -> None:
+    def __init__(self, bundle: Bundle, settings: Settings) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="skerry-problem-")
-        self._problem = luggage.unpack(Path(self._folder.name).resolve())
+        self._problem = bundle.unpack(Path(self._folder.name).resolve())
         self.runner, self._pool = asyncio.Runner(), LocalPool(self._problem, settings)
         self.runner.run(self._pool.__aenter__())
 
     async def describe(self) -> tuple[dict[str, bool], set[str]]:
         return self._pool.protections, self._pool.functions
 
-    async def judge(self, *message: Any) -> tuple[Evaluation, dict[str, bool]]:
-        return await self._pool.judge(*message), self._pool.protections
+    async def run(self, *message: Any) -> tuple[Evaluation, dict[str, bool]]:
+        return await self._pool.run(*message), self._pool.protections
 
     async def files_read(self) -> list[Path]:
         await self._pool.evaluate(self._problem.seeds[0])
@@ -53,11 +53,11 @@ class _Station:
 _stations: dict[str, _Station] = {}
 
 
-def at_station(token: str, parcel: list[Any], method: str, arguments: tuple[Any, ...]) -> Any:
-    """The parcel's reference is in a list, so that Ray does not fetch the problem for every task."""
+def at_station(token: str, bundle: list[Any], method: str, arguments: tuple[Any, ...]) -> Any:
+    """The bundle's reference is in a list, so that Ray does not fetch the problem for every task."""
     try:
         if token not in _stations:
-            _stations[token] = _Station(*ray.get(parcel[0]))
+            _stations[token] = _Station(*ray.get(bundle[0]))
         work: Callable[..., Coroutine[Any, Any, Any]] = getattr(_stations[token], method)
         return _stations[token].runner.run(work(*arguments))
     except SkerryError as error:
@@ -72,7 +72,7 @@ class RayPool(Pool):
         self._checked = self._had_room = time.monotonic()
 
     async def __aenter__(self) -> Self:
-        settings, luggage = self._settings, Luggage.pack(self._problem)
+        settings, bundle = self._settings, Bundle.pack(self._problem)
         if settings.ray.gpus:
             settings = settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update={"gpu": True})})
         if not ray.is_initialized():
@@ -80,7 +80,7 @@ class RayPool(Pool):
                 _connect(settings.ray.address or "auto")
             self._connected_here = True
         try:
-            self._parcel = [ray.put((luggage, settings))]
+            self._bundle = [ray.put((bundle, settings))]
             options: dict[str, Any] = {
                 "num_cpus": settings.ray.cpus,
                 "num_gpus": settings.ray.gpus,
@@ -99,9 +99,9 @@ class RayPool(Pool):
         if self._connected_here:
             ray.shutdown()
 
-    async def judge(self, *message: Any) -> Evaluation:
+    async def run(self, *message: Any) -> Evaluation:
         async with self._slots:
-            answer: tuple[Evaluation, dict[str, bool]] = await self._call("judge", *message)
+            answer: tuple[Evaluation, dict[str, bool]] = await self._call("run", *message)
         result, protections = answer
         # Nodes may differ, and a run is as safe as the least protected of them.
         self.protections = {name: active and protections[name] for name, active in self.protections.items()}
@@ -113,7 +113,7 @@ class RayPool(Pool):
 
     async def _call(self, method: str, *arguments: Any) -> Any:
         """A failure of the cluster stops the run. It is never stored as a candidate's."""
-        reference = self._task.remote(self._token, self._parcel, method, arguments)
+        reference = self._task.remote(self._token, self._bundle, method, arguments)
         answer = asyncio.wrap_future(reference.future())
         try:
             while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:

@@ -9,7 +9,7 @@ import psutil
 from skerry.evaluators.sandbox import libc
 
 
-class Family:
+class ProcessTree:
     def __init__(self, leader: int, *, spawns_are_reported: bool) -> None:
         self.leader = leader
         self.may_have_spawned = not spawns_are_reported
@@ -37,7 +37,7 @@ class Family:
         return sum(map(_resident, members)) > limit and sum(map(_proportional, members)) > limit
 
     def includes(self, target: int) -> bool:
-        """Whether a pid, thread id or negated process group, as `kill` takes them, is this family's."""
+        """Whether a pid, thread id or negated process group, as `kill` takes them, is in this tree."""
         if target == 0:
             return True
         for member in self.members():

@@ -8,7 +8,7 @@ import time
 
 from skerry.evaluators.sandbox import scratch
 from skerry.evaluators.sandbox.confinement import Confinement
-from skerry.evaluators.sandbox.process_tree import Family
+from skerry.evaluators.sandbox.process_tree import ProcessTree
 from skerry.evaluators.sandbox.spec import MEGABYTE, Report
 
 _TICK_SECONDS = 0.025
@@ -19,7 +19,7 @@ class Supervisor:
     def __init__(self, confinement: Confinement, leader: int, output: int, listener: int | None) -> None:
         self._confinement, self._spec = confinement, confinement.spec
         self._output, self._listener = output, listener
-        self._family = Family(leader, spawns_are_reported=listener is not None)
+        self._process_tree = ProcessTree(leader, spawns_are_reported=listener is not None)
         self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
         self._tail = b""
         self._breach: str | None = None
@@ -31,16 +31,16 @@ class Supervisor:
         finally:
             if self._listener is not None:
                 os.close(self._listener)  # from here on every fork fails
-            unreaped = self._family.kill(own_namespace=self._confinement.namespaces)
+            unreaped = self._process_tree.kill(own_namespace=self._confinement.namespaces)
         os.set_blocking(self._output, False)
         while self._read_output():
             pass
         os.close(self._output)
-        if self._family.leader_peak_memory > self._memory_limit:
+        if self._process_tree.leader_peak_memory > self._memory_limit:
             self._breach = self._breach or "memory_mb"
-        if self._family.exit_code == -signal.SIGXFSZ or self._scratch_is_full():
+        if self._process_tree.exit_code == -signal.SIGXFSZ or self._scratch_is_full():
             self._breach = self._breach or "scratch_mb"
-        return Report(self._breach, self._family.exit_code or 0, self._tail.decode(errors="replace")), unreaped
+        return Report(self._breach, self._process_tree.exit_code or 0, self._tail.decode(errors="replace")), unreaped
 
     def _wait(self, control: int) -> None:
         events = select.poll()
@@ -49,7 +49,7 @@ class Supervisor:
                 events.register(descriptor, select.POLLIN)
         now = time.monotonic()
         deadline, next_check = now + self._spec.seconds, now + _TICK_SECONDS
-        while not self._breach and self._family.exit_code is None:
+        while not self._breach and self._process_tree.exit_code is None:
             ready = events.poll(1000 * max(0, min(deadline, next_check) - now))
             for descriptor, event in ready:
                 if descriptor == control:
@@ -60,7 +60,7 @@ class Supervisor:
             if now >= deadline:
                 self._breach = "seconds"
             elif now >= next_check:
-                self._family.reap()
+                self._process_tree.reap()
                 self._breach = self._breach or self._passed_limit()
                 # Checks take at most a tenth of the time, however many processes the host has.
                 next_check = now + max(_TICK_SECONDS, 10 * min(time.monotonic() - now, _TICK_SECONDS))
@@ -86,18 +86,18 @@ class Supervisor:
         if question.topic == "chmod":
             scratch.make_executable(self._spec.scratch)
             seccomp.answer(listener, question)
-        elif question.topic == "signal" and not self._family.includes(question.argument):
+        elif question.topic == "signal" and not self._process_tree.includes(question.argument):
             seccomp.answer(listener, question, error=errno.EPERM)
-        elif question.topic == "spawn" and self._family.tasks() >= self._spec.processes:
+        elif question.topic == "spawn" and self._process_tree.tasks() >= self._spec.processes:
             self._breach = "processes"
         else:
-            self._family.may_have_spawned |= question.topic == "spawn"
+            self._process_tree.may_have_spawned |= question.topic == "spawn"
             seccomp.answer(listener, question, proceed=True)
 
     def _passed_limit(self) -> str | None:
-        if self._family.uses_more_memory_than(self._memory_limit):
+        if self._process_tree.uses_more_memory_than(self._memory_limit):
             return "memory_mb"
-        if self._listener is None and self._family.tasks() > self._spec.processes:
+        if self._listener is None and self._process_tree.tasks() > self._spec.processes:
             return "processes"
         return "scratch_mb" if self._scratch_is_full() else None
 

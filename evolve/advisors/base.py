@@ -9,7 +9,7 @@ from skerry.evolve.search.bandits import Choices
 from skerry.evolve.search.progress import Progress
 from skerry.evolve.types import Attempt, Evaluation, Program
 
-_MOST_LINE_CHARACTERS = 300
+_MAX_LINE_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Brief:
         yield replace(bare, feedback=False)
 
 
-class Workshop(Protocol):
+class AdvisorContext(Protocol):
     progress: Progress
 
     async def ask(self, question: str) -> str:
@@ -56,7 +56,7 @@ class Advisor:
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         """A group has finished. `children` are those of its attempts that scored."""
 
-    async def consult(self, workshop: Workshop) -> None:
+    async def consult(self, context: AdvisorContext) -> None:
         """Do whatever slow work is due. No two of these run at once."""
 
 
@@ -64,4 +64,4 @@ def statements_in(answer: str, most: int) -> list[str]:
     """The lines of prose in a model's answer, without their bullets."""
     prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
     lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
-    return [line[:_MOST_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]
+    return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
 from skerry.evolve.code.blocks import without_markers
 from skerry.evolve.search.bandits import Choices
 
@@ -21,12 +21,12 @@ class Directions(Advisor):
             return brief
         return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))
 
-    async def consult(self, workshop: Workshop) -> None:
-        progress = workshop.progress
+    async def consult(self, context: AdvisorContext) -> None:
+        progress = context.progress
         if min(progress.since_best, progress.outcomes.total() - self.state["asked_at"]) < self._patience:
             return
         self.state["asked_at"] = progress.outcomes.total()
-        answer = await workshop.ask(
+        answer = await context.ask(
             f"{self._description}\n\nThe best program has stopped improving:\n{without_markers(progress.best.source)}\n"
             f"Name {_APPROACHES} quite different approaches, one sentence on each line, without code."
         )

@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
 from skerry.evolve.config.settings import Advice
 from skerry.evolve.errors import InputError
 from skerry.evolve.search.bandits import Choices
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Attempt, Program
 
-MOST_PASSAGES = 5000
+MAX_PASSAGES = 5000
 _PASSAGE_CHARACTERS, _EVIDENCE_KEPT, _EVIDENCE_CHARACTERS, _NEW_LESSONS = 700, 4, 500, 3
 
 
@@ -45,12 +45,12 @@ class Lessons(Advisor):
             if attempt.fingerprint and attempt.evaluation and attempt.evaluation.score is None:
                 self._keep("failed", attempt.evaluation.feedback)
 
-    async def consult(self, workshop: Workshop) -> None:
+    async def consult(self, context: AdvisorContext) -> None:
         if not 0 < self._settings.lessons_interval <= self.state["samples"]:
             return
         worked, failed = ("\n\n".join(self.state[kind]) or "None." for kind in ("worked", "failed"))
         self.state |= {"worked": [], "failed": [], "samples": 0}
-        answer = await workshop.ask(
+        answer = await context.ask(
             f"{self._description}\n\nChanges that helped:\n{worked}\n\nChanges that did not:\n{failed}\n\n"
             f"State up to {_NEW_LESSONS} lessons for the next attempts, one sentence on each line."
         )
@@ -82,12 +82,12 @@ def read_notes(paths: Sequence[Path]) -> list[str]:
     ]
     paragraphs = (paragraph for file in files for paragraph in re.split(r"\n\s*\n", read_text(file)))
     passages = [passage for text in paragraphs for passage in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
-    if len(passages) > MOST_PASSAGES:
-        raise InputError(f"advice.notes holds {len(passages):,} passages, and the limit is {MOST_PASSAGES:,}.")
+    if len(passages) > MAX_PASSAGES:
+        raise InputError(f"advice.notes holds {len(passages):,} passages, and the limit is {MAX_PASSAGES:,}.")
     return passages
 
 
-@lru_cache(2 * MOST_PASSAGES)
+@lru_cache(2 * MAX_PASSAGES)
 def _words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"[^\W\d_]{3,}", text.lower()))
 

@@ -10,7 +10,7 @@ from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Attempt, Outcome, Program
 
 _MENDABLE = (Outcome.ERROR, Outcome.INVALID, Outcome.TIMEOUT, Outcome.MEMORY)
-_MOST_WAITING = 16
+_MAX_WAITING = 16
 
 
 class Repair(Advisor):
@@ -29,7 +29,7 @@ class Repair(Advisor):
         if attempt.evaluation and tried < self._tries and not (tried and children):
             case: dict[str, Any] = {"id": attempt.id, "source": attempt.source, "error": attempt.evaluation.feedback}
             case |= {"parent": asdict(proposal.parents[0]), "island": proposal.island, "try": tried + 1}
-            self.state["waiting"] = [*self.state["waiting"], case][-_MOST_WAITING:]
+            self.state["waiting"] = [*self.state["waiting"], case][-_MAX_WAITING:]
 
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         if not self.state["waiting"]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from skerry.evolve.advisors.base import Advisor, Brief, Workshop, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
 from skerry.evolve.search.bandits import Choices
 from skerry.evolve.types import Attempt, Program
 
@@ -32,7 +32,7 @@ class SystemPrompts(Advisor):
             tally[0] += sum(child.fitness > proposal.parents[0].fitness for child in children)
             tally[1] += len(group)
 
-    async def consult(self, workshop: Workshop) -> None:
+    async def consult(self, context: AdvisorContext) -> None:
         if self.state["samples"] < self._interval:
             return
         self.state |= {"samples": 0, "bred": self.state["bred"] + 1}
@@ -40,7 +40,7 @@ class SystemPrompts(Advisor):
         parents = list(dict.fromkeys(self._draw(rng) for _ in range(2)))
         task = "Merge the best of both into one" if len(parents) == 2 else "Write a better one"
         shown = "\n".join(f"Instruction: {parent}" for parent in parents)
-        answer = await workshop.ask(
+        answer = await context.ask(
             f"A programmer works on this task:\n{self._description}\n\n{shown}\n\n"
             f"{task}, so that the programmer finds better programs. Answer with the instruction alone."
         )

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import accumulate, cycle, islice
 from typing import NamedTuple
 
-from skerry.evolve.advisors.base import Advisor, Workshop
+from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.code.blocks import Layout, lines_of
 from skerry.evolve.code.syntax import try_python
 from skerry.evolve.types import Direction, Evaluation
 
-_MOST_LITERALS = 12
+_MAX_LITERALS = 12
 
 
 class Literal(NamedTuple):
@@ -28,18 +28,18 @@ class Tuning(Advisor):
         self._evaluations, self._direction = evaluations, direction
         self.state = {"tuned": 0}
 
-    async def consult(self, workshop: Workshop) -> None:
-        program = workshop.progress.best
+    async def consult(self, context: AdvisorContext) -> None:
+        program = context.progress.best
         if program.id <= self.state["tuned"]:
             return
-        literals = literals_of(program.source)[:_MOST_LITERALS]
+        literals = literals_of(program.source)[:_MAX_LITERALS]
         values, steps = [one.value for one in literals], [0.25 * (one.value or 1) for one in literals]
         fitness = program.fitness
         found: tuple[str, Evaluation] | None = None
         for index in islice(cycle(range(len(literals))), self._evaluations):
             trial = [value + steps[index] * (place == index) for place, value in enumerate(values)]
             source = with_values(program.source, literals, trial)
-            result = await workshop.try_out(source, program)
+            result = await context.try_out(source, program)
             if result.score is not None and self._direction.fitness(result.score) > fitness:
                 values, fitness, found = trial, self._direction.fitness(result.score), (source, result)
                 steps[index] *= 2
@@ -47,9 +47,9 @@ class Tuning(Advisor):
                 steps[index] *= -0.5
         self.state["tuned"] = program.id
         if found:
-            await workshop.adopt(*found, program, "tune")
-            if workshop.progress.best.parent == program.id and workshop.progress.best.source == found[0]:
-                self.state["tuned"] = workshop.progress.best.id
+            await context.adopt(*found, program, "tune")
+            if context.progress.best.parent == program.id and context.progress.best.source == found[0]:
+                self.state["tuned"] = context.progress.best.id
 
 
 def literals_of(source: str) -> list[Literal]:

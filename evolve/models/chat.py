@@ -6,10 +6,10 @@ from typing import Any
 
 from skerry.evolve.config.settings import Api, Sampling
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.dialect import Dialect
 from skerry.evolve.models.endpoint import Endpoint, Refused
-from skerry.evolve.operators.completion.functions import OPENING
+from skerry.evolve.operators.completion.functions import FENCE
 from skerry.evolve.operators.completion.replies import reply_end
 from skerry.evolve.system.files import storable
 from skerry.evolve.types import Completion, Prompt, Proposal, Usage
@@ -19,11 +19,11 @@ _TEMPLATE_TOKENS = 16  # for each message
 
 
 class ChatPolicy:
-    def __init__(self, endpoint: Endpoint, model: str, api: Api, sampling: Sampling, ledger: Ledger) -> None:
-        if ledger.cap is not None and (api.input_price is None or api.output_price is None):
+    def __init__(self, endpoint: Endpoint, model: str, api: Api, sampling: Sampling, costs: CostTracker) -> None:
+        if costs.cap is not None and (api.input_price is None or api.output_price is None):
             raise InputError(f"stop.cost needs the prices of {model}: set its input_price and output_price.")
-        self._endpoint, self._api, self._ledger = endpoint, api, ledger
-        self._dialect = Dialect(model, sampling, api.body, _CAPPED_REPLY_TOKENS if ledger.cap else None)
+        self._endpoint, self._api, self._costs = endpoint, api, costs
+        self._dialect = Dialect(model, sampling, api.body, _CAPPED_REPLY_TOKENS if costs.cap else None)
 
     def fits(self, prompt: Prompt) -> bool:
         return self._dialect.fits(prompt)
@@ -48,7 +48,7 @@ class ChatPolicy:
         most_input = sum(len(message["content"].encode()) + _TEMPLATE_TOKENS for message in request["messages"])
         most_output = request.get("n", 1) * (self._dialect.reply_limit or 0)
         worst = self._cost(most_input, most_output)
-        async with self._ledger.reserving(model, worst) as lost:
+        async with self._costs.reserving(model, worst) as lost:
             began = time.monotonic()
             answer = await self._endpoint.json("/chat/completions", request, on_timeout=lost)
             counted = _field(answer, "usage", dict)
@@ -56,7 +56,7 @@ class ChatPolicy:
             produced = max(_field(counted, "completion_tokens", int), _field(counted, "total_tokens", int) - given)
             cost = self._cost(given, produced) if counted else worst
             usage = Usage(1, given, produced, cost, time.monotonic() - began)
-            self._ledger.record(model, usage)
+            self._costs.record(model, usage)
         return answer, usage
 
     def _cost(self, given: int, produced: int) -> float:
@@ -71,8 +71,8 @@ def _reply_in(choice: Any, prefill: str) -> tuple[str, bool]:
     truncated = _field(choice, "finish_reason", str) == "length"
     if prefill:
         # Servers continue the prefill, repeat it, or ignore it and answer afresh.
-        opening = prefill.removeprefix(OPENING).partition("(")[0] + "("
-        text = OPENING + text[text.index(opening) :] if opening in text else prefill + text
+        opening = prefill.removeprefix(FENCE).partition("(")[0] + "("
+        text = FENCE + text[text.index(opening) :] if opening in text else prefill + text
         truncated = truncated and reply_end(text, prefill) is None
     elif thoughts := _field(message, "reasoning", str) or _field(message, "reasoning_content", str):
         text = f"<think>{thoughts}</think>\n{text}"

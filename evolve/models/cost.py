@@ -8,7 +8,7 @@ from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.types import Usage, total_usage
 
 
-class Ledger:
+class CostTracker:
     def __init__(self, earlier: Mapping[str, Usage], save: Callable[[str, Usage], None], cap: float | None) -> None:
         self.usage, self.cap = dict(earlier), cap
         self._save = save

@@ -12,7 +12,7 @@ from skerry.evolve.types import Prompt
 _TOO_LONG = re.compile(r"context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens", re.I)
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _CHARACTERS_PER_TOKEN = 3
-_LEAST_LIMIT = 256
+_MIN_LIMIT = 256
 
 
 class Dialect:
@@ -64,7 +64,7 @@ class Dialect:
         if re.search(r"too large|at most|maximum|exceed|less than", reason, re.I):
             if name in self._fields:
                 self._fields[name] = min(self._fields[name], value // 2)
-            return value // 2 >= _LEAST_LIMIT
+            return value // 2 >= _MIN_LIMIT
         if name == "max_tokens" and name in self._fields:
             self._fields["max_completion_tokens"] = self._fields.pop(name)
         return name == "max_tokens"

@@ -13,7 +13,7 @@ from skerry.evolve.types import Attempt, Evaluation, Program, Prompt, Proposal
 _SYSTEM = "You advise a search for better programs. Be brief and specific."
 
 
-class Counsel:
+class AdvisorRunner:
     def __init__(
         self, advisors: Sequence[Advisor], state: State, model: Model, evaluator: Evaluator, slots: asyncio.Semaphore
     ) -> None:
@@ -25,7 +25,7 @@ class Counsel:
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
 
-    async def hear(self, group: Sequence[Attempt]) -> None:
+    async def on_group_end(self, group: Sequence[Attempt]) -> None:
         if not self._advisors:
             return
         children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]

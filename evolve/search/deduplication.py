@@ -3,15 +3,17 @@
 from skerry.evolve.code.replies import NoEdit, apply_reply
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.problem import MAX_SOURCE_CHARACTERS
-from skerry.evolve.search.near_duplicates import Lookalikes
+from skerry.evolve.search.near_duplicates import NearDuplicates
 from skerry.evolve.types import Attempt, Completion, Evaluation, Outcome, Proposal
 
 
 class Intake:
     """Numbers the replies, applies them to their parents, and remembers every source."""
 
-    def __init__(self, filename: str, last_id: int, known: dict[str, int], lookalikes: Lookalikes | None) -> None:
-        self._lookalikes = lookalikes
+    def __init__(
+        self, filename: str, last_id: int, known: dict[str, int], near_duplicates: NearDuplicates | None
+    ) -> None:
+        self._near_duplicates = near_duplicates
         self._filename, self._last_id, self._known = filename, last_id, known
 
     def receive(self, proposal: Proposal, completion: Completion) -> Attempt:
@@ -35,8 +37,11 @@ class Intake:
             return settled(Outcome.ERROR, f"SyntaxError: {error}", source)
         if digest in self._known:
             return settled(Outcome.DUPLICATE, f"the same program as attempt {self._known[digest]}", source)
-        if self._lookalikes and (twin := self._lookalikes.twin_of(self._last_id, source, proposal)) is not None:
-            return settled(Outcome.DUPLICATE, f"nearly the same program as attempt {twin}", source)
+        if (
+            self._near_duplicates
+            and (original := self._near_duplicates.find(self._last_id, source, proposal)) is not None
+        ):
+            return settled(Outcome.DUPLICATE, f"nearly the same program as attempt {original}", source)
         self._known[digest] = self._last_id
         return Attempt(self._last_id, proposal, completion, source, digest, None)
 

@@ -10,7 +10,7 @@ from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.config.settings import Stop
 from skerry.evolve.errors import BudgetSpent, PromptTooLong
 from skerry.evolve.protocols import Evaluator, Learner, Model
-from skerry.evolve.search.advisor_runner import Counsel
+from skerry.evolve.search.advisor_runner import AdvisorRunner
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
 from skerry.evolve.types import Attempt, Proposal
@@ -42,7 +42,7 @@ class Search:
         self._open_groups = evaluating if plan.concurrency == 1 else plan.concurrency + 2 * evaluating
         self._request_slots = asyncio.Semaphore(plan.concurrency)
         self._training = asyncio.Lock()
-        self._counsel = Counsel(advisors, state, models[0], evaluator, self._request_slots)
+        self._advisors = AdvisorRunner(advisors, state, models[0], evaluator, self._request_slots)
         self._requested = self._progress.samples
 
     async def run(self) -> str:
@@ -128,7 +128,7 @@ class Search:
         return attempt
 
     async def _learn(self, group: Sequence[Attempt]) -> None:
-        await self._counsel.hear(group)
+        await self._advisors.on_group_end(group)
         if not self._learner:
             return
         self._learner.observe(group)

@@ -13,7 +13,7 @@ _TOKEN = re.compile(r"[\w.]+|\S")
 Profile = dict[tuple[str, str], float]
 
 
-class Lookalikes:
+class NearDuplicates:
     """Compares a child with its parent and its island's recent programs, by the cosine of their token pairs."""
 
     def __init__(self, threshold: float) -> None:
@@ -23,7 +23,7 @@ class Lookalikes:
     def remember(self, id: int, source: str, island: int) -> None:
         self._recent[island].append((id, profile(source)))
 
-    def twin_of(self, id: int, source: str, proposal: Proposal) -> int | None:
+    def find(self, id: int, source: str, proposal: Proposal) -> int | None:
         """The id of a near-duplicate. A source that has none is remembered."""
         ours, parent = profile(source), proposal.parents[0]
         for other, theirs in ((parent.id, profile(parent.source)), *self._recent[proposal.island]):

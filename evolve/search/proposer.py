@@ -9,7 +9,7 @@ from skerry.evolve.advisors.base import Advisor, Brief
 from skerry.evolve.config.plugins import load_plugin
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.operators.completion.prefills import Opening, TriedOpenings, draw_opening
+from skerry.evolve.operators.completion.prefills import Prefill, TriedPrefills, draw_prefill
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Population, Selection
 from skerry.evolve.search.bandits import Bandits, Choices
@@ -39,7 +39,7 @@ class Proposer:
         if not any(self._weights.values()):
             raise InputError("One of prompt.diff, prompt.rewrite and prompt.crossover must be above 0.")
         self.bandits = Bandits(settings.adapt, seed.fitness)
-        self._tried = TriedOpenings(prefills)
+        self._tried = TriedPrefills(prefills)
 
     def propose(self, number: int) -> Proposal:
         rng = Random(f"{self._settings.seed}/{number}")
@@ -61,14 +61,14 @@ class Proposer:
             "Shorten the seed, lower sampling.max_tokens, or choose a model with a longer window."
         )
 
-    def _selections(self, choices: Choices, model: Model, wanted: str) -> Iterator[tuple[Selection, Opening | None]]:
+    def _selections(self, choices: Choices, model: Model, wanted: str) -> Iterator[tuple[Selection, Prefill | None]]:
         """Other parents are tried while the chosen one is too long, and last of all the seed."""
         examples = self._settings.prompt.examples
         examples = int(not model.completing) if examples is None else examples
 
-        def opening_of(parent: Program) -> Opening | None:
+        def opening_of(parent: Program) -> Prefill | None:
             continuing = model.completing and wanted in _CONTINUING
-            return draw_opening(parent.source, choices.rng, continuing=True) if continuing else None
+            return draw_prefill(parent.source, choices.rng, continuing=True) if continuing else None
 
         for _ in range(_SELECTION_TRIES):
             for _ in range(_UNTRIED_DRAWS):
@@ -87,7 +87,7 @@ class Proposer:
         return brief
 
     def _prompt(
-        self, rng: Random, model: Model, wanted: str, brief: Brief, opening: Opening | None
+        self, rng: Random, model: Model, wanted: str, brief: Brief, opening: Prefill | None
     ) -> tuple[str, Prompt]:
         shown = [brief.broken] if brief.broken else brief.parents
         render = partial(
@@ -110,7 +110,7 @@ class Proposer:
         else:
             operator = template = "rewrite" if wanted == "crossover" and len(shown) == 1 else wanted
         if model.completing and template not in _CONTINUING:
-            opening = draw_opening(shown[0].source, rng, continuing=False)
+            opening = draw_prefill(shown[0].source, rng, continuing=False)
         if not opening:
             return operator, render(template)
 

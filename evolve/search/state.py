@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.protocols import Learner, Population
 from skerry.evolve.search.deduplication import Intake
-from skerry.evolve.search.near_duplicates import RECENT, Lookalikes
+from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Attempt, Completion, Credit, Outcome, Proposal, Update, Usage
@@ -28,7 +28,7 @@ class State:
         self._reported_evaluator_error = False
         known = dict(store.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL"))
         last_id, (best,) = store.value("SELECT max(id) FROM attempts"), store.best(1)
-        self.intake = Intake(store.meta("problem")["filename"], last_id, known, _lookalikes(store, settings))
+        self.intake = Intake(store.meta("problem")["filename"], last_id, known, _near_duplicates(store, settings))
         since_best = store.value("SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", best.id)
         outcomes = Counter(store.outcomes())
         self.progress = Progress(
@@ -86,12 +86,12 @@ class State:
             listener(credit)
 
 
-def _lookalikes(store: Store, settings: Settings) -> Lookalikes | None:
+def _near_duplicates(store: Store, settings: Settings) -> NearDuplicates | None:
     if settings.islands.similarity is None:
         return None
-    lookalikes = Lookalikes(settings.islands.similarity)
+    near_duplicates = NearDuplicates(settings.islands.similarity)
     sql = """SELECT id, source, island FROM attempts JOIN proposals ON number = proposal
         WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"""
     for row in reversed(store.query(sql, 4 * RECENT * settings.islands.count).fetchall()):
-        lookalikes.remember(*row)
-    return lookalikes
+        near_duplicates.remember(*row)
+    return near_duplicates

@@ -3,8 +3,8 @@
 import numpy as np
 
 ROUNDS, MOVES_PER_ROUND = 16, 20
-_MOST_PENALTIES_PER_ROUND = 200  # a bad guide can penalise for ever without causing a move
-_LEAST_GAIN = 1e-9
+_MAX_PENALTIES_PER_ROUND = 200  # a bad guide can penalise for ever without causing a move
+_MIN_GAIN = 1e-9
 
 
 def length(costs: np.ndarray, tour: np.ndarray) -> float:
@@ -17,7 +17,7 @@ def guided_local_search(distances: np.ndarray, guide: np.ndarray) -> np.ndarray:
     penalties, costs = np.zeros_like(distances), distances.copy()
     for _ in range(ROUNDS):
         moves = 0
-        for _ in range(_MOST_PENALTIES_PER_ROUND):
+        for _ in range(_MAX_PENALTIES_PER_ROUND):
             following = np.append(tour[1:], tour[0])
             worst = int((guide[tour, following] / (1 + penalties[tour, following])).argmax())
             edge = [tour[worst], following[worst]]
@@ -61,7 +61,7 @@ def _best_move(costs: np.ndarray, tour: np.ndarray, places: np.ndarray) -> np.nd
 
     gains = np.stack([reversals, relocations])
     relocating, row, target = map(int, np.unravel_index(gains.argmax(), gains.shape))
-    if gains[relocating, row, target] < _LEAST_GAIN:
+    if gains[relocating, row, target] < _MIN_GAIN:
         return None
     place = int(places[row])
     if relocating:

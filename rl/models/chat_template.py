@@ -7,7 +7,7 @@ from jinja2 import TemplateError
 
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.operators.completion.functions import OPENING
+from skerry.evolve.operators.completion.functions import FENCE
 from skerry.evolve.operators.completion.replies import reply_end
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
 from skerry.rl.models import hub
@@ -17,7 +17,7 @@ _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a st
 _PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 
-class Dialogue:
+class ChatTemplate:
     def __init__(self, model: str, settings: Settings) -> None:
         config = hub.load_config(model)
         self._tokenizer, self._max_tokens = hub.load_tokenizer(model), settings.sampling.max_tokens
@@ -34,7 +34,7 @@ class Dialogue:
         self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`#+-"))
 
     def encode(self, prompt: Prompt) -> list[int]:
-        return self.tokens_of(self._opening(prompt) + prompt.prefill)
+        return self.tokens_of(self._prefix(prompt) + prompt.prefill)
 
     def tokens_of(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
@@ -50,7 +50,7 @@ class Dialogue:
         code = max((len(self.tokens_of(code)) for code in codes), default=0)
         if prefill:
             growth = _TERM_TOKENS if "return" in prefill.rpartition("\n")[2] else _STATEMENT_TOKENS
-            wanted = max(0, code - len(self.tokens_of(prefill.removeprefix(OPENING)))) + growth
+            wanted = max(0, code - len(self.tokens_of(prefill.removeprefix(FENCE)))) + growth
         else:
             wanted = 2 * code + self._prose_tokens if codes else self._prose_tokens // 4
         return min(self._max_tokens or wanted, self.context_tokens - prompt_length)
@@ -67,7 +67,7 @@ class Dialogue:
         text = prompt.prefill + self._decode(spoken)
         return Completion(text, not finished, version, len(tokens.prompt), len(tokens.reply), tokens)
 
-    def _opening(self, prompt: Prompt) -> str:
+    def _prefix(self, prompt: Prompt) -> str:
         joined = f"{prompt.system}\n\n{prompt.user}"
         if not self._tokenizer.chat_template:
             return f"{joined}\n\n"

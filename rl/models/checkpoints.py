@@ -13,7 +13,7 @@ from skerry.evolve.system.files import publish_folder, read_text
 CONFIG, WEIGHTS, OPTIMISER = "adapter_config.json", "adapter_model.safetensors", "optimiser.pt"
 
 
-class Versions:
+class Checkpoints:
     def __init__(self, run: Path, newest: int) -> None:
         self._root, self.newest = run.resolve() / ADAPTERS, newest
         # Whatever has no row was left by a crash.

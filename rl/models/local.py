@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
-from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.decoding import sample_group
 from skerry.rl.models.hardware import is_out_of_memory
 
@@ -35,27 +35,34 @@ class ModelThread:
 
 class LocalPolicy:
     def __init__(
-        self, network: Any, dialogue: Dialogue, thread: ModelThread, ledger: Ledger, *, temperature: float, version: int
+        self,
+        network: Any,
+        template: ChatTemplate,
+        thread: ModelThread,
+        costs: CostTracker,
+        *,
+        temperature: float,
+        version: int,
     ) -> None:
-        self._network, self._dialogue, self._thread, self._ledger = network, dialogue, thread, ledger
+        self._network, self._template, self._thread, self._costs = network, template, thread, costs
         self._temperature, self._version = temperature, version
         self._turn = asyncio.Lock()
 
     def fits(self, prompt: Prompt) -> bool:
-        return self._dialogue.fits(prompt)
+        return self._template.fits(prompt)
 
     async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
-        dialogue, prompt = self._dialogue, proposal.prompt
-        ids = dialogue.encode(prompt)
+        template, prompt = self._template, proposal.prompt
+        ids = template.encode(prompt)
         work = partial(
             sample_group,
             self._network,
             ids,
             count=count,
-            max_tokens=dialogue.reply_limit(proposal, len(ids)),
+            max_tokens=template.reply_limit(proposal, len(ids)),
             temperature=self._temperature,
             seed=proposal.seed,
-            is_finished=partial(dialogue.is_finished, prompt),
+            is_finished=partial(template.is_finished, prompt),
             stopping=self._thread.stopping,
         )
         async with self._turn:
@@ -67,9 +74,9 @@ class LocalPolicy:
                     raise
                 raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
         produced = sum(len(reply.ids) for reply in replies)
-        self._ledger.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
+        self._costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
         return [
-            dialogue.completion(
+            template.completion(
                 prompt, Tokens(ids, reply.ids, reply.logprobs), finished=reply.finished, version=version
             )
             for reply in replies

@@ -1,1 +1,1 @@
-"""Opening a trainable model together with its learner."""
+"""Prefill a trainable model together with its learner."""

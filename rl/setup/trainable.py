@@ -9,8 +9,8 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.system.interrupts import interruptible
 from skerry.rl.assembly import Context, Ensemble
 from skerry.rl.models import hardware, hub, lora
-from skerry.rl.models.chat_template import Dialogue
-from skerry.rl.models.checkpoints import Versions, describe_adapter, find_adapter
+from skerry.rl.models.chat_template import ChatTemplate
+from skerry.rl.models.checkpoints import Checkpoints, describe_adapter, find_adapter
 from skerry.rl.models.local import LocalPolicy, ModelThread
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.training.trainer import Trainer
@@ -21,8 +21,8 @@ async def open_trainable(context: Context) -> Ensemble:
     learning = settings.rl.enabled is not False
     if learning and (settings.sampling.temperature == 0 or settings.sampling.group_size == 1):
         raise InputError("RL compares a prompt's replies: it needs a temperature above 0 and a group_size above 1.")
-    versions = Versions(store.folder, store.policy_version())
-    start = versions.stored(versions.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
+    checkpoints = Checkpoints(store.folder, store.policy_version())
+    start = checkpoints.stored(checkpoints.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
     if start and not start.is_dir():
         raise InputError(f"{start} is missing. Copy the whole run folder, with its adapters.")
     device = hardware.choose_device(settings.sampling.device)
@@ -31,28 +31,28 @@ async def open_trainable(context: Context) -> Ensemble:
     if _wants_vllm(settings, device):
         from skerry.rl.setup.vllm import open_vllm
 
-        return await open_vllm(context, name, device, versions, start)
+        return await open_vllm(context, name, device, checkpoints, start)
 
     name = name or hardware.default_model(device)
     context.observer.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
     with interruptible():
-        dialogue = Dialogue(name, settings)
+        template = ChatTemplate(name, settings)
         network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
         if learning or start:
             network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
-    versions.begin_from(start)
+    checkpoints.begin_from(start)
     thread = ModelThread()
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
-    policy = LocalPolicy(network, dialogue, thread, context.ledger, temperature=temperature, version=versions.newest)
-    model = Model(name, policy, settings.sampling.local_group_size, dialogue.completing)
+    policy = LocalPolicy(network, template, thread, context.costs, temperature=temperature, version=checkpoints.newest)
+    model = Model(name, policy, settings.sampling.local_group_size, template.completing)
     on_gpu = device != "cpu"
     if not learning:
         return Ensemble([model], None, 1 + on_gpu)
     trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
     trainer.restore(start)
     learner = make_learner(
-        context, name, dialogue, policy, lambda call: thread.run(partial(call, trainer)), versions, on_gpu=on_gpu
+        context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
     )
     return Ensemble([model], learner, 1 + on_gpu)
 

@@ -15,8 +15,8 @@ from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.protocols import Model
 from skerry.rl.assembly import SERVER_CONCURRENCY, Context, Ensemble, with_default_key
 from skerry.rl.models import hardware
-from skerry.rl.models.chat_template import Dialogue
-from skerry.rl.models.checkpoints import Versions, describe_adapter
+from skerry.rl.models.chat_template import ChatTemplate
+from skerry.rl.models.checkpoints import Checkpoints, describe_adapter
 from skerry.rl.models.vllm.policy import Adapter, Server, VllmPolicy
 from skerry.rl.models.vllm.process import VllmProcess
 from skerry.rl.setup.learner import make_learner
@@ -47,7 +47,7 @@ def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placeme
 
 
 async def open_vllm(
-    context: Context, name: str | None, device: str, versions: Versions, start: Path | None
+    context: Context, name: str | None, device: str, checkpoints: Checkpoints, start: Path | None
 ) -> Ensemble:
     settings = context.settings
     urls = list(dict.fromkeys(filter(None, [settings.api_base, *settings.vllm.servers])))
@@ -72,20 +72,20 @@ async def open_vllm(
     context.observer.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
     if urls and learning and settings.sampling.local_temperature != 1:
         context.observer.say("At this temperature, the servers need --logprobs-mode processed_logprobs.")
-    if start and (base := describe_adapter(start)[0]) not in (weights, name) and not versions.newest:
+    if start and (base := describe_adapter(start)[0]) not in (weights, name) and not checkpoints.newest:
         raise InputError(f"The adapter {start} was trained on {base}, and the server has {weights}.")
 
-    dialogue = Dialogue(weights, settings)
-    dialogue.context_tokens = min(dialogue.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
+    template = ChatTemplate(weights, settings)
+    template.context_tokens = min(template.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
     policy = VllmPolicy(
         servers=[Server(endpoint, card["id"], process) for endpoint, card in zip(endpoints, cards, strict=True)],
-        dialogue=dialogue,
-        ledger=context.ledger,
+        template=template,
+        costs=context.costs,
         temperature=settings.sampling.local_temperature,
-        adapter=Adapter(versions.newest, versions.begin_from(start)),
+        adapter=Adapter(checkpoints.newest, checkpoints.begin_from(start)),
     )
     context.stack.push_async_callback(policy.close)
-    models = [Model(name, policy, settings.sampling.local_group_size, dialogue.completing)]
+    models = [Model(name, policy, settings.sampling.local_group_size, template.completing)]
     if not learning:
         return Ensemble(models, None, SERVER_CONCURRENCY * len(endpoints))
 
@@ -97,7 +97,7 @@ async def open_vllm(
     )
     if sleeps:
         policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
-    learner = make_learner(context, name, dialogue, policy, replicas.call, versions, on_gpu=device != "cpu")
+    learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
     return Ensemble(models, learner, SERVER_CONCURRENCY * len(endpoints))
 
 

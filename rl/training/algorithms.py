@@ -40,7 +40,7 @@ class Finished(NamedTuple):
     rehearsals: Sequence[Group] = ()
 
 
-class Curriculum(Protocol):
+class Algorithm(Protocol):
     restarts: bool  # whether each update begins again from version 0
 
     def steps(self, groups: Sequence[Finished], version: int) -> list[Step]: ...

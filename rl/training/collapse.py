@@ -8,13 +8,13 @@ from statistics import fmean
 from skerry.evolve.types import Update
 
 _WINDOW_SAMPLES = 128
-_LEAST_NEW_SHARE, _AMPLE_NEW_SHARE = 0.02, 0.2
-_LEAST_ENTROPY = 0.01
-_MOST_KL = 8.0  # these two are in nats for each token
-_MOST_MISMATCH = 1.0
+_MIN_NEW_SHARE, _AMPLE_NEW_SHARE = 0.02, 0.2
+_MIN_ENTROPY = 0.01
+_MAX_KL = 8.0  # these two are in nats for each token
+_MAX_MISMATCH = 1.0
 
 
-class Health:
+class CollapseDetector:
     """Judges a window of recent updates. Its state is a replay of the stored ones."""
 
     def __init__(self, updates: Iterable[Update] = ()) -> None:
@@ -33,13 +33,13 @@ class Health:
             return None
         share = _mean(window, "new_share")
         # Where new behaviour was always rare, a few unlucky prompts give none, and the policy is not to blame.
-        if share < _LEAST_NEW_SHARE and self._best_new_share > _AMPLE_NEW_SHARE:
+        if share < _MIN_NEW_SHARE and self._best_new_share > _AMPLE_NEW_SHARE:
             return f"new behaviour fell to {share:.1%} of replies"
-        if _mean(window, "entropy", 1.0) < _LEAST_ENTROPY:
+        if _mean(window, "entropy", 1.0) < _MIN_ENTROPY:
             return "the replies lost all variety"
-        if _mean(window, "kl") > _MOST_KL:
+        if _mean(window, "kl") > _MAX_KL:
             return "the policy drifted far from the base model"
-        if _mean(window, "mismatch") > _MOST_MISMATCH:
+        if _mean(window, "mismatch") > _MAX_MISMATCH:
             return "sampler and trainer disagree about the replies' probabilities"
         return None
 

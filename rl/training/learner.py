@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
-from skerry.rl.models.checkpoints import Versions
+from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.rehearsal import Judged, Rehearsal
-from skerry.rl.training.algorithms import Curriculum, Finished, rollout_of
-from skerry.rl.training.collapse import Health
+from skerry.rl.training.algorithms import Algorithm, Finished, rollout_of
+from skerry.rl.training.collapse import CollapseDetector
 from skerry.rl.training.rewards import Known, Reward, par_of
 
 # Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
@@ -43,12 +43,12 @@ class LoraLearner:
     model: str
     direction: Direction
     reward: Reward
-    curriculum: Curriculum
+    algorithm: Algorithm
     rehearsal: Rehearsal
     policy: Trainable
     trainer: CallTrainer
-    versions: Versions
-    health: Health
+    checkpoints: Checkpoints
+    detector: CollapseDetector
     groups_per_update: int
     keep: int
 
@@ -83,29 +83,29 @@ class LoraLearner:
         began, finished, self._round = time.monotonic(), self._round, _Round()
         count = len(finished.rewards)
         stats = {"samples": count, "reward": fmean(finished.rewards), "new_share": finished.new / count}
-        steps = self.curriculum.steps(finished.groups, self.versions.newest)
-        if not steps and not (self.versions.newest and self.health.collapse(stats)):
-            # A collapsed policy gives nothing to learn from, so these replies still count toward its health.
+        steps = self.algorithm.steps(finished.groups, self.checkpoints.newest)
+        if not steps and not (self.checkpoints.newest and self.detector.collapse(stats)):
+            # A collapsed policy gives nothing to learn from, so these replies still count toward its detector.
             self._round.rewards += finished.rewards
             self._round.new += finished.new
             return None
 
-        version = self.versions.newest + 1
+        version = self.checkpoints.newest + 1
         recent = range(version - self.keep, version)
-        self.versions.prune({*recent, *self.health.needed_versions, *self.policy.versions_in_use()})
-        folder, good = self.versions.folder(version), self.health.last_good
+        self.checkpoints.prune({*recent, *self.detector.needed_versions, *self.policy.versions_in_use()})
+        folder, good = self.checkpoints.folder(version), self.detector.last_good
         async with self.policy.updating_to(version, folder):
-            if self.curriculum.restarts:
-                await self.trainer(methodcaller("restore", self.versions.stored(0)))
+            if self.algorithm.restarts:
+                await self.trainer(methodcaller("restore", self.checkpoints.stored(0)))
             stats |= await self.trainer(methodcaller("train", steps))
-            if reason := self.health.collapse(stats):
-                await self.trainer(methodcaller("restore", self.versions.stored(good)))
+            if reason := self.detector.collapse(stats):
+                await self.trainer(methodcaller("restore", self.checkpoints.stored(good)))
             await self.trainer(methodcaller("save", folder))
-        self.versions.newest = version
+        self.checkpoints.newest = version
 
         stats = {name: value for name, value in stats.items() if math.isfinite(value)}
         stats["seconds"] = time.monotonic() - began
         note = f"Rolled the adapter back to version {good}, because {reason}." if reason else ""
         update = Update(version, stats, good if reason else None, note)
-        self.health.note(update)
+        self.detector.note(update)
         return update

@@ -11,13 +11,13 @@ from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.operators.completion.functions import OPENING, Function, functions_of
+from skerry.evolve.operators.completion.functions import FENCE, Function, functions_of
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program, Prompt
 from skerry.rl.models import hardware, hub, lora
-from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import CONFIG, OPTIMISER, find_adapter
 from skerry.rl.training.algorithms import cosine, shuffled_batches
 from skerry.rl.training.batches import Example, Group, Step
@@ -44,7 +44,7 @@ def train_offline(
 
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or hardware.default_model(device)
-    groups = _groups(found, Dialogue(name, settings), settings)
+    groups = _groups(found, ChatTemplate(name, settings), settings)
     say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {len(found)} discoveries.")
     network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
     start = find_adapter(settings.adapter) if settings.adapter else None
@@ -81,18 +81,20 @@ def _problem_of(run: Reader) -> Problem:
     return Problem(seed, run.folder, **{key: record[key] for key in ("description", "direction", "filename")})
 
 
-def _groups(found: Sequence[tuple[Problem, Program, Program]], dialogue: Dialogue, settings: Settings) -> list[Group]:
+def _groups(
+    found: Sequence[tuple[Problem, Program, Program]], template: ChatTemplate, settings: Settings
+) -> list[Group]:
     replies: dict[tuple[int, ...], list[Example]] = {}
     prompts = {id(problem): Prompts(problem, settings.prompt.templates) for problem, _, _ in found}
     for problem, parent, child in found:
-        if dialogue.completing and functions_of(parent.source):
+        if template.completing and functions_of(parent.source):
             retold, ending = list(_as_completions(prompts[id(problem)], parent, child)), []
         else:
             text = fenced(child.source, language_of(problem.filename))
-            retold, ending = [(prompts[id(problem)].render("rewrite", [parent]), text)], [dialogue.end_id]
+            retold, ending = [(prompts[id(problem)].render("rewrite", [parent]), text)], [template.end_id]
         for prompt, text in retold:
-            ids, reply = dialogue.encode(prompt), dialogue.tokens_of(text) + ending
-            if len(ids) + len(reply) <= dialogue.context_tokens:
+            ids, reply = template.encode(prompt), template.tokens_of(text) + ending
+            if len(ids) + len(reply) <= template.context_tokens:
                 replies.setdefault(tuple(ids), []).append(Example(reply))
     if not replies:
         raise InputError("No discovery of these runs fits the model's prompts and context window.")
@@ -113,7 +115,7 @@ def as_continuation(before: Function, after: Function) -> tuple[str, str]:
     if len(added) == 1 and after.body[: after.result] == before.body[: before.result]:
         (term,) = added
         return after.open_sum([other for other in after.terms if other != term], term[0]), f"{term[1:]}\n"
-    whole = OPENING + after.signature + after.body
-    prefills = [*map(before.prefill, reversed((0, *before.cuts))), OPENING + before.signature]
+    whole = FENCE + after.signature + after.body
+    prefills = [*map(before.prefill, reversed((0, *before.cuts))), FENCE + before.signature]
     prefill = next(text for text in prefills if whole.startswith(text))
     return prefill, whole.removeprefix(prefill)

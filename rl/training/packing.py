@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from skerry.rl.models.group_attention import attention_named
 
-_MOST_UNFUSED_TOKENS = 768
+_MAX_UNFUSED_TOKENS = 768
 _ROWS_AT_ONCE = 512  # of logits in float32, which for long replies would fill a GPU
 
 
@@ -73,7 +73,7 @@ def score_replies(
 
 def _fastest_attention(model: Any, ids: Tensor) -> AbstractContextManager[None]:
     """On a CPU the fused kernel is slow in bfloat16. The plain one needs memory for every pair of tokens."""
-    short = ids.is_cpu and model.dtype == torch.bfloat16 and ids.shape[1] <= _MOST_UNFUSED_TOKENS
+    short = ids.is_cpu and model.dtype == torch.bfloat16 and ids.shape[1] <= _MAX_UNFUSED_TOKENS
     return attention_named(model.config, "eager") if short else nullcontext()
 
 

@@ -15,10 +15,10 @@ from torch import Tensor
 from skerry.evolve.errors import SkerryError
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.training.replicas import Assignment
-from skerry.rl.training.trainer import Peers, Trainer
+from skerry.rl.training.trainer import ProcessGroup, Trainer
 
 
-class AcceleratedPeers(Peers):
+class DistributedGroup(ProcessGroup):
     def __init__(self, job: Assignment) -> None:
         self.index, self.count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         # They meet through a file: the default meeting place listens on every network interface.
@@ -26,7 +26,7 @@ class AcceleratedPeers(Peers):
         torch.distributed.init_process_group(backend, job.rendezvous, rank=self.index, world_size=self.count)
         PartialState(cpu=job.device == "cpu")
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
         totals = reduce(torch.cat([tensor.flatten() for tensor in tensors]), "sum")
         for tensor, total in zip(tensors, totals.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(total.view_as(tensor))
@@ -37,8 +37,8 @@ def make_trainer(job: Assignment) -> Trainer:
     dtype = hardware.choose_dtype(settings.sampling.dtype, job.device)
     network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype)
     model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
-    peers = AcceleratedPeers(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
-    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, peers=peers, device=job.device)
+    group = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
+    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, group=group, device=job.device)
     trainer.restore(job.start)
     return trainer
 

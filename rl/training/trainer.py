@@ -25,12 +25,12 @@ from skerry.rl.training.batches import Group, Step
 from skerry.rl.training.objectives import Objectives
 
 
-class Peers:
-    """The processes that share each step. This one is alone."""
+class ProcessGroup:
+    """A process group of one, for training without DDP."""
 
     index, count = 0, 1
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over all the processes."""
 
 
@@ -41,12 +41,12 @@ class Trainer:
         settings: Learning,
         temperature: float,
         *,
-        peers: Peers | None = None,
+        group: ProcessGroup | None = None,
         stopping: threading.Event | None = None,
         device: str | None = None,
     ) -> None:
         self._model, self._settings, self._temperature = model, settings, temperature
-        self._peers, self._stopping = peers or Peers(), stopping or threading.Event()
+        self._group, self._stopping = group or ProcessGroup(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
         small = model.num_parameters() < SMALL_MODEL_PARAMETERS
@@ -67,7 +67,7 @@ class Trainer:
         for step in steps:
             with self._training_mode():
                 loss = self._fitting_in_memory(lambda step=step: self._accumulate(step, objectives))  # type: ignore[misc]
-            self._peers.add_up([loss, *map(_gradient_of, self._parameters)])
+            self._group.all_reduce([loss, *map(_gradient_of, self._parameters)])
             norm = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
             history["loss"].append(loss.item())
             history["gradient_norm"].append(norm.item())
@@ -79,7 +79,7 @@ class Trainer:
         return {name: fmean(values) for name, values in (history | objectives.measures).items()}
 
     def save(self, folder: Path) -> None:
-        if self._peers.index:
+        if self._group.index:
             return
         try:
             draft = draft_of(folder)
@@ -127,7 +127,7 @@ class Trainer:
         unit = 2 if step.objective == "dpo" else 1
         terms = sum(len(group.replies) for group in step.groups) / unit
         total = torch.zeros((), device=self._model.device)
-        for group in step.groups[self._peers.index :: self._peers.count]:
+        for group in step.groups[self._group.index :: self._group.count]:
             for part in self._micro_batches(group, unit):
                 if self._stopping.is_set():
                     raise Interrupted

@@ -17,7 +17,7 @@ from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.config.loading import given_in, merge, read_config, validate
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
@@ -31,10 +31,10 @@ from skerry.evolve.system.interrupts import run_to_end
 from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
 from skerry.islands.archipelago import Archipelago
 from skerry.results import Run
-from skerry.resume import begin, inherited
+from skerry.resume import begin, stored_settings
 from skerry.rl.assembly import Context, open_models
 
-_MOST_DEFAULT_WORKERS = 16
+_MAX_DEFAULT_WORKERS = 16
 
 
 def run(
@@ -54,7 +54,7 @@ def run(
     problem = find_problem(problem)
     folder = Path(out).expanduser() if out else Path("runs", problem.name)
     given = merge(read_config(Path(config)) if config else {}, given_in(Path.cwd(), settings))
-    given = merge(inherited(folder, merge(problem.settings, given)), given)
+    given = merge(stored_settings(folder, merge(problem.settings, given)), given)
     chosen = validate(merge(problem.defaults(given), given))
     with Observer() if quiet else Display() as observer:
         run_to_end(_run(problem, chosen, folder, observer, rescore=rescore))
@@ -94,20 +94,20 @@ async def _run(problem: Problem, settings: Settings, folder: Path, observer: Obs
 async def _search(
     settings: Settings, parts: _Parts, store: Store, evaluator: Evaluator, workers: int, observer: Observer
 ) -> str:
-    ledger, population, seed = (
-        Ledger(store.usage(), store.set_usage, settings.stop.cost),
+    costs, population, seed = (
+        CostTracker(store.usage(), store.set_usage, settings.stop.cost),
         parts.population,
         store.program(0),
     )
     assert seed
     async with AsyncExitStack() as stack:
-        ensemble = await open_models(Context(settings, store, ledger, observer, stack))
+        ensemble = await open_models(Context(settings, store, costs, observer, stack))
         store.set_meta(settings=settings.model_dump(mode="json") | {"model": ensemble.models[0].name})
         prefills = store.latest_prefills(REMEMBERED)
         proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors, prefills)
         listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(settings.adapt)
         plan = Plan(settings.concurrency or ensemble.concurrency, workers, settings.stop)
-        state = State(store, settings, population, listeners, ledger.usage, observer)
+        state = State(store, settings, population, listeners, costs.usage, observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         return await Search(plan, state, proposer, ensemble.models, evaluator, ensemble.learner, parts.advisors).run()
 
@@ -120,7 +120,7 @@ def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
 
         return RayPool(problem, settings)
     return LocalPool(
-        problem, settings, size=settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS), hidden=[folder]
+        problem, settings, size=settings.workers or min(usable_cores(), _MAX_DEFAULT_WORKERS), hidden=[folder]
     )
 
 

@@ -18,7 +18,7 @@ from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Evaluation, Outcome
 
 
-def inherited(folder: Path, given: Mapping[str, Any]) -> Layer:
+def stored_settings(folder: Path, given: Mapping[str, Any]) -> Layer:
     """What a resumed run keeps unless it is told otherwise: its budget, and the model that it began with."""
     try:
         with reading(folder) as run:

@@ -67,11 +67,11 @@ def test_twenty_kills_lose_nothing(problem, out, tiny_model, tmp_path):
         else:
             wait_until(reached.exists)
             reached.unlink()
-        family = descendants(child.pid)
+        process_tree = descendants(child.pid)
         child.kill()
         child.join()
-        assert family
-        wait_until(lambda family=family: not alive(family), 20)
+        assert process_tree
+        wait_until(lambda process_tree=process_tree: not alive(process_tree), 20)
         assert query(out, "PRAGMA integrity_check") == [("ok",)]
         assert query(out, REPLIES)[: len(stored)] == stored
         stored = query(out, REPLIES)
@@ -107,13 +107,13 @@ def test_a_live_run_can_be_read_and_not_joined(live_run, out):
 
 def test_ctrl_c_stops_the_run_and_says_how_to_resume(live_run, out):
     process, words = live_run
-    family = descendants(process.pid)
+    process_tree = descendants(process.pid)
     process.send_signal(signal.SIGINT)
     _, said = process.communicate()
     assert process.returncode == 130
     assert f"To resume:\n  skerry run {words[1]} --out" in said
     assert "Traceback" not in said
-    wait_until(lambda: not alive(family), 10)
+    wait_until(lambda: not alive(process_tree), 10)
     assert cli_json("status", out)["pending"] == 1  # so it did not wait for the evaluation
     cli(*words, "--set", "limits.seconds=0.5")
     assert cli_json("status", out)["outcomes"] == {"ok": 1, "no_edit": 2, "timeout": 1}

@@ -48,7 +48,7 @@ def watching(folder):
 
 
 def test_a_thinned_page_keeps_the_records_and_says_what_it_left_out(hostile_run, monkeypatch):
-    monkeypatch.setattr(report_page, "_MOST_BYTES", 8000)
+    monkeypatch.setattr(report_page, "_MAX_BYTES", 8000)
     data = report_page.page_data([hostile_run])
     (story,) = data["runs"]
     assert story["thinned"] == [f"{len(story['attempts'])} of 41 attempts"]

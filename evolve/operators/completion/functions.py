@@ -10,7 +10,7 @@ from skerry.evolve.code.blocks import Layout, lines_of
 from skerry.evolve.code.syntax import try_python
 from skerry.evolve.operators.completion.terms import collected, leading, terms_of
 
-OPENING = "```python\n"
+FENCE = "```python\n"
 _WHOLE_SHARE, _WHOLE_SUM_SHARE = 0.5, 0.8
 _OPERATORS = {"+": 0.47, "-": 0.47, "*": 0.03, "/": 0.03}
 
@@ -32,7 +32,7 @@ class Function:
     def prefill(self, cut: int = 0) -> str:
         """A small model is far more often right about one expression than about a body of statements."""
         kept = self.body[:cut] or ("\n    return" if self.expression else "")
-        return OPENING + self.signature + kept
+        return FENCE + self.signature + kept
 
     def continuation(self, rng: Random) -> str:
         """A prefill with the whole body or a part. A reply can change only the end, so a sum is shuffled.
@@ -88,12 +88,12 @@ def drops_terms(prefill: str, source: str) -> bool:
 
 def closed(prefill: str) -> str:
     """A prefill that lacks only an operand, as code that parses."""
-    return f"{prefill.removeprefix(OPENING)} 0\n"
+    return f"{prefill.removeprefix(FENCE)} 0\n"
 
 
 def slot_of(prefill: str) -> str | None:
     """A name for the prefills after which the same replies fit: a function's result, or a term or factor of it."""
-    signature = prefill.removeprefix(OPENING).partition("\n")[0]
+    signature = prefill.removeprefix(FENCE).partition("\n")[0]
     if extends_result(prefill):
         return f"{signature} {'term' if adds_term(prefill) else 'factor'}"
     return f"{signature} result" if prefill.endswith(" return") else None

@@ -10,22 +10,22 @@ from skerry.evolve.operators.completion.functions import Function, closed, exten
 REMEMBERED = 32
 
 
-class Opening(NamedTuple):
+class Prefill(NamedTuple):
     function: Function
     prefill: str
     continues: bool
 
 
-def draw_opening(source: str, rng: Random, *, continuing: bool) -> Opening | None:
+def draw_prefill(source: str, rng: Random, *, continuing: bool) -> Prefill | None:
     if not (functions := functions_of(source)):
         return None
     function = rng.choice(functions)
     if continuing and function.cuts:
-        return Opening(function, function.continuation(rng), True)
-    return Opening(function, function.prefill(), False)
+        return Prefill(function, function.continuation(rng), True)
+    return Prefill(function, function.prefill(), False)
 
 
-class TriedOpenings:
+class TriedPrefills:
     """A second group that goes on from the same expression mostly repeats the first."""
 
     def __init__(self, prefills: Iterable[str] = ()) -> None:

@@ -5,7 +5,7 @@ import re
 from skerry.evolve.code.blocks import indent_of, lines_of
 from skerry.evolve.code.fences import quote_open_after
 from skerry.evolve.errors import NoEdit
-from skerry.evolve.operators.completion.functions import OPENING, extends_result, functions_of
+from skerry.evolve.operators.completion.functions import FENCE, extends_result, functions_of
 
 _EXPRESSION_TOKEN = re.compile(r"\d[\d.]*[eE][-+]?\d*|\w[\w.]*|\S")
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*""")
@@ -34,8 +34,8 @@ def _term_end(reply: str, prefill: str) -> int | None:
 
 def function_end(reply: str) -> int | None:
     """Where the function that opens this reply ends, or None if it may still go on."""
-    signature, *body = lines_of(reply.removeprefix(OPENING))
-    offset = len(OPENING) + len(signature)
+    signature, *body = lines_of(reply.removeprefix(FENCE))
+    offset = len(FENCE) + len(signature)
     margin, quote, brackets = None, "", 0
     returning = False
     for line in body:
@@ -66,7 +66,7 @@ def _comment_start(line: str) -> int | None:
 
 
 def apply_completion(parent: str, reply: str, prefill: str) -> str:
-    code = reply[len(OPENING) : reply_end(reply, prefill)].rstrip() + "\n"
+    code = reply[len(FENCE) : reply_end(reply, prefill)].rstrip() + "\n"
     targets = [function for function in functions_of(parent) if code.startswith(f"def {function.name}(")]
     if not targets or code.strip() == targets[-1].signature:
         raise NoEdit("the reply has no function body")

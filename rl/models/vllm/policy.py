@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.endpoint import Endpoint, Refused
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
-from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.vllm.process import VllmProcess
 
 # Left out, these would come from the model's generation_config.json, which the trainer knows nothing of.
@@ -85,8 +85,8 @@ class Server:
 @dataclass(kw_only=True)
 class VllmPolicy:
     servers: Sequence[Server]
-    dialogue: Dialogue
-    ledger: Ledger
+    template: ChatTemplate
+    costs: CostTracker
     temperature: float
     adapter: Adapter
     occupy_gpu: Callable[[bool], Awaitable[None]] | None = None  # moves a trainer that shares the server's GPU
@@ -97,14 +97,14 @@ class VllmPolicy:
         self._awake.set()
 
     def fits(self, prompt: Prompt) -> bool:
-        return self.dialogue.fits(prompt)
+        return self.template.fits(prompt)
 
     async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
-        ids = self.dialogue.encode(proposal.prompt)
+        ids = self.template.encode(proposal.prompt)
         request = {
             "prompt": ids,
             "n": count,
-            "max_tokens": self.dialogue.reply_limit(proposal, len(ids)),
+            "max_tokens": self.template.reply_limit(proposal, len(ids)),
             "temperature": self.temperature,
             "seed": proposal.seed,
             "logprobs": 0,
@@ -123,7 +123,7 @@ class VllmPolicy:
         if not completions:
             raise SkerryError(f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         produced = sum(len(choice["token_ids"]) for choice in choices)
-        self.ledger.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
+        self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
         return completions
 
     def versions_in_use(self) -> set[int]:
@@ -175,10 +175,10 @@ class VllmPolicy:
             raise ValueError
         # The server cannot see where a function ends, so whatever it wrote after that is dropped.
         ends = (
-            end for end in range(1, len(ids) + 1) if prompt.prefill and self.dialogue.is_finished(prompt, ids[:end])
+            end for end in range(1, len(ids) + 1) if prompt.prefill and self.template.is_finished(prompt, ids[:end])
         )
         end = next(ends, None)
         finished = end is not None or choice["finish_reason"] == "stop"
-        return self.dialogue.completion(
+        return self.template.completion(
             prompt, Tokens(prompt_ids, ids[:end], logprobs[:end]), finished=finished, version=version
         )

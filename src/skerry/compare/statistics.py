@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_LEAST_SEEDS = 3
+_MIN_SEEDS = 3
 
 
 def estimate(values: np.ndarray, statistic: Callable[..., Any], resamples: int = 10_000) -> dict[str, float] | None:
@@ -22,7 +22,7 @@ def paired(gains: Sequence[float]) -> dict[str, Any]:
 
     values = np.array(gains, float)
     gain = estimate(values, np.mean)
-    clear = gain is not None and len(values) >= _LEAST_SEEDS and (gain["low"] > 0 or gain["high"] < 0)
+    clear = gain is not None and len(values) >= _MIN_SEEDS and (gain["low"] > 0 or gain["high"] < 0)
     if clear and np.ptp(values) > 1e-9 * np.abs(values).max():
         clear = bool(stats.ttest_1samp(values, 0).pvalue < 0.05)
     return {

@@ -15,7 +15,7 @@ from skerry.evolve.types import Direction
 from skerry.terminal import table
 
 MEASURES = {"best": "best", "holdout": "holdout", "best_at_equal_time": "best at equal time"}
-_MOST_ARMS_PAIRED = 4
+_MAX_ARMS_PAIRED = 4
 
 
 def summarise(folder: Path) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def summarise(folder: Path) -> dict[str, Any]:
         for arm, rows in runs.groupby("arm", sort=False)
     ]
     first, *others = names = plan["order"]
-    pairs = combinations(names, 2) if len(names) <= _MOST_ARMS_PAIRED else [(first, other) for other in others]
+    pairs = combinations(names, 2) if len(names) <= _MAX_ARMS_PAIRED else [(first, other) for other in others]
     by_seed = runs.pivot(index="seed", columns="arm")
     differences = [
         {"arm": arm, "against": base, "measure": name}

@@ -9,7 +9,7 @@ from typing import Any
 
 from skerry.evolve.store.reader import Reader
 
-_MOST_CHARACTERS, _LEADERS = 30_000, 100
+_MAX_CHARACTERS, _LEADERS = 30_000, 100
 _DETAIL = """SELECT id, island, parents, operator, model, outcome, score, metrics, feedback, policy_version, seconds,
     source, reply, system, prompt FROM attempts LEFT JOIN proposals ON number = proposal WHERE id = ?"""
 
@@ -60,6 +60,6 @@ def _diff(before: str, after: str) -> str:
 
 
 def _clipped(text: str) -> str:
-    if len(text) <= _MOST_CHARACTERS:
+    if len(text) <= _MAX_CHARACTERS:
         return text
-    return f"{text[:_MOST_CHARACTERS]}\n[cut: `skerry export --traces` has the whole text]"
+    return f"{text[:_MAX_CHARACTERS]}\n[cut: `skerry export --traces` has the whole text]"

@@ -18,7 +18,7 @@ from skerry.report.story import story_of
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("elements.js", "charts.js", "inspector.js", "sections.js", "main.js")
-_MOST_ATTEMPTS, _MOST_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # the plotting library takes 5 MB more
+_MAX_ATTEMPTS, _MAX_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # the plotting library takes 5 MB more
 
 
 def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
@@ -59,7 +59,7 @@ def _story(folder: Path, share: int) -> dict[str, Any]:
         if not (folder / LOCK).exists():
             raise
         return {"empty": str(error)}
-    return story_of(folder, most_attempts=max(50, _MOST_ATTEMPTS // share), most_bytes=_MOST_BYTES // share)
+    return story_of(folder, most_attempts=max(50, _MAX_ATTEMPTS // share), most_bytes=_MAX_BYTES // share)
 
 
 def _curves(stories: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -18,7 +18,7 @@ from skerry.report.attempts import telling_attempts
 from skerry.results import Run
 
 T = TypeVar("T")
-_MOST_POINTS, _MOST_MOVES, _MOST_STEPS, _MOST_ERRORS, _MOST_DRAWING_CHARACTERS = 1000, 300, 200, 8, 500_000
+_MAX_POINTS, _MAX_MOVES, _MAX_STEPS, _MAX_ERRORS, _MAX_DRAWING_CHARACTERS = 1000, 300, 200, 8, 500_000
 _drawings: dict[tuple[Path, int], str | None] = {}
 
 
@@ -28,30 +28,30 @@ def story_of(folder: Path, *, most_attempts: int, most_bytes: int) -> dict[str, 
         (best,), problem, updates = run.best(1), run.meta("problem"), _updates(run)
         ancestry, records = run.lineage(best.id), records_of(run)
         line = {step["id"] for step in ancestry}
-        shown = ancestry[:1] + ancestry[1:][-_MOST_STEPS:]
+        shown = ancestry[:1] + ancestry[1:][-_MAX_STEPS:]
         front = pareto_front(run.programs(), problem["objectives"]) if problem["objectives"] else []
         first = [best.id, 0, *(step["id"] for step in reversed(shown)), *(id for id, _ in reversed(records))]
         attempts = telling_attempts(run, first + [one.id for one in front], most=most_attempts, most_bytes=most_bytes)
         moves = [dict(move) for move in run.query("SELECT * FROM moves")]
-        kept_moves = evenly([move for move in moves if move["program"] in line], _MOST_MOVES // 2)
-        kept_moves += evenly([move for move in moves if move["program"] not in line], _MOST_MOVES // 2)
+        kept_moves = evenly([move for move in moves if move["program"] in line], _MAX_MOVES // 2)
+        kept_moves += evenly([move for move in moves if move["program"] not in line], _MAX_MOVES // 2)
         total = run.value("SELECT count(*) FROM attempts")
         counts = {
             "attempts": (len(attempts), total),
-            "adapter updates": (min(len(updates), _MOST_POINTS), len(updates)),
+            "adapter updates": (min(len(updates), _MAX_POINTS), len(updates)),
             "migrations": (len(kept_moves), len(moves)),
             "steps of the ancestry": (len(shown), len(ancestry)),
-            "records": (min(len(records), _MOST_POINTS), len(records)),
+            "records": (min(len(records), _MAX_POINTS), len(records)),
         }
         return {
             "status": status,
             "description": problem["description"][:2000],
             "last": run.value("SELECT max(id) FROM attempts"),
-            "records": evenly(records, _MOST_POINTS),
+            "records": evenly(records, _MAX_POINTS),
             "attempts": attempts,
             "ancestry": shown,
             "moves": kept_moves,
-            "updates": evenly(updates, _MOST_POINTS),
+            "updates": evenly(updates, _MAX_POINTS),
             "rollbacks": [update for update in updates if update["note"]][-20:],
             "outcomes": {column: _outcomes_by(run, column) for column in ("operator", "model")},
             "errors": _errors(run),
@@ -62,7 +62,7 @@ def story_of(folder: Path, *, most_attempts: int, most_bytes: int) -> dict[str, 
             },
             "drawing": _drawing(run, best),
             "grid": _grid(run),
-            "front": _front(evenly(front, _MOST_POINTS), problem["objectives"]),
+            "front": _front(evenly(front, _MAX_POINTS), problem["objectives"]),
             "thinned": [f"{kept:,} of {of:,} {what}" for what, (kept, of) in counts.items() if kept < of],
         }
 
@@ -111,7 +111,7 @@ def _errors(run: Reader) -> list[dict[str, Any]]:
         examples[kind] = id
     return [
         {"outcome": kind[0], "message": kind[1], "count": count, "example": examples[kind]}
-        for kind, count in counts.most_common(_MOST_ERRORS)
+        for kind, count in counts.most_common(_MAX_ERRORS)
     ]
 
 
@@ -129,7 +129,7 @@ def _drawing(run: Reader, best: Program) -> str | None:
     elif key not in _drawings:
         _drawings[key] = run_to_end(draw(solution)) if (solution := run.solution(best.id)) else None
     drawing = _drawings[key]
-    return drawing if drawing and len(drawing) <= _MOST_DRAWING_CHARACTERS else None
+    return drawing if drawing and len(drawing) <= _MAX_DRAWING_CHARACTERS else None
 
 
 def _grid(run: Reader) -> dict[str, Any] | None:

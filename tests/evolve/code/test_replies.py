@@ -8,7 +8,7 @@ from skerry import Problem
 from skerry.evolve.code.blocks import Layout, join_files, split_files, without_markers
 from skerry.evolve.code.replies import NoEdit, apply_reply
 from skerry.evolve.code.syntax import fingerprint
-from skerry.evolve.operators.completion.functions import OPENING, functions_of
+from skerry.evolve.operators.completion.functions import FENCE, functions_of
 from skerry.evolve.operators.completion.replies import function_end
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.search.deduplication import Intake
@@ -142,7 +142,7 @@ def test_a_c_rewrite_keeps_its_frame():
     ],
 )
 def test_a_completion_stops_where_its_function_ends(body, rest):
-    opening = OPENING + "def f():"
+    opening = FENCE + "def f():"
     assert function_end(opening + body + rest) == len(opening + body)
     assert apply_reply(PARENT, opening + body + rest, prefill=opening) == PARENT.replace(
         BLOCK, f"def f():{body.rstrip()}\n"
@@ -155,7 +155,7 @@ PIECES = [START, END, "```", "```python\n", "\n", "<<<<<<< SEARCH\n", "=======\n
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=6), max_size=25).map("".join), st.booleans())
 def test_no_reply_can_crash_the_parser_or_touch_the_frame(text, completing):
-    prefill = (OPENING + "def f():") * completing
+    prefill = (FENCE + "def f():") * completing
     with suppress(NoEdit):
         assert Layout.of(apply_reply(PARENT, prefill + text, prefill=prefill)).frame == Layout.of(PARENT).frame
 
@@ -164,7 +164,7 @@ def test_no_reply_can_crash_the_parser_or_touch_the_frame(text, completing):
     ("reply", "kept"), [(" 2 * (N - 1) - junk", " 2 * (N - 1)"), (" -1e-3 + 1", " -1e-3"), (" N ** -1\n", " N ** -1")]
 )
 def test_a_continued_expression_takes_one_term(reply, kept):
-    prefill = OPENING + "def f():\n    return N +"
+    prefill = FENCE + "def f():\n    return N +"
     assert apply_reply(PARENT, prefill + reply, prefill=prefill) == PARENT.replace(
         BLOCK, f"def f():\n    return N +{kept}\n"
     )

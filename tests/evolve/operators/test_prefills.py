@@ -2,7 +2,7 @@
 
 import pytest
 
-from skerry.evolve.operators.completion.prefills import REMEMBERED, TriedOpenings
+from skerry.evolve.operators.completion.prefills import REMEMBERED, TriedPrefills
 from support.server import chat
 from support.tools import SEED, query, search, write_problem
 
@@ -16,11 +16,11 @@ def opening(expression):
     [(" -y + x -", True), (" x - y +", False), (" y - x -", False), (" x -", False), (" x - y *", False), ("", False)],
 )
 def test_the_order_of_terms_makes_no_new_opening_and_a_rewrite_is_always_new(expression, tried):
-    assert (opening(expression) in TriedOpenings([opening(" x - y -"), opening("")])) is tried
+    assert (opening(expression) in TriedPrefills([opening(" x - y -"), opening("")])) is tried
 
 
 def test_an_opening_is_forgotten_after_enough_others():
-    tried = TriedOpenings(opening(f" {number} +") for number in range(REMEMBERED))
+    tried = TriedPrefills(opening(f" {number} +") for number in range(REMEMBERED))
     assert opening(" 0 +") in tried
     tried.add(opening(" x +"))
     assert opening(" 0 +") not in tried

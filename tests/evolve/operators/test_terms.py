@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.evolve.operators.completion.functions import OPENING, drops_terms, functions_of
+from skerry.evolve.operators.completion.functions import FENCE, drops_terms, functions_of
 from skerry.evolve.operators.completion.terms import collected, unscaled
 
 
@@ -16,7 +16,7 @@ def returning(total):
 
 
 def value_of(prefill, x):
-    exec(prefill.removeprefix(OPENING).rstrip("+-*/"), scope := {})
+    exec(prefill.removeprefix(FENCE).rstrip("+-*/"), scope := {})
     return scope["f"](x)
 
 
@@ -101,5 +101,5 @@ def test_adding_up_like_terms_keeps_a_sums_value(parts):
 
 def test_adding_up_like_terms_does_not_count_as_dropping_one():
     source = "def f(x):\n    return x + x / 2 + g(x)\n"
-    assert not drops_terms(f"{OPENING}def f(x):\n    return g(x) + x * 1.5 -", source)
-    assert drops_terms(f"{OPENING}def f(x):\n    return x * 1.5 -", source)
+    assert not drops_terms(f"{FENCE}def f(x):\n    return g(x) + x * 1.5 -", source)
+    assert drops_terms(f"{FENCE}def f(x):\n    return x * 1.5 -", source)

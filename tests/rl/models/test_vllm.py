@@ -14,10 +14,10 @@ import skerry
 from skerry import SkerryError
 from skerry.evolve.config.loading import read_config, validate
 from skerry.evolve.config.settings import Api
-from skerry.evolve.models.cost import Ledger
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.types import Prompt, Proposal
-from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.vllm import policy as vllm
 from skerry.rl.setup.vllm import place
 from support.server import Answer, Server, error
@@ -80,8 +80,8 @@ def test_a_shared_gpu_sleeps_for_training_and_a_restarted_server_gets_its_adapte
         endpoint = Endpoint(server.url, Api())
         policy = vllm.VllmPolicy(
             servers=[vllm.Server(endpoint, tiny_model)],
-            dialogue=Dialogue(tiny_model, validate({})),
-            ledger=Ledger({}, lambda *_: None, None),
+            template=ChatTemplate(tiny_model, validate({})),
+            costs=CostTracker({}, lambda *_: None, None),
             temperature=1,
             adapter=vllm.Adapter(0, None),
             occupy_gpu=occupy,
@@ -165,10 +165,10 @@ def test_a_real_server_samples_what_the_trainer_computes_survives_a_crash_and_di
             )
             guardian.children()[0].kill()
             wait_until(lambda: updated(5), 900)
-            family = descendants(run.pid)
+            process_tree = descendants(run.pid)
         finally:
             run.kill()
-    wait_until(lambda: not alive(family), 30)
+    wait_until(lambda: not alive(process_tree), 30)
 
     updates = [json.loads(text) for (text,) in query(out, "SELECT stats FROM updates ORDER BY version")]
     print("largest difference in a log-probability, by update:", [update["largest_mismatch"] for update in updates])

@@ -11,7 +11,7 @@ from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outc
 from skerry.rl.training import advantages, losses
 from skerry.rl.training.algorithms import Finished, PolicyGradient, Preferences, Rollout, preference_pairs
 from skerry.rl.training.batches import Example, Group
-from skerry.rl.training.collapse import Health
+from skerry.rl.training.collapse import CollapseDetector
 from skerry.rl.training.rewards import Known, make_reward, par_of
 from support.tools import program
 
@@ -71,15 +71,15 @@ def test_pairs_are_better_half_against_worse_and_failures_against_the_best():
 
 
 def test_dpo_keeps_old_pairs_only_while_their_winners_reach_the_percentile():
-    curriculum = Preferences(learning())
-    curriculum.steps([Finished([rollout(1, 1.0), rollout(2, 0.0)]), Finished([rollout(3, 9.0), rollout(4, 0.0)])], 0)
-    (step,) = curriculum.steps([Finished([rollout(5, 6.0), rollout(6, 5.0)])], 1)
+    algorithm = Preferences(learning())
+    algorithm.steps([Finished([rollout(1, 1.0), rollout(2, 0.0)]), Finished([rollout(3, 9.0), rollout(4, 0.0)])], 0)
+    (step,) = algorithm.steps([Finished([rollout(5, 6.0), rollout(6, 5.0)])], 1)
     assert [example.ids[0] for example in step.groups[0].examples] == [3, 4, 5, 6]
 
 
 def test_stale_replies_are_not_trained_on():
-    curriculum, group = PolicyGradient(learning(max_staleness=1), "grpo"), [rollout(1, 1.0, 3), rollout(2, 0.0, 3)]
-    assert [len(curriculum.steps([Finished(group)], version)) for version in (4, 5)] == [1, 0]
+    algorithm, group = PolicyGradient(learning(max_staleness=1), "grpo"), [rollout(1, 1.0, 3), rollout(2, 0.0, 3)]
+    assert [len(algorithm.steps([Finished(group)], version)) for version in (4, 5)] == [1, 0]
 
 
 @pytest.mark.parametrize(("average", "scales"), [("replies", [1, 1, 1]), ("tokens", [0.5, 1.5, 1])])
@@ -191,7 +191,7 @@ def test_a_reward_of_ones_own(tmp_path):
 )
 def test_collapse_is_seen_and_the_last_good_version_is_known(sign, reason):
     well = {"samples": 128, "new_share": 0.4, "entropy": 1.0, "kl": 0.1, "mismatch": 0.0}
-    health = Health(Update(version, well) for version in range(1, 7))
+    health = CollapseDetector(Update(version, well) for version in range(1, 7))
     assert health.collapse(well) is None
     health.note(Update(7, well | sign))
     assert reason in health.collapse(well | sign)
@@ -202,4 +202,4 @@ def test_collapse_is_seen_and_the_last_good_version_is_known(sign, reason):
 def test_a_hard_problem_is_not_a_collapse(best_share):
     barren = {"samples": 128, "new_share": 0.0, "entropy": 1.0}
     updates = [Update(1, barren | {"new_share": best_share}), *(Update(version, barren) for version in range(2, 7))]
-    assert Health(updates).collapse(barren) is None
+    assert CollapseDetector(updates).collapse(barren) is None

@@ -20,7 +20,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.operators.completion.functions import functions_of
 from skerry.evolve.types import Prompt, Tokens
 from skerry.rl.models import hub, lora
-from skerry.rl.models.chat_template import Dialogue
+from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import OPTIMISER, WEIGHTS
 from skerry.rl.models.decoding import sample_group
 from skerry.rl.training import objectives
@@ -146,13 +146,13 @@ def test_two_processes_take_the_step_of_one(tiny_model, tmp_path):
 @pytest.mark.parametrize("learner", ["grpo", "entropic", "dpo"])
 def test_every_learner_makes_the_better_reply_likelier(learner):
     settings, model = validate({"rl": {"learning_rate": 0.01, "dpo_percentile": 0}}).rl, adapted()
-    curriculum = Preferences(settings) if learner == "dpo" else PolicyGradient(settings, learner)
+    algorithm = Preferences(settings) if learner == "dpo" else PolicyGradient(settings, learner)
     trainer, before = Trainer(model, settings, 1.0), plain_logprobs(model, [6]).exp()
     for version in range(12):
         replies = sample_group(model, PROMPT, count=32, max_tokens=1, temperature=1, seed=version, is_finished=bool)
         scored = [(Tokens(PROMPT, reply.ids, reply.logprobs), float(reply.ids == [6])) for reply in replies]
         group = Finished([Rollout(tokens, score, score, version) for tokens, score in scored])
-        trainer.train(curriculum.steps([group], version))
+        trainer.train(algorithm.steps([group], version))
     assert plain_logprobs(model, [6]).exp() > 2 * before
 
 
@@ -265,7 +265,7 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     search(problem, out, server, samples=8, concurrency=1)
     train_offline([out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, print)
     prompt = traces(out)[-1]["prompt"]
-    ids = Dialogue(tiny_model, validate({})).encode(Prompt("", prompt, "def value():\n    return 0 + 7 +"))
+    ids = ChatTemplate(tiny_model, validate({})).encode(Prompt("", prompt, "def value():\n    return 0 + 7 +"))
     networks = tiny_network(), lora.attach(tiny_network(), rank=1, seed=0, start=tmp_path / "lora")
     before, after = (network(torch.tensor([ids])).logits[0, -1].softmax(0)[WORDS.index(" 7\n")] for network in networks)
     assert after > 2 * before
