@@ -6,10 +6,7 @@ from skerry.evolve.code.blocks import Layout, MarkerError
 from skerry.evolve.code.diffs import apply_diffs, has_diffs
 from skerry.evolve.code.rewrites import apply_rewrite
 from skerry.evolve.errors import NoEdit
-from skerry.evolve.operators.completion.replies import apply_completion
 from skerry.evolve.system.files import plain_newlines
-
-__all__ = ["NoEdit", "apply_reply"]
 
 MAX_REPLY_CHARACTERS = 400_000
 _THOUGHT_START = re.compile(r"^[ \t]*<think>", re.MULTILINE)
@@ -17,15 +14,13 @@ _THOUGHT_START = re.compile(r"^[ \t]*<think>", re.MULTILINE)
 _THOUGHT_END = re.compile(r"</think>(?![\"'])")
 
 
-def apply_reply(parent: str, reply: str, *, main: str = "program.py", prefill: str = "") -> str:
+def apply_reply(parent: str, reply: str, *, main: str = "program.py") -> str:
     """The child's source, whose frozen text is byte for byte the parent's. Raises NoEdit."""
     answer = _after_reasoning(plain_newlines(reply))
     if len(answer) > MAX_REPLY_CHARACTERS:
         raise NoEdit(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
     try:
-        if prefill:
-            child = apply_completion(parent, answer, prefill)
-        elif has_diffs(answer):
+        if has_diffs(answer):
             child = apply_diffs(parent, answer)
         else:
             child = apply_rewrite(parent, answer, main)

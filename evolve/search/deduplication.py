@@ -1,7 +1,9 @@
 """What can be decided about a reply without running it."""
 
-from skerry.evolve.code.replies import NoEdit, apply_reply
+from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.errors import NoEdit
+from skerry.evolve.operators.completion.replies import apply_completion
 from skerry.evolve.problem import MAX_SOURCE_CHARACTERS
 from skerry.evolve.search.near_duplicates import NearDuplicates
 from skerry.evolve.types import Attempt, Completion, Evaluation, Outcome, Proposal
@@ -26,7 +28,10 @@ class Intake:
             return settled(Outcome.TRUNCATED, "the reply reached the token limit")
         try:
             parent = proposal.broken or proposal.parents[0].source
-            source = apply_reply(parent, completion.text, main=self._filename, prefill=proposal.prompt.prefill)
+            text, prefill = completion.text, proposal.prompt.prefill
+            source = (
+                apply_completion(parent, text, prefill) if prefill else apply_reply(parent, text, main=self._filename)
+            )
         except NoEdit as reason:
             return settled(Outcome.NO_EDIT, str(reason))
         if len(source) > MAX_SOURCE_CHARACTERS:
