@@ -85,6 +85,34 @@ class Layout:
         return spans
 
 
+def editable_text(source: str) -> str:
+    """The text that a rewrite must return: a lone block by itself, or else each block between its markers.
+
+    A file without markers is given whole. A lone block keeps its markers if it is empty, or if it could be taken
+    for a copy of the frozen text.
+    """
+    layout = Layout.of(source)
+    if len(layout.blocks) == 1 and not _HEADER.match(source):
+        (block,) = layout.blocks
+        if block.strip() and not _statement_heads(block) & _statement_heads("".join(layout.frame)):
+            return block
+    return join_files({name: _marked_blocks(text) for name, text in split_files(source, "").items()})
+
+
+def _statement_heads(text: str) -> set[str]:
+    """How each unindented import, definition or assignment begins, such as `def f` or `N`."""
+    heads = re.findall(r"^(?:(?:#include|import|from) .*|(?:def|class) \w+|\w+(?= *[:=].))", text, re.MULTILINE)
+    return set(heads)
+
+
+def _marked_blocks(text: str) -> str:
+    layout = Layout.of(text)
+    if not any(layout.frame):
+        return text
+    parts = zip(layout.frame, layout.blocks, layout.frame[1:], strict=False)
+    return "".join(lines_of(before)[-1] + block + lines_of(after)[0] for before, block, after in parts)
+
+
 def _alternating_parts(text: str) -> list[str]:
     parts: list[list[str]] = [[]]
     for number, line in enumerate(lines_of(text), 1):

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import accumulate, islice, takewhile
+from operator import eq
 from typing import NamedTuple
 
-from skerry.evolve.code.blocks import Layout, indent_of, lines_of, with_final_newline
+from skerry.evolve.code.blocks import Layout, MarkerError, indent_of, lines_of, with_final_newline
+from skerry.evolve.code.reasoning import answer_of
 from skerry.evolve.errors import NoEdit
 
 MAX_BLOCKS = 200
@@ -36,6 +40,54 @@ def apply_diffs(source: str, reply: str) -> str:
             raise NoEdit(f"SEARCH block {number} {reason}") from None
         source = source[: splice.start] + splice.text + source[splice.stop :]
     return source
+
+
+def diff_between(parent: str, child: str) -> str | None:
+    """SEARCH/REPLACE blocks that turn the parent into the child, or None if there are none that do."""
+    with suppress(MarkerError, NoEdit):
+        old, new = Layout.of(parent), Layout.of(child)
+        if old.frame == new.frame and parent != child:
+            diff = "".join(islice(_blocks_between(parent, child), MAX_BLOCKS + 1))
+            return diff if apply_diffs(parent, answer_of(diff)) == child else None
+    return None
+
+
+def _blocks_between(parent: str, child: str) -> Iterator[str]:
+    old, new = lines_of(parent), lines_of(child)
+    # Each evolve block is compared on its own, so that no change is found to move a marker.
+    for was, now in zip(Layout.of(parent).spans(), Layout.of(child).spans(), strict=True):
+        old_line, new_line = parent.count("\n", 0, was.start), child.count("\n", 0, now.start)
+        for removed, added in _changes(lines_of(parent[was.start : was.stop]), lines_of(child[now.start : now.stop])):
+            # Blocks apply in order, so the text above this one is already the child's.
+            above, rest = new[: new_line + added.start], old[old_line + removed.start :]
+            replacement = new[len(above) : new_line + added.stop]
+            yield _unique_block(above, rest[: len(removed)], replacement, rest[len(removed) :])
+
+
+def _changes(old: list[str], new: list[str]) -> Iterator[tuple[range, range]]:
+    """The numbers of the lines that each change removes and adds."""
+    # SequenceMatcher skips very common lines, so it would miss an unchanged start or end that is made of them.
+    start = _shared_length(old, new)
+    end = _shared_length(old[start:][::-1], new[start:][::-1])
+    matcher = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end])
+    for group in matcher.get_grouped_opcodes(1):
+        changes = [[start + number for number in numbers] for tag, *numbers in group if tag != "equal"]
+        yield range(changes[0][0], changes[-1][1]), range(changes[0][2], changes[-1][3])
+
+
+def _shared_length(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
+
+
+def _unique_block(above: list[str], old: list[str], new: list[str], below: list[str]) -> str:
+    """One SEARCH/REPLACE block, with lines of context added until it matches in only one place."""
+    text, context = "".join(["\n", *above, *old, *below]), 0
+    while True:
+        before, after = above[max(len(above) - context, 0) :], below[:context]
+        search = "".join(before + old + after)
+        if (search.strip() and text.find("\n" + search) == text.rfind("\n" + search)) or context > len(text):
+            return f"<<<<<<< SEARCH\n{search}=======\n{''.join(before + new + after)}>>>>>>> REPLACE\n"
+        context = 2 * context or 1
 
 
 def _halves(block: str) -> tuple[str, str]:

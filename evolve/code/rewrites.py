@@ -15,8 +15,12 @@ _DEFINITION = re.compile(r"^[ \t]*(?:def|class|fn|func|function) +(\w+)", re.MUL
 
 
 def apply_rewrite(parent: str, reply: str, main: str) -> str:
+    return apply_code(parent, _answer_code(parent, reply, language_of(main)), main)
+
+
+def apply_code(parent: str, text: str, main: str) -> str:
     files = split_files(parent, main)
-    for name, code in split_files(_answer_code(parent, reply, language_of(main)), main).items():
+    for name, code in split_files(text, main).items():
         if name not in files:
             raise NoEdit(f"the program has no file {name}")
         layout = Layout.of(files[name])
@@ -102,7 +106,7 @@ def _without_frozen_statements(block: str, tree: ast.Module, frame: ast.Module, 
                 del lines[first - 1 : statement.end_lineno]
         elif bound_names(statement) & frozen_names:
             raise NoEdit(_FRAME_CHANGED)
-    return "".join(lines).strip("\n") + "\n"
+    return block if "".join(lines) == block else "".join(lines).strip("\n") + "\n"
 
 
 def _same(one: ast.stmt, other: ast.stmt) -> bool:
