@@ -7,7 +7,8 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from skerry.evolve.config.settings import Api, ExtraModel, Settings
+from skerry.evolve.config.model_settings import Api, ExtraModel
+from skerry.evolve.config.settings import Settings
 
 INTRODUCTION = """# Settings
 

@@ -24,6 +24,14 @@ class BudgetSpent(Exception):
     """One more request could pass the cost cap."""
 
 
+class Stop(Exception):
+    """Raise this in a callback, a model or an operator to end the run cleanly.
+
+    Work in flight is finished and stored, the best programs are exported, and `skerry.run` returns as usual.
+    It takes no argument but an optional message.
+    """
+
+
 class NoEdit(Exception):
     """A reply holds no usable edit. The message says why."""
 

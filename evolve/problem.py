@@ -18,9 +18,19 @@ MAX_SOURCE_CHARACTERS = 200_000
 class Problem:
     """A seed program, or several, and a function that scores programs.
 
-    `evaluate(program)` calls the candidate's functions as `program.name(...)` and returns a number, or
-    a dict with a `"score"`. `stages` run before it and `holdout` is never shown to the search.
-    `settings` holds run settings, such as `{"limits": {"seconds": 5}}`.
+    Args:
+        seed: The text of the program to start from, or a list of such texts.
+        evaluate: `evaluate(program)` calls the candidate's functions as `program.name(...)`, and returns a number or
+            a dict with a `"score"`.
+        description: The task, as the model is told it.
+        direction: "maximize" or "minimize".
+        holdout: A second scoring function, whose results the search never sees.
+        stages: Cheap checks that run before `evaluate`, and reject a program by returning False.
+        objectives: Metrics with their directions, for a Pareto archive.
+        settings: Run settings, such as `{"limits": {"seconds": 5}}`.
+        name: The name of the problem, and of its default run folder.
+        filename: The candidate's file name, whose suffix tells its language.
+        best_known: A score to show beside the results.
     """
 
     seed: str | Sequence[str]
@@ -52,6 +62,7 @@ class Problem:
 
     @property
     def seeds(self) -> list[str]:
+        """The seed programs, with plain newlines."""
         texts = [self.seed] if isinstance(self.seed, str) else self.seed
         if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
             raise InputError("A problem's seed must be the text of a program, or a list of such texts.")
@@ -68,10 +79,12 @@ class Problem:
 
     @property
     def goal(self) -> Direction:
+        """The direction of the score."""
         return Direction(self.direction)
 
     @property
     def folder(self) -> Path | None:
+        """The folder that holds the evaluator. A problem that was made in Python has none."""
         return self.evaluate.parent if isinstance(self.evaluate, Path) else None
 
 

@@ -1,29 +1,94 @@
-"""The four parts that the loop is composed of."""
+"""The parts that the loop is composed of, and what it offers them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import NamedTuple, Protocol
 
-from skerry.evolve.search.bandits import Choices
-from skerry.evolve.types import Attempt, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
+from skerry.evolve.types import Attempt, Child, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
+
+
+class Choices(Protocol):
+    """The random choices behind one proposal. They are stored with it, so that a bandit can credit them."""
+
+    rng: Random
+    made: dict[str, str]
+
+    def pick(self, topic: str, weights: Mapping[str, float]) -> str:
+        """One of the options: by its weight, or by the topic's bandit if it has one."""
 
 
 class Selection(NamedTuple):
+    """Programs of one island: parents to change, and examples to show beside them."""
+
     island: int
     parents: list[Program]
     examples: list[Program]
 
 
 class Population(Protocol):
-    """Its state depends only on the programs admitted and their order, so a replay restores it."""
+    """The programs that can become parents. Admitting the same ones in the same order restores it."""
 
-    def admit(self, program: Program) -> Sequence[Move]: ...
+    def admit(self, program: Program) -> Sequence[Move]:
+        """Take in a program, and tell of any migrations that it set off."""
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
         """At least one parent, and at most as many different programs as were asked for."""
 
+    def mark_tried(self, program: Program) -> None:
+        """Note that a program was a parent before the run was resumed."""
+
+
+class SearchView(Protocol):
+    """What an operator may read when it plans a group."""
+
+    population: Population
+    seed_program: Program
+
+    @property
+    def best(self) -> Program:
+        """The best program so far."""
+
+    def tried_on(self, parent: Program, island: int, count: int) -> Sequence[Attempt]:
+        """The models' latest attempts on a parent that ended in different ways, the oldest first."""
+
+    def say_once(self, topic: str, message: str) -> None:
+        """Tell the user, unless the topic has come up before."""
+
+
+class Group(Protocol):
+    """Where an operator hands in the children of one proposal. Each is stored at once, and is a sample."""
+
+    @property
+    def remaining(self) -> int:
+        """How many more children it may hand in. This falls to 0 when the run is stopping."""
+
+    def is_known(self, source: str) -> bool:
+        """Whether this source would be a duplicate."""
+
+    def submit(self, children: Sequence[Child]) -> None:
+        """Hand in children, without waiting for their evaluation."""
+
+    async def score(self, source: str) -> Attempt:
+        """Hand in one child, and wait for its outcome."""
+
+
+class Operator(Protocol):
+    """A way to make children from parents. It may ask a model once, several times or never."""
+
+    name: str
+    size: int  # the samples that a group usually takes
+
+    def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
+        """Choose parents and plan a group. None means that it can do nothing with the parent that it drew."""
+
+    async def generate(self, proposal: Proposal, group: Group) -> None:
+        """Hand in the children: at least one, and at most `group.remaining`."""
+
 
 class Policy(Protocol):
+    """A language model, wherever it runs."""
+
     def fits(self, prompt: Prompt) -> bool:
         """Whether the context window holds this prompt and a reply."""
 
@@ -43,11 +108,22 @@ class Model:
 
 
 class Evaluator(Protocol):
+    """Whatever scores programs."""
+
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         """Score a program. `start` is its parent's solution, and `record` the best fitness so far."""
 
 
+class Retell(Protocol):
+    """Turns a child, whichever operator made it, into something that a model can be trained on."""
+
+    def __call__(self, parent: Program, child: Program) -> Sequence[tuple[Prompt, str]]:
+        """Prompts about the parent, each with the reply that leads to the child. A reply excludes its prefill."""
+
+
 class Learner(Protocol):
+    """Trains a model on the results of the search."""
+
     def recall(self, program: Program) -> None:
         """Note a program that was found before this learner started."""
 
@@ -55,7 +131,8 @@ class Learner(Protocol):
         """Take the finished attempts of one proposal."""
 
     @property
-    def ready(self) -> bool: ...
+    def ready(self) -> bool:
+        """Whether enough groups have finished for an update."""
 
     async def update(self) -> Update | None:
         """Train on what was observed. None if it held nothing to learn from."""

@@ -1,12 +1,14 @@
 """The values that pass between the parts, in the order in which a sample meets them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 
 class Direction(StrEnum):
+    """Whether a problem wants a high score or a low one."""
+
     MAXIMIZE = "maximize"
     MINIMIZE = "minimize"
 
@@ -16,6 +18,8 @@ class Direction(StrEnum):
 
 
 class Outcome(StrEnum):
+    """How an attempt ended. Only an `ok` attempt has a score."""
+
     OK = "ok"
     NO_EDIT = "no_edit"
     TRUNCATED = "truncated"
@@ -29,39 +33,71 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    """A source that scored. Its id is that of the attempt that made it."""
+    """A source text that has a score.
+
+    Attributes:
+        id: The id of the attempt that made it. Seeds have the ids 0, -1 and so on.
+        source: Its whole text.
+        score: What the evaluator returned.
+        fitness: The score, negated when minimising, so that more is always better.
+        signature: A hash that is equal for programs that behave alike.
+        island: The island on which it was made, or None for a seed, which belongs to all.
+        metrics: The evaluator's other results.
+        feedback: The evaluator's message, and the tail of the program's output.
+        parent: The id of the program that it was made from, or None.
+    """
 
     id: int
     source: str
     score: float
     fitness: float
     signature: str
-    island: int | None = None  # a seed belongs to every island
+    island: int | None = None
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
     parent: int | None = None
 
 
+class ReplyFormat(NamedTuple):
+    """What a sampler needs to know about a reply's length and end, so that it never parses one itself."""
+
+    code: str = ""  # the reply may repeat this much text
+    growth_tokens: int | None = None  # and add this much; None leaves room for reasoning
+    end: Callable[[str], int | None] | None = None  # the offset at which a prefilled reply is complete, if it is
+    stop: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    system: str
-    user: str
-    prefill: str = ""  # in completion mode, the start of the reply
+    """What a model is asked. In completion mode, `prefill` is the start of its reply."""
+
+    system: str = ""
+    user: str = ""
+    prefill: str = ""
+    reply_format: ReplyFormat = field(default=ReplyFormat(), compare=False, repr=False)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The prompt as the messages of a chat API."""
+        turns = {"system": self.system, "user": self.user, "assistant": self.prefill}
+        return [{"role": role, "content": text} for role, text in turns.items() if text]
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """One prompt, from which a group of replies is sampled. Replies edit the first parent."""
+    """An operator's plan for one group of attempts. The children are made from the first parent."""
 
-    number: int
-    island: int
     operator: str
+    island: int
     parents: tuple[Program, ...]
-    prompt: Prompt
-    seed: int
+    prompt: Prompt = field(default_factory=Prompt)
     model: str = ""  # empty where no model is asked
-    choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
+    size: int = 1  # the most attempts that the group may have
     broken: str | None = None  # in a repair, the source that replies edit instead
+    sampled: bool = True  # whether its attempts count toward the run's samples
+    number: int = 0
+    seed: int = 0
+    choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,16 +111,22 @@ class Tokens:
 
 @dataclass(frozen=True, slots=True)
 class Completion:
-    text: str  # includes the prefill
+    """A model's reply, and its share of what the request took."""
+
+    text: str = ""  # includes the prefill
     truncated: bool = False
     policy_version: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     tokens: Tokens | None = None
+    cost: float = 0.0
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """The verdict on one source."""
+
     outcome: Outcome
     score: float | None = None
     metrics: Mapping[str, Any] = field(default_factory=dict)
@@ -94,6 +136,7 @@ class Evaluation:
     seconds: float = 0.0
 
     def summary(self) -> dict[str, Any]:
+        """What `skerry eval --json` prints."""
         return {
             "outcome": self.outcome.value,
             "score": self.score,
@@ -102,18 +145,71 @@ class Evaluation:
         }
 
 
-@dataclass(frozen=True, slots=True)
+class Child(NamedTuple):
+    """What an operator made: a source, or else a rejection that says why there is none."""
+
+    source: str | None
+    completion: Completion = Completion()
+    rejection: Evaluation | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class Attempt:
-    """One reply and what became of it. `evaluation` is None while it waits for the sandbox."""
+    """One try at a better program, and what became of it.
+
+    Attributes:
+        id: Its number in the run.
+        outcome: "ok", or the way in which it failed, such as "error" or "duplicate".
+        score: What the evaluator returned, or None unless the outcome is "ok".
+        source: The program's whole text, or None if the reply held no program.
+        feedback: The evaluator's message, or the reason for the failure.
+        metrics: The evaluator's other results.
+        operator: The name of the operator that made it.
+        parents: The programs that it was made from.
+        reply: The model's text, which is empty if no model was asked.
+    """
 
     id: int
     proposal: Proposal
     completion: Completion
     source: str | None
     fingerprint: str | None
-    evaluation: Evaluation | None
+    evaluation: Evaluation | None  # None while it waits for the sandbox
+    duplicate_of: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Attempt(id={self.id}, operator={self.operator!r}, outcome='{self.outcome}', score={self.score})"
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.evaluation.outcome if self.evaluation else None
+
+    @property
+    def score(self) -> float | None:
+        return self.evaluation.score if self.evaluation else None
+
+    @property
+    def feedback(self) -> str:
+        return self.evaluation.feedback if self.evaluation else ""
+
+    @property
+    def metrics(self) -> Mapping[str, Any]:
+        return self.evaluation.metrics if self.evaluation else {}
+
+    @property
+    def operator(self) -> str:
+        return self.proposal.operator
+
+    @property
+    def parents(self) -> tuple[Program, ...]:
+        return self.proposal.parents
+
+    @property
+    def reply(self) -> str:
+        return self.completion.text
 
     def program(self, direction: Direction) -> Program | None:
+        """The program that this attempt made, if it scored."""
         result = self.evaluation
         if result is None or result.score is None or self.source is None:
             return None
@@ -171,4 +267,5 @@ class Usage(NamedTuple):
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
+    """The sum, field by field."""
     return Usage(*map(sum, zip(Usage(), *usages, strict=True)))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from random import Random
 
+from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.protocols import Selection
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.protocols import Choices, Selection
 from skerry.evolve.types import Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.draws import boltzmann_rank
@@ -21,6 +21,8 @@ _DRAWS_FOR_ONE = 4
 
 
 class Archipelago:
+    """The population: islands that evolve apart, and now and then send each other their best programs."""
+
     def __init__(self, settings: Settings, objectives: Mapping[str, str] | None = None) -> None:
         self._settings, self._seed, self._examples_from = (
             settings.islands,
@@ -33,14 +35,18 @@ class Archipelago:
         self.archive = ParetoArchive(size, objectives) if objectives else EliteArchive(size)
         self.tree = Tree(settings.samples)
         names = dict.fromkeys([settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)])
-        self._rules = {name: Rules(settings.islands, self.tree).named(name) for name in names}
+        self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in names}
         # Only then is it worth replaying every stored sample into the tree.
         self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
         self._waiting: list[Program] = []
         self._arrivals = 0
+        self._record_share = settings.islands.record_share * (settings.islands.selection == "boltzmann")
+        self._record: Program | None = None
+        self._record_is_untried = False
 
     def admit(self, program: Program) -> list[Move]:
         if program.island is None:
+            self._note_record(program)
             self.archive.add(program)
             for island in self.islands:
                 island.add(program, self._niche_of(program))
@@ -52,16 +58,11 @@ class Archipelago:
         return [move for arrival in arrivals for move in self._land(arrival)]
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
-        rng = choices.rng
-        home = int(choices.pick("island", dict.fromkeys(map(str, range(len(self.islands))), 1)))
-        rule = self._rules[choices.pick("selection", dict.fromkeys(self._rules, 1))]
-        island, chance = self.islands[home], rng.random()
-        if chance < self._settings.elite_share and (elites := self._elites_of(home)):
-            first = rng.choice(elites)
-        else:
-            exploring = chance >= 1 - self._settings.exploration
-            first = island.draw(rng.randrange(len(island)) if exploring else rule(island, rng), rng)
-
+        rng, record = choices.rng, self._record_to_follow(choices.rng)
+        islands = dict.fromkeys(map(str, range(len(self.islands))), 1)
+        home = self._home(record) if record else int(choices.pick("island", islands))
+        rule = self._rules["boltzmann" if record else choices.pick("selection", dict.fromkeys(self._rules, 1))]
+        island, first = self.islands[home], record or self._first_parent(home, rule, rng)
         taken = {first.signature}
 
         def unseen(programs: Iterator[Program], count: int) -> list[Program]:
@@ -80,6 +81,27 @@ class Archipelago:
             ranked = sorted(chosen + shown, key=lambda program: -program.fitness)
             chosen, shown = ranked[: len(chosen)], ranked[len(chosen) :]
         return Selection(home, chosen, sorted(shown, key=lambda program: program.fitness))
+
+    def mark_tried(self, program: Program) -> None:
+        self._record_is_untried &= not self._record or self._record.id != program.id
+
+    def _note_record(self, program: Program) -> None:
+        if not self._record or program.fitness > self._record.fitness:
+            self._record, self._record_is_untried = program, True
+
+    def _record_to_follow(self, rng: Random) -> Program | None:
+        """The best program, if it is new or the draw falls to its share. A seed has no island to be followed on."""
+        if not self._record or self._record.island is None or not self._record_share:
+            return None
+        untried, self._record_is_untried = self._record_is_untried, False
+        return self._record if untried or rng.random() < self._record_share else None
+
+    def _first_parent(self, home: int, rule: Rule, rng: Random) -> Program:
+        island, chance = self.islands[home], rng.random()
+        if chance < self._settings.elite_share and (elites := self._elites_of(home)):
+            return rng.choice(elites)
+        exploring = chance >= 1 - self._settings.exploration
+        return island.draw(rng.randrange(len(island)) if exploring else rule(island, rng), rng)
 
     def _draws(self, island: Island, rule: Rule, rng: Random) -> Iterator[Program]:
         """A greedy rule gives the same program every time, so every other draw is a broad one."""
@@ -102,6 +124,7 @@ class Archipelago:
 
     def _land(self, program: Program) -> list[Move]:
         home = self._home(program)
+        self._note_record(program)
         self.archive.add(program)
         self.islands[home].arrivals += 1
         self.islands[home].add(program, self._niche_of(program))

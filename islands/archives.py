@@ -16,6 +16,7 @@ class EliteArchive:
         self.programs: list[Program] = []
 
     def add(self, program: Program) -> None:
+        """Keep the program if it is among the fittest, and behaves like none of them."""
         if len(self.programs) == self._size and (not self._size or program.fitness <= self.programs[-1].fitness):
             return
         if program.signature not in self._signatures:
@@ -34,9 +35,11 @@ class ParetoArchive:
 
     @property
     def programs(self) -> list[Program]:
+        """The programs of the front."""
         return list(self._front.values())
 
     def add(self, program: Program) -> None:
+        """Keep the program unless another dominates it, and drop those that it dominates."""
         point = objective_point(program, self._objectives)
         if point in self._front or any(dominates(other, point) for other in self._front):
             return

@@ -19,6 +19,7 @@ def boltzmann_rank(rng: Random, size: int, temperature: float) -> int:
 
 
 def favour_short(rng: Random, programs: Sequence[Program]) -> Program:
+    """One of several programs that behave alike, a short one more likely."""
     shortest = min(len(program.source) for program in programs)
     weights = [math.exp((1 - len(program.source) / shortest) / _LENGTH_SCALE) for program in programs]
     return rng.choices(programs, weights)[0]

@@ -22,12 +22,14 @@ class Niche:
 
 
 class Island(Sequence[Program]):
-    """As a sequence, it is the shortest program of each niche, the fittest first."""
+    """As a sequence, it is the shortest program of each niche, the fittest first. Length breaks ties."""
 
     def __init__(self, capacity: int, niche_size: int) -> None:
         self._capacity, self._niche_size = capacity, niche_size
         self._niches: dict[Hashable, Niche] = {}
-        self._ranked = SortedKeyList(key=lambda niche: (-niche.founder.fitness, niche.founder.id))
+        self._ranked = SortedKeyList(
+            key=lambda niche: (-niche.founder.fitness, len(niche.founder.source), niche.founder.id)
+        )
         self.members: dict[int, Program] = {}
         self.arrivals = self._arrivals_at_record = 0
         self.start = 0.0  # the fitness of its first program
@@ -75,9 +77,11 @@ class Island(Sequence[Program]):
             self._evict_longest(self._ranked[-1])
 
     def draw(self, rank: int, rng: Random) -> Program:
+        """A program of the niche at this rank, a short one more likely."""
         return favour_short(rng, self._ranked[rank].programs)
 
     def cells(self) -> dict[Hashable, Program]:
+        """The shortest program of each niche, by the niche's key."""
         return {key: niche.programs[0] for key, niche in self._niches.items()}
 
     def _evict_longest(self, niche: Niche) -> None:

@@ -6,10 +6,10 @@ from numbers import Integral
 from random import Random
 from statistics import median
 
-from skerry.evolve.config.plugins import load_plugin
+from skerry.evolve.config.fields import Part
+from skerry.evolve.config.plugins import load_plugin, name_of
 from skerry.evolve.config.settings import Islands
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.spread import spread_of
 from skerry.islands.draws import boltzmann_rank, decreasing_rank
 from skerry.islands.island import Island
 from skerry.islands.tree import Tree
@@ -18,28 +18,35 @@ Rule = Callable[[Island, Random], int]
 TREE_RULES = ("top-softmax", "weighted", "puct")
 _COOLING_PERIOD = 30_000
 _LEADERS, _PUCT_CANDIDATES = 64, 128
-_WARMEST = 0.5
+_MAX_WARMED_TEMPERATURE = 2
+_MAX_SPREAD_IN_GAINS = 4
 _MAX_COST = 0.9  # under 1, so that no length puts the best program behind the median one
 
 
 class Rules:
+    """The built-in rules, each a method under the name that `islands.selection` gives it."""
+
     def __init__(self, settings: Islands, tree: Tree) -> None:
         self._settings, self._tree = settings, tree
 
-    def named(self, name: str) -> Rule:
-        if ":" in name:
-            return _checked(name, load_plugin(name))
+    def named(self, name: Part) -> Rule:
+        """A built-in rule, or the user's own with its results checked."""
+        if callable(name) or ":" in name:
+            return _checked(name_of(name), load_plugin(name))
         rule: Rule = getattr(self, name.replace("-", "_"))
         return rule
 
     def boltzmann(self, island: Island, rng: Random) -> int:
-        """By rank, so it does not depend on the scale of the scores. The leaders' ranks count their length too.
+        """By rank, so it does not depend on the scale of the scores.
 
-        Otherwise a long term with a tiny gain stays for good, and a small model copies it. The cost of length
-        is in units of the leaders' spread, so it fades as they converge.
+        With parsimony, the leaders' ranks count their length too. Its cost is in units of their spread, so it fades
+        as they converge.
         """
-        leaders, rank = island[:_LEADERS], boltzmann_rank(rng, len(island), self._warmed(island))
-        spread = spread_of(leaders[0].fitness, leaders[len(leaders) // 2].fitness, island.start)
+        rank = boltzmann_rank(rng, len(island), self._warmed(island))
+        if not self._settings.parsimony:
+            return rank
+        leaders = island[:_LEADERS]
+        spread = _spread(leaders[0].fitness, leaders[len(leaders) // 2].fitness, island.start)
         shortest = min(len(program.source) for program in leaders)
         costs = [self._settings.parsimony * math.log(len(one.source) / shortest) for one in leaders]
         merits = [one.fitness - spread * min(cost, _MAX_COST) for one, cost in zip(leaders, costs, strict=True)]
@@ -49,14 +56,16 @@ class Rules:
         """The best program may be a dead end, so a stagnant island turns to those behind it."""
         usual, patience = self._settings.temperature, self._settings.patience
         warmed = usual * (1 + (island.stagnation / patience) ** 2) if patience else usual
-        return max(usual, min(warmed, _WARMEST))
+        return max(usual, min(warmed, _MAX_WARMED_TEMPERATURE))
 
     def uniform(self, island: Island, rng: Random) -> int:
+        """Every niche is as likely as any other."""
         return rng.randrange(len(island))
 
     seeds = uniform  # with this rule, islands admit nothing but seeds
 
     def power_law(self, island: Island, rng: Random) -> int:
+        """The chance of a rank is inversely proportional to it."""
         return decreasing_rank(rng, len(island), lambda rank: 1 / (1 + rank))
 
     def softmax(self, island: Island, rng: Random) -> int:
@@ -91,6 +100,11 @@ class Rules:
             return tree.best_child.get(program.id, program.fitness) + bonus * prior / (1 + tree.rollouts[program.id])
 
         return max(range(size), key=value)
+
+
+def _spread(best: float, middle: float, start: float) -> float:
+    """From the median to the best. It is capped, because the median is far out where most edits ruin a program."""
+    return min(best - middle, _MAX_SPREAD_IN_GAINS * (best - start)) if best > start else best - middle
 
 
 def _softmax_rank(island: Island, size: int, temperature: float, rng: Random) -> int:

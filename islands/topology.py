@@ -2,6 +2,7 @@
 
 
 def neighbours(topology: str, origin: int, count: int) -> list[int]:
+    """The islands that receive this one's migrants."""
     everyone, hub = range(count), origin == 0
     destinations = {
         "ring": [origin + 1],

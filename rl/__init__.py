@@ -1,4 +1,4 @@
-"""The operator and its training: samplers, rewards, losses and LoRA adapters.
+"""Local models and their training: samplers, rewards, losses and LoRA adapters.
 
-Importing this package is cheap. Only its modules for local models import torch.
+It reads prompts, tokens, scores and outcomes, and knows nothing of any language or kind of problem.
 """

@@ -72,7 +72,7 @@ class RayPool(Pool):
         self._checked = self._had_room = time.monotonic()
 
     async def __aenter__(self) -> Self:
-        settings, bundle = self._settings, Bundle.pack(self._problem)
+        settings, bundle = self._settings.picklable(), Bundle.pack(self._problem)
         if settings.ray.gpus:
             settings = settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update={"gpu": True})})
         if not ray.is_initialized():

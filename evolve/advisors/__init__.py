@@ -11,6 +11,7 @@ from skerry.evolve.problem import Problem
 
 
 def make_advisors(settings: Advice, problem: Problem) -> list[Advisor]:
+    """The advisors that the settings switch on."""
     advisors: list[Advisor] = []
     if settings.repairs:
         advisors.append(Repair(settings.repairs))
@@ -21,5 +22,5 @@ def make_advisors(settings: Advice, problem: Problem) -> list[Advisor]:
     if settings.stagnation:
         advisors.append(Directions(settings.stagnation, problem.description))
     if settings.tuning:
-        advisors.append(Tuning(settings.tuning, problem.goal))
+        advisors.append(Tuning(settings.tuning, problem.filename, problem.goal))
     return advisors

@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
 from skerry.evolve.code.blocks import without_markers
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.protocols import Choices
 
 _APPROACHES, _USES = 3, 2
 
 
 class Directions(Advisor):
+    """Asks for new approaches after `patience` samples without a new best."""
+
     name = "directions"
 
     def __init__(self, patience: int, description: str) -> None:
@@ -22,12 +25,11 @@ class Directions(Advisor):
         return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))
 
     async def consult(self, context: AdvisorContext) -> None:
-        progress = context.progress
-        if min(progress.since_best, progress.outcomes.total() - self.state["asked_at"]) < self._patience:
+        if min(context.since_best, context.samples - self.state["asked_at"]) < self._patience:
             return
-        self.state["asked_at"] = progress.outcomes.total()
+        self.state["asked_at"] = context.samples
         answer = await context.ask(
-            f"{self._description}\n\nThe best program has stopped improving:\n{without_markers(progress.best.source)}\n"
+            f"{self._description}\n\nThe best program has stopped improving:\n{without_markers(context.best.source)}\n"
             f"Name {_APPROACHES} quite different approaches, one sentence on each line, without code."
         )
         self.state["waiting"] = statements_in(answer, _APPROACHES) * _USES

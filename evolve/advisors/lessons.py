@@ -10,10 +10,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
 from skerry.evolve.config.settings import Advice
 from skerry.evolve.errors import InputError
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.protocols import Choices
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Attempt, Program
 
@@ -22,6 +23,8 @@ _PASSAGE_CHARACTERS, _EVIDENCE_KEPT, _EVIDENCE_CHARACTERS, _NEW_LESSONS = 700, 4
 
 
 class Lessons(Advisor):
+    """Has the model condense recent gains and failures, and adds the most relevant lessons to prompts."""
+
     name = "lessons"
 
     def __init__(self, settings: Advice, description: str, notes: Sequence[str]) -> None:
@@ -29,13 +32,13 @@ class Lessons(Advisor):
         self.state = {"lessons": [], "worked": [], "failed": [], "samples": 0}
 
     def advise(self, brief: Brief, choices: Choices) -> Brief:
-        parent = brief.broken or brief.parents[0]
+        parent = brief.current
         query = f"{self._description} {parent.source} {parent.feedback}"
         found = most_relevant([*self.state["lessons"], *self._notes], query, self._settings.lessons_shown)
         return replace(brief, notes=(*brief.notes, *(f"Note: {text}" for text in found)))
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
-        if not group or not self._settings.lessons_interval:
+        if not self._settings.lessons_interval:
             return
         self.state["samples"] += len(group)
         parent = group[0].proposal.parents[0]
@@ -75,6 +78,7 @@ def most_relevant(texts: Sequence[str], query: str, count: int) -> list[str]:
 
 
 def read_notes(paths: Sequence[Path]) -> list[str]:
+    """The passages of the user's text files, and of those in the folders."""
     files = [
         file
         for path in paths

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from skerry.evolve.advisors.base import Advisor, Brief
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.advisors.base import Advisor
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Outcome, Program
 
 _MENDABLE = (Outcome.ERROR, Outcome.INVALID, Outcome.TIMEOUT, Outcome.MEMORY)
@@ -14,6 +15,8 @@ _MAX_WAITING = 16
 
 
 class Repair(Advisor):
+    """Turns the next prompt into a request to mend a failed child, up to `tries` times for each."""
+
     name = "repair"
 
     def __init__(self, tries: int) -> None:

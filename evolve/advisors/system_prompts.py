@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext, Brief, statements_in
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Program
 
 POPULATION = 6
 
 
 class SystemPrompts(Advisor):
+    """Keeps a small population of system prompts, and has the model breed another every `interval` samples."""
+
     name = "system prompts"
 
     def __init__(self, interval: int, description: str) -> None:
@@ -22,8 +25,6 @@ class SystemPrompts(Advisor):
         return replace(brief, system=self._draw(choices.rng)) if self.state["tallies"] else brief
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
-        if not group:
-            return
         proposal, tallies = group[0].proposal, self.state["tallies"]
         self.state["samples"] += len(group)
         if not tallies:

@@ -8,27 +8,55 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from skerry.evolve.config.fields import Section
+from skerry.evolve.config.presets import PRESETS
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.system.files import read_toml
 
 Layer = dict[str, Any]
+# These tables hold the user's own data, in which no key or value has a meaning to Skerry.
+_OPAQUE_TABLES = ("parameters", "body")
 
 
 def merge(*layers: Mapping[str, Any]) -> Layer:
     """Later layers win, key by key. None means "not given", and `rl = false` is short for `rl.enabled`."""
     merged: Layer = {}
     for layer in layers:
-        for key, value in layer.items():
-            if key == "rl" and isinstance(value, bool):
-                value = {"enabled": value}
-            if isinstance(value, Mapping):
-                earlier = merged.get(key)
-                merged[key] = merge(earlier if isinstance(earlier, Mapping) else {}, value)
-            elif value is not None:
-                merged[key] = value
+        merged = _overlaid(merged, _spelled_out(layer), opaque=False)
     return merged
+
+
+def _overlaid(below: Any, above: Mapping[str, Any], *, opaque: bool) -> Layer:
+    result = dict(below) if isinstance(below, Mapping) else {}
+    for key, value in above.items():
+        if isinstance(value, Mapping):
+            result[key] = _overlaid(result.get(key), value, opaque=opaque or key in _OPAQUE_TABLES)
+        elif opaque or value is not None:
+            result[key] = value
+    return result
+
+
+def _spelled_out(layer: Mapping[str, Any]) -> Mapping[str, Any]:
+    match layer.get("rl"):
+        case bool(enabled):
+            return {**layer, "rl": {"enabled": enabled}}
+        case {"rehearsal": weight, **others}:
+            return {**layer, "rl": {"imitation": weight, **others}}
+    return layer
+
+
+def layer_of(section: Section) -> Layer:
+    """The values that were given when these settings were made, without the defaults."""
+    values = {name: getattr(section, name) for name in section.model_fields_set}
+    return {name: layer_of(value) if isinstance(value, Section) else value for name, value in values.items()}
+
+
+def with_preset(settings: Settings, automatic: str) -> Settings:
+    """The settings above their preset. `automatic` is the one that suits the model, for `preset = "auto"`."""
+    name = automatic if settings.preset == "auto" else settings.preset
+    return validate(merge(PRESETS.get(name, {}), layer_of(settings), {"preset": name}))
 
 
 def without(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
@@ -41,6 +69,7 @@ def without(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
 
 
 def read_config(path: Path) -> Layer:
+    """The checked settings of a TOML file, with its paths taken from its own folder."""
     layer = given_in(path.parent, read_toml(path))
     validate(layer, origin=path)
     return layer
@@ -111,7 +140,7 @@ def _anchor_plugins(layer: Layer, folder: Path) -> None:
 
 
 def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Iterable[str] = ()) -> Settings:
-    """`others` are further keys that the file may hold, to suggest for a misspelling."""
+    """The layer as settings, above its strategy. `others` are further keys to suggest for a misspelling."""
     try:
         return Settings.model_validate(merge(STRATEGIES.get(str(layer.get("strategy")), {}), layer))
     except ValidationError as error:
@@ -129,6 +158,7 @@ def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Itera
 
 
 def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    """Every key, written as `section.key`."""
     for name, field in section.model_fields.items():
         yield prefix + name
         if isinstance(field.default, BaseModel):

@@ -4,14 +4,32 @@ import importlib
 import runpy
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import InputError, SkerryError, Stop
+
+STORED_PREFIX = "python:"
 
 
-def load_plugin(path: str) -> Callable[..., Any]:
-    """The function. Whatever it raises stops the run with the user's own traceback."""
+def name_of(part: str | Callable[..., Any]) -> str:
+    """A function's own name, whether it is given itself or by its path."""
+    if isinstance(part, str):
+        return part.rpartition(":")[2]
+    function = part.func if isinstance(part, partial) else part
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def stored_name(function: Callable[..., Any]) -> str:
+    """What stands for a function in a run's stored settings."""
+    return STORED_PREFIX + name_of(function)
+
+
+def load_plugin(path: str | Callable[..., Any]) -> Callable[..., Any]:
+    """The function at a path, whose exceptions become errors that show the user's own traceback."""
+    if callable(path):
+        return path
     home, _, name = path.rpartition(":")
     # The `skerry` command does not import from the working directory, as a script would.
     file = Path(home if home.endswith(".py") else f"{home}.py")
@@ -26,6 +44,8 @@ def load_plugin(path: str) -> Callable[..., Any]:
     def guarded(*arguments: Any) -> Any:
         try:
             return function(*arguments)
+        except Stop:
+            raise
         except Exception as error:
             assert error.__traceback__
             trace = traceback.format_exception(type(error), error, error.__traceback__.tb_next)

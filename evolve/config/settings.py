@@ -1,55 +1,34 @@
 """Every setting of a run, with its default and its meaning."""
 
-from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, Field, field_validator
 
+from skerry.evolve.config.fields import (
+    Amount,
+    Count,
+    Part,
+    Positive,
+    Range,
+    Section,
+    Share,
+    StoredByName,
+    Url,
+    Weight,
+    one_of,
+)
+from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
+from skerry.evolve.config.plugins import name_of
+from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.strategies import STRATEGIES
-from skerry.evolve.errors import suggestion
-
-
-def _checked_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must start with http:// or https://, and name a host")
-    if parts.username or parts.password or parts.query:
-        raise ValueError("it is stored with the run, so put a key in the environment and not in the URL")
-    return url.rstrip("/")
-
-
-def _checked_range(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] == ends[1]:
-        raise ValueError("its ends must differ")
-    return ends
-
-
-def _named_or_imported(names: Collection[str], *, imports: bool = True) -> AfterValidator:
-    def checked(name: str) -> str:
-        if name not in names and not (imports and ":" in name):
-            hint = suggestion(name, names) if names else "Write module:function."
-            raise ValueError(f"there is no such thing. {hint}")
-        return name
-
-    return AfterValidator(checked)
-
 
 SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "uniform", "seeds")
-Url = Annotated[str, AfterValidator(_checked_url)]
-Count = Annotated[int, Field(ge=0, lt=2**62)]
-Positive = Annotated[int, Field(gt=0, lt=2**31)]
-Amount = Annotated[float, Field(gt=0, le=1e9)]
-Weight = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+class StopRules(Section):
+    """When a run ends before its samples are used up."""
 
-
-class Stop(Section):
     minutes: Amount | None = None
     """Stop asking for samples after this much run time, summed over resumes."""
     target: float | None = None
@@ -61,6 +40,8 @@ class Stop(Section):
 
 
 class Limits(Section):
+    """What one evaluation may use."""
+
     seconds: Amount = 30
     """Wall time for one evaluation."""
     memory_mb: Positive = 2048
@@ -74,6 +55,8 @@ class Limits(Section):
 
 
 class Sandbox(Section):
+    """What candidates may reach."""
+
     strict: bool = False
     """Refuse to run when a protection is missing."""
     read: tuple[Path, ...] = ()
@@ -91,75 +74,17 @@ class Sandbox(Section):
 
 
 class Noise(Section):
+    """How an evaluator whose scores vary is averaged."""
+
     repeats: Positive = 1
     """Evaluations that are averaged into one score."""
     confirm: Count | None = None
     """Fresh evaluations whose mean replaces the score of a new best. Default: `repeats`, if that is above 1."""
 
 
-class Sampling(Section):
-    group_size: Positive | None = None
-    """Replies to each prompt. Default: 16 for a trainable model, and 1 for a server."""
-    temperature: Weight | None = None
-    """Default: 1 for a local model; a server chooses its own."""
-    max_tokens: Positive | None = None
-    """Length of a reply. Default: from the seed's length for a local model; a server chooses its own."""
-    context_tokens: Positive | None = None
-    """The context window. Default: a local model's own; a server's is learned from its refusals."""
-    device: str = "auto"
-    """`cpu`, `cuda`, `cuda:N` or `mps`, for a local model."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Precision of a local model. `auto` is bfloat16 where the hardware computes in it."""
-
-    @property
-    def local_group_size(self) -> int:
-        return self.group_size or 16
-
-    @property
-    def local_temperature(self) -> float:
-        return 1.0 if self.temperature is None else self.temperature
-
-
-class Api(Section):
-    key_env: str | None = None
-    """The environment variable that holds the server's key. Default: `OPENAI_API_KEY`, for one server only."""
-    input_price: Weight | None = None
-    """Cost of a million prompt tokens."""
-    output_price: Weight | None = None
-    """Cost of a million reply tokens, reasoning included."""
-    body: dict[str, Any] = {}
-    """Further fields for each request, such as `reasoning_effort`."""
-    retries: Count = 5
-    """Further tries after a request fails for a reason that may pass."""
-    timeout_seconds: Amount = 600
-    """Time for one request."""
-
-
-class ExtraModel(Api):
-    name: str
-    """The server's name for the model."""
-    api_base: Url
-    """The URL of its OpenAI-compatible server."""
-    weight: Amount = 1
-    """How often it is asked. The main model has weight 1."""
-
-
-class Vllm(Section):
-    enabled: bool | None = None
-    """Start a vLLM server to sample from. Default: on where vLLM is installed and a GPU is present."""
-    servers: tuple[Url, ...] = ()
-    """Running vLLM servers to use instead. They must see the run folder at the same path."""
-    command: tuple[str, ...] = ()
-    """The command that starts a server, before its options. Default: `vllm serve {model}`."""
-    arguments: tuple[str, ...] = ()
-    """Further options for that server. They override Skerry's."""
-    gpus: tuple[Count, ...] = ()
-    """The GPUs of that server. Default: the first."""
-    start_seconds: Amount = 1800
-    """Time for the server to start, downloads included."""
-
-
 class Ray(Section):
+    """Evaluation on a cluster."""
+
     address: str | None = None
     """Evaluate on this Ray cluster: `auto`, or the head's `host:port`."""
     cpus: Weight = 1
@@ -171,8 +96,10 @@ class Ray(Section):
 
 
 class Prompting(Section):
+    """What the model is asked, and what it is shown."""
+
     mode: Literal["auto", "chat", "completion"] = "auto"
-    """`completion` prefills a function's signature. `auto` picks it for local models under 3B parameters."""
+    """`completion` prefills a function's signature. `auto` is that under the `tiny-model` preset, and else `chat`."""
     diff: Weight = 0.8
     """Weight of mutation by SEARCH/REPLACE. In completion mode, the reply continues part of the parent."""
     rewrite: Weight = 0.1
@@ -184,15 +111,30 @@ class Prompting(Section):
     examples_from: Literal["island", "best-shot", "elites", "ancestors", "branches"] = "island"
     """`best-shot` makes the best of the drawn programs the parent. `branches` leaves out the parent's own line."""
     variants: tuple[str, ...] = ()
-    """Sentences, of which each prompt adds one to the description."""
-    operators: dict[Annotated[str, _named_or_imported(())], Weight] = {}
-    """Operators of your own, as `module:function`, with their weights."""
+    """Sentences, of which each prompt shows one."""
+    history: Annotated[int, Field(ge=0, le=32)] = 5
+    """Earlier attempts on the parent that a chat prompt shows. With 0 it does not tell the best score either."""
+    frozen_characters: Count = 5000
+    """Frozen text that is longer than this is shown as an outline of about this length."""
+    operators: dict[Annotated[str, one_of((), functions=True)], Weight] = {}
+    """Functions of your own that return what to ask the model, as `module:function`, with their weights."""
     templates: Path | None = None
     """A folder whose files replace the built-in templates of the same name."""
 
 
+class Edits(Section):
+    """The operators that need no model. The other operators share what these leave of the samples."""
+
+    constants: Share = 0
+    """Share of the samples for the operator that fits the program's numbers. It needs no model."""
+    expression: Share = 0
+    """Share of the samples for the operator that edits arithmetic expressions. It needs no model."""
+
+
 class Islands(Section):
-    count: Annotated[int, Field(gt=0, le=1000)] = 2
+    """Which programs are kept, and which become parents."""
+
+    count: Annotated[int, Field(gt=0, le=1000)] = 4
     """Number of islands."""
     population: Positive = 1000
     """Programs kept, shared equally among the islands. Each island keeps at least one."""
@@ -202,14 +144,16 @@ class Islands(Section):
     """The grid's axes: `length`, `lines`, `variety` (distinct words), `score`, or metrics of the evaluator."""
     bins: Positive = 10
     """Cells along each axis of the grid."""
-    selection: Annotated[str, _named_or_imported(SELECTION_RULES)] = "boltzmann"
+    selection: Annotated[Part, one_of(SELECTION_RULES, functions=True), StoredByName] = "boltzmann"
     """The rule that picks parents: a name from the strategies page, or `module:function`."""
-    temperature: Amount = 0.02
+    temperature: Amount = 0.5
     """How much the rule explores. Lower is greedier."""
-    patience: Count = 128
+    record_share: Share = 0.1
+    """For `boltzmann`: share of parents that are the best program so far. Above 0, a new best is the next parent."""
+    patience: Count = 32
     """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
-    parsimony: Weight = 1.5
-    """For `boltzmann`: how much a program's length counts against its score. 0 ranks by score alone."""
+    parsimony: Weight = 0
+    """For `boltzmann`: how much a program's length counts against its score. With 0, length only breaks ties."""
     exploration: Share = 0
     """Share of parents drawn uniformly from the island."""
     archive: Count = 16
@@ -220,11 +164,11 @@ class Islands(Section):
     """New programs wait until there are this many, and then enter together."""
     similarity: Share | None = None
     """A child more similar than this to a recent program of its island is a duplicate."""
-    topology: Literal["ring", "two-way-ring", "complete", "star", "inward-star", "outward-star"] = "two-way-ring"
+    topology: Literal["ring", "two-way-ring", "complete", "star", "inward-star", "outward-star"] = "ring"
     """Where migrants go."""
-    migration_interval: Count = 5
+    migration_interval: Count = 25
     """An island sends migrants after this many new programs. 0 turns migration off."""
-    migrants: Positive = 4
+    migrants: Positive = 1
     """Programs that an island sends to each neighbour."""
     reset_interval: Count = 1000
     """The weaker half of the islands starts again after this many new programs. 0 turns that off."""
@@ -233,6 +177,8 @@ class Islands(Section):
 
 
 class Advice(Section):
+    """Work that is done between groups."""
+
     repairs: Count = 0
     """Times that a failed child goes back to the model with its error. Repairs are samples."""
     lessons_interval: Count = 0
@@ -252,26 +198,28 @@ class Advice(Section):
 
 
 class Learning(Section):
+    """How a local model is trained."""
+
     enabled: bool | None = None
     """Train the model's LoRA. Default: on for a local model."""
     learner: Literal["grpo", "dpo", "entropic"] = "grpo"
     """The training objective."""
-    reward: Annotated[str, _named_or_imported(("progress", "ladder"))] = "progress"
+    reward: Annotated[Part, one_of(("progress", "ladder"), functions=True), StoredByName] = "progress"
     """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
-    score_range: Annotated[tuple[float, float], AfterValidator(_checked_range)] | None = None
-    """For `ladder`: the scores between which the reward rises. Default: the score, or its reciprocal to minimise."""
+    score_range: Range | None = None
+    """For `ladder`: the scores between which the reward rises. Default: it rises with the score's rank."""
     shaping_power: Amount = 1
-    """For `ladder` with a range: the exponent of the shaped reward."""
+    """For `ladder`: the exponent of the shaped reward."""
     shaping_scale: Amount = 3
-    """For `ladder` with a range: the reward at its better end."""
-    learning_rate: Amount | None = None
-    """Adam's step size. Default: 8e-4 for a model under 3B parameters, and 4e-5 above."""
-    momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """Adam's first beta. Default: 0.3 for a model under 3B parameters, whose large steps overshoot, and 0.9 above."""
+    """For `ladder`: the reward at the better end."""
+    learning_rate: Amount = 4e-5
+    """Adam's step size."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """Adam's first beta."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
-    rehearsal: Weight = 1.5
-    """In completion mode: the weight of imitating good replies and their variants, beside a policy gradient."""
+    imitation: Weight = Field(default=1, validation_alias=AliasChoices("imitation", "rehearsal"))
+    """Weight of training on the children that were gains, whichever operator made them. `rehearsal` is the same key."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
     max_staleness: Count = 2
@@ -301,34 +249,49 @@ class Learning(Section):
     micro_batch_tokens: Positive = 2048
     """Reply tokens in one forward pass. Halved whenever memory runs out."""
     keep_adapters: Positive = 3
-    """Newest adapter versions kept on disk, besides the last healthy one."""
+    """Newest adapter versions kept on disk, besides the last good one."""
 
 
 class Settings(Section):
+    """Every setting of a run, checked when it is made. Give it to `skerry.run` or `skerry.Search` as `config`.
+
+    Args:
+        samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
+            The top-level settings.
+        stop, limits, sandbox, noise, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
+            A dict of each section's settings. The manual's settings page lists them all.
+
+    Example:
+        >>> Settings(samples=200, islands={"count": 8}, rl=False).islands.count
+        8
+    """
+
     samples: Count = 1024
-    """The run's total of candidate replies."""
+    """The run's total of attempts: a model's replies, and the programs of operators that need none."""
     model: str | None = None
-    """A Hugging Face name or folder, or a server's name for a model. Default: chosen for the device."""
+    """A Hugging Face name or folder, a server's name for a model, or `none`. Default: chosen for the device."""
     api_base: Url | None = None
     """The URL of an OpenAI-compatible server."""
     models: tuple[ExtraModel, ...] = ()
     """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None
     """A LoRA adapter, or a run folder, to start from."""
-    strategy: Annotated[str, _named_or_imported(STRATEGIES, imports=False)] = "islands"
+    strategy: Annotated[str, one_of(STRATEGIES)] = "islands"
     """The search method: a preset of the other settings, which your own override."""
+    preset: Literal["auto", "tiny-model", "no-model", "none"] = "auto"
+    """Other defaults, beneath the strategy. `auto` picks one for a local model under 1B parameters, or for none."""
     adapt: tuple[Literal["model", "operator", "island", "selection"], ...] = ()
     """Choices that a bandit makes from recent gains, in place of fixed weights."""
     workers: Annotated[int, Field(gt=0, le=1024)] | None = None
     """Evaluations at once. Default: the number of cores, up to 16."""
     concurrency: Annotated[int, Field(gt=0, le=4096)] | None = None
-    """Model requests at once; 1 makes a run reproducible. Default: 1 on a CPU, 2 on a GPU, 8 for a server."""
+    """Groups made at once; 1 is reproducible. Default: 1 on a CPU, 2 on a GPU, 8 on a server, else `workers`."""
     seed: Count = 0
     """Seed of all the search's randomness."""
     parameters: dict[str, Any] = {}
     """Values of your own, which an evaluator receives through an argument named `parameters`."""
 
-    stop: Stop = Stop()
+    stop: StopRules = StopRules()
     limits: Limits = Limits()
     sandbox: Sandbox = Sandbox()
     noise: Noise = Noise()
@@ -337,6 +300,23 @@ class Settings(Section):
     vllm: Vllm = Vllm()
     ray: Ray = Ray()
     prompt: Prompting = Prompting()
+    edits: Edits = Edits()
     islands: Islands = Islands()
     advice: Advice = Advice()
     rl: Learning = Learning()
+
+    @field_validator("rl", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool) else value
+
+    def picklable(self) -> Self:
+        """The settings for another process, in which the user's own functions are only names."""
+        islands = self.islands.model_copy(update={"selection": name_of(self.islands.selection)})
+        rl = self.rl.model_copy(update={"reward": name_of(self.rl.reward)})
+        return self.model_copy(update={"islands": islands, "rl": rl})
+
+    @property
+    def completing(self) -> bool:
+        """Whether the main model is used in completion mode."""
+        return self.prompt.mode == "completion" or (self.prompt.mode == "auto" and self.preset == TINY_MODEL)

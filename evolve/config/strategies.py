@@ -9,7 +9,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
     "islands": {},
     "best-of-n": {
         "islands": {"count": 1, "selection": "seeds", "elite_share": 0},
-        "prompt": _REWRITES | {"examples": 0},
+        "prompt": _REWRITES | {"examples": 0, "history": 0},
     },
     "funsearch": {
         "islands": {
@@ -51,7 +51,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "reset_interval": 0,
         },
         "prompt": _DIFFS | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
-        "rl": {"learner": "grpo", "reward": "ladder", "average": "replies", "momentum": 0.9, "rehearsal": 0},
+        "rl": {"learner": "grpo", "reward": "ladder", "average": "replies", "momentum": 0.9, "imitation": 0},
     },
     "evotune": {
         "islands": {
@@ -73,6 +73,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "archive": 40,
             "elite_share": 0,
             "similarity": 0.99,
+            "migration_interval": 5,
             "migrants": 1,
             "reset_interval": 0,
         },

@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from skerry.evolve.config.settings import Api, Sampling
+from skerry.evolve.config.model_settings import Api, Sampling
 from skerry.evolve.errors import InputError
+from skerry.evolve.models.answers import completion_of
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.dialect import Dialect
 from skerry.evolve.models.endpoint import Endpoint, Refused
-from skerry.evolve.operators.completion.functions import FENCE
-from skerry.evolve.operators.completion.replies import reply_end
-from skerry.evolve.system.files import storable
 from skerry.evolve.types import Completion, Prompt, Proposal, Usage
 
 _CAPPED_REPLY_TOKENS = 4096  # a cost cap can hold only if a reply's length is bounded
@@ -19,6 +18,8 @@ _TEMPLATE_TOKENS = 16  # for each message
 
 
 class ChatPolicy:
+    """A model behind the chat route, whose every request is counted against the cost cap."""
+
     def __init__(self, endpoint: Endpoint, model: str, api: Api, sampling: Sampling, costs: CostTracker) -> None:
         if costs.cap is not None and (api.input_price is None or api.output_price is None):
             raise InputError(f"stop.cost needs the prices of {model}: set its input_price and output_price.")
@@ -40,8 +41,17 @@ class ChatPolicy:
                     raise
         # An answer without choices is still a sample, so a broken server cannot keep a run going for ever.
         choices = _field(answer, "choices", list)[:count] or [{}]
-        shares = usage.input_tokens // len(choices), usage.output_tokens // len(choices)
-        return [Completion(*_reply_in(choice, proposal.prompt.prefill), 0, *shares) for choice in choices]
+        count = len(choices)
+        return [
+            replace(
+                _reply_in(choice, proposal.prompt),
+                input_tokens=usage.input_tokens // count,
+                output_tokens=usage.output_tokens // count,
+                cost=usage.cost / count,
+                seconds=usage.seconds / count,
+            )
+            for choice in choices
+        ]
 
     async def _paid(self, model: str, request: Mapping[str, Any]) -> tuple[Any, Usage]:
         # No tokenizer makes more tokens than the text has bytes.
@@ -63,20 +73,15 @@ class ChatPolicy:
         return (given * (self._api.input_price or 0) + produced * (self._api.output_price or 0)) / 1e6
 
 
-def _reply_in(choice: Any, prefill: str) -> tuple[str, bool]:
-    """The text, with any reasoning before it in think tags, and whether it was cut short."""
+def _reply_in(choice: Any, prompt: Prompt) -> Completion:
+    """The reply, with any reasoning before it in think tags."""
     message = _field(choice, "message", dict)
     parts = (_field(part, "text", str) for part in _field(message, "content", list))
     text = _field(message, "content", str) or "".join(parts)
-    truncated = _field(choice, "finish_reason", str) == "length"
-    if prefill:
-        # Servers continue the prefill, repeat it, or ignore it and answer afresh.
-        opening = prefill.removeprefix(FENCE).partition("(")[0] + "("
-        text = FENCE + text[text.index(opening) :] if opening in text else prefill + text
-        truncated = truncated and reply_end(text, prefill) is None
-    elif thoughts := _field(message, "reasoning", str) or _field(message, "reasoning_content", str):
+    thoughts = _field(message, "reasoning", str) or _field(message, "reasoning_content", str)
+    if thoughts and not prompt.prefill:
         text = f"<think>{thoughts}</think>\n{text}"
-    return storable(text), truncated
+    return completion_of(prompt, text, truncated=_field(choice, "finish_reason", str) == "length")
 
 
 def _field(table: Any, name: str, kind: type) -> Any:

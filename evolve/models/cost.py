@@ -9,6 +9,8 @@ from skerry.evolve.types import Usage, total_usage
 
 
 class CostTracker:
+    """Adds up what each model has used, stores the totals, and holds requests to the cap."""
+
     def __init__(self, earlier: Mapping[str, Usage], save: Callable[[str, Usage], None], cap: float | None) -> None:
         self.usage, self.cap = dict(earlier), cap
         self._save = save
@@ -16,6 +18,7 @@ class CostTracker:
         self._released = asyncio.Event()
 
     def record(self, model: str, usage: Usage) -> None:
+        """Add one call's usage to a model's totals."""
         self.usage[model] = total_usage([self.usage.get(model, Usage()), usage])
         self._save(model, self.usage[model])
 

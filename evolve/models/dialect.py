@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from skerry.evolve.config.settings import Sampling
+from skerry.evolve.config.model_settings import Sampling
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.types import Prompt
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import openai
 
-from skerry.evolve.config.settings import Api
+from skerry.evolve.config.model_settings import Api
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.throttle import Throttle
 

@@ -1,73 +1,118 @@
-"""Prompts, from templates that users can replace."""
+"""Prompts, from templates that users can replace.
+
+What is the same in every prompt comes first, so that a provider's prompt cache can hit.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from string import Template
 
-from skerry.evolve.code.blocks import without_markers
+from skerry.evolve.code.blocks import Layout, editable_text, without_markers
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, suggestion
-from skerry.evolve.operators.completion.functions import Function, extends_result
 from skerry.evolve.problem import Problem
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.history import describe_attempt
+from skerry.evolve.prompting.outline import outlined
 from skerry.evolve.system.files import read_text
-from skerry.evolve.types import Direction, Program, Prompt
+from skerry.evolve.types import Direction, Program, Prompt, ReplyFormat
 
 _BUILT_IN = Path(__file__).with_name("templates")
-_TASK_FIELDS = ("description", "better", "frozen", "function", "examples", "mate", "parent", "instruction")
-_PROGRAM_FIELDS = ("title", "score", "metrics", "code", "feedback")
+_TASK_FIELDS = ("description", "better", "objectives", "seconds", "memory", "frozen", "context")
+_REQUEST_FIELDS = (*_TASK_FIELDS, "task", "reason", "whole", "function", "instruction")
+_REQUEST_FIELDS_THAT_VARY = ("examples", "mate", "parent", "history", "best", "notes")
+_FIELDS = {"task": _TASK_FIELDS, "program": ("title", "score", "metrics", "code", "feedback")}
 _MAX_METRICS_SHOWN = 12
+_WITH_REASON = "First say in two or three sentences what you will change, and why that should improve the score."
+_WITHOUT_REASON = "Write no explanation."
+_BLOCK_PLACEHOLDER = "(the editable part goes here)\n"
 
 
 class Prompts:
-    def __init__(self, problem: Problem, replacements: Path | None) -> None:
-        self._problem = problem
-        self._templates = {path.stem: _load(path) for path in _BUILT_IN.glob("*.txt")}
-        if replacements and not replacements.is_dir():
-            raise InputError(f"prompt.templates names {replacements}, which is not a folder.")
-        for path in sorted(replacements.glob("[!.]*.txt")) if replacements else ():
-            if path.stem not in self._templates:
-                raise InputError(f"{path} replaces no template. {suggestion(path.stem, self._templates)}")
-            self._templates[path.stem] = _load(path)
+    """Puts briefs into words, for one problem."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        self._templates = _load_templates(settings.prompt.templates)
+        self._language = language_of(problem.filename)
+        self._seeds = {layout.frame: layout for layout in map(Layout.of, problem.seeds)}
+        self._outlined = lru_cache(16)(lambda layout: outlined(layout, settings.prompt.frozen_characters))
 
     def render(
-        self,
-        template: str,
-        parents: Sequence[Program],
-        examples: Sequence[Program] = (),
-        *,
-        function: Function | None = None,
-        prefill: str = "",
-        feedback: bool = True,
-        notes: Sequence[str] = (),
-        system: str = "",
-        instruction: str = "",
+        self, name: str, brief: Brief, *, instruction: str = "", function: str = "", reason: bool = True
     ) -> Prompt:
-        def show(title: str, program: Program, *, editable: bool = False) -> str:
-            # Only a reply that may edit the whole text needs to see the markers.
-            code = program.source if editable and not prefill else without_markers(program.source)
-            return self._show(title, program, code, feedback=feedback and editable)
-
-        parent, *mates = parents
-        if function and extends_result(prefill):
-            # The prefill holds the function. A small model that has seen it twice only copies it.
-            parent = replace(parent, source=function.replaced_in(parent.source, "").rstrip() + "\n")
-        fields = {
-            "description": "\n\n".join(filter(None, [self._problem.description, *notes])),
+        """The prompt of a template. `function` is the one that a prefill opens, in completion mode."""
+        template, layout = self._templates[name], Layout.of(brief.current.source)
+        uses = template.get_identifiers()
+        fields = self._task_fields(layout, brief)
+        fields |= {
+            "task": self._templates["task"].safe_substitute(fields),
+            "reason": _WITH_REASON if reason else _WITHOUT_REASON,
+            "whole": _what_to_rewrite(layout),
+            "function": function,
             "instruction": instruction,
-            "better": "higher" if self._problem.goal is Direction.MAXIMIZE else "lower",
-            "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in parent.source),
-            "function": function.name if function else "",
-            "examples": "".join(show("Earlier program", example) + "\n\n" for example in examples),
-            "mate": "".join(show("Second program", mate) for mate in mates),
-            "parent": show("Current program", parent, editable=True),
         }
-        usual, user = (self._templates[name].safe_substitute(fields).strip() for name in ("system", template))
-        return Prompt(system or usual, user, prefill)
+        # A template without the task's frozen text shows it around the parent, and one without notes adds them on top.
+        code = editable_text(brief.current.source)
+        shown = code if {"task", "context"}.intersection(uses) or not brief.frozen_text else self._in_frame(layout)
+        if "notes" not in uses:
+            fields["description"] = "\n\n".join(filter(None, [self._problem.description, *brief.notes]))
+        fields |= self._varying_fields(brief, without_markers(shown) if function else shown)
+        system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
+        longest = max([code, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
+        return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest))
 
-    def _show(self, title: str, program: Program, code: str, *, feedback: bool) -> str:
+    def _task_fields(self, layout: Layout, brief: Brief) -> dict[str, str]:
+        problem, limits = self._problem, self._settings.limits
+        objectives = ", ".join(f"{_better(Direction(aim))} {name}" for name, aim in problem.objectives.items())
+        has_frozen_text = bool(without_markers("".join(layout.frame)).strip())
+        return {
+            "description": problem.description or "Improve the program below.",
+            "better": _better(problem.goal),
+            "objectives": f" It is also judged on these: {objectives}." if objectives else "",
+            "seconds": f"{limits.seconds:g}",
+            "memory": f"{limits.memory_mb:,}",
+            "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in brief.current.source),
+            "context": self._frozen_section(layout) if has_frozen_text and brief.frozen_text else "",
+        }
+
+    def _frozen_section(self, layout: Layout) -> str:
+        frame = self._frame_of(layout)
+        # A file without markers is editable as a whole, and has no place to mark.
+        if "EVOLVE-BLOCK" not in (text := Layout(frame, ()).filled([_BLOCK_PLACEHOLDER] * len(layout.blocks))):
+            return ""
+        gaps = " It is long, so `...` stands for lines that are left out." * (frame != layout.frame)
+        return (
+            f"\n\n# Frozen text\n\nThe text around the evolve markers cannot change.{gaps} "
+            f"Every program below is shown without it.\n\n{fenced(text, self._language)}"
+        )
+
+    def _in_frame(self, layout: Layout) -> str:
+        return Layout(self._frame_of(layout), ()).filled(layout.blocks)
+
+    def _frame_of(self, layout: Layout) -> tuple[str, ...]:
+        """The outline follows the seed's code and not the parent's, so that it is the same in every prompt."""
+        return self._outlined(self._seeds.get(layout.frame, layout)).frame
+
+    def _varying_fields(self, brief: Brief, code: str) -> dict[str, str]:
+        def other(title: str, program: Program) -> str:
+            return self._program(title, program, editable_text(program.source), feedback=False)
+
+        parent, mates = brief.current, () if brief.broken else brief.parents[1:]
+        tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in brief.history]
+        return {
+            "examples": "".join(f"{other('Earlier program', example)}\n\n" for example in brief.examples),
+            "mate": "".join(other("Second program", mate) for mate in mates),
+            "parent": self._program("Current program", parent, code, feedback=brief.feedback),
+            "history": "\n\n".join(["# Already tried on this program", *tried, ""]) if tried else "",
+            "best": _best_score(brief),
+            "notes": "".join(f"{note}\n\n" for note in brief.notes if note),
+        }
+
+    def _program(self, title: str, program: Program, code: str, *, feedback: bool) -> str:
         metrics = [
             f", {name} {value:.4g}" if isinstance(value, float) else f", {name} {value!s:.60}"
             for name, value in program.metrics.items()
@@ -75,16 +120,44 @@ class Prompts:
         ]
         return self._templates["program"].safe_substitute(
             title=title,
-            score="none" if math.isnan(program.score) else f"{program.score:.7g}",
+            score="none" if math.isnan(program.score) else f"{program.score:.10g}",
             metrics="".join(metrics[:_MAX_METRICS_SHOWN]),
-            code=fenced(code, language_of(self._problem.filename)),
+            code=fenced(code, self._language),
             feedback=f"\nFeedback: {program.feedback}" if feedback and program.feedback else "",
         )
 
 
+def _better(direction: Direction) -> str:
+    return "higher" if direction is Direction.MAXIMIZE else "lower"
+
+
+def _best_score(brief: Brief) -> str:
+    if not brief.best:
+        return ""
+    whose = ", which is the current program's" * (brief.best.score == brief.current.score)
+    return f"The best score so far is {brief.best.score:.10g}{whose}. "
+
+
+def _what_to_rewrite(layout: Layout) -> str:
+    if len(layout.blocks) > 1:
+        return "the new text of all that the current program shows, with its marker and FILE lines"
+    return "the whole new text of the editable part, and no frozen text" if any(layout.frame) else "the whole program"
+
+
+def _load_templates(replacements: Path | None) -> dict[str, Template]:
+    templates = {path.stem: _load(path) for path in _BUILT_IN.glob("*.txt")}
+    if replacements and not replacements.is_dir():
+        raise InputError(f"prompt.templates names {replacements}, which is not a folder.")
+    for path in sorted(replacements.glob("[!.]*.txt")) if replacements else ():
+        if path.stem not in templates:
+            raise InputError(f"{path} replaces no template. {suggestion(path.stem, templates)}")
+        templates[path.stem] = _load(path)
+    return templates
+
+
 def _load(path: Path) -> Template:
     template = Template(read_text(path).strip())
-    known = _PROGRAM_FIELDS if path.stem == "program" else _TASK_FIELDS
+    known = _FIELDS.get(path.stem, (*_REQUEST_FIELDS, *_REQUEST_FIELDS_THAT_VARY))
     for name in template.get_identifiers():
         if name not in known:
             raise InputError(f"{path} has the unknown field ${name}. {suggestion(name, known)}")

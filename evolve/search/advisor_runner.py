@@ -6,58 +6,75 @@ from collections.abc import Sequence
 
 from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.errors import BudgetSpent, PromptTooLong
-from skerry.evolve.protocols import Evaluator, Model
-from skerry.evolve.search.state import State
-from skerry.evolve.types import Attempt, Evaluation, Program, Prompt, Proposal
+from skerry.evolve.protocols import Model
+from skerry.evolve.search.pipeline import Pipeline
+from skerry.evolve.types import Attempt, Child, Evaluation, Program, Prompt, Proposal
 
 _SYSTEM = "You advise a search for better programs. Be brief and specific."
 
 
 class AdvisorRunner:
+    """Calls the advisors, stores their state, and is the context that they work through."""
+
     def __init__(
-        self, advisors: Sequence[Advisor], state: State, model: Model, evaluator: Evaluator, slots: asyncio.Semaphore
+        self, advisors: Sequence[Advisor], pipeline: Pipeline, model: Model | None, slots: asyncio.Semaphore
     ) -> None:
-        self._advisors, self._state, self._model = advisors, state, model
-        self._evaluator, self._request_slots = evaluator, slots
+        self._advisors, self._pipeline, self._state = advisors, pipeline, pipeline.state
+        self._model, self._request_slots = model, slots
         self._consulting = asyncio.Lock()
-        self.progress = state.progress
-        stored = state.store.meta("advisors") or {}
+        self._adopted: list[Attempt] = []
+        stored = self._state.store.meta("advisors") or {}
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
 
-    async def on_group_end(self, group: Sequence[Attempt]) -> None:
+    @property
+    def best(self) -> Program:
+        return self._state.best
+
+    @property
+    def samples(self) -> int:
+        return self._state.progress.outcomes.total()
+
+    @property
+    def since_best(self) -> int:
+        return self._state.progress.since_best
+
+    async def on_group_end(self, group: Sequence[Attempt]) -> list[Attempt]:
+        """Let the advisors do what is due. Returns the attempts that they made."""
         if not self._advisors:
-            return
-        children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]
-        for advisor in self._advisors:
-            advisor.observe(group, children)
-        if not self._consulting.locked():
+            return []
+        if group[0].proposal.model:
+            children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]
+            for advisor in self._advisors:
+                advisor.observe(group, children)
+        if not self._consulting.locked() and self._state.progress.stopped != "error":
             async with self._consulting:
                 for advisor in self._advisors:
                     await advisor.consult(self)
         self._state.store.set_meta(advisors={advisor.name: advisor.state for advisor in self._advisors})
+        adopted, self._adopted = self._adopted, []
+        return adopted
 
     async def ask(self, question: str) -> str:
         prompt = Prompt(_SYSTEM, question)
-        if not self._model.policy.fits(prompt):
+        if not self._model or not self._model.policy.fits(prompt):
             return ""
-        seed = zlib.crc32(f"{self._state.seed}/{self.progress.outcomes.total()}/{question}".encode()) >> 1
+        seed = zlib.crc32(f"{self._state.seed}/{self.samples}/{question}".encode()) >> 1
         try:
             async with self._request_slots:
-                (answer,) = await self._model.policy.sample(
-                    Proposal(0, 0, "advice", (), prompt, seed, self._model.name), 1
-                )
+                proposal = Proposal("advice", 0, (), prompt, self._model.name, seed=seed)
+                (answer,) = await self._model.policy.sample(proposal, 1)
         except (PromptTooLong, BudgetSpent):
             return ""
         return answer.text.rpartition("\n")[0] or answer.text if answer.truncated else answer.text
 
     async def try_out(self, source: str, parent: Program) -> Evaluation:
-        start = self._state.store.solution(parent.id)
-        return await self._evaluator.evaluate(source, start=start, record=self.progress.best.fitness)
+        return await self._pipeline.evaluate(source, [parent])
 
     async def adopt(self, source: str, result: Evaluation, parent: Program, operator: str) -> None:
-        async with self._request_slots:  # replies that were asked for earlier get the earlier ids
-            proposal = Proposal(self._state.next_proposal(), parent.island or 0, operator, (parent,), Prompt("", ""), 0)
-            if attempt := self._state.intake.derived(proposal, source, result):
-                self._state.store.add_replies([attempt])
-                self._state.admit(attempt)
+        if self._state.deduplicator.is_known(source):
+            return
+        proposal = Proposal(operator, parent.island or 0, (parent,), sampled=False, number=self._state.next_proposal())
+        (attempt,) = self._state.receive(proposal, [Child(source)], result)
+        await self._pipeline.admit(attempt)
+        self._adopted.append(attempt)

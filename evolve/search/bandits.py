@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from random import Random
 
 from skerry.evolve.types import Credit
@@ -18,6 +18,7 @@ class Bandit:
         self._rewards: defaultdict[str, float] = defaultdict(float)
 
     def reward(self, arm: str, value: float) -> None:
+        """Count one pull of an arm, and let all earlier pulls fade a little."""
         for known in self._pulls:
             self._pulls[known] *= _DECAY
             self._rewards[known] *= _DECAY
@@ -25,12 +26,14 @@ class Bandit:
         self._rewards[arm] += value
 
     def bounds(self, arms: Collection[str]) -> dict[str, float]:
+        """Each arm's upper confidence bound, which is infinite until it has been pulled."""
         pulls = {arm: pulled for arm in arms if (pulled := self._pulls.get(arm, 0)) > 1e-9}
         means = {arm: self._rewards[arm] / pulled for arm, pulled in pulls.items()}
         scale, spread = max(means.values(), default=0) or 1, 2 * math.log(max(1, sum(pulls.values())))
         return {arm: means[arm] / scale + math.sqrt(spread / pulls[arm]) if arm in pulls else math.inf for arm in arms}
 
     def pick(self, arms: Collection[str], rng: Random) -> str:
+        """Mostly the arm with the highest bound, and sometimes another."""
         bounds = self.bounds(arms)
         leader = rng.choice([arm for arm in arms if bounds[arm] == max(bounds.values())])
         if len(arms) == 1 or bounds[leader] == math.inf or rng.random() < _LEADER_SHARE:
@@ -39,13 +42,14 @@ class Bandit:
 
 
 class Bandits:
-    """One for each topic that adapts. Their state is a replay of the stored credits."""
+    """A bandit for each topic that adapts. Their state is a replay of the stored credits."""
 
     def __init__(self, topics: Collection[str], seed_fitness: float) -> None:
         self.by_topic = {topic: Bandit() for topic in topics}
         self._seed_fitness = seed_fitness
 
     def credit(self, credit: Credit) -> None:
+        """Reward the choices behind an attempt by its gain over its parent and the seed."""
         gain = 0.0 if credit.fitness is None else credit.fitness - max(credit.parent_fitness, self._seed_fitness)
         reward = math.expm1(min(max(0.0, gain) / (abs(self._seed_fitness) or 1), _LARGEST_EXPONENT))
         for topic, bandit in self.by_topic.items():
@@ -53,17 +57,22 @@ class Bandits:
                 bandit.reward(credit.choices[topic], reward)
 
 
-class Choices:
+class RecordedChoices:
+    """The choices behind one proposal. A topic that has a bandit is left to it."""
+
     def __init__(self, rng: Random, bandits: Mapping[str, Bandit] | None = None) -> None:
         self.rng, self._bandits = rng, bandits or {}
         self.made: dict[str, str] = {}
 
-    def adapts(self, topic: str) -> bool:
-        return topic in self._bandits
-
     def pick(self, topic: str, weights: Mapping[str, float]) -> str:
-        if self.adapts(topic):
+        if topic in self._bandits:
             self.made[topic] = self._bandits[topic].pick([arm for arm in weights if weights[arm]], self.rng)
         else:
             (self.made[topic],) = self.rng.choices(list(weights), list(weights.values()))
+        return self.made[topic]
+
+    def first_or_best(self, topic: str, options: Sequence[str]) -> str:
+        """The first of the options, or the bandit's choice if the topic has one."""
+        bandit = self._bandits.get(topic)
+        self.made[topic] = bandit.pick(sorted(options), self.rng) if bandit else options[0]
         return self.made[topic]

@@ -1,58 +1,47 @@
-"""What can be decided about a reply without running it."""
+"""What can be decided about a child without running it."""
 
-from skerry.evolve.code.replies import apply_reply
+from functools import partial
+
 from skerry.evolve.code.syntax import fingerprint
-from skerry.evolve.errors import NoEdit
-from skerry.evolve.operators.completion.replies import apply_completion
 from skerry.evolve.problem import MAX_SOURCE_CHARACTERS
 from skerry.evolve.search.near_duplicates import NearDuplicates
-from skerry.evolve.types import Attempt, Completion, Evaluation, Outcome, Proposal
+from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Proposal
 
 
-class Intake:
-    """Numbers the replies, applies them to their parents, and remembers every source."""
+class Deduplicator:
+    """Numbers the children and remembers every source, so that only new ones that parse reach the sandbox."""
 
-    def __init__(
-        self, filename: str, last_id: int, known: dict[str, int], near_duplicates: NearDuplicates | None
-    ) -> None:
-        self._near_duplicates = near_duplicates
-        self._filename, self._last_id, self._known = filename, last_id, known
+    def __init__(self, filename: str, last_id: int, known: dict[str, int], near: NearDuplicates | None) -> None:
+        self._filename, self._last_id, self._known, self._near = filename, last_id, known, near
 
-    def receive(self, proposal: Proposal, completion: Completion) -> Attempt:
-        self._last_id += 1
-
-        def settled(outcome: Outcome, reason: str, source: str | None = None) -> Attempt:
-            return Attempt(self._last_id, proposal, completion, source, None, Evaluation(outcome, feedback=reason))
-
-        if completion.truncated:
-            return settled(Outcome.TRUNCATED, "the reply reached the token limit")
+    def is_known(self, source: str) -> bool:
+        """Whether an earlier attempt had this source, comments and layout aside."""
         try:
-            parent = proposal.broken or proposal.parents[0].source
-            text, prefill = completion.text, proposal.prompt.prefill
-            source = (
-                apply_completion(parent, text, prefill) if prefill else apply_reply(parent, text, main=self._filename)
-            )
-        except NoEdit as reason:
-            return settled(Outcome.NO_EDIT, str(reason))
+            return fingerprint(source, self._filename) in self._known
+        except SyntaxError:
+            return False
+
+    def attempt_of(self, proposal: Proposal, child: Child) -> Attempt:
+        """The child as the run's next attempt. It has an evaluation already unless it needs the sandbox."""
+        self._last_id += 1
+        attempt, source = partial(Attempt, self._last_id, proposal, child.completion), child.source
+        if source is None:
+            return attempt(None, None, child.rejection)
         if len(source) > MAX_SOURCE_CHARACTERS:
-            return settled(Outcome.NO_EDIT, f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters")
+            reason = f"the program is longer than {MAX_SOURCE_CHARACTERS:,} characters"
+            return attempt(None, None, Evaluation(Outcome.NO_EDIT, feedback=reason))
         try:
             digest = fingerprint(source, self._filename)
         except SyntaxError as error:
-            return settled(Outcome.ERROR, f"SyntaxError: {error}", source)
-        if digest in self._known:
-            return settled(Outcome.DUPLICATE, f"the same program as attempt {self._known[digest]}", source)
-        if (
-            self._near_duplicates
-            and (original := self._near_duplicates.find(self._last_id, source, proposal)) is not None
-        ):
-            return settled(Outcome.DUPLICATE, f"nearly the same program as attempt {original}", source)
+            return attempt(source, None, Evaluation(Outcome.ERROR, feedback=f"SyntaxError: {error}"))
+        if (original := self._known.get(digest)) is not None:
+            return attempt(source, None, _duplicate("the same", original), original)
+        # An operator without a model makes small changes on purpose.
+        if self._near and proposal.model and (original := self._near.find(self._last_id, source, proposal)) is not None:
+            return attempt(source, None, _duplicate("nearly the same", original), original)
         self._known[digest] = self._last_id
-        return Attempt(self._last_id, proposal, completion, source, digest, None)
+        return attempt(source, digest, None)
 
-    def derived(self, proposal: Proposal, source: str, result: Evaluation) -> Attempt | None:
-        """A program that no model wrote, unless it is known already."""
-        if (digest := fingerprint(source, self._filename)) in self._known:
-            return None
-        self._last_id = self._known[digest] = self._last_id + 1
-        return Attempt(self._last_id, proposal, Completion(""), source, digest, result)
+
+def _duplicate(likeness: str, original: int) -> Evaluation:
+    return Evaluation(Outcome.DUPLICATE, feedback=f"{likeness} program as attempt {original}")

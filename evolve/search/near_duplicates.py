@@ -21,6 +21,7 @@ class NearDuplicates:
         self._recent: defaultdict[int, deque[tuple[int, Profile]]] = defaultdict(lambda: deque(maxlen=RECENT))
 
     def remember(self, id: int, source: str, island: int) -> None:
+        """Note a program that was stored before the run was resumed."""
         self._recent[island].append((id, profile(source)))
 
     def find(self, id: int, source: str, proposal: Proposal) -> int | None:
@@ -34,6 +35,7 @@ class NearDuplicates:
 
 
 def profile(source: str) -> Profile:
+    """The counts of the editable code's token pairs, as a unit vector."""
     counts = Counter(pairwise(_TOKEN.findall("".join(Layout.of(source).blocks))))
     norm = math.hypot(*counts.values())
     return {pair: count / norm for pair, count in counts.items()}

@@ -12,6 +12,7 @@ def objective_point(program: Program, objectives: Mapping[str, str]) -> tuple[fl
 
 
 def dominates(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
+    """Whether one point is at least as good on every objective, and better on some."""
     return one != other and all(mine >= theirs for mine, theirs in zip(one, other, strict=True))
 
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from skerry.evolve.config.settings import Stop
+from skerry.evolve.config.settings import StopRules
 from skerry.evolve.types import Direction, Program, Usage
 
 
 @dataclass
 class Progress:
+    """The figures that the display shows and that the stop rules read."""
+
     budget: int
     best: Program
     samples: int = 0
@@ -18,11 +20,12 @@ class Progress:
     policy_version: int = 0
     usage: Mapping[str, Usage] = field(default_factory=dict)
     since_best: int = 0  # samples that have finished since the best was found
-    budget_spent: bool = False
+    stopped: str | None = None  # a reason to stop that no rule can see
 
-    def stop_reason(self, rules: Stop, direction: Direction, elapsed: float) -> str | None:
-        if self.budget_spent:
-            return "cost"
+    def stop_reason(self, rules: StopRules, direction: Direction, elapsed: float) -> str | None:
+        """The name of the first rule that holds, if any does."""
+        if self.stopped:
+            return self.stopped
         if rules.target is not None and self.best.fitness >= direction.fitness(rules.target):
             return "target"
         if rules.minutes is not None and elapsed >= 60 * rules.minutes:
@@ -33,7 +36,7 @@ class Progress:
 
 
 class Observer:
-    """Is told what a run does. This one keeps silent."""
+    """The base of a display that is told what a run does. By itself it shows nothing."""
 
     def __enter__(self) -> Self:
         return self

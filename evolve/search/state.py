@@ -2,17 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.protocols import Learner, Population
-from skerry.evolve.search.deduplication import Intake
+from skerry.evolve.search.bandits import Bandits
+from skerry.evolve.search.deduplication import Deduplicator
 from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
+from skerry.evolve.store import history
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Completion, Credit, Outcome, Proposal, Update, Usage
+from skerry.evolve.types import Attempt, Child, Credit, Evaluation, Outcome, Program, Proposal, Update, Usage
+
+_MAX_ATTEMPTS_RECALLED = 64  # a parent may have thousands of children, and a prompt must not cost more for that
 
 
 class State:
+    """The coordinator's state. `listeners` are told how each attempt compares with its parent."""
+
     def __init__(
         self,
         store: Store,
@@ -23,51 +32,66 @@ class State:
         observer: Observer,
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
-        self._population, self._listeners = population, listeners
-        self._proposals: int = store.value("SELECT max(number) FROM proposals") or 0
-        self._reported_evaluator_error = False
-        known = dict(store.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL"))
-        last_id, (best,) = store.value("SELECT max(id) FROM attempts"), store.best(1)
-        self.intake = Intake(store.meta("problem")["filename"], last_id, known, _near_duplicates(store, settings))
-        since_best = store.value("SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", best.id)
-        outcomes = Counter(store.outcomes())
+        self.population, self.seed_program = population, store.seed()
+        self.bandits = Bandits(settings.adapt, self.seed_program.fitness)
+        self._listeners = [*listeners, *[self.bandits.credit] * bool(settings.adapt)]
+        self._islands_are_apart = not settings.islands.migration_interval
+        self._unadmitted: set[int] = set()
+        self._said: set[str] = set()
+        last_id, self._proposals = history.last_ids(store)
+        filename, known = store.meta("problem")["filename"], history.fingerprints(store)
+        self.deduplicator = Deduplicator(filename, last_id, known, _near_duplicates(store, settings))
+        (best,) = store.best(1)
+        outcomes, since_best = Counter(store.outcomes()), history.samples_since(store, best.id)
         self.progress = Progress(
             settings.samples, best, store.samples(), outcomes, store.policy_version(), usage, since_best
         )
 
+    @property
+    def best(self) -> Program:
+        """The best program that has been admitted."""
+        return self.progress.best
+
     def replay(self, learner: Learner | None, *, by_id: bool) -> None:
+        """Bring the population, the bandits and the learner to where the stored attempts had left them."""
         for program in self.store.programs(by_id=by_id):
-            self._population.admit(program)
+            self.population.admit(program)
             if learner:
                 learner.recall(program)
-        for credit in self.store.credits() if self._listeners else ():
+        if history.has_children(self.store, self.best.id):
+            self.population.mark_tried(self.best)
+        for credit in history.credits(self.store) if self._listeners else ():
             self._pass_on(credit)
 
     def next_proposal(self) -> int:
+        """A number that no proposal has had."""
         self._proposals += 1
         return self._proposals
 
-    def receive(self, proposal: Proposal, completions: Sequence[Completion]) -> list[Attempt]:
-        """Replies are stored as they arrive, before anything can go wrong with their evaluation."""
-        attempts = [self.intake.receive(proposal, completion) for completion in completions]
-        self.store.add_replies(attempts)
-        self.progress.samples += len(attempts)
+    def receive(self, proposal: Proposal, children: Sequence[Child], result: Evaluation | None = None) -> list[Attempt]:
+        """Store children as they arrive, before anything can go wrong. `result` is for one that is scored already."""
+        attempts = [self.deduplicator.attempt_of(proposal, child) for child in children]
+        attempts = [replace(attempt, evaluation=attempt.evaluation or result) for attempt in attempts]
+        self.store.add_attempts(attempts)
+        self._unadmitted.update(attempt.id for attempt in attempts)
+        self.progress.samples += len(attempts) * proposal.sampled
         return attempts
 
     def admit(self, attempt: Attempt) -> None:
-        assert attempt.evaluation
+        """Let a finished attempt take effect: on the population, the best score and the credits."""
+        assert attempt.outcome
         progress, proposal, program = self.progress, attempt.proposal, attempt.program(self.store.direction)
-        if proposal.model:
-            progress.outcomes[attempt.evaluation.outcome] += 1
+        self._unadmitted.discard(attempt.id)
+        if proposal.sampled:
+            progress.outcomes[attempt.outcome] += 1
             progress.since_best += 1
         if program:
-            if moves := self._population.admit(program):
+            if moves := self.population.admit(program):
                 self.store.add_moves(attempt.id, moves)
             if (program.fitness, -program.id) > (progress.best.fitness, -progress.best.id):
                 progress.best, progress.since_best = program, 0
-        elif attempt.evaluation.outcome is Outcome.EVALUATOR_ERROR and not self._reported_evaluator_error:
-            self._reported_evaluator_error = True
-            self.observer.say(f"The evaluator failed on attempt {attempt.id}:\n{attempt.evaluation.feedback}")
+        elif attempt.outcome is Outcome.EVALUATOR_ERROR:
+            self.say_once("evaluator error", f"The evaluator failed on attempt {attempt.id}:\n{attempt.feedback}")
         for parent in proposal.parents[:1]:
             self._pass_on(
                 Credit(attempt.id, parent.id, parent.fitness, program.fitness if program else None, proposal.choices)
@@ -75,11 +99,32 @@ class State:
         self.observer.show(progress)
 
     def publish(self, update: Update) -> None:
+        """Record a new policy version."""
         self.store.add_update(update, self.progress.samples)
         self.progress.policy_version = update.version
         if update.note:
             self.observer.say(update.note)
         self.observer.show(self.progress)
+
+    def tried_on(self, parent: Program, island: int, count: int) -> list[Attempt]:
+        """The models' latest attempts on a parent that ended in different ways, the oldest first."""
+        latest: dict[object, int] = {}
+        with closing(history.reply_endings(self.store, parent.id)) as endings:
+            # The store runs ahead of admission by an amount that depends on timing, which must not reach a prompt.
+            admitted = (ending for ending in endings if ending.id not in self._unadmitted)
+            for ending in islice(admitted, _MAX_ATTEMPTS_RECALLED):
+                # A seed is on every island, so its history could carry programs between islands that are kept apart.
+                if ending.score is None or ending.island == island or not self._islands_are_apart:
+                    latest.setdefault((ending.outcome, ending.score, ending.feedback), ending.id)
+                if len(latest) == count:
+                    break
+        return [self.store.attempt(id) for id in reversed(latest.values())]
+
+    def say_once(self, topic: str, message: str) -> None:
+        """Tell the user, unless the topic has come up before."""
+        if topic not in self._said:
+            self._said.add(topic)
+            self.observer.say(message)
 
     def _pass_on(self, credit: Credit) -> None:
         for listener in self._listeners:
@@ -90,8 +135,6 @@ def _near_duplicates(store: Store, settings: Settings) -> NearDuplicates | None:
     if settings.islands.similarity is None:
         return None
     near_duplicates = NearDuplicates(settings.islands.similarity)
-    sql = """SELECT id, source, island FROM attempts JOIN proposals ON number = proposal
-        WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"""
-    for row in reversed(store.query(sql, 4 * RECENT * settings.islands.count).fetchall()):
-        near_duplicates.remember(*row)
+    for id, source, island in history.latest_sources(store, 4 * RECENT * settings.islands.count):
+        near_duplicates.remember(id, source, island)
     return near_duplicates

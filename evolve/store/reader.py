@@ -13,7 +13,7 @@ from typing import Any
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
-from skerry.evolve.types import Attempt, Completion, Credit, Outcome, Program, Prompt, Proposal, Tokens, Update, Usage
+from skerry.evolve.types import Attempt, Outcome, Program, Update, Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"
@@ -22,6 +22,7 @@ _PROGRAMS = f"""SELECT id, source, score, fitness, signature, island, metrics, f
 
 
 def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
+    """The file's format. A newer one than this release knows is refused."""
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise InputError(f"{folder} was written by a newer Skerry (format {version}). Upgrade Skerry to open it.")
@@ -65,7 +66,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
     """Reading leaves an older file as it is."""
-    from skerry.evolve.store.writer import migrate
+    from skerry.evolve.store.migrations import migrate  # imports sqlite-utils
 
     copy = sqlite3.connect("")
     connection.backup(copy)
@@ -75,47 +76,67 @@ def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
 
 
 class Reader:
+    """The queries that both a live run and its readers use."""
+
     def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
         self.folder = folder
         self._connection = connection
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        """Rows whose columns can be read by name."""
         cursor = self._connection.cursor()
         cursor.row_factory = sqlite3.Row
         return cursor.execute(sql, values)
 
     def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
         row = self.query(sql, *values).fetchone()
         return row[0] if row else None
 
     def meta(self, key: str) -> Any:
+        """A stored JSON value, or None."""
         return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")
 
     def outcomes(self) -> dict[str, int]:
+        """How many samples ended in each way."""
         counts = dict(self.query("SELECT outcome, sum(sampled) FROM attempts GROUP BY outcome"))
         return {outcome.value: counts[outcome] for outcome in Outcome if counts.get(outcome)}
 
-    def latest_prefills(self, count: int) -> list[str]:
-        """The oldest of them first."""
-        rows = self.query("SELECT prefill FROM proposals ORDER BY number DESC LIMIT ?", count).fetchall()
-        return [prefill for (prefill,) in reversed(rows)]
-
     def samples(self) -> int:
+        """How many attempts count toward the budget, evaluated or not."""
         return int(self.value("SELECT total(sampled) FROM attempts INDEXED BY by_outcome"))
 
     def policy_version(self) -> int:
+        """The newest adapter version, which is 0 before any update."""
         return int(self.value("SELECT max(version) FROM updates") or 0)
 
     def updates(self) -> list[Update]:
+        """Every adapter version, the oldest first."""
         found = self.query("SELECT version, stats, rolled_back_to, note FROM updates ORDER BY version")
         return [Update(version, json.loads(stats), *rest) for version, stats, *rest in found]
 
     def usage(self) -> dict[str, Usage]:
+        """The totals of each model."""
         return {model: Usage(*totals) for model, *totals in self.query("SELECT * FROM usage ORDER BY model")}
 
     def holdout(self, id: int) -> float | None:
+        """A program's holdout score, if it has one."""
         score: float | None = self.value("SELECT score FROM holdouts WHERE attempt = ?", id)
         return score
+
+    def holdouts(self) -> dict[int, float | None]:
+        """The holdout score of each program that was given the holdout, or None where it failed."""
+        return dict(self.query("SELECT attempt, score FROM holdouts"))
+
+    def pending(self) -> list[int]:
+        """The ids of the attempts that wait for an evaluation."""
+        return [id for (id,) in self.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id")]
+
+    def seed(self) -> Program:
+        """The first seed."""
+        seed = self.program(0)
+        assert seed
+        return seed
 
     def adapter(self) -> Path | None:
         """The newest adapter. Version 0 has a folder only if the run began from an adapter."""
@@ -123,10 +144,12 @@ class Reader:
         return path if path.is_dir() else None
 
     def best(self, count: int) -> list[Program]:
+        """The fittest programs. Of equals, the earlier comes first."""
         sql = f"{_PROGRAMS} WHERE fitness IS NOT NULL ORDER BY fitness DESC, id LIMIT ?"
         return [rows.program_of(row) for row in self.query(sql, count)]
 
     def program(self, id: int) -> Program | None:
+        """The program of an attempt, if it scored."""
         row = self.query(f"{_PROGRAMS} WHERE id = ? AND fitness IS NOT NULL", id).fetchone()
         return rows.program_of(row) if row else None
 
@@ -146,19 +169,13 @@ class Reader:
                 early[program.id] = program
             yield early.pop(id)
 
-    def credits(self) -> Iterator[Credit]:
-        sql = f"""SELECT child.id, parent.id, parent.fitness, child.fitness, choices
-            FROM attempts AS child JOIN proposals ON number = child.proposal
-            JOIN attempts AS parent ON parent.id = {_PARENT}
-            WHERE child.outcome IS NOT NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
-        for id, parent, parent_fitness, fitness, choices in self.query(sql):
-            yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))
-
     def solution(self, id: int) -> str | None:
+        """A program's construction, as JSON."""
         solution: str | None = self.value("SELECT solution FROM attempts WHERE id = ?", id)
         return solution
 
     def parents(self, id: int) -> list[int]:
+        """The ids of an attempt's parents."""
         return list(json.loads(self.value(f"SELECT parents FROM {_JOINED} WHERE id = ?", id) or "[]"))
 
     def lineage(self, id: int) -> list[dict[str, Any]]:
@@ -178,37 +195,10 @@ class Reader:
             self.value("SELECT max(elapsed) FROM (SELECT elapsed FROM attempts ORDER BY id DESC LIMIT 500)") or 0
         )
 
-    def attempts(self, where: str = "1") -> Iterator[Attempt]:
-        """The samples that meet an SQL condition, in the order of their ids."""
-        sql = f"SELECT * FROM attempts JOIN proposals ON number = proposal WHERE {where} ORDER BY id"
-        for row in self.query(sql):
-            parents = tuple(filter(None, map(self.program, json.loads(row["parents"]))))
-            prompt = Prompt(row["system"], row["prompt"], row["prefill"])
-            tokens = row["reply_ids"] and Tokens(
-                rows.unpack(row["prompt_ids"], "i"),
-                rows.unpack(row["reply_ids"], "i"),
-                rows.unpack(row["logprobs"], "f"),
-            )
-            truncated = row["outcome"] == Outcome.TRUNCATED
-            yield Attempt(
-                row["id"],
-                Proposal(
-                    row["number"],
-                    row["island"],
-                    row["operator"],
-                    parents,
-                    prompt,
-                    row["seed"],
-                    row["model"],
-                    json.loads(row["choices"]),
-                ),
-                Completion(
-                    row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
-                ),
-                row["source"],
-                row["fingerprint"],
-                rows.evaluation_of(row),
-            )
+    def attempt(self, id: int) -> Attempt:
+        """A stored attempt that is not a seed."""
+        row = self.query(f"SELECT * FROM {_JOINED} WHERE id = ?", id).fetchone()
+        return rows.attempt_of(row, list(filter(None, map(self.program, json.loads(row["parents"])))))
 
     def traces(self) -> Iterator[dict[str, Any]]:
         """Every attempt as plain data, the seeds first."""

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from skerry.evolve.types import Attempt, Direction, Evaluation, Outcome, Program, Proposal
+from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Program, Prompt, Proposal, Tokens
 
 
 def pack(numbers: Sequence[float], kind: str) -> bytes:
@@ -15,10 +15,12 @@ def pack(numbers: Sequence[float], kind: str) -> bytes:
 
 
 def unpack(blob: bytes, kind: str) -> list[Any]:
+    """The numbers that `pack` was given."""
     return list(struct.unpack(f"<{len(blob) // 4}{kind}", blob))
 
 
 def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[str, Any]:
+    """A row of `proposals`."""
     return {
         "number": proposal.number,
         "island": proposal.island,
@@ -35,23 +37,29 @@ def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[s
 
 
 def reply_row(attempt: Attempt) -> dict[str, Any]:
+    """The columns of `attempts` that are known before the evaluation."""
     completion, tokens = attempt.completion, attempt.completion.tokens
     return {
         "id": attempt.id,
         "proposal": attempt.proposal.number,
-        "sampled": bool(attempt.proposal.model),
+        "sampled": attempt.proposal.sampled,
+        "made_by": attempt.operator,
+        "parent": attempt.parents[0].id if attempt.parents else None,
         "source": attempt.source,
         "fingerprint": attempt.fingerprint,
         "reply": completion.text,
         "policy_version": completion.policy_version,
         "input_tokens": completion.input_tokens,
         "output_tokens": completion.output_tokens,
+        "cost": completion.cost,
+        "model_seconds": completion.seconds,
         "reply_ids": pack(tokens.reply, "i") if tokens else None,
         "logprobs": pack(tokens.logprobs, "f") if tokens else None,
     }
 
 
 def result_row(result: Evaluation, direction: Direction, elapsed: float) -> dict[str, Any]:
+    """The columns of `attempts` that an evaluation fills."""
     return {
         "outcome": result.outcome.value,
         "score": result.score,
@@ -65,7 +73,30 @@ def result_row(result: Evaluation, direction: Direction, elapsed: float) -> dict
     }
 
 
-def evaluation_of(row: sqlite3.Row) -> Evaluation | None:
+def attempt_of(row: sqlite3.Row, parents: Sequence[Program]) -> Attempt:
+    """The attempt in a row of `attempts` joined with its proposal."""
+    proposal = Proposal(
+        row["operator"],
+        row["island"],
+        tuple(parents),
+        Prompt(row["system"], row["prompt"], row["prefill"]),
+        row["model"],
+        sampled=bool(row["sampled"]),
+        number=row["number"],
+        seed=row["seed"],
+        choices=json.loads(row["choices"]),
+    )
+    tokens = None
+    if row["reply_ids"]:
+        tokens = Tokens(unpack(row["prompt_ids"], "i"), unpack(row["reply_ids"], "i"), unpack(row["logprobs"], "f"))
+    truncated = row["outcome"] == Outcome.TRUNCATED
+    completion = Completion(
+        row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
+    )
+    return Attempt(row["id"], proposal, completion, row["source"], row["fingerprint"], _evaluation_of(row))
+
+
+def _evaluation_of(row: sqlite3.Row) -> Evaluation | None:
     if row["outcome"] is None:
         return None
     return Evaluation(
@@ -80,6 +111,7 @@ def evaluation_of(row: sqlite3.Row) -> Evaluation | None:
 
 
 def program_of(row: sqlite3.Row) -> Program:
+    """The program in a row with exactly its fields."""
     id, source, score, fitness, signature, island, metrics, feedback, parent = row
     return Program(
         id, source, score, fitness, signature, island, {} if metrics == "{}" else json.loads(metrics), feedback, parent

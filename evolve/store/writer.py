@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,42 +14,43 @@ from sqlite_utils import Database
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store import rows
 from skerry.evolve.store.lock import locked
+from skerry.evolve.store.migrations import migrate
 from skerry.evolve.store.reader import Reader, schema_version
-from skerry.evolve.store.schema import DATABASE, MIGRATIONS
+from skerry.evolve.store.schema import DATABASE
 from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
 
 
 @contextmanager
 def writing(folder: Path, direction: Direction) -> Iterator["Store"]:
-    with locked(folder):
-        connection = sqlite3.connect(folder / DATABASE, timeout=30)
-        try:
+    """The run's store, in the current format, with the folder locked against other writers."""
+    with locked(folder), ExitStack() as stack:
+        with _explaining_errors(folder):
+            connection = stack.enter_context(closing(sqlite3.connect(folder / DATABASE, timeout=30)))
             schema_version(connection, folder)
             # A commit survives the process at once, and a power cut after the next checkpoint.
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             migrate(connection)
-            yield Store(connection, folder, direction)
-        except sqlite3.OperationalError as error:
-            raise SkerryError(
-                f"Cannot write to {folder / DATABASE}: {error}. Everything stored so far is safe. "
-                "Free some disk space, then repeat the command to resume."
-            ) from None
-        except sqlite3.DatabaseError as error:
-            raise SkerryError(f"Cannot use {folder / DATABASE}: {error}.") from None
-        finally:
-            connection.close()
+            store = Store(connection, folder, direction)
+        yield store
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    db = Database(connection, execute_plugins=False)
-    (current,) = db.execute("PRAGMA user_version").fetchone()
-    for version, statements in enumerate(MIGRATIONS[current:], current + 1):
-        with db.atomic():
-            for statement in (*statements, f"PRAGMA user_version = {version}"):
-                db.execute(statement)
+@contextmanager
+def _explaining_errors(folder: Path) -> Iterator[None]:
+    """This wraps only the store's own work, since a user's callback may have a database too."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise SkerryError(
+            f"Cannot write to {folder / DATABASE}: {error}. Everything stored so far is safe. "
+            "Free some disk space, then repeat the command to resume."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise SkerryError(f"Cannot use {folder / DATABASE}: {error}.") from None
 
 
 class Store(Reader):
+    """A run that this process is writing."""
+
     def __init__(self, connection: sqlite3.Connection, folder: Path, direction: Direction) -> None:
         super().__init__(connection, folder)
         self.direction = direction
@@ -57,7 +58,12 @@ class Store(Reader):
         self._earlier = self.seconds()
         self.start_clock()
 
+    def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        with _explaining_errors(self.folder):
+            return super().query(sql, *values)
+
     def start_clock(self) -> None:
+        """Count search time from now, so that loading a model is not part of it."""
         self._started = time.monotonic()
 
     @property
@@ -66,7 +72,8 @@ class Store(Reader):
         return time.monotonic() - self._started + self._earlier
 
     def set_meta(self, **values: Any) -> None:
-        with self._db.atomic():
+        """Store each value as JSON, in place of any earlier one."""
+        with self._transaction():
             for key, value in values.items():
                 self._insert("meta", {"key": key, "value": json.dumps(value, default=str)}, "OR REPLACE")
 
@@ -75,7 +82,7 @@ class Store(Reader):
 
         Whatever was scored before waits to be scored again.
         """
-        with self._db.atomic():
+        with self._transaction():
             self._db.execute("DELETE FROM holdouts")
             self._db.execute("DELETE FROM moves")
             self._db.execute(
@@ -88,10 +95,10 @@ class Store(Reader):
             self._db.execute("UPDATE attempts SET outcome = 'duplicate' WHERE id <= ?", [-len(seeds)])
             self.set_meta(problem=problem)
 
-    def add_replies(self, attempts: Sequence[Attempt]) -> None:
-        """Store replies to one proposal, with the results of those that need no evaluation."""
+    def add_attempts(self, attempts: Sequence[Attempt]) -> None:
+        """Store attempts of one proposal, with the results of those that need no evaluation."""
         tokens = attempts[0].completion.tokens
-        with self._db.atomic():
+        with self._transaction():
             self._insert(
                 "proposals", rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None), "OR IGNORE"
             )
@@ -102,28 +109,38 @@ class Store(Reader):
                 self._insert("attempts", row)
 
     def add_result(self, id: int, result: Evaluation) -> None:
+        """Store the evaluation of an attempt that was waiting for one."""
         row = rows.result_row(result, self.direction, self.elapsed)
         assignments = ", ".join(f"{column} = ?" for column in row)
-        with self._db.atomic():
+        with self._transaction():
             self._connection.execute(f"UPDATE attempts SET {assignments} WHERE id = ?", [*row.values(), id])
 
     def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
-        with self._db.atomic():
+        """Store the migrations that an attempt's admission set off."""
+        with self._transaction():
             for move in moves:
                 self._insert("moves", {"attempt": attempt, **asdict(move)})
 
     def add_update(self, update: Update, samples: int) -> None:
+        """Store a policy version, with the number of samples drawn before it."""
         row = asdict(update) | {"samples": samples, "elapsed": self.elapsed, "stats": json.dumps(update.stats)}
-        with self._db.atomic():
+        with self._transaction():
             self._insert("updates", row)
 
     def set_usage(self, model: str, usage: Usage) -> None:
-        with self._db.atomic():
+        """Store a model's totals."""
+        with self._transaction():
             self._insert("usage", {"model": model, **usage._asdict()}, "OR REPLACE")
 
     def add_holdout(self, id: int, result: Evaluation) -> None:
-        with self._db.atomic():
+        """Store a program's holdout score."""
+        with self._transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with _explaining_errors(self.folder), self._db.atomic():
+            yield
 
     def _insert(self, table: str, row: Mapping[str, Any], conflict: str = "") -> None:
         # Table.insert inspects the schema on every call, which costs more than the insert.

@@ -1,71 +1,68 @@
 """Prompts as token ids, and sampled ids as replies, for a model whose tokenizer is at hand."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 
 from jinja2 import TemplateError
 
-from skerry.evolve.code.blocks import Layout
+from skerry.evolve.config import defaults
+from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.operators.completion.functions import FENCE
-from skerry.evolve.operators.completion.replies import reply_end
-from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
+from skerry.evolve.types import Completion, Prompt, Tokens
 from skerry.rl.models import hub
-from skerry.rl.models.hardware import SMALL_MODEL_PARAMETERS
-
-_TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
-_PROSE_TOKENS = {"small": 256, "large": 4096}  # room for explanation and reasoning
 
 
 class ChatTemplate:
+    """A model's tokenizer and chat template, with the limits on its prompts and replies."""
+
     def __init__(self, model: str, settings: Settings) -> None:
-        config = hub.load_config(model)
+        config = hub.load_config(model).get_text_config()
         self._tokenizer, self._max_tokens = hub.load_tokenizer(model), settings.sampling.max_tokens
-        text_config = config.get_text_config()
         self.context_tokens: int = settings.sampling.context_tokens or min(
-            getattr(text_config, "max_position_embeddings", 4096), 32_768
+            getattr(config, "max_position_embeddings", 4096), defaults.MAX_CONTEXT_TOKENS
         )
-        small = hub.count_parameters(config) < SMALL_MODEL_PARAMETERS
-        self.completing = settings.prompt.mode == "completion" or (settings.prompt.mode == "auto" and small)
-        self._prose_tokens = _PROSE_TOKENS["small" if small else "large"]
-        ends = text_config.eos_token_id
-        self.end_id: int = self._tokenizer.eos_token_id
-        self._end_ids = {self.end_id, *(ends if isinstance(ends, list) else [ends])}
-        self._may_end_function = cache(lambda token: any(mark in self._decode([token]) for mark in "\n`#+-"))
+        tiny = settings.preset == TINY_MODEL
+        self._reasoning_tokens = defaults.TINY_MODEL_REASONING_TOKENS if tiny else defaults.REASONING_TOKENS
+        ends = config.eos_token_id
+        self._end_id: int = self._tokenizer.eos_token_id
+        self._end_ids = {self._end_id, *(ends if isinstance(ends, list) else [ends])}
 
     def encode(self, prompt: Prompt) -> list[int]:
-        return self.tokens_of(self._prefix(prompt) + prompt.prefill)
+        """All that the model sees before its first token, the prefill included."""
+        return self._ids_of(self._prefix(prompt) + prompt.prefill)
 
-    def tokens_of(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False))
+    def encode_pairs(self, pairs: Iterable[tuple[Prompt, str]]) -> Iterator[tuple[list[int], list[int]]]:
+        """Prompts and replies to train on. Those that do not fit the context window are left out."""
+        for prompt, text in pairs:
+            ids, reply = self.encode(prompt), self._ids_of(text) + [self._end_id] * (not prompt.reply_format.end)
+            if reply and len(ids) + len(reply) <= self.context_tokens:
+                yield ids, reply
 
     def fits(self, prompt: Prompt) -> bool:
-        least = _STATEMENT_TOKENS if prompt.prefill else self._prose_tokens
+        """Whether the context window holds the prompt and the least room that a reply needs."""
+        least = prompt.reply_format.growth_tokens or min(self._reasoning_tokens, self.context_tokens // 4)
         return len(self.encode(prompt)) + (self._max_tokens or least) <= self.context_tokens
 
-    def reply_limit(self, proposal: Proposal, prompt_length: int) -> int:
-        """A group waits for its longest reply, so the default allows the parent's length and some growth."""
-        prefill = proposal.prompt.prefill
-        codes = ["".join(Layout.of(parent.source).blocks) for parent in proposal.parents]
-        code = max((len(self.tokens_of(code)) for code in codes), default=0)
-        if prefill:
-            growth = _TERM_TOKENS if "return" in prefill.rpartition("\n")[2] else _STATEMENT_TOKENS
-            wanted = max(0, code - len(self.tokens_of(prefill.removeprefix(FENCE)))) + growth
+    def reply_limit(self, prompt: Prompt, prompt_length: int) -> int:
+        """A group waits for its longest reply, so the default allows only the code's length and some growth."""
+        code, growth = len(self._ids_of(prompt.reply_format.code)), prompt.reply_format.growth_tokens
+        if growth is None:
+            wanted = 2 * code + self._reasoning_tokens
         else:
-            wanted = 2 * code + self._prose_tokens if codes else self._prose_tokens // 4
+            wanted = max(0, code - len(self._ids_of(prompt.prefill))) + growth
         return min(self._max_tokens or wanted, self.context_tokens - prompt_length)
 
     def is_finished(self, prompt: Prompt, reply: Sequence[int]) -> bool:
-        if reply[-1] in self._end_ids:
-            return True
-        if not prompt.prefill or not any(map(self._may_end_function, reply[-2:])):
-            return False
-        return reply_end(prompt.prefill + self._decode(reply), prompt.prefill) is not None
+        """Whether the model has ended its reply, or has written all that a prefill asked for."""
+        end = prompt.reply_format.end
+        return reply[-1] in self._end_ids or bool(end and end(prompt.prefill + self._decode(reply)) is not None)
 
-    def completion(self, prompt: Prompt, tokens: Tokens, *, finished: bool, version: int) -> Completion:
-        spoken = [token for token in tokens.reply if token not in self._end_ids]
-        text = prompt.prefill + self._decode(spoken)
-        return Completion(text, not finished, version, len(tokens.prompt), len(tokens.reply), tokens)
+    def completion(self, prompt: Prompt, tokens: Tokens, *, finished: bool, version: int, seconds: float) -> Completion:
+        """Sampled tokens as a reply, whose text starts with the prefill."""
+        text = prompt.prefill + self._decode([token for token in tokens.reply if token not in self._end_ids])
+        return Completion(text, not finished, version, len(tokens.prompt), len(tokens.reply), tokens, seconds=seconds)
+
+    def _ids_of(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def _prefix(self, prompt: Prompt) -> str:
         joined = f"{prompt.system}\n\n{prompt.user}"

@@ -4,14 +4,12 @@ import re
 
 import torch
 
+from skerry.evolve.config.defaults import CPU_MODEL, GPU_MODEL
 from skerry.evolve.errors import InputError
-
-CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GPU_MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
-SMALL_MODEL_PARAMETERS = 3e9
 
 
 def choose_device(wanted: str) -> str:
+    """The device that `sampling.device` names, or the fastest one here."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if wanted == "auto":
         return next(kind for kind, present in available.items() if present)
@@ -23,6 +21,7 @@ def choose_device(wanted: str) -> str:
 
 
 def choose_dtype(wanted: str, device: str) -> torch.dtype:
+    """The precision that `sampling.dtype` names, or bfloat16 where the hardware computes in it."""
     if wanted != "auto":
         return torch.bfloat16 if wanted == "bfloat16" else torch.float32
     if device.startswith("cuda"):
@@ -33,15 +32,17 @@ def choose_dtype(wanted: str, device: str) -> torch.dtype:
 
 
 def default_model(device: str) -> str:
+    """The model for a run that names none."""
     return GPU_MODEL if device.startswith("cuda") else CPU_MODEL
 
 
 def gpu_count() -> int:
+    """How many CUDA devices this process can see."""
     return torch.cuda.device_count()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator raises a type of its own."""
+    """Whether an allocation failed. Only CUDA's allocator raises a type of its own."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
         isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error)) is not None
     )

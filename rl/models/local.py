@@ -21,19 +21,25 @@ T = TypeVar("T")
 
 
 class ModelThread:
+    """The one thread that touches the network, which keeps the event loop free."""
+
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(1, "skerry-model")
         self.stopping = threading.Event()
 
     async def run(self, work: Callable[[], T]) -> T:
+        """The result of the work, once all earlier work is done."""
         return await asyncio.get_running_loop().run_in_executor(self._executor, work)
 
     def close(self) -> None:
+        """Interrupt the work in progress, and wait for the thread to end."""
         self.stopping.set()
         self._executor.shutdown(cancel_futures=True)
 
 
 class LocalPolicy:
+    """A model that transformers runs in this process."""
+
     def __init__(
         self,
         network: Any,
@@ -59,7 +65,7 @@ class LocalPolicy:
             self._network,
             ids,
             count=count,
-            max_tokens=template.reply_limit(proposal, len(ids)),
+            max_tokens=template.reply_limit(prompt, len(ids)),
             temperature=self._temperature,
             seed=proposal.seed,
             is_finished=partial(template.is_finished, prompt),
@@ -73,14 +79,10 @@ class LocalPolicy:
                 if not is_out_of_memory(error):
                     raise
                 raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
-        produced = sum(len(reply.ids) for reply in replies)
-        self._costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
-        return [
-            template.completion(
-                prompt, Tokens(ids, reply.ids, reply.logprobs), finished=reply.finished, version=version
-            )
-            for reply in replies
-        ]
+        produced, seconds = sum(len(reply.ids) for reply in replies), time.monotonic() - began
+        self._costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
+        completion = partial(template.completion, prompt, version=version, seconds=seconds / count)
+        return [completion(Tokens(ids, reply.ids, reply.logprobs), finished=reply.finished) for reply in replies]
 
     def versions_in_use(self) -> set[int]:
         return set()

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from skerry.evolve.errors import InputError
-from skerry.rl.models.checkpoints import CONFIG, WEIGHTS
+from skerry.evolve.store.adapters import CONFIG, WEIGHTS
 
 
 def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> Any:
@@ -33,12 +33,14 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
 
 
 def save(model: Any, folder: Path) -> None:
+    """Write the LoRA's weights and configuration into an existing folder."""
     save_file(_weights(model), folder / WEIGHTS, metadata={"format": "pt"})
     config = model.peft_config["default"].to_dict() | {"inference_mode": True}
     (folder / CONFIG).write_text(json.dumps(config, indent=2, default=sorted), encoding="utf-8")
 
 
 def load(model: Any, folder: Path) -> None:
+    """Replace the LoRA's weights by a stored adapter's, which must have the same shapes."""
     try:
         stored = load_file(folder / WEIGHTS)
     except (OSError, SafetensorError) as error:

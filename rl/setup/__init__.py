@@ -1,1 +1,1 @@
-"""Prefill a trainable model together with its learner."""
+"""Opening a trainable model together with its learner."""

@@ -2,16 +2,18 @@
 
 from itertools import groupby
 
-from skerry.rl.assembly import Context
-from skerry.rl.frontier import Frontier, functions_named
+from skerry.evolve.config import defaults
+from skerry.evolve.models.ensemble import Context
+from skerry.evolve.store import history
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.rehearsal import Rehearsal
-from skerry.rl.repertoire import Repertoire
 from skerry.rl.training.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, Preferences, rollout_of
 from skerry.rl.training.collapse import CollapseDetector
+from skerry.rl.training.imitation import Imitation
 from skerry.rl.training.learner import CallTrainer, LoraLearner, Trainable
 from skerry.rl.training.rewards import make_reward
+
+_GAINS_FOR_A_GROUP = 2  # Each gain has a prompt of its own, so it costs about as much to train on as a whole group.
 
 
 def make_learner(
@@ -24,28 +26,26 @@ def make_learner(
     *,
     on_gpu: bool,
 ) -> LoraLearner:
+    """The learner of the model with this name."""
     settings, store = context.settings.rl, context.store
     algorithm: Algorithm
     if settings.learner == "dpo":
-        algorithm, rehearsal, groups = _preferences(context, name), 0.0, 16
+        algorithm, imitation, groups = _preferences(context, name), 0.0, defaults.DPO_GROUPS_PER_UPDATE
     else:
-        algorithm, rehearsal = PolicyGradient(settings, settings.learner), settings.rehearsal
-        groups = 8 if on_gpu else 1
-    repertoire = Repertoire(store.meta("good_replies") or {}, lambda memory: store.set_meta(good_replies=memory))
-    seed = store.program(0)
-    assert seed
-    frontier = Frontier(functions_named(store.meta("problem")["description"], seed.source))
+        algorithm, imitation = PolicyGradient(settings, settings.learner), settings.imitation
+        groups = defaults.GPU_GROUPS_PER_UPDATE if on_gpu else defaults.CPU_GROUPS_PER_UPDATE
+    groups = settings.groups_per_update or groups
     return LoraLearner(
         model=name,
         direction=store.direction,
-        reward=make_reward(settings, store.direction),
+        reward=make_reward(settings),
         algorithm=algorithm,
-        rehearsal=Rehearsal(rehearsal, repertoire, frontier, template.tokens_of),
+        imitation=Imitation(imitation, _GAINS_FOR_A_GROUP * groups, context.retelling(context.settings), template),
         policy=policy,
         trainer=trainer,
         checkpoints=checkpoints,
         detector=CollapseDetector(store.updates()),
-        groups_per_update=settings.groups_per_update or groups,
+        groups_per_update=groups,
         keep=settings.keep_adapters,
     )
 
@@ -53,10 +53,7 @@ def make_learner(
 def _preferences(context: Context, name: str) -> Preferences:
     """Pairs gather over the whole run, so a resumed one builds them again from its stored replies."""
     algorithm = Preferences(context.settings.rl)
-    stored = context.store.attempts(
-        f"reply_ids IS NOT NULL AND outcome != 'evaluator_error' AND id > {context.store.samples() - 4 * MAX_PAIRS}"
-    )
-    for proposal, group in groupby(stored, key=lambda attempt: attempt.proposal):
-        if proposal.model == name:
-            algorithm.remember([rollout_of(attempt, context.store.direction, 0.0) for attempt in group])
+    stored = history.latest_rollouts(context.store, name, 4 * MAX_PAIRS)
+    for _, group in groupby(stored, key=lambda attempt: attempt.proposal.number):
+        algorithm.remember([rollout_of(attempt, context.store.direction, 0.0) for attempt in group])
     return algorithm

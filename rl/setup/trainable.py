@@ -2,21 +2,25 @@
 
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
+from skerry.evolve.config import defaults
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
+from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.protocols import Model
+from skerry.evolve.store.adapters import describe_adapter, find_adapter
 from skerry.evolve.system.interrupts import interruptible
-from skerry.rl.assembly import Context, Ensemble
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.checkpoints import Checkpoints, describe_adapter, find_adapter
+from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.local import LocalPolicy, ModelThread
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.training.trainer import Trainer
 
 
 async def open_trainable(context: Context) -> Ensemble:
+    """The main model with the adapter that the run has reached, and its learner unless it is frozen."""
     settings, store = context.settings, context.store
     learning = settings.rl.enabled is not False
     if learning and (settings.sampling.temperature == 0 or settings.sampling.group_size == 1):
@@ -32,10 +36,15 @@ async def open_trainable(context: Context) -> Ensemble:
         from skerry.rl.setup.vllm import open_vllm
 
         return await open_vllm(context, name, device, checkpoints, start)
+    return _open_here(context, name or hardware.default_model(device), device, checkpoints, start)
 
-    name = name or hardware.default_model(device)
-    context.observer.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
+
+def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoints, start: Path | None) -> Ensemble:
+    learning, on_gpu = context.settings.rl.enabled is not False, device != "cpu"
+    context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
     with interruptible():
+        context = context.for_size(hub.count_parameters(hub.load_config(name)))
+        settings = context.settings
         template = ChatTemplate(name, settings)
         network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
         if learning or start:
@@ -45,16 +54,16 @@ async def open_trainable(context: Context) -> Ensemble:
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
     policy = LocalPolicy(network, template, thread, context.costs, temperature=temperature, version=checkpoints.newest)
-    model = Model(name, policy, settings.sampling.local_group_size, template.completing)
-    on_gpu = device != "cpu"
+    models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
+    concurrency = defaults.GPU_CONCURRENCY if on_gpu else defaults.CPU_CONCURRENCY
     if not learning:
-        return Ensemble([model], None, 1 + on_gpu)
+        return Ensemble(settings, models, concurrency)
     trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
     trainer.restore(start)
     learner = make_learner(
         context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
     )
-    return Ensemble([model], learner, 1 + on_gpu)
+    return Ensemble(settings, models, concurrency, learner)
 
 
 def _wants_vllm(settings: Settings, device: str) -> bool:

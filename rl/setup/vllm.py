@@ -9,14 +9,17 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skerry.evolve.config.defaults import SERVER_CONCURRENCY
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.endpoint import Endpoint
+from skerry.evolve.models.ensemble import Context, Ensemble
+from skerry.evolve.models.hosted import with_default_key
 from skerry.evolve.protocols import Model
-from skerry.rl.assembly import SERVER_CONCURRENCY, Context, Ensemble, with_default_key
-from skerry.rl.models import hardware
+from skerry.evolve.store.adapters import describe_adapter
+from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.checkpoints import Checkpoints, describe_adapter
+from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.vllm.policy import Adapter, Server, VllmPolicy
 from skerry.rl.models.vllm.process import VllmProcess
 from skerry.rl.setup.learner import make_learner
@@ -34,6 +37,7 @@ class Placement(NamedTuple):
 
 
 def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placement:
+    """Divide the GPUs. Where none is left over, the trainer takes turns with the server."""
     wanted = settings.rl.processes
     if not gpus:
         return Placement([], [""] * (wanted or 1), shared=False)
@@ -49,32 +53,25 @@ def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placeme
 async def open_vllm(
     context: Context, name: str | None, device: str, checkpoints: Checkpoints, start: Path | None
 ) -> Ensemble:
+    """The main model on vLLM servers, with a learner whose trainers are processes of their own."""
     settings = context.settings
     urls = list(dict.fromkeys(filter(None, [settings.api_base, *settings.vllm.servers])))
     learning = settings.rl.enabled is not False and (settings.rl.enabled or not settings.api_base)
     placement = place(settings, _gpus() if device != "cpu" else [], attached=bool(urls))
     sleeps = bool(learning and placement.shared)
-    process = None
-    if urls:
-        endpoints = [Endpoint(url, with_default_key(settings, url, settings.api)) for url in urls]
-    else:
-        name = name or hardware.default_model(device)
-        process = _process(
-            context, name, placement, describe_adapter(start)[1] if start else settings.rl.lora_rank, sleeps
-        )
-        context.stack.callback(process.close)
-        await process.ensure_running()
-        endpoints = [Endpoint(process.url, settings.api, key=process.key)]
-    for endpoint in endpoints:
-        context.stack.push_async_callback(endpoint.close)
+    name = name if urls else name or hardware.default_model(device)
+    process = None if urls or not name else _process(context, name, placement, start, sleeps)
+    endpoints = await _endpoints(context, urls, process)
     cards = [await _model_card(endpoint, name) for endpoint in endpoints]
     name, weights = cards[0]["id"], cards[0].get("root") or cards[0]["id"]
-    context.observer.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
+    context.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
     if urls and learning and settings.sampling.local_temperature != 1:
-        context.observer.say("At this temperature, the servers need --logprobs-mode processed_logprobs.")
+        context.say("At this temperature, the servers need --logprobs-mode processed_logprobs.")
     if start and (base := describe_adapter(start)[0]) not in (weights, name) and not checkpoints.newest:
         raise InputError(f"The adapter {start} was trained on {base}, and the server has {weights}.")
 
+    context = context.for_size(hub.count_parameters(hub.load_config(weights)))
+    settings = context.settings
     template = ChatTemplate(weights, settings)
     template.context_tokens = min(template.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
     policy = VllmPolicy(
@@ -85,24 +82,37 @@ async def open_vllm(
         adapter=Adapter(checkpoints.newest, checkpoints.begin_from(start)),
     )
     context.stack.push_async_callback(policy.close)
-    models = [Model(name, policy, settings.sampling.local_group_size, template.completing)]
+    models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
     if not learning:
-        return Ensemble(models, None, SERVER_CONCURRENCY * len(endpoints))
+        return Ensemble(settings, models, SERVER_CONCURRENCY * len(endpoints))
 
     replicas = Replicas(placement.trainers)
     context.stack.callback(replicas.close)
     rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
     await replicas.call(
-        Assignment(weights, settings, "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous)
+        Assignment(weights, settings.picklable(), "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous)
     )
     if sleeps:
         policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
     learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
-    return Ensemble(models, learner, SERVER_CONCURRENCY * len(endpoints))
+    return Ensemble(settings, models, SERVER_CONCURRENCY * len(endpoints), learner)
 
 
-def _process(context: Context, name: str, placement: Placement, rank: int, sleeps: bool) -> VllmProcess:
+async def _endpoints(context: Context, urls: Sequence[str], process: VllmProcess | None) -> list[Endpoint]:
     settings = context.settings
+    endpoints = [Endpoint(url, with_default_key(settings, url, settings.api)) for url in urls]
+    if process:
+        context.stack.callback(process.close)
+        await process.ensure_running()
+        endpoints.append(Endpoint(process.url, settings.api, key=process.key))
+    for endpoint in endpoints:
+        context.stack.push_async_callback(endpoint.close)
+    return endpoints
+
+
+def _process(context: Context, name: str, placement: Placement, start: Path | None, sleeps: bool) -> VllmProcess:
+    settings = context.settings
+    rank = describe_adapter(start)[1] if start else settings.rl.lora_rank
     options = {
         "--max-lora-rank": next((allowed for allowed in _LORA_RANKS if allowed >= rank), rank),
         "--max-loras": settings.rl.max_staleness + 1,
@@ -123,7 +133,7 @@ def _process(context: Context, name: str, placement: Placement, rank: int, sleep
         environment,
         context.store.folder / "vllm.log",
         settings.vllm.start_seconds,
-        context.observer,
+        context.say,
     )
 
 

@@ -21,6 +21,8 @@ MAX_PAIRS = 4096
 
 
 class Rollout(NamedTuple):
+    """One reply of the model that learns, with what it earned and the version that drew it."""
+
     tokens: Tokens
     reward: float
     fitness: float | None
@@ -28,34 +30,33 @@ class Rollout(NamedTuple):
 
 
 def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout:
+    """The part of an attempt that training needs."""
     child, completion = attempt.program(direction), attempt.completion
     assert completion.tokens
     return Rollout(completion.tokens, reward, child.fitness if child else None, completion.policy_version)
 
 
-class Finished(NamedTuple):
-    """A group's replies, and earlier ones to imitate, after its prompt or after others."""
-
-    rollouts: Sequence[Rollout]
-    rehearsals: Sequence[Group] = ()
-
-
 class Algorithm(Protocol):
+    """A training objective."""
+
     restarts: bool  # whether each update begins again from version 0
 
-    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]: ...
+    def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
+        """The steps that make the next version from this one. There are none if there is nothing to learn."""
 
 
 class PolicyGradient:
+    """GRPO, or the entropic objective, with imitation in the same step."""
+
     restarts = False
 
     def __init__(self, settings: Learning, objective: Literal["grpo", "entropic"]) -> None:
         self._settings, self._objective = settings, objective
         self._advantages = advantages.standardised if objective == "grpo" else advantages.entropic
 
-    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]:
+    def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         batch: list[Group] = []
-        for group, rehearsals in groups:
+        for group in groups:
             fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
             weights = self._advantages([rollout.reward for rollout in fresh])
             # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
@@ -64,7 +65,8 @@ class PolicyGradient:
                     Example(tokens.reply, weight, tokens.logprobs)
                     for (tokens, *_), weight in zip(fresh, weights, strict=True)
                 ]
-                batch += map(self._averaged, _sharing_prompts([Group(fresh[0].tokens.prompt, examples), *rehearsals]))
+                batch.append(Group(fresh[0].tokens.prompt, examples))
+        batch = [self._averaged(group) for group in _sharing_prompts([*batch, *imitated])]
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
 
     def _averaged(self, group: Group) -> Group:
@@ -76,7 +78,7 @@ class PolicyGradient:
         def by_length(examples: Sequence[Example]) -> list[Example]:
             return [replace(example, weight=example.weight * len(example.ids) / usual) for example in examples]
 
-        return Group(group.prompt, by_length(group.examples), by_length(group.rehearsed))
+        return Group(group.prompt, by_length(group.examples), by_length(group.imitated))
 
 
 def _sharing_prompts(groups: Sequence[Group]) -> list[Group]:
@@ -84,7 +86,7 @@ def _sharing_prompts(groups: Sequence[Group]) -> list[Group]:
     merged: dict[tuple[int, ...], Group] = {}
     for group in groups:
         same = merged.get(prompt := tuple(group.prompt), Group(prompt, []))
-        merged[prompt] = Group(prompt, [*same.examples, *group.examples], [*same.rehearsed, *group.rehearsed])
+        merged[prompt] = Group(prompt, [*same.examples, *group.examples], [*same.imitated, *group.imitated])
     return list(merged.values())
 
 
@@ -98,12 +100,13 @@ class Preferences:
         self._pairs: deque[tuple[Rollout, Rollout]] = deque(maxlen=MAX_PAIRS)
 
     def remember(self, group: Sequence[Rollout]) -> None:
+        """Keep a group's pairs, in place of the oldest if there is no room."""
         self._pairs.extend(preference_pairs(group))
 
-    def steps(self, groups: Sequence[Finished], version: int) -> list[Step]:
-        for group, _ in groups:
+    def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
+        for group in groups:
             self.remember(group)
-        recent = [rollout.fitness for group, _ in groups for rollout in group if rollout.fitness is not None]
+        recent = [rollout.fitness for group in groups for rollout in group if rollout.fitness is not None]
         if not recent:
             return []
         bar = np.percentile(recent, self._settings.dpo_percentile)
@@ -142,4 +145,5 @@ def shuffled_batches(groups: Sequence[Group], examples: int, epochs: int, rng: R
 
 
 def cosine(index: int, total: int) -> float:
+    """The share of the learning rate for a step, which falls from 1 toward 0."""
     return (1 + math.cos(math.pi * index / total)) / 2

@@ -9,6 +9,8 @@ Objective = Literal["grpo", "entropic", "dpo", "imitation"]
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One reply's tokens, and how much they count in the loss."""
+
     ids: Sequence[int]
     weight: float = 1.0  # the advantage, for a policy gradient
     sampler_logprobs: Sequence[float] = ()  # for a policy gradient
@@ -20,17 +22,18 @@ class Group:
 
     prompt: Sequence[int]
     examples: Sequence[Example]
-    rehearsed: Sequence[Example] = ()  # the policy did not draw these, and imitates them under any objective
+    imitated: Sequence[Example] = ()  # the policy did not draw these, and imitates them under any objective
 
     @property
     def replies(self) -> list[Sequence[int]]:
-        return [example.ids for example in (*self.examples, *self.rehearsed)]
+        """The tokens of the drawn replies, and then of the imitated ones."""
+        return [example.ids for example in (*self.examples, *self.imitated)]
 
     def part(self, start: int, stop: int) -> "Group":
-        """With that range of `replies`."""
+        """The group with only that range of `replies`."""
         drawn = len(self.examples)
-        rehearsed = self.rehearsed[max(0, start - drawn) : max(0, stop - drawn)]
-        return Group(self.prompt, self.examples[start:stop], rehearsed)
+        imitated = self.imitated[max(0, start - drawn) : max(0, stop - drawn)]
+        return Group(self.prompt, self.examples[start:stop], imitated)
 
 
 @dataclass(frozen=True, slots=True)

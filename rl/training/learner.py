@@ -4,47 +4,65 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Protocol
 
 from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.rehearsal import Judged, Rehearsal
-from skerry.rl.training.algorithms import Algorithm, Finished, rollout_of
+from skerry.rl.training.algorithms import Algorithm, Rollout, rollout_of
+from skerry.rl.training.batches import Step
 from skerry.rl.training.collapse import CollapseDetector
-from skerry.rl.training.rewards import Known, Reward, par_of
+from skerry.rl.training.imitation import Imitation
+from skerry.rl.training.rewards import Known, Ranking, Reward
 
 # Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
 CallTrainer = Callable[[methodcaller], Awaitable[Any]]
 
 
 class Trainable(Protocol):
+    """A sampler whose adapter can be replaced while the run goes on."""
+
     def versions_in_use(self) -> Collection[int]:
-        """Those whose folders a request in flight may still need."""
+        """The versions whose folders a request in flight may still need."""
 
     def updating_to(self, version: int, folder: Path) -> AbstractAsyncContextManager[None]:
         """Make room for training. When the block ends, sample from the adapter that it wrote."""
 
 
 @dataclass
-class _Round:
-    """What has finished since the last update."""
+class _Totals:
+    """Sums over the model's replies since the last update."""
 
-    groups: list[Finished] = field(default_factory=list)
-    rewards: list[float] = field(default_factory=list)
+    samples: int = 0
+    reward: float = 0
     new: int = 0
+    tokens: int = 0
+    surprise: float = 0
+
+    def add(self, rollout: Rollout, *, new: bool) -> None:
+        self.samples += 1
+        self.reward += rollout.reward
+        self.new += new
+        self.tokens += len(rollout.tokens.logprobs)
+        self.surprise -= sum(rollout.tokens.logprobs)
+
+    def means(self) -> dict[str, float]:
+        """The sampled tokens' surprise stands in for the entropy until the trainer measures it."""
+        shares = {"reward": self.reward / self.samples, "new_share": self.new / self.samples}
+        return {"samples": self.samples, **shares, "entropy": self.surprise / self.tokens}
 
 
 @dataclass(kw_only=True)
 class LoraLearner:
+    """Learns on policy from one model's replies, and by imitation from any operator's gains."""
+
     model: str
     direction: Direction
     reward: Reward
     algorithm: Algorithm
-    rehearsal: Rehearsal
+    imitation: Imitation
     policy: Trainable
     trainer: CallTrainer
     checkpoints: Checkpoints
@@ -53,59 +71,58 @@ class LoraLearner:
     keep: int
 
     def __post_init__(self) -> None:
-        self._known, self._round = Known(), _Round()
+        self._known, self._totals = Known(), _Totals()
+        self._groups: list[list[Rollout]] = []
 
     def recall(self, program: Program) -> None:
         self._known.add(program)
 
     def observe(self, group: Sequence[Attempt]) -> None:
-        judged, par = [], par_of(group, self.direction)
-        for attempt in group:
-            child, completion = attempt.program(self.direction), attempt.completion
-            assert attempt.evaluation
-            ours = attempt.proposal.model == self.model
-            if ours and completion.tokens and attempt.evaluation.outcome is not Outcome.EVALUATOR_ERROR:
-                reward, new = self.reward(attempt, child, self._known, par), bool(child and self._known.is_new(child))
-                judged.append(Judged(attempt, reward, new))
-                self._round.rewards.append(reward)
-                self._round.new += new
-            if child:
-                self._known.add(child)
-        if judged:
-            rollouts = [rollout_of(one.attempt, self.direction, one.reward) for one in judged]
-            self._round.groups.append(Finished(rollouts, self.rehearsal.join(judged)))
+        ranking, rollouts = Ranking(group, self._known, self.direction), []
+        for attempt in filter(self._is_trained_on, group):
+            child = ranking.children.get(attempt.id)
+            rollouts.append(rollout_of(attempt, self.direction, self.reward(attempt, ranking)))
+            self._totals.add(rollouts[-1], new=bool(child and self._known.is_new(child)))
+        if rollouts:
+            self._groups.append(rollouts)
+        self.imitation.observe(group, self.direction)
+        for child in ranking.children.values():
+            self._known.add(child)
 
     @property
     def ready(self) -> bool:
-        return len(self._round.groups) >= self.groups_per_update
+        return len(self._groups) >= self.groups_per_update
 
     async def update(self) -> Update | None:
-        began, finished, self._round = time.monotonic(), self._round, _Round()
-        count = len(finished.rewards)
-        stats = {"samples": count, "reward": fmean(finished.rewards), "new_share": finished.new / count}
-        steps = self.algorithm.steps(finished.groups, self.checkpoints.newest)
-        if not steps and not (self.checkpoints.newest and self.detector.collapse(stats)):
-            # A collapsed policy gives nothing to learn from, so these replies still count toward its detector.
-            self._round.rewards += finished.rewards
-            self._round.new += finished.new
+        groups, self._groups = self._groups, []
+        steps = self.algorithm.steps(groups, self.imitation.take(), self.checkpoints.newest)
+        stats = self._totals.means()
+        # A collapsed policy gives nothing to learn from, so the totals go on growing until the detector can tell.
+        if not steps and not (self.checkpoints.newest and self.detector.check(stats)):
             return None
-
-        version = self.checkpoints.newest + 1
-        recent = range(version - self.keep, version)
-        self.checkpoints.prune({*recent, *self.detector.needed_versions, *self.policy.versions_in_use()})
-        folder, good = self.checkpoints.folder(version), self.detector.last_good
-        async with self.policy.updating_to(version, folder):
-            if self.algorithm.restarts:
-                await self.trainer(methodcaller("restore", self.checkpoints.stored(0)))
-            stats |= await self.trainer(methodcaller("train", steps))
-            if reason := self.detector.collapse(stats):
-                await self.trainer(methodcaller("restore", self.checkpoints.stored(good)))
-            await self.trainer(methodcaller("save", folder))
-        self.checkpoints.newest = version
-
-        stats = {name: value for name, value in stats.items() if math.isfinite(value)}
-        stats["seconds"] = time.monotonic() - began
-        note = f"Rolled the adapter back to version {good}, because {reason}." if reason else ""
-        update = Update(version, stats, good if reason else None, note)
+        self._totals = _Totals()
+        update = await self._train(self.checkpoints.newest + 1, steps, stats)
         self.detector.note(update)
         return update
+
+    def _is_trained_on(self, attempt: Attempt) -> bool:
+        ours = attempt.proposal.model == self.model and attempt.completion.tokens is not None
+        return ours and attempt.outcome is not Outcome.EVALUATOR_ERROR
+
+    async def _train(self, version: int, steps: Sequence[Step], stats: dict[str, float]) -> Update:
+        began, checkpoints, folder = time.monotonic(), self.checkpoints, self.checkpoints.folder(version)
+        recent = range(version - self.keep, version)
+        checkpoints.prune({*recent, checkpoints.latest_up_to(self.detector.last_good), *self.policy.versions_in_use()})
+        good, note = None, ""
+        async with self.policy.updating_to(version, folder):
+            if self.algorithm.restarts:
+                await self.trainer(methodcaller("restore", checkpoints.stored(0)))
+            stats |= await self.trainer(methodcaller("train", steps))
+            if rollback := self.detector.check(stats):
+                good = checkpoints.latest_up_to(rollback.version)
+                note = f"Rolled the adapter back to version {good}, because {rollback.reason}."
+                await self.trainer(methodcaller("restore", checkpoints.stored(good)))
+            await self.trainer(methodcaller("save", folder))
+        checkpoints.newest = version
+        finite = {name: value for name, value in stats.items() if math.isfinite(value)}
+        return Update(version, finite | {"seconds": time.monotonic() - began}, good, note)

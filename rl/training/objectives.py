@@ -24,6 +24,7 @@ class Objectives:
         self.measures: defaultdict[str, list[float]] = defaultdict(list)
 
     def summed_loss(self, objective: Objective, group: Group, *, packed: bool) -> Tensor:
+        """The sum of the replies' losses. With `packed`, they share one forward pass."""
         # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
         base: Sequence[Tensor] = []
         drawn = len(group.examples)
@@ -48,8 +49,8 @@ class Objectives:
                 terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
             if self._settings.entropy:
                 terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
-        rehearsed = zip(group.rehearsed, scored.logprobs[drawn:], strict=True)
-        terms += [losses.imitation(logprobs, example.weight) for example, logprobs in rehearsed]
+        imitated = zip(group.imitated, scored.logprobs[drawn:], strict=True)
+        terms += [losses.imitation(logprobs, example.weight) for example, logprobs in imitated]
         return torch.stack(terms).sum()
 
     def _reply_loss(self, objective: Objective, example: Example, new: Tensor) -> Tensor:

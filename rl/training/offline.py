@@ -7,18 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from random import Random
 
-from skerry.evolve.code.fences import fenced
-from skerry.evolve.code.syntax import language_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.operators.completion.functions import FENCE, Function, functions_of
+from skerry.evolve.models.ensemble import settings_for_size
 from skerry.evolve.problem import Problem
-from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.protocols import Retell
+from skerry.evolve.store.adapters import CONFIG, OPTIMISER, find_adapter
 from skerry.evolve.store.reader import Reader, reading
-from skerry.evolve.types import Program, Prompt
+from skerry.evolve.types import Program
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.checkpoints import CONFIG, OPTIMISER, find_adapter
 from skerry.rl.training.algorithms import cosine, shuffled_batches
 from skerry.rl.training.batches import Example, Group, Step
 from skerry.rl.training.rewards import Known
@@ -29,23 +27,29 @@ _LEADING_RANK = 0.9
 
 
 def train_offline(
-    runs: Sequence[Path], target: Path, settings: Settings, epochs: int, say: Callable[[str], None]
+    runs: Sequence[Path],
+    target: Path,
+    settings: Settings,
+    epochs: int,
+    retelling: Callable[[Problem, Settings], Retell],
+    say: Callable[[str], None],
 ) -> None:
+    """Train a new adapter on the discoveries of these runs, and write it to `target`."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         what = "already holds an adapter" if (target / CONFIG).exists() else "is not an empty folder"
         raise InputError(f"{target} {what}. Choose another --to.")
     found = []
     for folder in runs:
         with reading(folder) as run:
-            problem = _problem_of(run)
-            found += [(problem, parent, child) for parent, child in discoveries(run)]
-    if not found:
+            found.append((_problem_of(run), list(discoveries(run))))
+    if not (count := sum(len(pairs) for _, pairs in found)):
         raise InputError("These runs hold no program that improved on its parent, so there is nothing to learn.")
 
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or hardware.default_model(device)
-    groups = _groups(found, ChatTemplate(name, settings), settings)
-    say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {len(found)} discoveries.")
+    settings = settings_for_size(settings, hub.count_parameters(hub.load_config(name)))
+    groups = _groups([(retelling(problem, settings), pairs) for problem, pairs in found], ChatTemplate(name, settings))
+    say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {count} discoveries.")
     network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
     start = find_adapter(settings.adapter) if settings.adapter else None
     trainer = Trainer(
@@ -66,56 +70,25 @@ def discoveries(run: Reader) -> Iterator[tuple[Program, Program]]:
     known = Known()
     for child in run.programs():
         parent = next(filter(None, map(run.program, run.parents(child.id))), None)
-        if (
-            parent
-            and known.is_new(child)
-            and (child.fitness > parent.fitness or known.rank(child.fitness) >= _LEADING_RANK)
-        ):
+        leads = known.count_below(child.fitness) >= _LEADING_RANK * len(known)
+        if parent and known.is_new(child) and (child.fitness > parent.fitness or leads):
             yield parent, child
         known.add(child)
 
 
 def _problem_of(run: Reader) -> Problem:
-    """Enough of it to write prompts."""
-    record, seed = run.meta("problem"), run.value("SELECT source FROM attempts WHERE id = 0")
-    return Problem(seed, run.folder, **{key: record[key] for key in ("description", "direction", "filename")})
+    """Enough of the run's problem to write prompts."""
+    record = run.meta("problem")
+    return Problem(
+        run.seed().source, run.folder, **{key: record[key] for key in ("description", "direction", "filename")}
+    )
 
 
-def _groups(
-    found: Sequence[tuple[Problem, Program, Program]], template: ChatTemplate, settings: Settings
-) -> list[Group]:
+def _groups(found: Sequence[tuple[Retell, Sequence[tuple[Program, Program]]]], template: ChatTemplate) -> list[Group]:
     replies: dict[tuple[int, ...], list[Example]] = {}
-    prompts = {id(problem): Prompts(problem, settings.prompt.templates) for problem, _, _ in found}
-    for problem, parent, child in found:
-        if template.completing and functions_of(parent.source):
-            retold, ending = list(_as_completions(prompts[id(problem)], parent, child)), []
-        else:
-            text = fenced(child.source, language_of(problem.filename))
-            retold, ending = [(prompts[id(problem)].render("rewrite", [parent]), text)], [template.end_id]
-        for prompt, text in retold:
-            ids, reply = template.encode(prompt), template.tokens_of(text) + ending
-            if len(ids) + len(reply) <= template.context_tokens:
-                replies.setdefault(tuple(ids), []).append(Example(reply))
+    for retell, pairs in found:
+        for prompt, reply in template.encode_pairs(retold for pair in pairs for retold in retell(*pair)):
+            replies.setdefault(tuple(prompt), []).append(Example(reply))
     if not replies:
         raise InputError("No discovery of these runs fits the model's prompts and context window.")
     return [Group(prompt, examples) for prompt, examples in replies.items()]
-
-
-def _as_completions(prompts: Prompts, parent: Program, child: Program) -> Iterator[tuple[Prompt, str]]:
-    after = {function.signature: function for function in functions_of(child.source)}
-    for before in functions_of(parent.source):
-        if (changed := after.get(before.signature)) and changed.body != before.body:
-            prefill, reply = as_continuation(before, changed)
-            yield prompts.render("complete", [parent], function=before, prefill=prefill), reply
-
-
-def as_continuation(before: Function, after: Function) -> tuple[str, str]:
-    """A prefill and its reply: a sum's one new term after the others, or else all that follows what both share."""
-    added = [term for term in after.terms if term not in before.terms]
-    if len(added) == 1 and after.body[: after.result] == before.body[: before.result]:
-        (term,) = added
-        return after.open_sum([other for other in after.terms if other != term], term[0]), f"{term[1:]}\n"
-    whole = FENCE + after.signature + after.body
-    prefills = [*map(before.prefill, reversed((0, *before.cuts))), FENCE + before.signature]
-    prefill = next(text for text in prefills if whole.startswith(text))
-    return prefill, whole.removeprefix(prefill)

@@ -19,6 +19,8 @@ from skerry.rl.training.trainer import ProcessGroup, Trainer
 
 
 class DistributedGroup(ProcessGroup):
+    """The training processes of one run, joined by torch.distributed."""
+
     def __init__(self, job: Assignment) -> None:
         self.index, self.count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         # They meet through a file: the default meeting place listens on every network interface.
@@ -33,12 +35,13 @@ class DistributedGroup(ProcessGroup):
 
 
 def make_trainer(job: Assignment) -> Trainer:
+    """Load the model and its adapter, as the coordinator's first message says."""
     settings = job.settings
     dtype = hardware.choose_dtype(settings.sampling.dtype, job.device)
     network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype)
     model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
-    group = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
-    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, group=group, device=job.device)
+    processes = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
+    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)
     trainer.restore(job.start)
     return trainer
 
@@ -49,6 +52,7 @@ def _end_with_coordinator() -> None:
 
 
 def main() -> None:
+    """Answer the coordinator's calls until it goes away."""
     threading.Thread(target=_end_with_coordinator, daemon=True).start()
     coordinator: Connection[Any, Any] = Connection(int(sys.argv[1]))
     try:

@@ -15,12 +15,13 @@ from torch import Tensor
 
 from skerry.evolve.config.settings import Learning
 from skerry.evolve.errors import SkerryError
+from skerry.evolve.store.adapters import OPTIMISER
 from skerry.evolve.system.files import publish_folder
 from skerry.rl.models import lora
-from skerry.rl.models.checkpoints import OPTIMISER, draft_of
+from skerry.rl.models.checkpoints import draft_of
 from skerry.rl.models.decoding import Interrupted
 from skerry.rl.models.group_attention import has_plain_attention
-from skerry.rl.models.hardware import SMALL_MODEL_PARAMETERS, is_out_of_memory
+from skerry.rl.models.hardware import is_out_of_memory
 from skerry.rl.training.batches import Group, Step
 from skerry.rl.training.objectives import Objectives
 
@@ -35,23 +36,22 @@ class ProcessGroup:
 
 
 class Trainer:
+    """Owns a LoRA's optimiser. Several of them, one for each GPU, can share each step."""
+
     def __init__(
         self,
         model: Any,
         settings: Learning,
         temperature: float,
         *,
-        group: ProcessGroup | None = None,
+        processes: ProcessGroup | None = None,
         stopping: threading.Event | None = None,
         device: str | None = None,
     ) -> None:
         self._model, self._settings, self._temperature = model, settings, temperature
-        self._group, self._stopping = group or ProcessGroup(), stopping or threading.Event()
+        self._processes, self._stopping = processes or ProcessGroup(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
-        small = model.num_parameters() < SMALL_MODEL_PARAMETERS
-        self._learning_rate = settings.learning_rate or (8e-4 if small else 4e-5)
-        self._momentum = (0.3 if small else 0.9) if settings.momentum is None else settings.momentum
         self._optimiser = self._new_optimiser()
         self._device = torch.device(device or model.device)
         # Other architectures ignore the prefix tree's mask, so each of their passes takes one reply.
@@ -67,19 +67,20 @@ class Trainer:
         for step in steps:
             with self._training_mode():
                 loss = self._fitting_in_memory(lambda step=step: self._accumulate(step, objectives))  # type: ignore[misc]
-            self._group.all_reduce([loss, *map(_gradient_of, self._parameters)])
+            self._processes.all_reduce([loss, *map(_gradient_of, self._parameters)])
             norm = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
             history["loss"].append(loss.item())
             history["gradient_norm"].append(norm.item())
             if not math.isfinite(loss.item() + norm.item()):
                 break
-            self._optimiser.param_groups[0]["lr"] = self._learning_rate * step.rate_factor
+            self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * step.rate_factor
             self._optimiser.step()
         self._optimiser.zero_grad()
         return {name: fmean(values) for name, values in (history | objectives.measures).items()}
 
     def save(self, folder: Path) -> None:
-        if self._group.index:
+        """Write the adapter and the optimiser's state, so that the folder is either whole or absent."""
+        if self._processes.index:
             return
         try:
             draft = draft_of(folder)
@@ -110,7 +111,7 @@ class Trainer:
         torch.cuda.empty_cache()
 
     def _new_optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self._parameters, betas=(self._momentum, 0.98), weight_decay=0, fused=True)
+        return torch.optim.AdamW(self._parameters, betas=(self._settings.momentum, 0.98), weight_decay=0, fused=True)
 
     @contextmanager
     def _training_mode(self) -> Iterator[None]:
@@ -127,7 +128,7 @@ class Trainer:
         unit = 2 if step.objective == "dpo" else 1
         terms = sum(len(group.replies) for group in step.groups) / unit
         total = torch.zeros((), device=self._model.device)
-        for group in step.groups[self._group.index :: self._group.count]:
+        for group in step.groups[self._processes.index :: self._processes.count]:
             for part in self._micro_batches(group, unit):
                 if self._stopping.is_set():
                     raise Interrupted

@@ -3,20 +3,48 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skerry.evolve.errors import Invalid, SkerryError
+from skerry.evolve.errors import Invalid, SkerryError, Stop
 
 if TYPE_CHECKING:
-    from skerry.api import run
+    from skerry.api import arun, run
+    from skerry.ask_tell import Search
+    from skerry.evolve.config.settings import Settings
     from skerry.evolve.problem import Problem
+    from skerry.evolve.types import Attempt, Program
     from skerry.results import Run
 
-__all__ = ["Invalid", "Problem", "Run", "SkerryError", "run"]
+__all__ = [
+    "Attempt",
+    "Invalid",
+    "Problem",
+    "Program",
+    "Run",
+    "Search",
+    "Settings",
+    "SkerryError",
+    "Stop",
+    "arun",
+    "run",
+]
 
-# Loaded on first use, because every worker and fork server imports this package.
-_HOMES = {"Problem": "skerry.evolve.problem", "Run": "skerry.results", "run": "skerry.api"}
+# These are loaded on first use, because every worker and fork server imports this package.
+_MODULES = {
+    "Attempt": "skerry.evolve.types",
+    "Problem": "skerry.evolve.problem",
+    "Program": "skerry.evolve.types",
+    "Run": "skerry.results",
+    "Search": "skerry.ask_tell",
+    "Settings": "skerry.evolve.config.settings",
+    "arun": "skerry.api",
+    "run": "skerry.api",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'skerry' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

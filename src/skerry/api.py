@@ -1,133 +1,73 @@
-"""`skerry.run`: wires the parts into a search, and exports what it found."""
+"""`skerry.run` and `skerry.arun`."""
 
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from importlib.util import find_spec
-from os import PathLike
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from skerry.catalog import find_problem
 from skerry.display import Display
-from skerry.evaluators.base import Pool
-from skerry.evaluators.noise import Repeated
-from skerry.evaluators.pool import LocalPool, usable_cores
-from skerry.evolve.advisors import make_advisors
-from skerry.evolve.advisors.base import Advisor
-from skerry.evolve.config.loading import given_in, merge, read_config, validate
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
-from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.problem import Problem
-from skerry.evolve.prompting.prompts import Prompts
-from skerry.evolve.protocols import Evaluator
-from skerry.evolve.search.loop import Plan, Search
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.search.proposer import Proposer
-from skerry.evolve.search.state import State
-from skerry.evolve.store.writer import Store, writing
 from skerry.evolve.system.interrupts import run_to_end
-from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
-from skerry.islands.archipelago import Archipelago
+from skerry.job import PathName, make_job
 from skerry.results import Run
-from skerry.resume import begin, stored_settings
-from skerry.rl.assembly import Context, open_models
-
-_MAX_DEFAULT_WORKERS = 16
+from skerry.wiring import open_run
 
 
 def run(
-    problem: Problem | str | PathLike[str],
-    out: str | PathLike[str] | None = None,
+    problem: Problem | PathName,
+    out: PathName | None = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: Settings | PathName | None = None,
     rescore: bool = False,
     quiet: bool = False,
+    model: PathName | Callable[..., Any] | None = None,
+    operators: Sequence[Callable[..., Any]] = (),
+    callbacks: Sequence[Callable[..., Any]] = (),
     **settings: Any,
 ) -> Run:
-    """Search for better programs, or resume the search stored in `out`.
+    """Search for better programs, or resume the search that is stored in `out`.
 
-    Any setting is a keyword, such as `samples=500`, `rl=False` or `islands={"count": 8}`. Keywords win
-    over the `config` file, and that wins over the problem's own settings. Raises SkerryError.
+    Args:
+        problem: A Problem, a problem's folder, or the name of a built-in one.
+        out: The run's folder. The default is `runs/` and the problem's name.
+        config: A Settings, or a TOML file of settings. It wins over the problem's own settings.
+        rescore: Score the stored programs again, after a change to the problem.
+        quiet: Show no progress.
+        model: A model's name or folder, "none", or a function `reply(messages) -> str`.
+        operators: Functions `mutate(parents, rng) -> str`, each of which returns a child's source.
+        callbacks: Functions `seen(attempt)`, which are called after each outcome.
+        **settings: Any setting, such as `samples=500` or `islands={"count": 8}`. These win over `config`.
+
+    Any of the functions may be async, and may raise Stop to end the run cleanly. Any other exception in one
+    comes out of this call, once the work in flight is stored. Skerry's own errors are SkerryError.
+
+    Example:
+        >>> run("formula", model="none", samples=256).best()[0].score  # doctest: +SKIP
     """
-    problem = find_problem(problem)
-    folder = Path(out).expanduser() if out else Path("runs", problem.name)
-    given = merge(read_config(Path(config)) if config else {}, given_in(Path.cwd(), settings))
-    given = merge(stored_settings(folder, merge(problem.settings, given)), given)
-    chosen = validate(merge(problem.defaults(given), given))
+    functions: dict[str, Any] = {"model": model, "operators": operators, "callbacks": callbacks}
+    return run_to_end(arun(problem, out, config=config, rescore=rescore, quiet=quiet, **functions, **settings))
+
+
+async def arun(
+    problem: Problem | PathName,
+    out: PathName | None = None,
+    *,
+    config: Settings | PathName | None = None,
+    rescore: bool = False,
+    quiet: bool = False,
+    model: PathName | Callable[..., Any] | None = None,
+    operators: Sequence[Callable[..., Any]] = (),
+    callbacks: Sequence[Callable[..., Any]] = (),
+    **settings: Any,
+) -> Run:
+    """Like `run`, but in the caller's event loop, where async functions run too.
+
+    It takes the same `problem`, `out`, `config`, `rescore`, `quiet`, `model`, `operators`, `callbacks` and
+    `settings`. Cancelling it leaves a run that can be resumed.
+    """
+    keywords = {**settings, "model": model}
+    job = make_job(problem, out, config, keywords, rescore=rescore, operators=operators, callbacks=callbacks)
     with Observer() if quiet else Display() as observer:
-        run_to_end(_run(problem, chosen, folder, observer, rescore=rescore))
-    return Run.open(folder)
-
-
-@dataclass(frozen=True)
-class _Parts:
-    """Those that need no model. They are made first, so that a mistake in them costs no loading."""
-
-    prompts: Prompts
-    population: Archipelago
-    advisors: list[Advisor]
-
-
-async def _run(problem: Problem, settings: Settings, folder: Path, observer: Observer, *, rescore: bool) -> None:
-    prompts, population = (Prompts(problem, settings.prompt.templates), Archipelago(settings, problem.objectives))
-    parts = _Parts(prompts, population, make_advisors(settings.advice, problem))
-    async with AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(_pool(problem, settings, folder))
-        store = stack.enter_context(writing(folder, problem.goal))
-        _announce(problem, pool, observer)
-        evaluator = Repeated(pool, settings.noise, problem.goal)
-        await begin(store, problem, settings, pool, evaluator, rescore=rescore)
-        recorded = store.meta("settings") if store.samples() and not rescore else None
-        store.set_meta(
-            settings=recorded or settings.model_dump(mode="json"), protections=pool.protections, stopped=None
-        )
-        reason = "samples"
-        if sum(store.outcomes().values()) < max(settings.samples, store.samples()):
-            reason = await _search(settings, parts, store, evaluator, pool.size, observer)
-        store.set_meta(protections=pool.protections, stopped=reason)
-        await final_checks(store, pool, observer)
-        await export_programs(store, store.best(DEFAULT_TOP), folder / DEFAULT_FOLDER, pool)
-
-
-async def _search(
-    settings: Settings, parts: _Parts, store: Store, evaluator: Evaluator, workers: int, observer: Observer
-) -> str:
-    costs, population, seed = (
-        CostTracker(store.usage(), store.set_usage, settings.stop.cost),
-        parts.population,
-        store.program(0),
-    )
-    assert seed
-    async with AsyncExitStack() as stack:
-        ensemble = await open_models(Context(settings, store, costs, observer, stack))
-        store.set_meta(settings=settings.model_dump(mode="json") | {"model": ensemble.models[0].name})
-        prefills = store.latest_prefills(REMEMBERED)
-        proposer = Proposer(settings, parts.prompts, population, ensemble.models, seed, parts.advisors, prefills)
-        listeners = [population.tree.credit] * population.uses_tree + [proposer.bandits.credit] * bool(settings.adapt)
-        plan = Plan(settings.concurrency or ensemble.concurrency, workers, settings.stop)
-        state = State(store, settings, population, listeners, costs.usage, observer)
-        state.replay(ensemble.learner, by_id=plan.concurrency == 1)
-        return await Search(plan, state, proposer, ensemble.models, evaluator, ensemble.learner, parts.advisors).run()
-
-
-def _pool(problem: Problem, settings: Settings, folder: Path) -> Pool:
-    if settings.ray.address:
-        if not find_spec("ray"):
-            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
-        from skerry.evaluators.ray.pool import RayPool
-
-        return RayPool(problem, settings)
-    return LocalPool(
-        problem, settings, size=settings.workers or min(usable_cores(), _MAX_DEFAULT_WORKERS), hidden=[folder]
-    )
-
-
-def _announce(problem: Problem, pool: Pool, observer: Observer) -> None:
-    active = [name for name, present in pool.protections.items() if present]
-    missing = [name for name, present in pool.protections.items() if not present]
-    gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
-    observer.say(f"Sandbox: {', '.join(active)}.{gap}")
-    for notice in problem.notices:
-        observer.say(notice)
+        async with open_run(job, observer) as opened:
+            await opened.finish(await opened.search())
+    return Run.open(job.folder)

@@ -16,6 +16,8 @@ _PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1
 
 
 class Display(Observer):
+    """Shows a run on standard error."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True)
         self._live: Live | None = None

@@ -16,10 +16,10 @@ from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Outcome, Program
-from skerry.rl.models.checkpoints import CONFIG, WEIGHTS, find_adapter
 
 DEFAULT_TOP, DEFAULT_FOLDER, MANIFEST = 5, "export", "manifest.json"
 
@@ -74,6 +74,7 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
 
 
 def export_traces(run: Reader, path: Path) -> None:
+    """Write every attempt as a line of JSON."""
     if path.resolve().parent == run.folder.resolve() and path.name.startswith("run."):
         raise InputError(f"{path} belongs to the run. Choose another name for the traces.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,6 +83,7 @@ def export_traces(run: Reader, path: Path) -> None:
 
 
 def export_adapter(run: Path, folder: Path) -> None:
+    """Copy the run's newest adapter, without the optimiser's state."""
     adapter = find_adapter(run)
     folder.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG, WEIGHTS):
@@ -94,7 +96,7 @@ def _start_of(run: Reader, program: Program) -> str | None:
 
 
 async def _holdout(run: Reader, program: Program, pool: Pool | None) -> float | None:
-    tried = run.value("SELECT 1 FROM holdouts WHERE attempt = ?", program.id)
+    tried = program.id in run.holdouts()
     if tried or not pool or "holdout" not in pool.functions:
         return run.holdout(program.id)
     return (await pool.holdout(program.source, start=_start_of(run, program))).score

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.store.lock import is_locked
+from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program, total_usage
 
@@ -18,13 +19,14 @@ PathName = str | PathLike[str]
 
 
 class Run:
-    """It holds nothing open: each method reads the folder as it is at that moment."""
+    """A run's results. It holds nothing open: each method reads the `folder` as it is at that moment."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @classmethod
     def open(cls, folder: PathName) -> Self:
+        """The run in this `folder`, which may be finished, interrupted or live."""
         with reading(path := Path(folder).expanduser()):
             return cls(path.absolute())
 
@@ -50,8 +52,10 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
-                "seed": {"score": run.value("SELECT score FROM attempts WHERE id = 0"), "holdout": run.holdout(0)},
+                "seed": {"score": run.seed().score, "holdout": run.holdout(0)},
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)},
+                "best_operator": operator_of(run, best.id),
+                "operators": operator_tallies(run),
                 "best_known": problem["best_known"],
                 "model": settings.get("model"),
                 "policy_version": run.policy_version(),
@@ -67,7 +71,7 @@ class Run:
 
         with reading(self.folder) as run:
             frame = pd.json_normalize(list(run.traces()), max_level=1)
-            frame["holdout"] = frame["id"].map(dict(run.query("SELECT attempt, score FROM holdouts")))
+            frame["holdout"] = frame["id"].map(run.holdouts())
         return frame.astype({"island": "Int64", "proposal": "Int64", "score": float, "holdout": float})
 
     def export(

@@ -37,6 +37,7 @@ def stored_settings(folder: Path, given: Mapping[str, Any]) -> Layer:
 async def begin(
     store: Store, problem: Problem, settings: Settings, pool: Pool, evaluator: Evaluator, *, rescore: bool
 ) -> None:
+    """Score and store the seeds, or check that the problem is the one whose scores are stored."""
     record = {
         "name": problem.name,
         "location": location_of(problem),

@@ -1,4 +1,4 @@
-"""The functions of a program's evolve blocks, and the openings from which a small model can go on."""
+"""The functions of a program's evolve blocks, and the prefills from which a small model can go on."""
 
 import ast
 import re
@@ -57,6 +57,7 @@ class Function:
         return " ".join([self.prefill(self.result), leading(first), *rest, operator])
 
     def replaced_in(self, source: str, code: str) -> str:
+        """The program with other code in this function's place."""
         layout = Layout.of(source)
         blocks = list(layout.blocks)
         lines = lines_of(blocks[self.block])
@@ -70,36 +71,13 @@ def extends_result(prefill: str) -> bool:
     return re.search(r"\breturn \S[^\n]*\Z", prefill) is not None
 
 
-def adds_term(prefill: str) -> bool:
-    """Whether the reply is added to that expression, or subtracted from it."""
-    return extends_result(prefill) and prefill[-1] in "+-"
-
-
-def drops_terms(prefill: str, source: str) -> bool:
-    """Whether the reply adds to a sum that has lost some of the terms that it has in this program."""
-    opened = functions_of(closed(prefill)) if adds_term(prefill) else []
-    return any(
-        len(shorter.terms) <= len(collected(whole.terms))  # its own last term stands for the reply
-        for shorter in opened
-        for whole in functions_of(source)
-        if whole.name == shorter.name
-    )
-
-
 def closed(prefill: str) -> str:
     """A prefill that lacks only an operand, as code that parses."""
     return f"{prefill.removeprefix(FENCE)} 0\n"
 
 
-def slot_of(prefill: str) -> str | None:
-    """A name for the prefills after which the same replies fit: a function's result, or a term or factor of it."""
-    signature = prefill.removeprefix(FENCE).partition("\n")[0]
-    if extends_result(prefill):
-        return f"{signature} {'term' if adds_term(prefill) else 'factor'}"
-    return f"{signature} result" if prefill.endswith(" return") else None
-
-
 def functions_of(source: str) -> list[Function]:
+    """The top-level functions of the program's evolve blocks."""
     functions = []
     for index, block in enumerate(Layout.of(source).blocks):
         tree = try_python(block)

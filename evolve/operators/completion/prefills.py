@@ -11,12 +11,15 @@ REMEMBERED = 32
 
 
 class Prefill(NamedTuple):
+    """The start of a reply. One that continues holds some of the function's body."""
+
     function: Function
-    prefill: str
+    text: str
     continues: bool
 
 
 def draw_prefill(source: str, rng: Random, *, continuing: bool) -> Prefill | None:
+    """A prefill for one of the program's functions, or None if it has none."""
     if not (functions := functions_of(source)):
         return None
     function = rng.choice(functions)
@@ -32,6 +35,7 @@ class TriedPrefills:
         self._recent = deque(map(_unordered, prefills), REMEMBERED)
 
     def add(self, prefill: str) -> None:
+        """Note that a group has gone on from this prefill."""
         self._recent.append(_unordered(prefill))
 
     def __contains__(self, prefill: str) -> bool:

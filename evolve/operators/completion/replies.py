@@ -66,8 +66,11 @@ def _comment_start(line: str) -> int | None:
 
 
 def apply_completion(parent: str, reply: str, prefill: str) -> str:
+    """The parent with the reply's function in place of its own. Raises NoEdit."""
     code = reply[len(FENCE) : reply_end(reply, prefill)].rstrip() + "\n"
     targets = [function for function in functions_of(parent) if code.startswith(f"def {function.name}(")]
     if not targets or code.strip() == targets[-1].signature:
         raise NoEdit("the reply has no function body")
+    if "EVOLVE-BLOCK" in code or "### FILE: " in code:
+        raise NoEdit("the reply holds a marker or a file header")
     return targets[-1].replaced_in(parent, code)

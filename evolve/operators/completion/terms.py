@@ -20,7 +20,7 @@ class _Multiple(NamedTuple):
 
 
 def terms_of(value: ast.expr | None) -> tuple[str, ...]:
-    """None at all, unless the value is a sum."""
+    """The terms of a sum. Any other value has none."""
     terms = []
     with suppress(RecursionError, ValueError):
         while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
@@ -38,6 +38,7 @@ def leading(term: str) -> str:
 
 
 def negative_of(code: str) -> str:
+    """Code for the negative of a term's value."""
     if rounds_down(code) and not _BRACKETED.fullmatch(code):
         return f"-({code})"
     return code[1:] if code.startswith("-") else f"-{code}"

@@ -25,6 +25,8 @@ _DYING_SECONDS = 2  # a server's port closes before its process ends
 
 @dataclass(frozen=True)
 class Adapter:
+    """One policy version, under the name by which the servers know it."""
+
     version: int
     folder: Path | None  # None for the model as given
     # vLLM's prefix cache is keyed by name, so no name may ever stand for two sets of weights.
@@ -32,6 +34,8 @@ class Adapter:
 
 
 class Server:
+    """One vLLM server, and the adapters that it has loaded."""
+
     def __init__(self, endpoint: Endpoint, model: str, process: VllmProcess | None = None) -> None:
         self.endpoint, self._model, self._process = endpoint, model, process
         self.loaded: set[Adapter] = set()
@@ -58,11 +62,13 @@ class Server:
         return None
 
     async def unload(self, adapter: Adapter) -> None:
+        """Free the server's room for an adapter that no request needs."""
         self.loaded.discard(adapter)
         with suppress(SkerryError):  # a server that has gone holds nothing
             await self.endpoint.text("/unload_lora_adapter", {"lora_name": adapter.name}, retry="none")
 
     async def control(self, route: str) -> None:
+        """Call a route outside the OpenAI API, such as `sleep`."""
         await self.endpoint.text(f"{self.endpoint.url.removesuffix('/v1')}/{route}", {})
 
     async def _load(self, adapter: Adapter) -> None:
@@ -84,6 +90,8 @@ class Server:
 
 @dataclass(kw_only=True)
 class VllmPolicy:
+    """A model that one or more vLLM servers sample. Each request goes to the least busy."""
+
     servers: Sequence[Server]
     template: ChatTemplate
     costs: CostTracker
@@ -104,26 +112,30 @@ class VllmPolicy:
         request = {
             "prompt": ids,
             "n": count,
-            "max_tokens": self.template.reply_limit(proposal, len(ids)),
+            "max_tokens": self.template.reply_limit(proposal.prompt, len(ids)),
             "temperature": self.temperature,
             "seed": proposal.seed,
             "logprobs": 0,
             "return_token_ids": True,
             **_WHOLE_DISTRIBUTION,
-            **({"stop": ["```"]} if proposal.prompt.prefill else {}),
+            **({"stop": list(stop)} if (stop := proposal.prompt.reply_format.stop) else {}),
         }
         async with self._requesting() as (server, adapter):
             began = time.monotonic()
             answer = await server.complete(adapter, request)
+            seconds = time.monotonic() - began
         try:
             choices = answer["choices"][:count]
-            completions = [self._completion(proposal.prompt, ids, choice, adapter.version) for choice in choices]
+            completions = [
+                self._completion(proposal.prompt, ids, choice, adapter.version, seconds / len(choices))
+                for choice in choices
+            ]
         except (KeyError, TypeError, IndexError, ValueError):
             completions = []
         if not completions:
             raise SkerryError(f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         produced = sum(len(choice["token_ids"]) for choice in choices)
-        self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, time.monotonic() - began))
+        self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
         return completions
 
     def versions_in_use(self) -> set[int]:
@@ -147,6 +159,7 @@ class VllmPolicy:
         await self._unload_all_but({self.adapter})
 
     async def close(self) -> None:
+        """Leave the servers without this run's adapters."""
         await self._unload_all_but(set())
 
     @asynccontextmanager
@@ -169,16 +182,20 @@ class VllmPolicy:
             for adapter in server.loaded - kept - set(self._in_flight):
                 await server.unload(adapter)
 
-    def _completion(self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any], version: int) -> Completion:
+    def _completion(
+        self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any], version: int, seconds: float
+    ) -> Completion:
         ids, logprobs = (list(map(int, choice["token_ids"])), list(map(float, choice["logprobs"]["token_logprobs"])))
         if not ids or len(ids) != len(logprobs):
             raise ValueError
-        # The server cannot see where a function ends, so whatever it wrote after that is dropped.
+        # The server cannot see where a prefilled reply is complete, so whatever it wrote after that is dropped.
         ends = (
-            end for end in range(1, len(ids) + 1) if prompt.prefill and self.template.is_finished(prompt, ids[:end])
+            end
+            for end in range(1, len(ids) + 1)
+            if prompt.reply_format.end and self.template.is_finished(prompt, ids[:end])
         )
         end = next(ends, None)
         finished = end is not None or choice["finish_reason"] == "stop"
         return self.template.completion(
-            prompt, Tokens(prompt_ids, ids[:end], logprobs[:end]), finished=finished, version=version
+            prompt, Tokens(prompt_ids, ids[:end], logprobs[:end]), finished=finished, version=version, seconds=seconds
         )

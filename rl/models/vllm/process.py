@@ -7,13 +7,12 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from skerry.evolve.config.settings import Api
+from skerry.evolve.config.model_settings import Api
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.endpoint import Endpoint
-from skerry.evolve.search.progress import Observer
 
 _ENVIRONMENT = {
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
@@ -31,14 +30,14 @@ class VllmProcess:
         environment: Mapping[str, str],
         log: Path,
         start_seconds: float,
-        observer: Observer,
+        say: Callable[[str], None],
     ) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.url, self.key = f"http://127.0.0.1:{port}/v1", secrets.token_hex(16)
         self._command = [*command, "--host", "127.0.0.1", "--port", str(port)]
         self._environment = {**os.environ, **_ENVIRONMENT, **environment, "VLLM_API_KEY": self.key}
-        self._log, self._start_seconds, self._observer = log, start_seconds, observer
+        self._log, self._start_seconds, self._say = log, start_seconds, say
         self._guardian: subprocess.Popen[bytes] | None = None
         self._starting = asyncio.Lock()
         self.starts = 0
@@ -47,7 +46,7 @@ class VllmProcess:
         async with self._starting:
             if self._guardian and self._guardian.poll() is None:
                 return
-            self._observer.say(f"{'Restarting' if self.starts else 'Starting'} vLLM. Its log is {self._log}.")
+            self._say(f"{'Restarting' if self.starts else 'Starting'} vLLM. Its log is {self._log}.")
             self.close()
             self.starts += 1
             with self._log.open("ab") as log:

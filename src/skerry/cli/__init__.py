@@ -24,6 +24,7 @@ for group in (problems, runs, studies, views):
 
 
 def main() -> None:
+    """Run the command line. An error that is meant for the user is printed without a traceback."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -12,9 +12,11 @@ RunFolders = Annotated[list[Path], Argument(metavar="DIR...", help="Folders of r
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")]
-ModelName = Annotated[str | None, Option(metavar="NAME", help="A Hugging Face name or folder, or a server's model.")]
+ModelName = Annotated[
+    str | None, Option(metavar="NAME", help="A Hugging Face name or folder, a server's model, or none.")
+]
 ApiBase = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")]
-Samples = Annotated[int | None, Option(metavar="N", help="A run's total of candidate replies. Default: 1024.")]
+Samples = Annotated[int | None, Option(metavar="N", help="A run's total of attempts. Default: 1024.")]
 
 
 def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
@@ -27,4 +29,5 @@ def given_settings(config: Path | None, assignments: list[str] | None, **flags: 
 
 
 def print_json(value: Any) -> None:
+    """Print one line of strict JSON."""
     print(json.dumps(value, allow_nan=False), flush=True)

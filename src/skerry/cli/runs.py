@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -20,8 +20,9 @@ from skerry.cli.options import (
     given_settings,
     print_json,
 )
+from skerry.cli.status import describe_status
 from skerry.results import Run
-from skerry.terminal import duration, number, say, table, warn
+from skerry.terminal import say, warn
 
 app = typer.Typer()
 _SHOWN_LINES = 60
@@ -39,7 +40,7 @@ def run(
         bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")
     ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once.")] = None,
-    concurrency: Annotated[int | None, Option(metavar="N", help="Model requests at once.")] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Groups made at once.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")] = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")] = None,
     config: Config = None,
@@ -69,14 +70,14 @@ def run(
     path = next(iter(sorted((finished.folder / "export").glob("rank-1*"), key=lambda path: path.suffix == ".json")))
     lines = finished.best()[0].source.splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
-    say(table([*_status_rows(finished.status()), ["program", str(path)]]))
+    say(describe_status(finished.status(), [["program", str(path)]]))
 
 
 @app.command()
 def status(folder: RunFolder, as_json: AsJson = False) -> None:
     """Show how far a run has come."""
     state = Run.open(folder).status()
-    print_json(state) if as_json else say(table(_status_rows(state)))
+    print_json(state) if as_json else say(describe_status(state))
 
 
 @app.command()
@@ -95,35 +96,7 @@ def export(
 
 
 def interrupted() -> typer.Exit:
+    """Tell the user how to resume, and give the exit that Ctrl-C calls for."""
     command = shlex.join(["skerry", *(word for word in sys.argv[1:] if word != "--rescore")])
     warn(f"\nStopped. Every reply so far is stored. To resume:\n  {command}")
     return typer.Exit(130)
-
-
-def _status_rows(state: dict[str, Any]) -> list[list[str]]:
-    def scores(program: dict[str, Any]) -> str:
-        holdout = "" if program["holdout"] is None else f", holdout {number(program['holdout'])}"
-        return number(program["score"]) + holdout
-
-    ended = f"finished ({state['stopped']})" if state["stopped"] else "interrupted"
-    outcomes = [
-        f"{name} {count}" for name, count in {**state["outcomes"], "pending": state["pending"]}.items() if count
-    ]
-    protections = [name if active else f"{name} (missing)" for name, active in state["protections"].items()]
-    usages = [
-        [
-            "model",
-            f"{name}: {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, cost {usage['cost']:.4g}",
-        ]
-        for name, usage in state["usage"].items()
-    ]
-    return [
-        ["problem", f"{state['problem']} ({state['direction']}), {'running' if state['running'] else ended}"],
-        ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
-        ["outcomes", ", ".join(outcomes) or "-"],
-        *usages,
-        ["policy", f"version {state['policy_version']}"],
-        ["sandbox", ", ".join(protections)],
-        ["seed", scores(state["seed"])],
-        ["best", f"{scores(state['best'])} (attempt {state['best']['id']})"],
-    ]

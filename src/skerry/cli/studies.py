@@ -19,6 +19,7 @@ from skerry.cli.options import (
     print_json,
 )
 from skerry.cli.runs import interrupted
+from skerry.evolve.config.defaults import NO_MODEL
 from skerry.terminal import say, warn
 
 app = typer.Typer()
@@ -49,8 +50,9 @@ def compare(
         from skerry.compare.arms import parse_arms, run_arms
         from skerry.compare.summary import describe, summarise
 
-        arms = parse_arms(arm or ["best-of-n", "frozen", *["rl"] * (not api_base)])
         shared = given_settings(config, assignments, samples=samples, model=model, api_base=api_base)
+        trainable = not shared.get("api_base") and shared.get("model") != NO_MODEL
+        arms = parse_arms(arm or ["best-of-n", "frozen", *["rl"] * trainable])
         run_arms(find_problem(problem), out, arms, range(first_seed, first_seed + seeds), shared, jobs, warn)
     except KeyboardInterrupt:
         raise interrupted() from None
@@ -70,9 +72,10 @@ def train(
     """Train an adapter on what stored runs discovered, whichever model made them."""
     from skerry.compare.layout import runs_in
     from skerry.evolve.config.loading import validate
+    from skerry.evolve.operators.registry import retelling
     from skerry.rl.training.offline import train_offline
 
     settings = validate(given_settings(config, assignments, model=model))
     runs = [run for folder in folders for arm in runs_in(folder).values() for run in arm]
-    train_offline(runs, to.absolute(), settings, epochs, warn)
+    train_offline(runs, to.absolute(), settings, epochs, retelling, warn)
     say(f"Wrote {to}. Give it to `skerry run` as --adapter.")

@@ -54,6 +54,7 @@ def run_arms(
     jobs: int,
     say: Callable[[str], None],
 ) -> None:
+    """Run or resume every arm with every seed, `jobs` at a time."""
     settings = {name: merge(shared, layer) for name, layer in arms.items()}
     if len({validate(merge(problem.defaults(layer), layer)).samples for layer in settings.values()}) > 1:
         raise InputError("Arms are compared at an equal budget, so give --samples once and not for one arm.")

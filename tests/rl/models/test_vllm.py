@@ -13,7 +13,7 @@ import pytest
 import skerry
 from skerry import SkerryError
 from skerry.evolve.config.loading import read_config, validate
-from skerry.evolve.config.settings import Api
+from skerry.evolve.config.model_settings import Api
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.types import Prompt, Proposal

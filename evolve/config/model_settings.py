@@ -1,0 +1,76 @@
+"""The settings that say how a model is sampled, and where it is served."""
+
+from typing import Any, Literal
+
+from skerry.evolve.config import defaults
+from skerry.evolve.config.fields import Amount, Count, Positive, Section, Url, Weight
+
+
+class Sampling(Section):
+    """How replies are drawn."""
+
+    group_size: Positive | None = None
+    """Replies to each prompt. Default: 8 for a local model, and 1 for a server."""
+    temperature: Weight | None = None
+    """Default: 1 for a local model; a server chooses its own."""
+    max_tokens: Positive | None = None
+    """Length of a reply. Default: from the seed's length for a local model; a server chooses its own."""
+    context_tokens: Positive | None = None
+    """The context window. Default: a local model's own; a server's is learned from its refusals."""
+    device: str = "auto"
+    """`cpu`, `cuda`, `cuda:N` or `mps`, for a local model."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Precision of a local model. `auto` is bfloat16 where the hardware computes in it."""
+
+    @property
+    def local_group_size(self) -> int:
+        return self.group_size or defaults.LOCAL_GROUP_SIZE
+
+    @property
+    def local_temperature(self) -> float:
+        return defaults.LOCAL_TEMPERATURE if self.temperature is None else self.temperature
+
+
+class Api(Section):
+    """How a server is called, and what it charges."""
+
+    key_env: str | None = None
+    """The environment variable that holds the server's key. Default: `OPENAI_API_KEY`, for one server only."""
+    input_price: Weight | None = None
+    """Cost of a million prompt tokens."""
+    output_price: Weight | None = None
+    """Cost of a million reply tokens, reasoning included."""
+    body: dict[str, Any] = {}
+    """Further fields for each request, such as `reasoning_effort`."""
+    retries: Count = 5
+    """Further tries after a request fails for a reason that may pass."""
+    timeout_seconds: Amount = 600
+    """Time for one request."""
+
+
+class ExtraModel(Api):
+    """A further model on a server."""
+
+    name: str
+    """The server's name for the model."""
+    api_base: Url
+    """The URL of its OpenAI-compatible server."""
+    weight: Amount = 1
+    """How often it is asked. The main model has weight 1."""
+
+
+class Vllm(Section):
+    """The vLLM servers that sample a trainable model."""
+
+    enabled: bool | None = None
+    """Start a vLLM server to sample from. Default: on where vLLM is installed and a GPU is present."""
+    servers: tuple[Url, ...] = ()
+    """Running vLLM servers to use instead. They must see the run folder at the same path."""
+    command: tuple[str, ...] = ()
+    """The command that starts a server, before its options. Default: `vllm serve {model}`."""
+    arguments: tuple[str, ...] = ()
+    """Further options for that server. They override Skerry's."""
+    gpus: tuple[Count, ...] = ()
+    """The GPUs of that server. Default: the first."""
+    start_seconds: Amount = 1800
+    """Time for the server to start, downloads included."""

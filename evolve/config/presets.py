@@ -1,0 +1,28 @@
+"""Settings for runs that the defaults do not serve: those with a very small model, or with none."""
+
+from typing import Any
+
+TINY_MODEL, NO_MODEL_PRESET = "tiny-model", "no-model"
+# Instruction-tuned models of 1B parameters and more follow a chat prompt and write a diff. Smaller ones rarely do.
+MIN_CHAT_PARAMETERS = 1e9
+
+PRESETS: dict[str, dict[str, Any]] = {
+    TINY_MODEL: {
+        "sampling": {"group_size": 16},
+        "rl": {"learning_rate": 8e-4, "momentum": 0.3},
+        "edits": {"constants": 0.15, "expression": 0.35},
+    },
+    # Edits are cheap and each gains little, so the search keeps to the best program and holds its length down.
+    NO_MODEL_PRESET: {
+        "edits": {"constants": 0.25, "expression": 0.75},
+        "islands": {"count": 1, "temperature": 0.05, "patience": 128, "parsimony": 0.5},
+    },
+}
+
+ANNOUNCEMENTS = {
+    TINY_MODEL: (
+        "for a model too small to follow a chat prompt. It uses completion mode, large groups and a high learning "
+        "rate, and gives half of the samples to operators that need no model. `--set preset=none` turns it off."
+    ),
+    NO_MODEL_PRESET: "which gives the samples to the operators that need no model, on one greedy island.",
+}

@@ -1,0 +1,1 @@
+"""Fitting the numbers in a program through its evaluator, with no model."""

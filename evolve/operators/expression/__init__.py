@@ -1,0 +1,1 @@
+"""Editing the arithmetic of a Python program as genetic programming does, with no model."""

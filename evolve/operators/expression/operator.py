@@ -1,0 +1,80 @@
+"""The `expression` operator."""
+
+import ast
+import math
+from collections import deque
+from collections.abc import Callable
+from random import Random
+
+from skerry.evolve.operators.expression.edits import EDITS, Edit, add_term, with_term
+from skerry.evolve.operators.expression.sites import Site, sites_of
+from skerry.evolve.operators.expression.terms import Terms
+from skerry.evolve.operators.trials import SampledTrials
+from skerry.evolve.protocols import Choices, Group, SearchView
+from skerry.evolve.types import Direction, Program, Proposal
+
+_MAX_DRAWS, _TERMS_REMEMBERED = 12, 96
+_STEP_EXPONENTS = (-1, 0)
+_MAX_EXTRAPOLATION = 30
+# Almost any term can be fitted to some tiny gain, and a sum of those is long and explains nothing.
+_MIN_RELATIVE_GAIN = 0.01
+
+
+class ExpressionOperator:
+    """Makes one random edit to one arithmetic expression. An edit with a coefficient gets a short line search."""
+
+    name, size = "expression", 3
+
+    def __init__(self, filename: str, direction: Direction) -> None:
+        self._filename, self._direction = filename, direction
+        self._seed_fitness = 0.0
+        self._added: deque[tuple[int, str]] = deque(maxlen=_TERMS_REMEMBERED)
+
+    def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
+        island, (parent,), _ = search.population.select(choices, 1, 0)
+        self._seed_fitness = search.seed_program.fitness
+        return Proposal(self.name, island, (parent,)) if sites_of(parent.source, self._filename) else None
+
+    async def generate(self, proposal: Proposal, group: Group) -> None:
+        (parent,), rng, trials = proposal.parents, Random(proposal.seed), SampledTrials(group, self._direction)
+        for _ in range(_MAX_DRAWS):
+            site = rng.choice(sites_of(parent.source, self._filename))
+            edit = self._draw(site, rng)
+
+            def source_at(coefficient: float, site: Site = site, edit: Edit = edit) -> str:
+                return site.replaced(parent.source, edit.at(coefficient))
+
+            if edit.has_coefficient:
+                step = rng.choice((-1, 1)) * round(10 ** rng.uniform(*_STEP_EXPONENTS), 2)
+                await self._line_search(parent, source_at, step, trials)
+            else:
+                await trials.fitness(source_at(0))
+            if trials.used:
+                break
+        trials.finish(parent.source)
+
+    def _draw(self, site: Site, rng: Random) -> Edit:
+        """A term that was tried a moment ago would do no better now, so others are drawn in its place."""
+        terms = Terms(site.variables(), site.functions(), rng)
+        (make,) = rng.choices(list(EDITS), list(EDITS.values()))
+        if make is not add_term:
+            return make(site.node, terms)
+        drawn = [terms.term() for _ in range(_MAX_DRAWS)]
+        term = next((term for term in drawn if (site.node.lineno, ast.dump(term)) not in self._added), drawn[0])
+        self._added.append((site.node.lineno, ast.dump(term)))
+        return with_term(site.node, term)
+
+    async def _line_search(
+        self, parent: Program, source_at: Callable[[float], str], step: float, trials: SampledTrials
+    ) -> None:
+        """Try a step each way, and then the top of the parabola through the three scores if it promises enough."""
+        if (ahead := await trials.fitness(source_at(step))) is None:
+            return
+        if ahead == parent.fitness or (behind := await trials.fitness(source_at(-step))) is None:
+            return
+        slope, bend = (ahead - behind) / 2, (ahead + behind) / 2 - parent.fitness
+        top = -slope / (2 * bend) if bend < 0 else math.copysign(3, slope)
+        top = max(-_MAX_EXTRAPOLATION, min(top, _MAX_EXTRAPOLATION))
+        promised = slope * top + bend * top**2 - max(0, ahead - parent.fitness, behind - parent.fitness)
+        if promised > _MIN_RELATIVE_GAIN * min(abs(parent.fitness), abs(parent.fitness - self._seed_fitness)):
+            await trials.fitness(source_at(top * step))

@@ -1,0 +1,117 @@
+"""What the operators that ask a model share: briefing it, fitting its context window, and reading its replies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import NamedTuple
+
+from skerry.evolve.code.replies import apply_reply
+from skerry.evolve.config.settings import Prompting
+from skerry.evolve.errors import InputError, NoEdit
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.protocols import Choices, Group, Model, SearchView, Selection
+from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Program, Prompt, Proposal
+
+_SELECTION_TRIES = 8
+
+
+class Task(NamedTuple):
+    """What a model is asked to do with the parents."""
+
+    name: str
+    template: str
+    parents: int = 1
+    instruction: Callable[[Program, Random], object] = lambda parent, rng: ""
+
+
+DIFF, REWRITE, CROSSOVER = Task("diff", "diff"), Task("rewrite", "rewrite"), Task("crossover", "crossover", 2)
+REPAIR = Task(
+    "repair", "instruct", 1, lambda *_: "This program failed, as its feedback says. Mend it, and keep its idea."
+)
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """The parts that decide what any prompt shows."""
+
+    prompts: Prompts
+    settings: Prompting
+    filename: str
+    advise: Sequence[Callable[[Brief, Choices], Brief]] = ()
+
+
+class PromptedOperator(ABC):
+    """Asks one model for a group of replies to one prompt."""
+
+    default_examples: int
+
+    def __init__(self, task: Task, model: Model, briefing: Briefing) -> None:
+        self.name, self.size = task.name, model.group_size
+        self._task, self._model, self._briefing = task, model, briefing
+
+    def propose(self, search: SearchView, choices: Choices) -> Proposal:
+        """Other parents are tried while the chosen one is too long, and last of all the seed."""
+        wanted = self._briefing.settings.examples
+        examples = self.default_examples if wanted is None else wanted
+        for _ in range(_SELECTION_TRIES):
+            selection = search.population.select(choices, self._task.parents, examples)
+            if proposal := self._fitted(self._brief(selection, search, choices), choices.rng):
+                return proposal
+            search.say_once(
+                "context window",
+                f"Program {selection.parents[0].id} does not fit the context window of {self._model.name}, even "
+                "without its frozen text, so shorter programs are parents in its place. "
+                "Lower sampling.max_tokens, or choose a model with a longer window.",
+            )
+        seed = Selection(selection.island, [search.seed_program], [])
+        if proposal := self._fitted(self._brief(seed, search, choices), choices.rng):
+            return proposal
+        raise InputError(
+            "The seed and a reply do not fit the model's context window. "
+            "Shorten the seed, lower sampling.max_tokens, or choose a model with a longer window."
+        )
+
+    async def generate(self, proposal: Proposal, group: Group) -> None:
+        while group.remaining:
+            completions = await self._model.policy.sample(proposal, group.remaining)
+            group.submit([self.child_of(proposal, completion) for completion in completions])
+
+    def child_of(self, proposal: Proposal, completion: Completion) -> Child:
+        """The program that a reply makes of its parent, or the reason why it makes none."""
+        if completion.truncated:
+            reason = "the reply reached the token limit"
+            return Child(None, completion, Evaluation(Outcome.TRUNCATED, feedback=reason))
+        try:
+            parent = proposal.broken or proposal.parents[0].source
+            return Child(self._apply(parent, completion.text, proposal.prompt), completion)
+        except NoEdit as error:
+            return Child(None, completion, Evaluation(Outcome.NO_EDIT, feedback=str(error)))
+
+    @abstractmethod
+    def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
+        """The name under which the attempts are recorded, and their prompt."""
+
+    def _apply(self, parent: str, reply: str, prompt: Prompt) -> str:
+        return apply_reply(parent, reply, main=self._briefing.filename)
+
+    def _brief(self, selection: Selection, search: SearchView, choices: Choices) -> Brief:
+        settings, brief = self._briefing.settings, Brief(*selection)
+        if settings.variants:
+            brief = replace(brief, notes=(choices.rng.choice(settings.variants),))
+        for advise in self._briefing.advise:
+            brief = advise(brief, choices)
+        if brief.broken or not settings.history:
+            return brief
+        history = search.tried_on(brief.parents[0], brief.island, settings.history)
+        return replace(brief, history=history, best=search.best)
+
+    def _fitted(self, whole: Brief, rng: Random) -> Proposal | None:
+        for brief in whole.shrinking():
+            task = REPAIR if brief.broken else REWRITE if len(brief.parents) < self._task.parents else self._task
+            name, prompt = self._write(task, brief, rng)
+            if self._model.policy.fits(prompt):
+                broken = brief.broken.source if brief.broken else None
+                return Proposal(name, brief.island, tuple(brief.parents), prompt, self._model.name, self.size, broken)
+        return None

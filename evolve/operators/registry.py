@@ -1,0 +1,88 @@
+"""The operators that a run's settings ask for, and each one's share of the samples."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from skerry.evolve.config.plugins import load_plugin, name_of
+from skerry.evolve.config.settings import Edits, Prompting, Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.operators.chat import ChatOperator, retell_in_chat
+from skerry.evolve.operators.completion.operator import CompletionOperator
+from skerry.evolve.operators.completion.prefills import TriedPrefills
+from skerry.evolve.operators.completion.retelling import retell_as_completions
+from skerry.evolve.operators.constants.operator import ConstantsOperator
+from skerry.evolve.operators.expression.operator import ExpressionOperator
+from skerry.evolve.operators.function import FunctionOperator
+from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, Briefing, PromptedOperator, Task
+from skerry.evolve.problem import Problem
+from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.protocols import Model, Operator, Retell
+
+
+def tasks_of(settings: Prompting) -> dict[Task, float]:
+    """What the models may be asked, with the weights. This loads the user's own instructions."""
+    weights = {DIFF: settings.diff, REWRITE: settings.rewrite, CROSSOVER: settings.crossover}
+    for path, weight in settings.operators.items():
+        weights[Task(name_of(path), "instruct", 1, load_plugin(path))] = weight
+    return {task: weight for task, weight in weights.items() if weight}
+
+
+def model_operators(
+    tasks: Mapping[Task, float], models: Sequence[Model], briefing: Briefing, prefills: Iterable[str]
+) -> dict[ModelMixture, float]:
+    """An operator for each task, with weights that add up to 1. `prefills` are the latest that were tried."""
+    tried = TriedPrefills(prefills)
+
+    def operator(task: Task, model: Model) -> PromptedOperator:
+        if model.completing:
+            return CompletionOperator(task, model, briefing, tried)
+        return ChatOperator(task, model, briefing)
+
+    return {
+        ModelMixture(models, {model.name: operator(task, model) for model in models}): weight / sum(tasks.values())
+        for task, weight in tasks.items()
+        if models
+    }
+
+
+def share_samples(
+    edits: Edits, problem: Problem, prompted: Mapping[ModelMixture, float], functions: Sequence[Callable[..., Any]]
+) -> dict[Operator, float]:
+    """The edits get their shares. What is left goes in equal parts to the models together and to each function."""
+    shares: dict[Operator, float] = {
+        ConstantsOperator(problem.filename, problem.goal): edits.constants,
+        ExpressionOperator(problem.filename, problem.goal): edits.expression,
+    }
+    others: dict[Operator, float] = dict(prompted.items())
+    others |= {FunctionOperator(function, problem.filename): 1.0 for function in functions}
+    left = 1 - sum(shares.values())
+    if others and left < -1e-9:
+        raise InputError(
+            f"edits.constants ({edits.constants:g}) and edits.expression ({edits.expression:g}) "
+            "are shares of the samples, and add up to more than 1."
+        )
+    shares |= {operator: left * weight / sum(others.values()) for operator, weight in others.items()}
+    if not (shares := {operator: share for operator, share in shares.items() if share > 1e-15}):
+        raise InputError(
+            "No operator has a share. With a model, set prompt.diff, prompt.rewrite or prompt.crossover above 0. "
+            "Without one, set edits.constants or edits.expression."
+        )
+    _number_namesakes(shares)
+    return shares
+
+
+def retelling(problem: Problem, settings: Settings) -> Retell:
+    """How a child is put as a reply of the main model, in the mode that the settings give it."""
+    briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename)
+    return partial(retell_as_completions if settings.completing else retell_in_chat, briefing)
+
+
+def _number_namesakes(operators: Iterable[Operator]) -> None:
+    """Credit goes by name, so two lambdas must not share one."""
+    seen: list[str] = []
+    for operator in operators:
+        seen.append(operator.name)
+        if (count := seen.count(operator.name)) > 1:
+            operator.name += f"-{count}"

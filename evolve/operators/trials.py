@@ -1,0 +1,30 @@
+"""Scoring programs one after another, for an operator that steers by the results."""
+
+from skerry.evolve.protocols import Group
+from skerry.evolve.types import Child, Direction
+
+
+class SampledTrials:
+    """Hands each program to the group, where it is a sample. One that is known already costs nothing."""
+
+    def __init__(self, group: Group, direction: Direction) -> None:
+        self._group, self._direction = group, direction
+        self.used = 0
+
+    @property
+    def remaining(self) -> int:
+        """How many more programs may be scored."""
+        return self._group.remaining
+
+    async def fitness(self, source: str) -> float | None:
+        """The program's fitness, or None if it fails, is known already, or comes too late."""
+        if not self.remaining or self._group.is_known(source):
+            return None
+        self.used += 1
+        score = (await self._group.score(source)).score
+        return None if score is None else self._direction.fitness(score)
+
+    def finish(self, parent: str) -> None:
+        """An operator that found nothing new still spends a sample, or a search that is exhausted would never end."""
+        if not self.used:
+            self._group.submit([Child(parent)])

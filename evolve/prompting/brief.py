@@ -1,0 +1,35 @@
+"""The contents of a prompt, before they are put into words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from skerry.evolve.types import Attempt, Program
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a prompt is to hold."""
+
+    island: int
+    parents: Sequence[Program]
+    examples: Sequence[Program] = ()
+    history: Sequence[Attempt] = ()  # earlier attempts on the first parent
+    best: Program | None = None
+    notes: tuple[str, ...] = ()
+    system: str = ""  # empty for the template's
+    broken: Program | None = None  # a failed child to mend; it has no score
+    frozen_text: bool = True
+    feedback: bool = True
+
+    @property
+    def current(self) -> Program:
+        """The program that the reply will edit."""
+        return self.broken or self.parents[0]
+
+    def shrinking(self) -> Iterator["Brief"]:
+        """Ever shorter briefs. The last shows only the part of the parent that may change."""
+        for kept in range(len(self.examples), -1, -1):
+            yield replace(self, examples=self.examples[:kept])
+        yield (brief := replace(self, parents=self.parents[:1], examples=(), notes=(), history=self.history[-1:]))
+        yield (brief := replace(brief, frozen_text=False))
+        yield replace(brief, history=(), feedback=False)

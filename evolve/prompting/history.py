@@ -1,0 +1,74 @@
+"""Earlier attempts on a parent, each in a few lines: the idea, the change, and how it ended."""
+
+import difflib
+import re
+import textwrap
+from functools import lru_cache
+
+from skerry.evolve.code.fences import fenced
+from skerry.evolve.types import Attempt, Direction, Outcome, Program
+
+_MAX_DIFF_LINES, _MAX_LINE_CHARACTERS = 16, 160
+_MAX_REASON_CHARACTERS, _MAX_FEEDBACK_CHARACTERS = 240, 500
+_EDIT_START = re.compile(r"^[ \t]*(?:```|~~~|<{5,})", re.MULTILINE)
+_FAILURES = {
+    Outcome.NO_EDIT: "could not be applied",
+    Outcome.TRUNCATED: "was cut off",
+    Outcome.DUPLICATE: "was nothing new",
+    Outcome.ERROR: "failed",
+    Outcome.TIMEOUT: "ran out of time",
+    Outcome.MEMORY: "ran out of memory",
+    Outcome.INVALID: "was rejected",
+}
+
+
+def describe_attempt(attempt: Attempt, parent: Program, direction: Direction) -> str:
+    """A paragraph on one attempt. The evaluator's feedback is quoted as it was given."""
+    feedback = "" if attempt.feedback == parent.feedback else _ends_of(attempt.feedback)
+    reason = _reason_in(attempt.reply)
+    change = _change(parent.source, attempt.source) if attempt.source else ""
+    lines = [
+        f"Attempt {attempt.id} {_verdict(attempt, parent, direction)}" + (f": {feedback}" if feedback else "."),
+        reason and f"Its reply began: {reason}",
+        change and fenced(change, "diff"),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _verdict(attempt: Attempt, parent: Program, direction: Direction) -> str:
+    if attempt.score is None:
+        assert attempt.outcome
+        return f"{_FAILURES[attempt.outcome]} ({attempt.outcome})"
+    fitness = direction.fitness(attempt.score)
+    comparison = "better" if fitness > parent.fitness else "worse" if fitness < parent.fitness else "no different"
+    return f"scored {attempt.score:.10g}, which is {comparison}"
+
+
+def _reason_in(reply: str) -> str:
+    """The prose before the edit. A model's private reasoning is far too long to show."""
+    answer = reply.rpartition("</think>")[2].partition("<think>")[0]
+    prose = " ".join(_EDIT_START.split(answer[: 4 * _MAX_REASON_CHARACTERS], maxsplit=1)[0].split())
+    return _cut(prose, _MAX_REASON_CHARACTERS)
+
+
+@lru_cache(256)  # a favoured parent's history is shown again and again
+def _change(before: str, after: str) -> str:
+    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))[2:]
+    lines = [line for line in diff if not line.startswith("@@") and line[1:].strip()]
+    if len(lines) > _MAX_DIFF_LINES:  # what was removed can be read in the parent
+        lines = [line for line in lines if line.startswith("+")] or lines
+    shown = [_cut(line, _MAX_LINE_CHARACTERS) for line in lines[:_MAX_DIFF_LINES]]
+    if len(lines) > len(shown):
+        shown.append(f"... and {len(lines) - len(shown)} more lines")
+    return "\n".join(shown)
+
+
+def _ends_of(feedback: str) -> str:
+    """An evaluator's message comes first, and an exception's comes last, so it is the middle that goes."""
+    half = _MAX_FEEDBACK_CHARACTERS // 2
+    kept = feedback if len(feedback) <= 2 * half else f"{feedback[:half]} [...] {feedback[-half:]}"
+    return textwrap.indent(kept, "  ").strip()
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}..."

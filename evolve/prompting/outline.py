@@ -1,0 +1,118 @@
+"""An outline of long frozen text: the lines that matter most to the evolve blocks, with `...` for the rest.
+
+It goes by indentation and by names, not by a grammar, so that it works for any language.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from skerry.evolve.code.blocks import Layout, indent_of, lines_of, marker_of
+
+_NEARBY_LINES = 4
+_GAP_CHARACTERS = 8
+_WORD = re.compile(r"[^\W\d]\w*")
+_IMPORT = re.compile(r"(?:import|from|use|using|package|#include)\b")
+_DEFINITION = re.compile(
+    r"[ \t]*(?:\w+ )*?(?:def|class|fn|func|function|struct|enum|#define) +(\w+)"
+    r"|(\w+) *[:=]"  # a constant of a module
+    r"|(?:[\w:<>]+[ *&]+)+(\w+) *[(=\[]"  # a function or a constant in C
+)
+_DOCSTRING = re.compile(r'[ \t]*"""')
+
+
+class _Definition(NamedTuple):
+    name: str
+    header: range
+    whole: range
+
+
+def outlined(layout: Layout, budget: int) -> Layout:
+    """The layout with a frame of at most about `budget` characters. Markers and file headers always stay."""
+    if sum(map(len, layout.frame)) <= budget:
+        return layout
+    lines: list[str] = []
+    frame: list[range] = []
+    for frozen, block in zip(layout.frame, (*layout.blocks, ""), strict=True):
+        start = len(lines)
+        lines += lines_of(frozen)
+        frame.append(range(start, len(lines)))
+        lines += lines_of(block)
+    blocks = [range(before.stop, after.start) for before, after in pairwise(frame)]
+
+    kept = {number for number, line in enumerate(lines) if marker_of(line) or line.startswith("### FILE: ")}
+    kept.update(*blocks)
+    for wanted in _by_importance(lines, blocks, budget):
+        cost = sum(len(lines[number]) for number in wanted if number not in kept)
+        if cost and cost + _GAP_CHARACTERS <= budget:
+            kept.update(wanted)
+            budget -= cost + _GAP_CHARACTERS
+    return Layout(tuple(_with_gaps(lines, part, kept) for part in frame), layout.blocks)
+
+
+def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -> Iterator[Sequence[int]]:
+    """Runs of line numbers, each of which is shown whole or not at all."""
+    definitions = sorted(_definitions(lines), key=lambda one: _distance(one.header.start, blocks))
+    around = [one for one in definitions if any(block.start - 1 in one.whole for block in blocks)]
+    own = {one.name for one in definitions if any(one.header.start in block for block in blocks)}
+    own.update(one.name for one in around[:1])
+    mentioned = set().union(*(_words(lines, block) for block in blocks))
+    used = [one for one in definitions if one.name in mentioned]
+    callers = [one for one in definitions if own & _words(lines, one.whole)]
+
+    yield from (one.header for one in around)
+    yield from (_statement(lines, number) for number, line in enumerate(lines) if _IMPORT.match(line))
+    yield from (one.header for one in used)
+    for one in (*around, *callers[:1], *used, *callers):
+        if sum(len(lines[number]) for number in one.whole) <= budget // 3:
+            yield one.whole
+    for block in blocks if around else ():
+        yield range(max(0, block.start - 1 - _NEARBY_LINES), min(len(lines), block.stop + 1 + _NEARBY_LINES))
+    yield from (one.header for one in sorted(definitions, key=lambda one: len(indent_of(lines[one.header.start]))))
+    for block in blocks:  # text without definitions is shown from the block outwards
+        for step in range(1, 0 if definitions else len(lines)):
+            yield [number for number in (block.start - step, block.stop + step) if 0 <= number < len(lines)]
+
+
+def _definitions(lines: Sequence[str]) -> Iterator[_Definition]:
+    for number, line in enumerate(lines):
+        if (match := _DEFINITION.match(line[:200])) and not _IMPORT.match(line):
+            whole = _statement(lines, number)
+            stop = next((after for after in whole if _is_balanced("".join(lines[number : after + 1]))), number) + 1
+            documented = stop < whole.stop and _DOCSTRING.match(lines[stop]) and lines[stop].count('"""') == 2
+            yield _Definition(match[match.lastindex or 0], range(number, stop + bool(documented)), whole)
+
+
+def _statement(lines: Sequence[str], start: int) -> range:
+    """A line, with the deeper lines and the brackets that follow it."""
+    depth, stop = len(indent_of(lines[start])), start + 1
+    for number in range(start + 1, len(lines)):
+        if not (text := lines[number].strip()) or marker_of(text):
+            continue
+        indent = len(indent_of(lines[number]))
+        if indent < depth or (indent == depth and text[0] not in "{}])"):
+            break
+        stop = number + 1
+    return range(start, stop)
+
+
+def _with_gaps(lines: Sequence[str], part: range, kept: set[int]) -> str:
+    shown: list[str] = []
+    for keep, numbers in groupby(part, kept.__contains__):
+        texts = [lines[number] for number in numbers]
+        first = next((text for text in texts if text.strip()), None)
+        shown += texts if keep or first is None else [f"{indent_of(first)}...\n"]
+    return "".join(shown)
+
+
+def _is_balanced(text: str) -> bool:
+    return text.count("(") <= text.count(")")
+
+
+def _words(lines: Sequence[str], numbers: range) -> set[str]:
+    return set(_WORD.findall("".join(lines[numbers.start : numbers.stop])))
+
+
+def _distance(number: int, blocks: Sequence[range]) -> int:
+    return min(abs(number - end) for block in blocks for end in (block.start, block.stop))

@@ -1,0 +1,103 @@
+"""The path of a child from its operator on: store, evaluate, store, admit, tell the callbacks."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from skerry.evolve.config.settings import StopRules
+from skerry.evolve.errors import BudgetSpent, Stop
+from skerry.evolve.protocols import Evaluator
+from skerry.evolve.search.state import State
+from skerry.evolve.system.calls import call_on_loop
+from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
+
+
+class Pipeline:
+    """Settles attempts, and knows whether the run should go on."""
+
+    def __init__(
+        self, state: State, evaluator: Evaluator, rules: StopRules, callbacks: Sequence[Callable[[Attempt], Any]] = ()
+    ) -> None:
+        self.state, self._evaluator, self._rules, self._callbacks = state, evaluator, rules, callbacks
+        self._failure: Exception | None = None
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why no more samples should be asked for, apart from their number."""
+        store = self.state.store
+        return self.state.progress.stop_reason(self._rules, store.direction, store.elapsed)
+
+    async def evaluate(self, source: str, parents: Sequence[Program]) -> Evaluation:
+        """Score a source, starting from its first parent's solution."""
+        start = self.state.store.solution(parents[0].id) if parents else None
+        return await self._evaluator.evaluate(source, start=start, record=self.state.best.fitness)
+
+    async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
+        """The attempt with its evaluation, which is stored."""
+        if attempt.evaluation is None and attempt.source is not None:
+            result = await self.evaluate(attempt.source, attempt.parents)
+            self.state.store.add_result(attempt.id, result)
+            attempt = replace(attempt, evaluation=result)
+        if admit:
+            await self.admit(attempt)
+        return attempt
+
+    async def admit(self, attempt: Attempt) -> None:
+        """Let a finished attempt take effect, and show it to the callbacks."""
+        self.state.admit(attempt)
+        for callback in () if self._failure else self._callbacks:
+            with self.stopping_on_error():
+                await call_on_loop(callback, attempt)
+
+    @contextmanager
+    def stopping_on_error(self) -> Iterator[None]:
+        """An exception in the block stops the run, but only after the requests in flight, which are paid for."""
+        progress = self.state.progress
+        try:
+            yield
+        except BudgetSpent:
+            progress.stopped = progress.stopped or "cost"
+        except Stop:
+            progress.stopped = progress.stopped or "requested"
+        except Exception as error:
+            progress.stopped, self._failure = "error", self._failure or error
+
+    def raise_failure(self) -> None:
+        """Raise the exception that stopped the run, if one did, with its own traceback."""
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+
+
+class OpenGroup:
+    """The attempts of one proposal, from the first child that is handed in until the last is settled."""
+
+    def __init__(self, proposal: Proposal, pipeline: Pipeline, tasks: asyncio.TaskGroup, *, admit: bool) -> None:
+        self._proposal, self._pipeline, self._tasks, self._admit = proposal, pipeline, tasks, admit
+        self._settling: list[asyncio.Task[Attempt]] = []
+
+    @property
+    def unused(self) -> int:
+        """How many of the proposal's samples have no child."""
+        return self._proposal.size - len(self._settling)
+
+    @property
+    def remaining(self) -> int:
+        return 0 if self._settling and self._pipeline.stop_reason else self.unused
+
+    def is_known(self, source: str) -> bool:
+        return self._pipeline.state.deduplicator.is_known(source)
+
+    def submit(self, children: Sequence[Child]) -> None:
+        for attempt in self._pipeline.state.receive(self._proposal, children):
+            self._settling.append(self._tasks.create_task(self._pipeline.settle(attempt, admit=self._admit)))
+
+    async def score(self, source: str) -> Attempt:
+        self.submit([Child(source)])
+        return await self._settling[-1]
+
+    async def finished(self) -> list[Attempt]:
+        """Its attempts, when each has an outcome."""
+        return [await task for task in self._settling]

@@ -1,0 +1,33 @@
+"""Holding each operator to its share of the samples, though their groups differ in size."""
+
+from collections.abc import Mapping
+
+from skerry.evolve.protocols import Operator
+
+# When a resume changes the shares, an operator makes up for no more than this many samples.
+_MAX_ARREARS = 64
+
+
+class Shares:
+    """Apportions the samples as Webster's method does seats. Random draws would miss a small share by far."""
+
+    def __init__(self, shares: Mapping[Operator, float], used: Mapping[str, int], budget: int) -> None:
+        whole, total = sum(shares.values()), sum(used.values())
+        self._shares = {operator: share / whole for operator, share in shares.items()}
+        self._budget = budget
+        self._used = {
+            operator: min(max(used.get(operator.name, 0), share * total - _MAX_ARREARS), share * total + _MAX_ARREARS)
+            for operator, share in self._shares.items()
+        }
+
+    def in_turn(self) -> list[Operator]:
+        """The operators, the one furthest behind its share first."""
+        return sorted(self._shares, key=lambda one: (self._used[one] + self.allowance(one) / 2) / self._shares[one])
+
+    def allowance(self, operator: Operator) -> int:
+        """The size of the operator's usual group, or its share of the whole budget if that is less."""
+        return max(1, min(operator.size, round(self._shares[operator] * self._budget)))
+
+    def charge(self, operator: Operator, samples: int) -> None:
+        """Count samples against an operator's share. A negative number gives them back."""
+        self._used[operator] += samples

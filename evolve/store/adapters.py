@@ -1,0 +1,32 @@
+"""Finding and describing adapter folders, which needs no model library."""
+
+import json
+from pathlib import Path
+
+from skerry.evolve.errors import InputError
+from skerry.evolve.store.reader import reading
+from skerry.evolve.store.schema import DATABASE
+from skerry.evolve.system.files import read_text
+
+CONFIG, WEIGHTS, OPTIMISER = "adapter_config.json", "adapter_model.safetensors", "optimiser.pt"
+
+
+def find_adapter(path: Path) -> Path:
+    """The adapter in a PEFT folder, or the newest one of a run."""
+    if (path / DATABASE).is_file():
+        with reading(path) as run:
+            if adapter := run.adapter():
+                return adapter
+        raise InputError(f"The run in {path} has no adapter: it never trained.")
+    if not all((path / name).is_file() for name in (CONFIG, WEIGHTS)):
+        raise InputError(f"{path} is neither a run folder nor an adapter with {CONFIG} and {WEIGHTS}.")
+    return path
+
+
+def describe_adapter(folder: Path) -> tuple[str, int]:
+    """Its base model and its rank."""
+    try:
+        config = json.loads(read_text(folder / CONFIG))
+        return str(config["base_model_name_or_path"]), int(config["r"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / CONFIG} does not describe a LoRA adapter.") from None

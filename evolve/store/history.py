@@ -1,0 +1,81 @@
+"""The queries by which a search recalls its own past, when it resumes and when it writes a prompt."""
+
+import json
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from skerry.evolve.store.reader import Reader
+from skerry.evolve.types import Attempt, Credit, Outcome
+
+_JOINED = "attempts JOIN proposals ON number = proposal"
+
+
+class Ending(NamedTuple):
+    """How an attempt ended, without its long texts."""
+
+    id: int
+    island: int
+    outcome: str
+    score: float | None
+    feedback: str
+
+
+def last_ids(run: Reader) -> tuple[int, int]:
+    """The highest attempt id and the highest proposal number."""
+    return run.value("SELECT max(id) FROM attempts"), run.value("SELECT max(number) FROM proposals") or 0
+
+
+def fingerprints(run: Reader) -> dict[str, int]:
+    """The id of the attempt that first had each source."""
+    return dict(run.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL"))
+
+
+def samples_since(run: Reader, id: int) -> int:
+    """How many samples after this attempt have finished."""
+    return int(run.value("SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", id))
+
+
+def samples_by_choice(run: Reader, topic: str) -> dict[str, int]:
+    """How many samples each option of a topic has led to."""
+    sql = f"SELECT json_extract(choices, '$.' || ?), count(*) FROM {_JOINED} WHERE sampled GROUP BY 1"
+    return dict(run.query(sql, topic))
+
+
+def has_children(run: Reader, id: int) -> bool:
+    """Whether any attempt was made from this program."""
+    return run.value("SELECT 1 FROM attempts WHERE parent = ?", id) is not None
+
+
+def latest_sources(run: Reader, count: int) -> list[tuple[int, str, int]]:
+    """The id, source and island of the latest distinct programs, the oldest first."""
+    sql = f"SELECT id, source, island FROM {_JOINED} WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"
+    return [tuple(row) for row in run.query(sql, count)][::-1]
+
+
+def latest_prefills(run: Reader, count: int) -> list[str]:
+    """The prefills of the latest prompts, the oldest first."""
+    sql = "SELECT prefill FROM proposals WHERE model != '' ORDER BY number DESC LIMIT ?"
+    return [prefill for (prefill,) in run.query(sql, count)][::-1]
+
+
+def reply_endings(run: Reader, parent: int) -> Generator[Ending, None, None]:
+    """How the models' replies about a parent ended, the newest first. An evaluator's own failures are left out."""
+    sql = f"""SELECT id, island, outcome, score, feedback FROM {_JOINED}
+        WHERE parent = ? AND model != '' AND outcome != ? ORDER BY id DESC"""
+    return (Ending(*row) for row in run.query(sql, parent, Outcome.EVALUATOR_ERROR))
+
+
+def latest_rollouts(run: Reader, model: str, count: int) -> list[Attempt]:
+    """A model's latest finished attempts that have token ids to train on, the oldest first."""
+    sql = f"SELECT id FROM {_JOINED} WHERE model = ? AND reply_ids NOT NULL AND outcome != ? ORDER BY id DESC LIMIT ?"
+    return [run.attempt(id) for (id,) in run.query(sql, model, Outcome.EVALUATOR_ERROR, count).fetchall()][::-1]
+
+
+def credits(run: Reader) -> Iterator[Credit]:
+    """How each finished attempt compares with its parent, in the order of their ids."""
+    sql = """SELECT child.id, parent.id, parent.fitness, child.fitness, choices
+        FROM attempts AS child JOIN proposals ON number = child.proposal
+        JOIN attempts AS parent ON parent.id = json_extract(parents, '$[0]')
+        WHERE child.outcome IS NOT NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
+    for id, parent, parent_fitness, fitness, choices in run.query(sql):
+        yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))

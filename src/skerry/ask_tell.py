@@ -1,0 +1,161 @@
+"""`skerry.Search`: a run whose replies come from the caller."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.answers import completion_of
+from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.operators.function import child_of_source
+from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.problem import Problem
+from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.types import Attempt, Completion, Program, Prompt, Proposal
+from skerry.job import Job, PathName, make_job
+from skerry.results import Run
+from skerry.wiring import open_run
+
+T = TypeVar("T")
+_MODEL, _ADDED = "caller", "added"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model should be asked.
+
+    Attributes:
+        messages: The prompt, as the messages of a chat API.
+        parents: The programs that the prompt is about. The reply edits the first.
+    """
+
+    messages: list[dict[str, str]]
+    parents: list[Program]
+    _operator: ModelMixture = field(repr=False)
+    _proposal: Proposal = field(repr=False)
+
+
+class Search:
+    """A run that you drive: `ask` for a prompt, get a reply in any way that you like, and `tell` it.
+
+    It has the store, the sandbox and the islands of `skerry.run`, and loads no model. It has no budget and no stop
+    rule. Its methods may be called from several threads at once, and in a running event loop.
+
+    Args:
+        problem: A Problem, a problem's folder, or the name of a built-in one.
+        out: The run's folder, which is resumed if it holds a run. The default is `runs/` and the problem's name.
+        config: A Settings, or a TOML file of settings.
+        rescore: Score the stored programs again, after a change to the problem.
+        **settings: Any setting, such as `workers=4`.
+
+    Example:
+        >>> with Search("formula") as search:  # doctest: +SKIP
+        ...     request = search.ask()
+        ...     print(search.tell(request, my_model(request.messages)).score)
+    """
+
+    def __init__(
+        self,
+        problem: Problem | PathName,
+        out: PathName | None = None,
+        *,
+        config: Settings | PathName | None = None,
+        rescore: bool = False,
+        **settings: Any,
+    ) -> None:
+        job = make_job(problem, out, config, settings, rescore=rescore)
+        self._folder, self._is_open = job.folder.absolute(), True
+        with ExitStack() as stack:
+            # The coordinator has an event loop and a thread of its own, since the caller's loop may be running.
+            self._portal = stack.enter_context(start_blocking_portal())
+            stack.enter_context(self._portal.wrap_async_context_manager(self._opened(job)))
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Export the best programs, stop the sandbox, and unlock the folder."""
+        self._is_open = False
+        self._stack.close()
+
+    def ask(self) -> Request:
+        """A new request. Several may be open at once, and one that is never told costs nothing."""
+
+        async def propose() -> Request:
+            operator, proposal = self._coordinator.proposer.propose(1)
+            assert isinstance(operator, ModelMixture)
+            return Request(proposal.prompt.messages, list(proposal.parents), operator, proposal)
+
+        return self._call(propose)
+
+    def tell(self, request: Request, text: str) -> Attempt:
+        """Apply the reply `text` to the parent of a `request`, and score the child. A request takes many replies."""
+        if not isinstance(request, Request) or request._operator not in self._operators:
+            raise InputError("`tell` takes a request that this Search gave from `ask`, and then the reply's text.")
+        _require_text(text, "A reply")
+        proposal = request._proposal
+        child = request._operator.by_model[_MODEL].child_of(proposal, completion_of(proposal.prompt, text))
+        return self._call(lambda: self._coordinator.take(proposal, child))
+
+    def add(self, source: str) -> Attempt:
+        """Score a program of your own, given as its `source`, and let it become a parent. It is not a sample."""
+        _require_text(source, "A program")
+
+        async def take() -> Attempt:
+            state = self._coordinator.state
+            seed, number = state.seed_program, state.next_proposal()
+            proposal = Proposal(
+                _ADDED, number % self._job.settings.islands.count, (seed,), sampled=False, number=number
+            )
+            child = child_of_source(seed.source, source, self._job.problem.filename)
+            return await self._coordinator.take(proposal, child)
+
+        return self._call(take)
+
+    def best(self, k: int = 1) -> list[Program]:
+        """The `k` best programs so far, the best first."""
+        return Run(self._folder).best(k)
+
+    def _call(self, work: Callable[[], Awaitable[T]]) -> T:
+        if not self._is_open:
+            raise InputError(f"This Search is closed. Make another on {self._folder} to go on.")
+        return self._portal.call(work)
+
+    @asynccontextmanager
+    async def _opened(self, job: Job) -> AsyncIterator[None]:
+        models = [Model(_MODEL, _Caller(), completing=job.settings.completing)]
+        async with open_run(job, Observer()) as run:
+            operators: dict[Operator, float] = dict(run.model_operators(models).items())
+            if not operators:
+                raise InputError(
+                    "There is nothing to ask. Set prompt.diff, prompt.rewrite or prompt.crossover above 0."
+                )
+            self._job, self._operators = job, operators
+            self._coordinator = run.coordinator(Ensemble(job.settings, models, run.pool.size + 1), operators)
+            await self._coordinator.start()
+            yield
+            await run.finish("closed")
+
+
+class _Caller:
+    """Stands for the caller's model. Any prompt fits it, and it has no answer to an advisor's questions."""
+
+    def fits(self, prompt: Prompt) -> bool:
+        return True
+
+    async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
+        return [Completion()]
+
+
+def _require_text(value: object, what: str) -> None:
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be text, not {value!r:.80}.")

@@ -1,0 +1,52 @@
+"""A run's status as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skerry.terminal import duration, number, table
+
+
+def describe_status(state: dict[str, Any], further_rows: Sequence[list[str]] = ()) -> str:
+    """The run's figures, and then a table of its operators if any has made an attempt."""
+    tables = [[*_status_rows(state), *further_rows], _operator_rows(state["operators"])]
+    return "\n\n".join(table(rows) for rows in tables if len(rows) > 1)
+
+
+def _operator_rows(operators: dict[str, dict[str, Any]]) -> list[list[str]]:
+    counts = ("attempts", "valid", "gains", "records", "tokens")
+    rows = [
+        [name, *(f"{tally[count]:,}" for count in counts), f"{tally['cost']:.4g}", duration(tally["seconds"])]
+        for name, tally in sorted(operators.items(), key=lambda item: -item[1]["attempts"])
+    ]
+    return [["operator", *counts, "cost", "time"], *rows]
+
+
+def _status_rows(state: dict[str, Any]) -> list[list[str]]:
+    def scores(program: dict[str, Any]) -> str:
+        holdout = "" if program["holdout"] is None else f", holdout {number(program['holdout'])}"
+        return number(program["score"]) + holdout
+
+    ended = f"finished ({state['stopped']})" if state["stopped"] else "interrupted"
+    outcomes = [
+        f"{name} {count}" for name, count in {**state["outcomes"], "pending": state["pending"]}.items() if count
+    ]
+    protections = [name if active else f"{name} (missing)" for name, active in state["protections"].items()]
+    usages = [
+        [
+            "model",
+            f"{name}: {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, cost {usage['cost']:.4g}",
+        ]
+        for name, usage in state["usage"].items()
+    ]
+    best = state["best"]["id"]
+    origin = f"attempt {best}, by {state['best_operator']}" if best > 0 else "a seed"
+    return [
+        ["problem", f"{state['problem']} ({state['direction']}), {'running' if state['running'] else ended}"],
+        ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
+        ["outcomes", ", ".join(outcomes) or "-"],
+        *usages,
+        ["policy", f"version {state['policy_version']}"],
+        ["sandbox", ", ".join(protections)],
+        ["seed", scores(state["seed"])],
+        ["best", f"{scores(state['best'])} ({origin})"],
+    ]

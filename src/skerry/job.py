@@ -1,0 +1,89 @@
+"""What a caller asks for: a problem, a folder, layered settings, and any functions of their own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from skerry.catalog import find_problem
+from skerry.evolve.config.defaults import NO_MODEL
+from skerry.evolve.config.loading import Layer, given_in, layer_of, merge, read_config, validate, with_preset
+from skerry.evolve.config.plugins import stored_name
+from skerry.evolve.config.presets import NO_MODEL_PRESET
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.problem import Problem
+from skerry.resume import stored_settings
+
+PathName = str | PathLike[str]
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything about a run that is settled before anything is started."""
+
+    problem: Problem
+    folder: Path
+    settings: Settings
+    rescore: bool = False
+    reply: Function | None = None  # the model, if it is a function
+    operators: Sequence[Function] = ()
+    callbacks: Sequence[Function] = ()
+
+
+def make_job(
+    problem: Problem | PathName,
+    out: PathName | None,
+    config: Settings | PathName | None,
+    keywords: Mapping[str, Any],
+    *,
+    rescore: bool,
+    operators: Sequence[Function] = (),
+    callbacks: Sequence[Function] = (),
+) -> Job:
+    """Keywords win over `config`, that over the problem's settings, and those over what a resumed run keeps."""
+    _check_functions(operators=operators, callbacks=callbacks)
+    problem = find_problem(problem)
+    folder = Path(out).expanduser() if out else Path("runs", problem.name)
+    reply = keywords.get("model") if callable(keywords.get("model")) else None
+    given = merge(
+        _layer(config), given_in(Path.cwd(), {**keywords, **({"model": stored_name(reply)} if reply else {})})
+    )
+    given = merge(stored_settings(folder, merge(problem.settings, given)), given)
+    layer = merge(problem.defaults(given), given)
+    settings = validate(layer)
+    if operators and not _implies_a_model(settings):
+        settings = validate(layer | {"model": NO_MODEL})
+    if reply or settings.model == NO_MODEL:
+        _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
+    if settings.model == NO_MODEL or settings.preset != "auto":
+        settings = with_preset(settings, "none" if operators else NO_MODEL_PRESET)
+    return Job(problem, folder, settings, rescore, reply, tuple(operators), tuple(callbacks))
+
+
+def _layer(config: Settings | PathName | None) -> Layer:
+    if isinstance(config, Settings):
+        return given_in(Path.cwd(), layer_of(config))
+    if config is not None and not isinstance(config, str | PathLike):
+        raise InputError(f"`config` takes a skerry.Settings or the path of a TOML file, not {config!r:.80}.")
+    return read_config(Path(config)) if config else {}
+
+
+def _check_functions(**lists: object) -> None:
+    for name, functions in lists.items():
+        if not isinstance(functions, Sequence) or not all(map(callable, functions)):
+            raise InputError(f"`{name}` takes a list of functions, not {functions!r:.80}.")
+
+
+def _implies_a_model(settings: Settings) -> bool:
+    served = settings.api_base or settings.models or settings.vllm.servers or settings.vllm.enabled
+    return bool(settings.model or served or settings.adapter or settings.rl.enabled)
+
+
+def _refuse_training(settings: Settings, because: str) -> None:
+    if settings.rl.enabled or settings.adapter:
+        raise InputError(
+            f"RL and adapters need a model's weights, and the model {because}. Leave out --rl and --adapter."
+        )

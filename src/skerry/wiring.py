@@ -1,0 +1,128 @@
+"""Putting a run together from its parts, and taking it apart again."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from importlib.util import find_spec
+
+from skerry.evaluators.base import Pool
+from skerry.evaluators.noise import Repeated
+from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evolve.advisors import make_advisors
+from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.cost import CostTracker
+from skerry.evolve.models.ensemble import Context, Ensemble
+from skerry.evolve.operators import registry
+from skerry.evolve.operators.completion.prefills import REMEMBERED
+from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.loop import Coordinator, Plan
+from skerry.evolve.search.pipeline import Pipeline
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.search.proposer import Proposer
+from skerry.evolve.search.state import State
+from skerry.evolve.store import history
+from skerry.evolve.store.writer import Store, writing
+from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
+from skerry.islands.archipelago import Archipelago
+from skerry.job import Job
+from skerry.models import open_models
+from skerry.resume import begin
+
+
+class Parts:
+    """The parts of a run that are built before anything is started, so that a mistake in them costs no time."""
+
+    def __init__(self, job: Job) -> None:
+        problem, settings = job.problem, job.settings
+        self.population = Archipelago(settings, problem.objectives)
+        self.advisors = make_advisors(settings.advice, problem)
+        self.tasks = registry.tasks_of(settings.prompt)
+        advise = [advisor.advise for advisor in self.advisors]
+        self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise)
+
+
+class OpenRun:
+    """A run whose sandbox is up, whose folder is locked, and whose seeds have been scored."""
+
+    def __init__(self, job: Job, parts: Parts, pool: Pool, store: Store, observer: Observer) -> None:
+        self.job, self.pool, self.store, self.observer, self._parts = job, pool, store, observer, parts
+        self.evaluator = Repeated(pool, job.settings.noise, job.problem.goal)
+        self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
+
+    async def search(self) -> str:
+        """Open the models and search, unless no work is left. Returns the name of the rule that ended it."""
+        job, store = self.job, self.store
+        if store.samples() >= job.settings.samples and not store.pending():
+            return "samples"
+        async with AsyncExitStack() as stack:
+            retelling = partial(registry.retelling, job.problem)
+            context = Context(job.settings, store, self._costs, self.observer.say, stack, retelling)
+            ensemble = await open_models(job, context, self.pool.size)
+            prompted = self.model_operators(ensemble.models)
+            operators = registry.share_samples(ensemble.settings.edits, job.problem, prompted, job.operators)
+            name = ensemble.models[0].name if ensemble.models else NO_MODEL
+            store.set_meta(settings=ensemble.settings.model_dump(mode="json") | {"model": name})
+            return await self.coordinator(ensemble, operators).run()
+
+    def model_operators(self, models: Sequence[Model]) -> dict[ModelMixture, float]:
+        """The operators that ask these models, with their weights."""
+        prefills = history.latest_prefills(self.store, REMEMBERED)
+        return registry.model_operators(self._parts.tasks, models, self._parts.briefing, prefills)
+
+    def coordinator(self, ensemble: Ensemble, operators: Mapping[Operator, float]) -> Coordinator:
+        """A coordinator whose state is that of the stored attempts."""
+        settings, population = ensemble.settings, self._parts.population
+        sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
+        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes))
+        listeners = [population.tree.credit] * population.uses_tree
+        state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
+        state.replay(ensemble.learner, by_id=plan.concurrency == 1)
+        pipeline = Pipeline(state, self.evaluator, settings.stop, self.job.callbacks)
+        main = next(iter(ensemble.models), None)
+        return Coordinator(plan, pipeline, Proposer(operators, state), self._parts.advisors, main, ensemble.learner)
+
+    async def finish(self, reason: str) -> None:
+        """Record why the run ended, give the best programs their holdout, and export them."""
+        store, pool = self.store, self.pool
+        store.set_meta(protections=pool.protections, stopped=reason)
+        await final_checks(store, pool, self.observer)
+        await export_programs(store, store.best(DEFAULT_TOP), store.folder / DEFAULT_FOLDER, pool)
+
+
+@asynccontextmanager
+async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
+    """Start the job's run, or resume the one in its folder."""
+    parts = Parts(job)
+    async with _pool(job) as pool:
+        with writing(job.folder, job.problem.goal) as store:
+            _announce(job, pool, observer)
+            run = OpenRun(job, parts, pool, store, observer)
+            recorded = store.meta("settings") if store.samples() and not job.rescore else None
+            await begin(store, job.problem, job.settings, pool, run.evaluator, rescore=job.rescore)
+            settings = recorded or job.settings.model_dump(mode="json")
+            store.set_meta(settings=settings, protections=pool.protections, stopped=None)
+            yield run
+
+
+def _pool(job: Job) -> Pool:
+    problem, settings = job.problem, job.settings
+    if settings.ray.address:
+        if not find_spec("ray"):
+            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
+        from skerry.evaluators.ray.pool import RayPool
+
+        return RayPool(problem, settings)
+    return LocalPool(problem, settings, size=settings.workers or min(usable_cores(), MAX_WORKERS), hidden=[job.folder])
+
+
+def _announce(job: Job, pool: Pool, observer: Observer) -> None:
+    active = [name for name, present in pool.protections.items() if present]
+    missing = [name for name, present in pool.protections.items() if not present]
+    gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
+    observer.say(f"Sandbox: {', '.join(active)}.{gap}")
+    for notice in job.problem.notices:
+        observer.say(notice)
