@@ -1,10 +1,11 @@
 """Reading files as people save them, and writing files that survive a crash."""
 
-import codecs
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from skerry.evolve.errors import InputError
 
@@ -12,7 +13,7 @@ MAX_TEXT_BYTES = 1_000_000
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The text of a UTF-8 or UTF-16 file, without a BOM and with plain newlines."""
+    """Read a file as UTF-8, or as the UTF-16 that its byte-order mark names, with every line ending made LF."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -20,11 +21,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit:,} bytes.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return plain_newlines(data.decode("utf-16" if wide else "utf-8-sig"))
+        text, _ = webencodings.decode(data, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    return plain_newlines(text)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
