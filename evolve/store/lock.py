@@ -1,7 +1,6 @@
-"""One writer for a folder. The kernel drops the lock when its holder dies, however it dies."""
+"""The lock that gives a folder one writer. The kernel drops it when its holder dies, however it dies."""
 
 import fcntl
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,29 +8,33 @@ from pathlib import Path
 from skerry.evolve.errors import InputError, SkerryError
 
 LOCK = "run.lock"
-_TRIES = 5  # `is_locked` holds the lock for an instant
+_WAIT_SECONDS = 0.25  # `is_locked` holds the lock for an instant.
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Create the folder if need be, and keep every other writer out of it until the block ends.
+
+    The lock file stays afterwards, as the sign that a run was started here.
+    """
+    from filelock import FileLock, Timeout  # It is slow to import, and `skerry status` only reads.
+
+    lock = FileLock(folder / LOCK, timeout=_WAIT_SECONDS, thread_local=False, preserve_lock_file=True)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = (folder / LOCK).open("a")
+        held = lock.acquire()
+    except Timeout:
+        raise SkerryError(
+            f"Another process is already running in {folder}. Stop it, or choose another --out."
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
-    with file:
-        for _ in range(_TRIES):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                time.sleep(0.05)
-        else:
-            raise SkerryError(f"Another process is already running in {folder}. Stop it, or choose another --out.")
+    with held:
         yield
 
 
 def is_locked(folder: Path) -> bool:
+    """Tell whether a writer holds the folder now. This creates nothing, and needs no right to write."""
+    # filelock has only exclusive locks on a file, with which two readers would take each other for a writer.
     try:
         with (folder / LOCK).open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
