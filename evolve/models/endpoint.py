@@ -1,6 +1,5 @@
 """Requests to one server, with the only layer of retries. Its key appears in no message."""
 
-import asyncio
 import json
 import os
 import random
@@ -11,15 +10,18 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 import openai
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from skerry.evolve.config.settings import Api
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.throttle import Throttle
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-_LONGEST_WAIT_SECONDS = 900
+_MAX_WAIT_SECONDS = 900
 _CONNECT_SECONDS = 10
-_SHORTEST_SECRET = 8  # a placeholder such as "x" or "EMPTY" is also ordinary text
+_MIN_SECRET_LENGTH = 8  # A placeholder such as "x" or "EMPTY" is also ordinary text.
+_RATE_LIMITED = (429, 529)
+_BACKOFF = wait_exponential(multiplier=0.5, max=30)
 
 
 class Refused(SkerryError):
@@ -62,29 +64,37 @@ class Endpoint:
         on_timeout: Callable[[], None] | None = None,
         retry: Literal["all", "connection", "none"] = "all",
     ) -> str:
-        """GET, or with a body POST."""
-        failures, successes = 0, self._successes
-        while True:
-            wait = min(30.0, 0.5 * 2.0 ** min(failures, 8)) * random.uniform(0.75, 1.25)
-            try:
-                return await self._send(path, body)
-            except openai.APIStatusError as error:
-                trouble = f"answered {error.status_code}: {self._redacted(error.response.text)[:500]}"
-                if retry != "all" or not _may_pass(error):
-                    raise self._refusal(error.status_code, trouble) from None
-                wait = _hinted_wait(error.response.headers) or wait
-                if error.status_code in (429, 529):
-                    self._throttle.limited(min(wait, _LONGEST_WAIT_SECONDS))
-                    # While other requests get through, this one is only waiting for its turn.
-                    failures, successes = failures * (successes == self._successes), self._successes
-            except openai.APIConnectionError as error:
-                trouble = f"cannot be reached: {self._redacted(str(error.__cause__ or '') or str(error))}"
-                if on_timeout and isinstance(error, openai.APITimeoutError):
-                    on_timeout()
-            if retry == "none" or failures >= self._api.retries or wait > _LONGEST_WAIT_SECONDS:
-                raise SkerryError(f"{self.url} {trouble}\nWhen it works again, repeat the command to resume.")
-            failures += 1
-            await asyncio.sleep(wait)
+        """Send a GET, or a POST if there is a body, and return the text of the answer.
+
+        `retry` names the failures after which the request is sent again. `on_timeout` is called for each
+        try that times out. An error status that is not retried raises Refused, and any other failure SkerryError.
+        """
+
+        def is_retryable(error: BaseException) -> bool:
+            if isinstance(error, openai.APIStatusError):
+                return retry == "all" and _is_transient(error)
+            return isinstance(error, openai.APIConnectionError)
+
+        def report_timeout(state: RetryCallState) -> None:
+            if on_timeout and isinstance(_error_of(state), openai.APITimeoutError):
+                on_timeout()
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(is_retryable),
+            after=report_timeout,
+            wait=_wait_seconds,
+            stop=self._stop_after(0 if retry == "none" else self._api.retries),
+            reraise=True,
+        )
+        try:
+            return await retrying(self._send, path, body)
+        except openai.APIStatusError as error:
+            trouble = f"answered {error.status_code}: {self._redacted(error.response.text)[:500]}"
+            if not is_retryable(error):
+                raise self._refusal(error.status_code, trouble) from None
+        except openai.APIConnectionError as error:
+            trouble = f"cannot be reached: {self._redacted(str(error.__cause__ or '') or str(error))}"
+        raise SkerryError(f"{self.url} {trouble}\nWhen it works again, repeat the command to resume.")
 
     async def model_cards(self) -> list[dict[str, Any]]:
         match await self.json("/models"):
@@ -106,6 +116,22 @@ class Endpoint:
         self._successes += 1
         return self._redacted(text)
 
+    def _stop_after(self, retries: int) -> Callable[[RetryCallState], bool]:
+        """Make the stop condition of one request. It also tells the throttle of each rate limit that it sees."""
+        successes = self._successes
+
+        def stop(state: RetryCallState) -> bool:
+            nonlocal successes
+            error = _error_of(state)
+            if isinstance(error, openai.APIStatusError) and error.status_code in _RATE_LIMITED:
+                self._throttle.limited(min(state.upcoming_sleep, _MAX_WAIT_SECONDS))
+                if successes != self._successes:
+                    # While other requests get through, this one is only waiting for its turn.
+                    state.attempt_number, successes = 1, self._successes
+            return state.attempt_number > retries or state.upcoming_sleep > _MAX_WAIT_SECONDS
+
+        return stop
+
     def _refusal(self, status: int, trouble: str) -> Refused:
         if status in (401, 403):
             fix = f"Check the key in {self._api.key_env}." if self._api.key_env else "Name its key in `key_env`."
@@ -114,7 +140,7 @@ class Endpoint:
         return Refused(f"{self.url} {trouble}\n{fix}", status, trouble)
 
     def _redacted(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+        return text.replace(self._key, "[key]") if len(self._key) >= _MIN_SECRET_LENGTH else text
 
 
 def _key_from(variable: str | None) -> str:
@@ -127,12 +153,23 @@ def _key_from(variable: str | None) -> str:
     return key
 
 
-def _may_pass(error: openai.APIStatusError) -> bool:
+def _is_transient(error: openai.APIStatusError) -> bool:
     spent = "insufficient_quota" in error.response.text
     return (error.status_code in (408, 409, 429) or error.status_code >= 500) and not spent
 
 
-def _hinted_wait(headers: Mapping[str, str]) -> float | None:
+def _error_of(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _wait_seconds(state: RetryCallState) -> float:
+    """Wait as long as the server asks, or else back off exponentially with jitter."""
+    error = _error_of(state)
+    asked = _retry_after(error.response.headers) if isinstance(error, openai.APIStatusError) else None
+    return asked or _BACKOFF(state) * random.uniform(0.75, 1.25)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
