@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import brentq
 
-_LARGEST_BETA = 1e6
+_MAX_BETA = 2.0**20
 
 
 def standardised(rewards: Sequence[float]) -> list[float]:
@@ -26,23 +27,20 @@ def entropic(rewards: Sequence[float]) -> list[float]:
 
 
 def adaptive_beta(rewards: Sequence[float]) -> float:
-    """The beta at which the group's softmax is ln 2 from uniform, in KL.
+    """Choose beta so that KL(softmax(beta * rewards) || uniform) = ln 2.
 
-    No beta gets further than ln(size / ties for best). In a small or tied group that is ln 2 or less, so
-    beta and the advantages would explode. The aim there is half of what can be reached.
+    That KL cannot exceed ln(group size / ties for best). In a small or tied group this bound is ln 2 or less, so
+    beta and the advantages would explode. The target there is half of the bound.
     """
     gaps = np.array(rewards) - max(rewards)
-    reachable = math.log(len(gaps) / np.count_nonzero(gaps == 0))
-    aim = math.log(2) if reachable > math.log(2) + 1e-9 else reachable / 2
+    bound = math.log(len(gaps) / np.count_nonzero(gaps == 0))
+    target = math.log(2) if bound > math.log(2) + 1e-9 else bound / 2
 
-    def divergence(beta: float) -> float:
+    def excess_kl(beta: float) -> float:
         weights = np.exp(beta * gaps)
-        return float(beta * (weights @ gaps) / weights.sum() - math.log(weights.mean()))
+        return float(beta * (weights @ gaps) / weights.sum() - math.log(weights.mean())) - target
 
-    low, high = 0.0, 1.0
-    while divergence(high) < aim and high <= _LARGEST_BETA:
-        high *= 2
-    for _ in range(60):
-        middle = (low + high) / 2
-        low, high = (middle, high) if divergence(middle) < aim else (low, middle)
-    return high
+    if excess_kl(_MAX_BETA) < 0:  # The best rewards are too close for any sensible beta to separate.
+        return _MAX_BETA
+    # Large rewards need a tiny beta, which the default tolerance would round to zero.
+    return brentq(excess_kl, 0, _MAX_BETA, xtol=1e-18, maxiter=500)
