@@ -28,5 +28,19 @@ def duration(seconds: float) -> str:
 
 
 def table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    """Lay the rows out in columns two spaces apart, as plain text in which no cell is wrapped or cut."""
+    # They are slow to import, and `skerry --help` draws no table.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    for row in rows:
+        grid.add_row(*(Text(_measurable(cell)) for cell in row))
+    lines = Console(width=sys.maxsize, height=sys.maxsize).render_lines(grid, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
+
+
+def _measurable(cell: str) -> str:
+    """Rich drops control characters, and cuts a cell short if it holds a tab or an unusual line break."""
+    return "\n".join(printable(cell).expandtabs().splitlines())
