@@ -50,14 +50,14 @@ def watching(folder):
 def test_a_thinned_page_keeps_the_records_and_says_what_it_left_out(hostile_run, monkeypatch):
     monkeypatch.setattr(report_page, "_MAX_BYTES", 8000)
     data = report_page.page_data([hostile_run])
-    (story,) = data["runs"]
-    assert story["thinned"] == [f"{len(story['attempts'])} of 41 attempts"]
+    (overview,) = data["runs"]
+    assert overview["thinned"] == [f"{len(overview['attempts'])} of 41 attempts"]
     records = []
     for trace in traces(hostile_run):
         if trace["score"] is not None and (not records or trace["score"] > records[-1][1]):
             records.append((trace["id"], trace["score"]))
-    assert story["records"] == records
-    assert records[-1][0] in {attempt["id"] for attempt in story["attempts"]}
+    assert overview["records"] == records
+    assert records[-1][0] in {attempt["id"] for attempt in overview["attempts"]}
     assert "<img src=x" not in report_page.page_html(data)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from skerry.compare.layout import read_plan, run_folder
 from skerry.compare.statistics import estimate, paired
+from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import reading
 from skerry.evolve.types import Direction
 from skerry.terminal import table
@@ -79,15 +80,14 @@ def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any
                     "samples": run.samples(),
                     "best": best.score,
                     "holdout": np.nan if (holdout := run.holdout(best.id)) is None else holdout,
-                    "behaviours": run.value("SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"),
+                    "behaviours": summaries.behaviour_count(run),
                     "seconds": run.seconds(),
                 }
             )
     quickest = min(row["seconds"] for row in rows)
     for row in rows:
         with reading(run_folder(folder, row["arm"], seed)) as run:
-            sql = "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
-            row["best_at_equal_time"] = run.value(sql, quickest)
+            row["best_at_equal_time"] = summaries.best_score_within(run, quickest)
     return rows
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skerry.evolve.errors import InputError
+from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import reading
 from skerry.report.page import labelled_runs
-from skerry.report.story import records_of
 
 
 def write_events(folders: Sequence[Path], target: Path) -> None:
@@ -21,9 +21,9 @@ def write_events(folders: Sequence[Path], target: Path) -> None:
     for _, label, folder in labelled_runs(folders):
         with reading(folder) as run:
             writer = Writer(str(target / re.sub(r"[^\w-]+", "_", label)))
-            for id, score in records_of(run):
+            for id, score in summaries.records(run):
                 writer.add_scalar("search/best", score, id)
-            at = dict(run.query("SELECT version, samples FROM updates"))
+            at = summaries.samples_by_version(run)
             for update in run.updates():
                 for name, value in update.stats.items():
                     writer.add_scalar(f"rl/{name}", value, at[update.version])

@@ -14,11 +14,11 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.store.lock import LOCK
 from skerry.evolve.store.reader import reading
 from skerry.report.attempts import as_script_text
-from skerry.report.story import story_of
+from skerry.report.overview import run_overview
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("elements.js", "charts.js", "inspector.js", "sections.js", "main.js")
-_MAX_ATTEMPTS, _MAX_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # the plotting library takes 5 MB more
+_MAX_ATTEMPTS, _MAX_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # The plotting library adds 5 MB.
 
 
 def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
@@ -36,8 +36,8 @@ def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
 
 def page_data(folders: Sequence[Path]) -> dict[str, Any]:
     runs = labelled_runs(folders)
-    stories = [{"label": label, "arm": arm, **_story(folder, len(runs))} for arm, label, folder in runs]
-    return {"runs": stories, "curves": _curves([story for story in stories if "status" in story])}
+    overviews = [{"label": label, "arm": arm, **_overview(folder, len(runs))} for arm, label, folder in runs]
+    return {"runs": overviews, "curves": _curves([run for run in overviews if "status" in run])}
 
 
 def page_html(data: dict[str, Any], *, live: bool = False) -> str:
@@ -50,7 +50,7 @@ def page_html(data: dict[str, Any], *, live: bool = False) -> str:
     return re.sub(r"/\*(\w+)\*/", lambda match: parts[match[1]], _asset("page.html"))
 
 
-def _story(folder: Path, share: int) -> dict[str, Any]:
+def _overview(folder: Path, run_count: int) -> dict[str, Any]:
     """A run that failed before it stored anything still gets a page, which says so."""
     try:
         with reading(folder):
@@ -59,16 +59,16 @@ def _story(folder: Path, share: int) -> dict[str, Any]:
         if not (folder / LOCK).exists():
             raise
         return {"empty": str(error)}
-    return story_of(folder, most_attempts=max(50, _MAX_ATTEMPTS // share), most_bytes=_MAX_BYTES // share)
+    return run_overview(folder, max_attempts=max(50, _MAX_ATTEMPTS // run_count), max_bytes=_MAX_BYTES // run_count)
 
 
-def _curves(stories: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def _curves(overviews: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """For each arm, the median best-so-far of its runs, with a bootstrap interval."""
     curves = []
-    for arm in dict.fromkeys(story["arm"] for story in stories) if len(stories) > 1 else ():
-        runs = [story for story in stories if story["arm"] == arm]
-        samples = np.unique(np.linspace(0, min(story["last"] for story in runs), _CURVE_POINTS).round())
-        records = [np.array(story["records"]).T for story in runs]
+    for arm in dict.fromkeys(run["arm"] for run in overviews) if len(overviews) > 1 else ():
+        runs = [run for run in overviews if run["arm"] == arm]
+        samples = np.unique(np.linspace(0, min(run["last"] for run in runs), _CURVE_POINTS).round())
+        records = [np.array(run["records"]).T for run in runs]
         bests = np.array([scores[np.searchsorted(ids, samples, "right") - 1] for ids, scores in records])
         points = [estimate(column, np.median, resamples=1000) for column in bests.T]
         curves.append({"arm": arm, "runs": len(runs), "samples": samples.tolist(), "points": points})

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.search.pareto import pareto_front
+from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Program, total_usage
 from skerry.exporting import pool_of
 from skerry.islands.archipelago import Archipelago
-from skerry.report.attempts import telling_attempts
+from skerry.report.attempts import select_attempts
 from skerry.results import Run
 
 T = TypeVar("T")
@@ -22,22 +23,24 @@ _MAX_POINTS, _MAX_MOVES, _MAX_STEPS, _MAX_ERRORS, _MAX_DRAWING_CHARACTERS = 1000
 _drawings: dict[tuple[Path, int], str | None] = {}
 
 
-def story_of(folder: Path, *, most_attempts: int, most_bytes: int) -> dict[str, Any]:
+def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str, Any]:
+    """Collect the data of one run's charts and tables, as of one moment.
+
+    Long series are downsampled, and the key "thinned" says by how much. `max_attempts` and `max_bytes` limit the
+    attempts that are included in full.
+    """
     status = Run.open(folder).status()
     with reading(folder) as run:
         (best,), problem, updates = run.best(1), run.meta("problem"), _updates(run)
-        ancestry, records = run.lineage(best.id), records_of(run)
-        line = {step["id"] for step in ancestry}
+        ancestry, records, moves = run.lineage(best.id), summaries.records(run), summaries.moves(run)
         shown = ancestry[:1] + ancestry[1:][-_MAX_STEPS:]
         front = pareto_front(run.programs(), problem["objectives"]) if problem["objectives"] else []
         first = [best.id, 0, *(step["id"] for step in reversed(shown)), *(id for id, _ in reversed(records))]
-        attempts = telling_attempts(run, first + [one.id for one in front], most=most_attempts, most_bytes=most_bytes)
-        moves = [dict(move) for move in run.query("SELECT * FROM moves")]
-        kept_moves = evenly([move for move in moves if move["program"] in line], _MAX_MOVES // 2)
-        kept_moves += evenly([move for move in moves if move["program"] not in line], _MAX_MOVES // 2)
-        total = run.value("SELECT count(*) FROM attempts")
+        first += [program.id for program in front]
+        attempts = select_attempts(run, first, max_count=max_attempts, max_bytes=max_bytes)
+        kept_moves = _select_moves(moves, ancestors={step["id"] for step in ancestry})
         counts = {
-            "attempts": (len(attempts), total),
+            "attempts": (len(attempts), summaries.attempt_count(run)),
             "adapter updates": (min(len(updates), _MAX_POINTS), len(updates)),
             "migrations": (len(kept_moves), len(moves)),
             "steps of the ancestry": (len(shown), len(ancestry)),
@@ -46,66 +49,55 @@ def story_of(folder: Path, *, most_attempts: int, most_bytes: int) -> dict[str, 
         return {
             "status": status,
             "description": problem["description"][:2000],
-            "last": run.value("SELECT max(id) FROM attempts"),
-            "records": evenly(records, _MAX_POINTS),
+            "last": summaries.attempt_ids(run)[-1],
+            "records": _downsample(records, _MAX_POINTS),
             "attempts": attempts,
             "ancestry": shown,
             "moves": kept_moves,
-            "updates": evenly(updates, _MAX_POINTS),
+            "updates": _downsample(updates, _MAX_POINTS),
             "rollbacks": [update for update in updates if update["note"]][-20:],
-            "outcomes": {column: _outcomes_by(run, column) for column in ("operator", "model")},
+            "outcomes": {
+                "operator": summaries.outcome_counts(run, "operator"),
+                "model": summaries.outcome_counts(run, "model"),
+            },
             "errors": _errors(run),
             "time": {
                 "sampling": total_usage(run.usage().values()).seconds,
-                "evaluation": run.value("SELECT total(seconds) FROM attempts"),
+                "evaluation": summaries.evaluation_seconds(run),
                 "training": sum(update.get("seconds", 0) for update in updates),
             },
             "drawing": _drawing(run, best),
             "grid": _grid(run),
-            "front": _front(evenly(front, _MAX_POINTS), problem["objectives"]),
+            "front": _front(_downsample(front, _MAX_POINTS), problem["objectives"]),
             "thinned": [f"{kept:,} of {of:,} {what}" for what, (kept, of) in counts.items() if kept < of],
         }
 
 
-def records_of(run: Reader) -> list[tuple[int, float]]:
-    """Each new best over all attempts, with the seeds at 0."""
-    records: list[tuple[int, float]] = []
-    # From the best down, a record is an attempt earlier than every better one.
-    for id, fitness in run.query(
-        "SELECT id, fitness FROM attempts WHERE fitness IS NOT NULL ORDER BY fitness DESC, id"
-    ):
-        if not records or max(id, 0) < records[-1][0]:
-            records.append((max(id, 0), fitness))
-    sign = 1 if run.meta("problem")["direction"] == "maximize" else -1
-    return [(id, sign * fitness) for id, fitness in reversed(records)]
-
-
-def evenly(items: Sequence[T], most: int) -> list[T]:
-    """At most that many, the first and the last among them."""
-    if len(items) <= most:
+def _downsample(items: Sequence[T], max_count: int) -> list[T]:
+    """Keep at most `max_count` evenly spaced items, including the first and the last."""
+    if len(items) <= max_count:
         return list(items)
-    return [items[index * (len(items) - 1) // (most - 1)] for index in range(most)]
+    return [items[index * (len(items) - 1) // (max_count - 1)] for index in range(max_count)]
+
+
+def _select_moves(moves: Sequence[dict[str, Any]], ancestors: set[int]) -> list[dict[str, Any]]:
+    """Reserve half of the chart's migrations for the best program's ancestors, and half for all other programs."""
+    of_ancestors = [move for move in moves if move["program"] in ancestors]
+    of_others = [move for move in moves if move["program"] not in ancestors]
+    return _downsample(of_ancestors, _MAX_MOVES // 2) + _downsample(of_others, _MAX_MOVES // 2)
 
 
 def _updates(run: Reader) -> list[dict[str, Any]]:
-    at = dict(run.query("SELECT version, samples FROM updates"))
+    at = summaries.samples_by_version(run)
     return [{**one.stats, "version": one.version, "at": at[one.version], "note": one.note} for one in run.updates()]
-
-
-def _outcomes_by(run: Reader, column: str) -> list[list[Any]]:
-    sql = f"""SELECT {column}, coalesce(outcome, 'pending'), count(*) FROM attempts JOIN proposals ON number = proposal
-        WHERE {column} != '' GROUP BY 1, 2"""
-    return [list(row) for row in run.query(sql)]
 
 
 def _errors(run: Reader) -> list[dict[str, Any]]:
     """Failures by their last line, with numbers masked so that like ones fall together."""
     counts: Counter[tuple[str, str]] = Counter()
     examples = {}
-    for id, outcome, feedback in run.query(
-        "SELECT id, outcome, feedback FROM attempts WHERE outcome NOT IN ('ok', 'duplicate')"
-    ):
-        line = (feedback or "").partition("\nOutput:")[0].strip().rpartition("\n")[2]
+    for id, outcome, feedback in summaries.failures(run):
+        line = feedback.partition("\nOutput:")[0].strip().rpartition("\n")[2]
         kind = outcome, re.sub(r"\b\d[\d.e-]*", "N", line[:160])
         counts[kind] += 1
         examples[kind] = id
@@ -120,7 +112,7 @@ def _drawing(run: Reader, best: Program) -> str | None:
         try:
             async with pool_of(run) as pool:
                 return await pool.draw(solution) if pool and "draw" in pool.functions else None
-        except SkerryError:  # an evaluator that no longer loads costs the picture, and not the report
+        except SkerryError:  # If the evaluator no longer loads, the report goes without a picture.
             return None
 
     stored, key = run.meta("drawing"), (run.folder, best.id)

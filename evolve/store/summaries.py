@@ -1,0 +1,98 @@
+"""The queries behind reports and comparisons. Each function takes a Reader and returns plain data."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from skerry.evolve.store.reader import Reader
+
+_DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals.operator, proposals.model,
+        attempts.outcome, attempts.score, attempts.metrics, attempts.feedback, attempts.policy_version,
+        attempts.seconds, attempts.source, attempts.reply, proposals.system, proposals.prompt
+    FROM attempts LEFT JOIN proposals ON proposals.number = attempts.proposal WHERE attempts.id = ?"""
+
+
+def attempt_count(run: Reader) -> int:
+    """Count every attempt, including the seeds and those that wait for their evaluation."""
+    return int(run.value("SELECT count(*) FROM attempts"))
+
+
+def attempt_ids(run: Reader) -> range:
+    """Give the range from the lowest id to the highest. Seeds count down from 0, and samples up from 1."""
+    return range(run.value("SELECT min(id) FROM attempts"), run.value("SELECT max(id) FROM attempts") + 1)
+
+
+def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
+    """Give one attempt's prompt, reply, source and result, or None if no attempt has that id."""
+    if not (row := run.query(_DETAILS, id).fetchone()):
+        return None
+    return dict(row) | {
+        "parents": json.loads(row["parents"] or "[]"),
+        "operator": row["operator"] or "seed",
+        "metrics": json.loads(row["metrics"] or "{}"),
+    }
+
+
+def source_of(run: Reader, id: int) -> str | None:
+    """Give an attempt's program text, or None if its reply held no program."""
+    source: str | None = run.value("SELECT source FROM attempts WHERE id = ?", id)
+    return source
+
+
+def best_ids(run: Reader, count: int) -> list[int]:
+    """List the ids of the fittest attempts, the best first."""
+    sql = "SELECT id FROM attempts WHERE fitness IS NOT NULL ORDER BY fitness DESC LIMIT ?"
+    return [id for (id,) in run.query(sql, count)]
+
+
+def records(run: Reader) -> list[tuple[int, float]]:
+    """List the id and score of each attempt that beat all before it, in order. The best seed counts as id 0."""
+    found: list[tuple[int, float]] = []
+    sql = "SELECT id, fitness FROM attempts WHERE fitness IS NOT NULL ORDER BY fitness DESC, id"
+    # From the best down, a record is an attempt earlier than every better one.
+    for id, fitness in run.query(sql):
+        if not found or max(id, 0) < found[-1][0]:
+            found.append((max(id, 0), fitness))
+    sign = 1 if run.meta("problem")["direction"] == "maximize" else -1
+    return [(id, sign * fitness) for id, fitness in reversed(found)]
+
+
+def best_score_within(run: Reader, seconds: float) -> float | None:
+    """Give the best score that the run had reached after that many seconds of search."""
+    sql = "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
+    score: float | None = run.value(sql, seconds)
+    return score
+
+
+def behaviour_count(run: Reader) -> int:
+    """Count the distinct signatures among scored programs. Programs that behave alike share a signature."""
+    return int(run.value("SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"))
+
+
+def evaluation_seconds(run: Reader) -> float:
+    """Add up the time of all evaluations, which exceeds the wall time when they ran in parallel."""
+    return float(run.value("SELECT total(seconds) FROM attempts"))
+
+
+def outcome_counts(run: Reader, by: Literal["operator", "model"]) -> list[tuple[str, str, int]]:
+    """List (name, outcome, count) for each operator or each model. An attempt with no outcome yet is "pending"."""
+    sql = f"""SELECT proposals.{by}, coalesce(attempts.outcome, 'pending'), count(*)
+        FROM attempts JOIN proposals ON proposals.number = attempts.proposal
+        WHERE proposals.{by} != '' GROUP BY 1, 2"""
+    return [(name, outcome, count) for name, outcome, count in run.query(sql)]
+
+
+def failures(run: Reader) -> Iterator[tuple[int, str, str]]:
+    """Yield the id, outcome and feedback of each attempt that failed. A duplicate is not a failure."""
+    sql = "SELECT id, outcome, feedback FROM attempts WHERE outcome NOT IN ('ok', 'duplicate')"
+    return ((id, outcome, feedback or "") for id, outcome, feedback in run.query(sql))
+
+
+def moves(run: Reader) -> list[dict[str, Any]]:
+    """List each move of a program from one island to another, with the attempt after which it was made."""
+    return [dict(row) for row in run.query("SELECT attempt, kind, program, origin, destination FROM moves")]
+
+
+def samples_by_version(run: Reader) -> dict[int, int]:
+    """Map each adapter version to the number of samples that had been drawn when it was trained."""
+    return dict(run.query("SELECT version, samples FROM updates"))
