@@ -1,4 +1,4 @@
-"""Evaluation on a Ray cluster. Each is a task, and each Ray worker keeps a sandbox between its tasks."""
+"""Evaluation on a Ray cluster. Each evaluation is a task, and each Ray worker keeps a sandbox between its tasks."""
 
 import asyncio
 import logging
@@ -23,12 +23,12 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.system.interrupts import interruptible
 from skerry.evolve.types import Evaluation
 
-_RETRIES = 10  # Ray's own, after a node or a worker is lost
+_RETRIES = 10  # Ray repeats a task this often after a node or a worker is lost.
 _CHECK_SECONDS = 5
 
 
-class _Station:
-    """What lives in a Ray worker."""
+class _RemoteWorker:
+    """The unpacked problem and the local pool that one Ray worker process keeps between tasks."""
 
     def __init__(self, bundle: Bundle, settings: Settings) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="skerry-problem-")
@@ -50,26 +50,35 @@ class _Station:
         ]
 
 
-_stations: dict[str, _Station] = {}
+_workers: dict[str, _RemoteWorker] = {}
 
 
-def at_station(token: str, bundle: list[Any], method: str, arguments: tuple[Any, ...]) -> Any:
-    """The bundle's reference is in a list, so that Ray does not fetch the problem for every task."""
+def call_worker(token: str, bundle: list[Any], method: str, arguments: tuple[Any, ...]) -> Any:
+    """Run one method as a Ray task, after setting up this process for the pool that `token` names.
+
+    The bundle's reference comes in a list, so that Ray does not fetch the problem for every task. A SkerryError is
+    returned in a list and not raised, so that Ray does not wrap it.
+    """
     try:
-        if token not in _stations:
-            _stations[token] = _Station(*ray.get(bundle[0]))
-        work: Callable[..., Coroutine[Any, Any, Any]] = getattr(_stations[token], method)
-        return _stations[token].runner.run(work(*arguments))
+        if token not in _workers:
+            _workers[token] = _RemoteWorker(*ray.get(bundle[0]))
+        work: Callable[..., Coroutine[Any, Any, Any]] = getattr(_workers[token], method)
+        return _workers[token].runner.run(work(*arguments))
     except SkerryError as error:
         return [error]
 
 
 class RayPool(Pool):
+    """A pool whose evaluations are Ray tasks, which Ray repeats elsewhere when a node is lost.
+
+    Entering it connects to `ray.address`, unless this process is already connected to a cluster.
+    """
+
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings, self._token = problem, settings, uuid.uuid4().hex
         self._needs = {"CPU": settings.ray.cpus, "GPU": settings.ray.gpus}
         self._connected_here = False
-        self._checked = self._had_room = time.monotonic()
+        self._checked = self._last_available = time.monotonic()
 
     async def __aenter__(self) -> Self:
         settings, bundle = self._settings, Bundle.pack(self._problem)
@@ -86,12 +95,12 @@ class RayPool(Pool):
                 "num_gpus": settings.ray.gpus,
                 "max_retries": _RETRIES,
             }
-            self._task = ray.remote(**options)(at_station)
+            self._task = ray.remote(**options)(call_worker)
             self.protections, self.functions = await self._call("describe")
         except BaseException:
             await self.__aexit__()
             raise
-        self.size = settings.workers or max(1, self._room())
+        self.size = settings.workers or max(1, self._capacity())
         self._slots = asyncio.Semaphore(self.size)
         return self
 
@@ -112,12 +121,12 @@ class RayPool(Pool):
         return [folder / path for path in await self._call("files_read")] if folder else []
 
     async def _call(self, method: str, *arguments: Any) -> Any:
-        """A failure of the cluster stops the run. It is never stored as a candidate's."""
+        """Run a task and wait for it. A failure of the cluster stops the run, and is never blamed on a candidate."""
         reference = self._task.remote(self._token, self._bundle, method, arguments)
         answer = asyncio.wrap_future(reference.future())
         try:
             while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
-                self._require_room()
+                self._require_capacity()
             match answer.result():
                 case [SkerryError() as error]:
                     raise error
@@ -134,19 +143,19 @@ class RayPool(Pool):
                 answer.cancel()
                 ray.cancel(reference, force=True)
 
-    def _room(self) -> int:
-        """How many evaluations the living nodes can run at once."""
+    def _capacity(self) -> int:
+        """Count the evaluations that the live nodes can run at once."""
         needs = {name: amount for name, amount in self._needs.items() if amount} or {"CPU": 1}
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return sum(int(min(node.get(name, 0) / amount for name, amount in needs.items())) for node in nodes)
 
-    def _require_room(self) -> None:
+    def _require_capacity(self) -> None:
         if (now := time.monotonic()) - self._checked < _CHECK_SECONDS / 2:
             return
         self._checked = now
-        if self._room():
-            self._had_room = now
-        elif now - self._had_room > self._settings.ray.wait_seconds:
+        if self._capacity():
+            self._last_available = now
+        elif now - self._last_available > self._settings.ray.wait_seconds:
             raise SkerryError(
                 f"No node of the Ray cluster has the {self._needs['CPU']:g} CPUs and {self._needs['GPU']:g} GPUs that "
                 "an evaluation takes. Add a node, or lower ray.cpus or ray.gpus, then repeat the command."
@@ -156,7 +165,7 @@ class RayPool(Pool):
 def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        if address != "auto":  # Ray itself would go on trying for many minutes
+        if address != "auto":  # Ray itself would go on trying for many minutes.
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host, int(port)), timeout=10).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
