@@ -23,7 +23,7 @@ _ENGINE = os.path.dirname(__file__)
 
 @dataclass(frozen=True)
 class WorkerSpec:
-    """All that a worker needs. It holds the evaluator's text, so an edit during a run cannot reach it."""
+    """What a worker needs to load a problem. It holds the evaluator's text, so later edits do not affect a run."""
 
     evaluator: tuple[Path, str] | bytes
     filename: str
@@ -31,11 +31,13 @@ class WorkerSpec:
     parameters: Mapping[str, Any]
     result_limit: int
     import_path: list[str]
-    driver: Mapping[str, str]  # files to put beside the candidate's; the first is loaded in its place
+    driver: Mapping[str, str]  # These files go beside the candidate's, and the first is loaded in its place.
 
 
 @dataclass(frozen=True)
 class Functions:
+    """The functions that a problem's evaluator defines. Only `evaluate` is required."""
+
     evaluate: Function
     stages: tuple[Function, ...] = ()
     holdout: Function | None = None
@@ -43,12 +45,17 @@ class Functions:
     draw: Function | None = None
 
     def optional(self) -> set[str]:
-        """The optional functions that are defined, and the extra arguments that `evaluate` takes."""
+        """Name the optional functions that are defined, and the extra arguments that `evaluate` takes."""
         defined = {name for name in ("holdout", "verify", "draw") if getattr(self, name)}
         return defined | set(EXTRAS).intersection(inspect.signature(self.evaluate).parameters)
 
 
 def load(spec: WorkerSpec) -> Functions:
+    """Run the evaluator's code in this process and return its functions.
+
+    This replaces `sys.path`, and enters the evaluator's folder if it has one. An evaluator that fails to load, or
+    that takes an unknown argument, raises InputError.
+    """
     sys.path[:] = spec.import_path
     try:
         if isinstance(spec.evaluator, bytes):
@@ -66,7 +73,7 @@ def load(spec: WorkerSpec) -> Functions:
 
 
 def call(function: Function, subject: Any, extras: Mapping[str, Any]) -> Any:
-    """Call with the program or solution, and with those extras that the function names."""
+    """Call an evaluator's function with the program or solution, and with those extras that its signature names."""
     code = getattr(function, "__code__", None)
     if code and code.co_argcount + code.co_kwonlyargcount == 1:
         return function(subject)
@@ -75,6 +82,7 @@ def call(function: Function, subject: Any, extras: Mapping[str, Any]) -> Any:
 
 
 def users_traceback(error: BaseException) -> str:
+    """Format the end of an error's traceback, without the frames of Skerry's own evaluation code."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_ENGINE)]
     return "".join(report.format()).strip()[-4000:]

@@ -11,7 +11,11 @@ from skerry.evolve.types import Direction, Evaluation
 
 
 class Repeated:
-    """Averages repeats. A new best is scored afresh, since the repeats that made it best were lucky ones."""
+    """An evaluator that averages several evaluations, each with a different random seed.
+
+    A program that beats the record is scored again on fresh seeds, because the evaluations that put it first were
+    probably lucky ones.
+    """
 
     def __init__(self, pool: Pool, noise: Noise, direction: Direction) -> None:
         self._pool, self._direction, self._repeats = pool, direction, noise.repeats

@@ -23,11 +23,12 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.system.link import Link
 from skerry.evolve.types import Evaluation, Outcome
 
-_GRACE_SECONDS = 2  # for the sandbox's own report of a timeout, which says more than ours
+_GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
 _START_SECONDS = 300
 
 
 def usable_cores() -> int:
+    """Count the CPU cores that this process may run on, which can be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -44,7 +45,7 @@ class _Worker:
                 [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
                 env={"PYTHONUTF8": "1", **thread_variables(settings.sandbox.threads), **os.environ},
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if quiet else 2,  # stdout is kept for JSON
+                stdout=subprocess.DEVNULL if quiet else 2,  # Standard output is kept for JSON.
                 stderr=subprocess.DEVNULL if quiet else 2,
                 pass_fds=descriptors,
                 start_new_session=True,
@@ -52,7 +53,7 @@ class _Worker:
         self.link = Link(ours)
 
     def kill(self) -> None:
-        """The fork server then finds its socket closed, ends its candidate and clears up."""
+        """Kill the evaluator's process. The fork server then finds its socket closed, and ends its candidate."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -68,7 +69,12 @@ class _Worker:
 
 
 class LocalPool(Pool):
-    """Use it with `async with`, which loads the evaluator and finds out what protects the sandbox."""
+    """A pool of up to `size` worker processes on this machine.
+
+    Entering it with `async with` loads the evaluator and finds out which of the sandbox's protections are active.
+    Candidates cannot read the problem's folder or the paths in `hidden`. With `quiet`, what the evaluator prints is
+    discarded.
+    """
 
     def __init__(
         self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
@@ -110,7 +116,7 @@ class LocalPool(Pool):
     async def run(self, *message: Any) -> Evaluation:
         seconds = self._settings.limits.seconds + _GRACE_SECONDS
         async with self._slots:
-            for _ in range(2):  # a worker may die through no fault of this evaluation
+            for _ in range(2):  # A worker may die through no fault of this evaluation.
                 worker = self._idle.pop() if self._idle else await self._start_worker()
                 try:
                     result: Evaluation = await worker.link.ask(message, seconds)
@@ -129,16 +135,16 @@ class LocalPool(Pool):
         try:
             worker = _Worker(self._settings, self._hidden, self._preload, self._quiet)
             self._live.add(worker)
-            greeting = await worker.link.ask(self._spec, _START_SECONDS)
+            handshake = await worker.link.ask(self._spec, _START_SECONDS)
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError):
             raise SkerryError("The evaluator or its sandbox crashed while loading. Try `skerry doctor`.") from None
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
-        if isinstance(greeting, SkerryError):
-            raise greeting
-        self.protections, self.functions = greeting
+        if isinstance(handshake, SkerryError):
+            raise handshake
+        self.protections, self.functions = handshake
         missing = [name for name, active in self.protections.items() if not active]
         if missing and self._settings.sandbox.strict:
             raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")

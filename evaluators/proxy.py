@@ -9,11 +9,11 @@ from skerry.evaluators.sandbox.session import ProgramError, Session
 
 
 class MissingName(ProgramError, AttributeError):
-    pass
+    """The evaluator asked for a name that the candidate does not define. `hasattr` treats it as absent."""
 
 
 class ProgramProxy:
-    """Stands for the candidate's module. Arguments and results are copied, as plain data."""
+    """A proxy for the candidate's module in the sandbox. Arguments and results are copied, as plain data."""
 
     def __init__(self, session: Session, functions: Any) -> None:
         self.__session = session
@@ -38,7 +38,7 @@ class ProgramProxy:
 
 
 class SandboxHandle:
-    """The candidate's files and scratch folder, for programs in any language."""
+    """An evaluator's access to the candidate's files and scratch folder, for programs in any language."""
 
     def __init__(self, session: Session, files: dict[str, str], result_limit: int) -> None:
         self.files = files

@@ -28,10 +28,14 @@ _BREACHES = {
 
 
 class Runner:
+    """The part of a worker that serves a pool's requests, and turns every failure into an Evaluation."""
+
     def __init__(self, spec: WorkerSpec, functions: Functions, control: Channel) -> None:
         self._spec, self._functions, self._control = spec, functions, control
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Evaluation:
+        """Run the stages and then `evaluate` on one sandboxed candidate. A stage that returns False rejects it."""
+
         def staged(program: ProgramProxy, extras: Mapping[str, Any]) -> Any:
             for stage in self._functions.stages:
                 verdict = call(stage, program, extras)
@@ -42,17 +46,19 @@ class Runner:
         return self._sandboxed(staged, source, start, seed, self._spec.objectives)
 
     def holdout(self, source: str, start: str | None) -> Evaluation:
+        """Run the evaluator's `holdout` function on a sandboxed candidate, with random seed 0 and no stages."""
         holdout = self._functions.holdout
         assert holdout
         return self._sandboxed(lambda program, extras: call(holdout, program, extras), source, start, 0, {})
 
     def verify(self, solution: str) -> Evaluation:
+        """Score a solution given as JSON. It is only data, so no sandbox is started."""
         verify = self._functions.verify
         assert verify
         return _outcome_of(lambda: call(verify, json.loads(solution), {"parameters": self._spec.parameters}), {})
 
     def draw(self, solution: str) -> Evaluation:
-        """The picture, as SVG text, is the feedback."""
+        """Draw a solution given as JSON, and return the SVG text as the evaluation's feedback."""
         draw = self._functions.draw
         assert draw
         try:

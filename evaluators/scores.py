@@ -21,7 +21,7 @@ _RESERVED = ("score", "feedback", "signature", "solution")
 
 
 def evaluation_of(result: Any, objectives: Mapping[str, str]) -> Evaluation:
-    """Raises Invalid unless the result holds a finite score."""
+    """Turn an evaluator's number or dict into an Evaluation. A missing or non-finite score raises Invalid."""
     if not isinstance(result, Mapping):
         result = {"score": result}
     score_name = "score" if "score" in result else next(iter(objectives), "score")
@@ -41,17 +41,18 @@ def evaluation_of(result: Any, objectives: Mapping[str, str]) -> Evaluation:
 
 
 def signature_of(values: Any) -> str:
-    """Equal for values that agree to 12 digits, so that the order of a sum does not look like news."""
+    """Hash values with floats rounded to 12 digits, so that rounding error does not count as new behaviour."""
     rounded = json.loads(json.dumps(plain(values)), parse_float=lambda text: float(f"{float(text):.12g}"))
     return hashlib.blake2b(repr(rounded).encode(), digest_size=8).hexdigest()
 
 
 def clipped(feedback: Any) -> str:
+    """Turn any feedback into text that can be stored, cut to the length limit. None becomes empty text."""
     return "" if feedback is None else storable(str(feedback)[:MAX_FEEDBACK_CHARACTERS])
 
 
 def plain(value: Any) -> Any:
-    """The value as strict JSON data: NaN and infinity become None, and unknown objects their text."""
+    """Convert a value to strict JSON data. NaN and infinity become None, and unknown objects become their text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if value is None or isinstance(value, bool):

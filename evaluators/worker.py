@@ -15,7 +15,7 @@ from skerry.evolve.errors import InputError
 
 
 class FileLog:
-    """The files that the evaluator opens, from which a resumed run learns that it has changed."""
+    """A record of the files that the evaluator opens, from which a resumed run learns whether they changed."""
 
     def __init__(self) -> None:
         self._read: set[str] = set()
@@ -24,6 +24,7 @@ class FileLog:
         sys.addaudithook(self._note)
 
     def close(self) -> list[str]:
+        """Stop recording, and list the files that were read or imported but never written."""
         self._recording = False
         modules = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
         return sorted((self._read | {path for path in modules if isinstance(path, str)}) - self._written)
@@ -35,6 +36,10 @@ class FileLog:
 
 
 def main() -> None:
+    """Load the evaluator, then serve the coordinator's requests until it closes the connection.
+
+    The command line gives the descriptors of two sockets, which lead to the coordinator and to the fork server.
+    """
     libc.die_with_parent()
     to_coordinator, to_sandbox = map(int, sys.argv[1:3])
     for descriptor in (to_coordinator, to_sandbox):

@@ -18,6 +18,7 @@ from skerry.evolve.system.files import read_text
 
 
 def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
+    """Capture the evaluator as its file's text or as pickled functions, with the settings that a worker needs."""
     evaluate = problem.harness if isinstance(problem, ForeignProblem) else problem.evaluate
     return WorkerSpec(
         (evaluate, read_text(evaluate)) if isinstance(evaluate, Path) else _pickled(evaluate, problem),

@@ -7,7 +7,7 @@ from skerry.evolve.problem import Problem
 
 
 def read_foreign(folder: Path) -> Problem | None:
-    """None if the folder is in neither format."""
+    """Read an OpenEvolve or ShinkaEvolve folder as a problem, or return None if it is in neither format."""
     folder = folder.resolve()
     if any(folder.glob("seed.*")):
         return None

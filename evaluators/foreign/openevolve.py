@@ -25,6 +25,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def read(folder: Path, seed: Path) -> ForeignProblem:
+    """Build a problem from an OpenEvolve folder, and translate the keys of its config.yaml that apply here."""
     config = Configuration(
         next((path for name in ("yaml", "yml") if (path := folder / f"config.{name}").is_file()), None)
     )
@@ -43,7 +44,7 @@ def read(folder: Path, seed: Path) -> ForeignProblem:
     if not config.take("diff_based_evolution", True):
         settings["prompt"] = {"diff": 0, "rewrite": 0.8}
     served = _served(config)
-    if not is_valid(served):  # such as a placeholder for the URL, which must not stand in the way of `eval`
+    if not is_valid(served):  # A placeholder for the URL must not stop `skerry eval`.
         served, config.left["llm (name a model with --model)"] = {}, None
     validate(settings, origin=config.path)
     filename = f"program{seed.suffix}"
@@ -94,6 +95,10 @@ def _served(config: Configuration) -> Layer:
 
 
 def _variable_in(key: Any) -> str | None:
-    """A key that is written out is never taken, since settings are stored. Nor may OpenAI's stand in for it."""
+    """Name the environment variable to read a configured API key from.
+
+    A literal key is never used, because settings are stored with the run. It maps to LLM_API_KEY, so that the user's
+    OpenAI key is not sent in its place.
+    """
     match = _VARIABLE.fullmatch(str(key))
     return match[1] if match else "LLM_API_KEY" if key else None

@@ -20,13 +20,13 @@ _MAX_KEYS = 1000
 
 @dataclass(frozen=True)
 class Harness:
-    """Stands in for the evaluator. It asks a driver in the sandbox to run the real one."""
+    """The evaluator that Skerry calls for a foreign problem. It has a driver in the sandbox run the real one."""
 
     engine: str
     evaluator: Path
     filename: str
     options: Mapping[str, Any]
-    shims: Mapping[str, str]  # a module that the evaluator may import: the guest file that stands in for it
+    shims: Mapping[str, str]  # Each module that the evaluator may import maps to the guest file that replaces it.
 
     def __call__(self, program: Any) -> Any:
         match program.score(self.engine, str(self.evaluator), self.filename, dict(self.options)):
@@ -36,18 +36,25 @@ class Harness:
                 return result
 
     def files(self) -> dict[str, str]:
+        """Return the text of the driver and the shims, by the path that each has in the sandbox."""
         return {name: read_text(_GUEST / source) for name, source in {DRIVER: "driver.py", **self.shims}.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ForeignProblem(Problem):
+    """A problem read from another engine's folder. Its evaluator runs in the sandbox with the candidate.
+
+    `unused` lists the configuration keys that were ignored, and `secrets` the files that may hold API keys.
+    """
+
     harness: Harness
     unused: Sequence[str]
-    served: Mapping[str, Any]  # the models that its configuration names, and how to call them
+    served: Mapping[str, Any]  # These settings describe the models that the configuration names.
     secrets: Sequence[Path]
 
     @property
     def notices(self) -> list[str]:
+        """Warn that the score can be forged, and name the configuration keys that were ignored."""
         unused = [f"These configuration keys have no meaning here: {', '.join(self.unused)}."] * bool(self.unused)
         return [
             "This evaluator loads the candidate itself, so both run in the sandbox, "
@@ -56,7 +63,7 @@ class ForeignProblem(Problem):
         ]
 
     def defaults(self, given: Mapping[str, Any]) -> Layer:
-        """Whoever names another model or server has left the configured ones behind."""
+        """Return the folder's settings. Its configured servers are dropped if the user names another model or URL."""
         same_model, same_server = (given.get(key) in (None, self.served.get(key)) for key in ("model", "api_base"))
         if same_model and same_server:
             return merge(self.served, self.settings)
@@ -66,7 +73,7 @@ class ForeignProblem(Problem):
 
 
 class Configuration:
-    """A YAML file that remembers which keys were taken."""
+    """A YAML file flattened to dotted keys. Taking a key removes it, so `left` ends up with the unused ones."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -79,16 +86,18 @@ class Configuration:
             raise InputError(f"{path} must hold keys and values.")
 
     def take(self, key: str, default: Any = None) -> Any:
+        """Remove a key and return its value, or `default` if it is absent or null."""
         value = self.left.pop(key, None)
         return default if value is None else value
 
     def take_table(self, prefix: str) -> dict[str, Any]:
+        """Remove all the keys under `prefix`, and return their values by the rest of each key."""
         return {
             key.removeprefix(f"{prefix}."): self.take(key) for key in list(self.left) if key.startswith(f"{prefix}.")
         }
 
     def take_all(self, names: Mapping[str, str]) -> Layer:
-        """A layer of our settings, from a map of their keys to ours. A value that ours cannot take is left."""
+        """Build a settings layer from a map of the file's keys to Skerry's. An invalid value stays in `left`."""
         layers = []
         for theirs, ours in names.items():
             section, _, name = ours.rpartition(".")
@@ -100,6 +109,7 @@ class Configuration:
 
 
 def is_valid(layer: Mapping[str, Any]) -> bool:
+    """Tell whether a settings layer would pass validation by itself."""
     try:
         validate(layer)
     except InputError:

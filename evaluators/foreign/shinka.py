@@ -23,6 +23,7 @@ _SHIMS = dict.fromkeys(("shinka/core/__init__.py", "shinka/core/wrap_eval.py"), 
 
 
 def read(folder: Path, seed: Path) -> ForeignProblem:
+    """Build a problem from a ShinkaEvolve folder, with settings from its YAML file or else from run_evo.py."""
     config = Configuration(min([*folder.glob("shinka*.y*ml"), *folder.glob("config.y*ml")], default=None))
     config.left = {key.replace("_config.", ".", 1): value for key, value in config.left.items()}
     driver = _keywords(folder / "run_evo.py")
@@ -50,14 +51,14 @@ def read(folder: Path, seed: Path) -> ForeignProblem:
 
 
 def _seconds(time: Any) -> Any:
-    """From `HH:MM:SS`. YAML reads that as seconds already, unless it is quoted or starts with a zero."""
+    """Convert `HH:MM:SS` to seconds. YAML has done so already, unless it was quoted or starts with a zero."""
     with suppress(ValueError):
         return reduce(lambda total, part: 60 * total + part, map(float, str(time).split(":")))
     return time
 
 
 def _keywords(path: Path) -> dict[str, Any]:
-    """The literal keyword arguments and item assignments of a driver script, read without running it."""
+    """Collect the literal keyword arguments and item assignments of a driver script, without running it."""
     tree = try_python(read_text(path)) if path.is_file() else None
     named: dict[str, ast.expr] = {}
     given: dict[str, ast.expr] = {}

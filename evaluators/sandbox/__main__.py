@@ -18,6 +18,7 @@ _REFUSED = 77
 
 
 def main() -> None:
+    """Serve candidates until the control socket closes, without namespaces if the host refuses them."""
     control, spec = socket.socket(fileno=int(sys.argv[1])), Spec(**json.loads(sys.argv[2]))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 

@@ -22,6 +22,8 @@ _RESERVED_MB = 256
 
 
 class Confinement:
+    """Resource limits, Landlock rules and a seccomp filter. A layer that the kernel refuses is left out."""
+
     def __init__(self, spec: Spec, *, namespaces: bool) -> None:
         self.spec, self.namespaces = spec, namespaces
         self.writable = [spec.scratch, SHARED_MEMORY] if namespaces else [spec.scratch]
@@ -38,6 +40,7 @@ class Confinement:
         self._data_limit = getattr(memory, "data", 0) + (spec.memory_mb + _RESERVED_MB) * MEGABYTE
 
     def protections(self) -> dict[str, bool]:
+        """Map the name of each layer of isolation to whether it is active on this host."""
         return {
             "limits": True,
             "landlock": self.landlock is not None,
@@ -46,13 +49,13 @@ class Confinement:
         }
 
     def apply(self) -> int | None:
-        """Confine this process for good. Returns seccomp's listener, which it must hand over and close."""
+        """Confine this process for good. Return seccomp's listener, which the caller must hand over and close."""
         os.setsid()
         libc.die_with_parent()
         _lower(resource.RLIMIT_CORE, 0)
         _lower(resource.RLIMIT_NOFILE, _OPEN_FILES)
         _lower(resource.RLIMIT_FSIZE, self.spec.scratch_mb * MEGABYTE)
-        if libc.LINUX and not self.spec.gpu:  # a GPU driver reserves far more than it uses
+        if libc.LINUX and not self.spec.gpu:  # A GPU driver reserves far more than it uses.
             _lower(resource.RLIMIT_DATA, self._data_limit)
         libc.drop_privileges()
         if self.landlock:
@@ -65,7 +68,7 @@ class Confinement:
         # The host's /proc would show other processes' command lines.
         readable = [*self.spec.readable, *["/proc"] * (self.namespaces or self.spec.gpu)]
         landlock = Landlock(self.spec, self.writable, readable)
-        _rehearse(landlock.apply)
+        _probe(landlock.apply)
         return landlock
 
     def _make_seccomp(self) -> Seccomp:
@@ -77,7 +80,7 @@ class Confinement:
             unix_sockets=not (landlock and landlock.guards_unix_sockets),
         )
         seccomp = Seccomp(gaps, network=self.spec.network, gpu=self.spec.gpu)
-        _rehearse(seccomp.apply)
+        _probe(seccomp.apply)
         return seccomp
 
 
@@ -87,8 +90,8 @@ def _lower(limit: int, value: int) -> None:
     resource.setrlimit(limit, (value, value))
 
 
-def _rehearse(apply: Callable[[], object]) -> None:
-    """A layer counts as active only after a throwaway process has applied it."""
+def _probe(apply: Callable[[], object]) -> None:
+    """Apply a layer in a throwaway process, and raise OSError if the kernel refuses it."""
     if (child := os.fork()) == 0:
         status = 1
         try:

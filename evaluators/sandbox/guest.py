@@ -18,6 +18,7 @@ _TRACEBACK_FRAMES = 4
 
 
 def serve(channel: Channel) -> None:
+    """Carry out the evaluator's requests in the candidate's process, until the channel closes."""
     guest, pid = Guest(channel), os.getpid()
     while True:
         try:
@@ -25,13 +26,13 @@ def serve(channel: Channel) -> None:
         except (EOFError, ConnectionError):
             return
         reply = guest.perform(operation, arguments)
-        if os.getpid() != pid:  # the candidate forked, and its child came back here too
+        if os.getpid() != pid:  # The candidate forked, and its child came back here too.
             return
         channel.send(reply)
 
 
 def warm_up() -> None:
-    """Runs once, in the fork server, so that no candidate pays for what Python sets up on first use."""
+    """Exercise what Python sets up on first use, once in the fork server, so that no candidate pays for it."""
     for _ in range(20):
         runtime.seed_generators(0)
         exec(compile("def f(x):\n    return x", "warm", "exec"), {})
@@ -39,6 +40,8 @@ def warm_up() -> None:
 
 
 class Guest:
+    """The operations that an evaluator can request of the candidate's process."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._module = ModuleType("program")
@@ -46,9 +49,11 @@ class Guest:
         self._calling_back = threading.Lock()
 
     def receive(self) -> Any:
+        """Read the next message. An evaluator's function in it becomes a stub that calls back over the channel."""
         return decode(self._channel.receive(), self._remote_function)
 
     def perform(self, operation: str, arguments: list[Any]) -> bytes:
+        """Call the method that `operation` names, and encode its result or its exception as the reply."""
         try:
             return encode(["returned", getattr(self, operation)(*arguments)])
         except WireError as error:
@@ -58,7 +63,7 @@ class Guest:
             return encode(["raised", kind, self._describe(error)])
 
     def load(self, files: dict[str, str], main: str, seed: int) -> list[str]:
-        """Write the files and run a Python main file. Returns the names of its functions."""
+        """Write the files, run the main one if it is Python, and return the names of its functions."""
         self._files = list(files)
         for name, text in files.items():
             self.write(name, text.encode())
@@ -72,12 +77,15 @@ class Guest:
         return [name for name, value in vars(self._module).items() if callable(value)]
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Call a top-level function of the loaded program by its name."""
         return getattr(self._module, name)(*arguments, **keywords)
 
     def get(self, name: str) -> list[Any]:
+        """Return a global of the program in a list, which is empty if the program does not define it."""
         return [vars(self._module)[name]] if name in vars(self._module) else []
 
     def write(self, name: str, data: bytes) -> None:
+        """Write an executable file in the scratch folder, and create the folders on its path."""
         if folder := os.path.dirname(name):
             os.makedirs(folder, exist_ok=True)
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700)
@@ -85,6 +93,7 @@ class Guest:
             file.write(data)
 
     def run(self, command: list[str], given: bytes, limit: int) -> list[Any]:
+        """Run a command with `given` as its input. Return its status and up to `limit` bytes of each output."""
         # Files, not pipes: their size is limited, and a child that lingers cannot hold up the answer.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             status = subprocess.run(command, input=given, stdout=out, stderr=errors, check=False).returncode
@@ -99,7 +108,7 @@ class Guest:
             return self.receive()
 
     def _describe(self, error: BaseException) -> str:
-        """The exception, and the program's own frames. No path of the host, so that runs can be compared."""
+        """Format an exception with the program's own frames. The scratch path is removed, so runs can be compared."""
         scratch = os.getcwd() + os.sep
         frames = [
             f"{name}, line {frame.lineno}: {frame.line}\n"

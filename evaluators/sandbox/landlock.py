@@ -10,7 +10,7 @@ from py_landlock import AccessFs, AccessNet, Scope
 
 from skerry.evaluators.sandbox.spec import Spec
 
-_RESOLVE_UNIX = 1 << 16  # connecting to a socket file; py_landlock has no name for it
+_RESOLVE_UNIX = 1 << 16  # py_landlock has no name for the right to connect to a socket file.
 _RIGHTS_SINCE = {1: (1 << 13) - 1, 2: AccessFs.REFER, 3: AccessFs.TRUNCATE, 5: AccessFs.IOCTL_DEV, 9: _RESOLVE_UNIX}
 _READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
 _FILE_RIGHTS = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
@@ -34,13 +34,14 @@ class Landlock:
 
         hidden = [Path(path) for path in spec.hidden]
         for root in readable:
-            for path, rights in _carved(Path(root).resolve(), hidden):
+            for path, rights in _rules_excluding(Path(root).resolve(), hidden):
                 self._allow(path, rights)
         gpus = [path for pattern in _GPU_DEVICES for path in Path("/dev").glob(pattern)] if spec.gpu else []
         for path in (*map(Path, writable), *map(Path, _DEVICES), *gpus):
             self._allow(path, self._handled)
 
     def apply(self) -> None:
+        """Restrict this process and its future children to the ruleset. This cannot be undone."""
         py_landlock.restrict_self(self._ruleset, None)
 
     def _allow(self, path: Path, rights: int) -> None:
@@ -51,8 +52,8 @@ class Landlock:
             os.close(descriptor)
 
 
-def _carved(root: Path, hidden: Sequence[Path]) -> Iterator[tuple[Path, int]]:
-    """Rules for all of `root` but the hidden paths in it. Landlock cannot deny, so this allows their siblings."""
+def _rules_excluding(root: Path, hidden: Sequence[Path]) -> Iterator[tuple[Path, int]]:
+    """Yield rules for `root` without the hidden paths in it. Landlock cannot deny, so they allow the siblings."""
     inside = [path for path in hidden if path != root and path.is_relative_to(root)]
     if not inside:
         yield root, _READ
@@ -61,4 +62,4 @@ def _carved(root: Path, hidden: Sequence[Path]) -> Iterator[tuple[Path, int]]:
     with suppress(OSError):
         for child in root.iterdir():
             if child not in inside and not child.is_symlink():
-                yield from _carved(child, inside)
+                yield from _rules_excluding(child, inside)

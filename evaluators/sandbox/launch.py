@@ -27,7 +27,10 @@ _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 def start_fork_server(
     control: socket.socket, limits: Limits, grants: Sandbox, *, hidden: Iterable[Path], preload: Sequence[str]
 ) -> subprocess.Popen[bytes]:
-    """The server lives until the other end of `control` closes."""
+    """Start a fork server with a new scratch folder. It lives until the other end of `control` closes.
+
+    Candidates cannot read the paths in `hidden`. The modules in `preload` are imported once, before any fork.
+    """
     spec = Spec(
         **limits.model_dump(),
         readable=_readable(grants),
@@ -50,6 +53,7 @@ def start_fork_server(
 
 
 def thread_variables(threads: int) -> dict[str, str]:
+    """Return the environment variables that limit OpenMP, BLAS and Numba to this many threads."""
     return dict.fromkeys(_THREAD_VARIABLES, str(threads))
 
 

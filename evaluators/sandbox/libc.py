@@ -13,6 +13,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: int | bytes | None) -> int:
+    """Call a function of the C library by name, and raise OSError if its result is negative."""
     widened = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = getattr(_libc, name)(*widened)
     if result < 0:
@@ -22,11 +23,13 @@ def call(name: str, *arguments: int | bytes | None) -> int:
 
 
 def die_with_parent() -> None:
+    """Have Linux kill this process when its parent ends. On other systems this does nothing."""
     if LINUX:
         call("prctl", _PR_SET_PDEATHSIG, 9, 0, 0, 0)
 
 
 def adopt_orphans() -> None:
+    """Make this process a subreaper, so that descendants whose parents end become its children."""
     if LINUX:
         call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 

@@ -18,7 +18,7 @@ _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
 
 
 def unshare(spec: Spec) -> None:
-    """The next child of this process is process 1 of the new namespaces."""
+    """Create the namespaces, with the user's own ids mapped into them. The next child becomes their process 1."""
     user, group = os.geteuid(), os.getegid()
     libc.call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_IPC | _NEW_PID | (0 if spec.network else _NEW_NET))
     Path("/proc/self/setgroups").write_text("deny")
@@ -27,6 +27,7 @@ def unshare(spec: Spec) -> None:
 
 
 def arrange_mounts(spec: Spec) -> None:
+    """Make all mounts read-only, add a private /proc, /dev/shm and scratch folder, and cover hidden folders."""
     libc.call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
     attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     libc.call("syscall", _SYS_MOUNT_SETATTR, _AT_FDCWD, b"/", _AT_RECURSIVE, attributes, len(attributes))

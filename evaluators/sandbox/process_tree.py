@@ -10,6 +10,8 @@ from skerry.evaluators.sandbox import libc
 
 
 class ProcessTree:
+    """The candidate's first process, called the leader, and all its descendants, as the fork server sees them."""
+
     def __init__(self, leader: int, *, spawns_are_reported: bool) -> None:
         self.leader = leader
         self.may_have_spawned = not spawns_are_reported
@@ -17,7 +19,7 @@ class ProcessTree:
         self.leader_peak_memory = 0
 
     def members(self) -> list[psutil.Process]:
-        """Listing descendants reads all of /proc, so it is avoided for a candidate that started none."""
+        """List the tree's processes. That reads all of /proc only if the candidate may have started others."""
         with suppress(psutil.Error):
             if self.may_have_spawned:
                 return psutil.Process().children(recursive=True)
@@ -25,6 +27,7 @@ class ProcessTree:
         return []
 
     def tasks(self) -> int:
+        """Count the threads of all members, since the limit on processes counts each thread as one."""
         total = 0
         for member in self.members():
             with suppress(psutil.Error):
@@ -32,12 +35,13 @@ class ProcessTree:
         return total
 
     def uses_more_memory_than(self, limit: int) -> bool:
+        """Tell whether the members together hold more than `limit` bytes, with shared pages counted once."""
         # Resident sizes are cheap but count shared pages many times. Proportional sizes settle the matter.
         members = self.members()
         return sum(map(_resident, members)) > limit and sum(map(_proportional, members)) > limit
 
     def includes(self, target: int) -> bool:
-        """Whether a pid, thread id or negated process group, as `kill` takes them, is in this tree."""
+        """Tell whether a pid, thread id or negated process group, as `kill` takes them, is in this tree."""
         if target == 0:
             return True
         for member in self.members():
@@ -47,7 +51,7 @@ class ProcessTree:
         return False
 
     def reap(self, *, block: bool = False) -> bool:
-        """Collect the dead, and tell whether anyone is left."""
+        """Reap the children that have ended, and tell whether any remain. With `block`, wait for one to end."""
         while True:
             try:
                 pid, status, usage = os.wait4(-1, 0 if block else os.WNOHANG)
@@ -61,7 +65,11 @@ class ProcessTree:
             block = False
 
     def kill(self, *, own_namespace: bool) -> int | None:
-        """A living leader that started nothing is not waited for. Its id is then returned, to reap later."""
+        """Kill and reap every member.
+
+        A live leader that started no other process is killed but not waited for. Its pid is then returned, and the
+        caller must reap it later.
+        """
         if not self.may_have_spawned and self.exit_code is None and (peak := _peak_memory(self.leader)):
             os.kill(self.leader, signal.SIGKILL)
             self.exit_code, self.leader_peak_memory = -signal.SIGKILL, peak
@@ -69,7 +77,7 @@ class ProcessTree:
         while True:
             with suppress(ProcessLookupError):
                 if own_namespace and os.getpid() == 1:
-                    os.kill(-1, signal.SIGKILL)  # everything else in this PID namespace, at one stroke
+                    os.kill(-1, signal.SIGKILL)  # This kills every other process in this PID namespace.
                 else:
                     self._kill_one_by_one()
             if not self.reap(block=True):
@@ -87,7 +95,7 @@ class ProcessTree:
 
 
 def _peak_memory(pid: int) -> int | None:
-    """None for a process that is already ending."""
+    """Read a process's peak resident memory in bytes, or return None if it is already ending."""
     with suppress(OSError, IndexError), open(f"/proc/{pid}/status", "rb", 0) as status:
         return 1024 * int(status.read(4096).partition(b"\nVmHWM:")[2].split(maxsplit=1)[0])
     return None

@@ -20,7 +20,7 @@ _semaphores: list[mmap.mmap] = []
 
 
 def prepare(scratch: str, *, shared_memory: bool) -> None:
-    """Runs once, in the fork server."""
+    """Set up the fork server's interpreter once, with the paths and patches that every candidate inherits."""
     os.environ.update(HOME=scratch, TMPDIR=scratch)
     tempfile.tempdir = scratch
     sys.argv = ["program.py"]
@@ -43,14 +43,14 @@ def prepare(scratch: str, *, shared_memory: bool) -> None:
 
 
 def seed_generators(seed: int) -> None:
-    """Runs in each candidate."""
+    """Seed `random`, NumPy's global generator, and every generator that is later created without a seed."""
     _entropy.seed(seed)
     random.seed(seed)
     numpy.random.seed(seed)
 
 
 class _UnnamedSemaphores:
-    """Named semaphores live in /dev/shm, which without namespaces is the host's. Forks can share unnamed ones."""
+    """A SemLock factory whose semaphores forks can share without /dev/shm, which may be the host's."""
 
     def __init__(self, semlock: Any) -> None:
         self._rebuild, self.SEM_VALUE_MAX = semlock._rebuild, semlock.SEM_VALUE_MAX

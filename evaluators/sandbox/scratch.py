@@ -11,19 +11,20 @@ MAX_ENTRIES = 10_000
 
 
 def exceeds(folders: Sequence[str], limit: int) -> bool:
+    """Tell whether the folders hold more than `limit` bytes, too many entries, or something that cannot be read."""
     total = 0
     try:
         for count, (_, status) in enumerate(entry for folder in folders for entry in _entries(folder)):
             total += status.st_blocks * 512
             if total > limit or count > MAX_ENTRIES:
                 return True
-    except OSError:  # what cannot be measured could hide any amount
+    except OSError:  # What cannot be measured could hide any amount.
         return True
     return False
 
 
 def make_executable(folder: str) -> None:
-    """Stands in for chmod, which linkers need, where a real one could reach files outside."""
+    """Make every file in the folder executable. Linkers need chmod, and the real call could reach files outside."""
     with suppress(OSError):
         for _, _, names, directory in os.fwalk(folder):
             for name in names:
@@ -34,7 +35,7 @@ def make_executable(folder: str) -> None:
 
 
 def empty(folder: str) -> None:
-    """Call this only when no process of the candidate is left."""
+    """Delete everything in the folder, whatever its permissions. No process of the candidate may still be running."""
     os.chmod(folder, 0o700)
     for entry in os.scandir(folder):
         if not entry.is_dir(follow_symlinks=False):

@@ -21,7 +21,7 @@ _ABSENT_NUMBERS = (452, 463, 466, 469)  # fchmodat2, setxattrat, removexattrat, 
 _UNCOUNTED_MEMORY = "memfd_create shmget shmat shmctl"
 _METADATA = """chown fchown lchown fchownat utime utimes futimesat utimensat setxattr lsetxattr fsetxattr
     removexattr lremovexattr fremovexattr"""
-_QUESTIONS = {
+_NOTIFIED_CALLS = {
     "spawn": "fork vfork",
     "signal": "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open",
     "chmod": "chmod fchmod fchmodat",
@@ -43,7 +43,9 @@ class Gaps(NamedTuple):
     unix_sockets: bool
 
 
-class Question(NamedTuple):
+class Notification(NamedTuple):
+    """A system call that waits for the supervisor, with its kind (spawn, signal or chmod) and first argument."""
+
     id: int
     topic: str
     argument: int
@@ -54,7 +56,7 @@ class Seccomp:
 
     def __init__(self, gaps: Gaps, *, network: bool, gpu: bool) -> None:
         try:
-            import pyseccomp  # fails without the libseccomp library
+            import pyseccomp  # This fails without the libseccomp library.
         except (ImportError, RuntimeError, AttributeError) as error:
             raise OSError(f"libseccomp is not installed ({error})") from None
         self._library = pyseccomp
@@ -63,7 +65,7 @@ class Seccomp:
         self._add_refusals(gaps, gpu=gpu)
         if not network:
             self._add_socket_rules(gaps)
-        self._add_questions(gaps)
+        self._add_notifications(gaps)
         with tempfile.TemporaryFile() as file:
             self._filter.export_bpf(file)
             file.seek(0)
@@ -73,24 +75,24 @@ class Seccomp:
         self._seccomp_call = self._number("seccomp")
 
     def apply(self) -> int:
-        """Returns the descriptor on which the questions arrive."""
+        """Install the filter in this process, and return the descriptor on which its notifications arrive."""
         return libc.call("syscall", self._seccomp_call, _SET_MODE_FILTER, _NEW_LISTENER, self._program)
 
-    def question(self, listener: int) -> Question | None:
-        """None if the process that asked has died meanwhile."""
+    def receive(self, listener: int) -> Notification | None:
+        """Read the next notification, or return None if the process that caused it has died meanwhile."""
         notice = bytearray(80)
         try:
             fcntl.ioctl(listener, _RECEIVE, notice)
         except OSError:
             return None
         id, _, _, number, _, _, argument = struct.unpack_from("QIIiIQi", notice)
-        return Question(id, self._topics[number], argument)
+        return Notification(id, self._topics[number], argument)
 
     @staticmethod
-    def answer(listener: int, question: Question, *, proceed: bool = False, error: int = 0) -> None:
+    def respond(listener: int, notification: Notification, *, proceed: bool = False, error: int = 0) -> None:
         """Let the call proceed, or make it return `error` without effect. Error 0 is success."""
         with suppress(OSError):
-            fcntl.ioctl(listener, _SEND, struct.pack("QqiI", question.id, 0, -error, _CONTINUE * proceed))
+            fcntl.ioctl(listener, _SEND, struct.pack("QqiI", notification.id, 0, -error, _CONTINUE * proceed))
 
     def _add_refusals(self, gaps: Gaps, *, gpu: bool) -> None:
         self._fail(_REFUSED, errno.EPERM)
@@ -106,7 +108,7 @@ class Seccomp:
         if gaps.truncation:
             self._fail("truncate", errno.EPERM)
         if gaps.metadata:
-            self._fail(_METADATA, 0)  # ignored and not refused, because copying a file sets these
+            self._fail(_METADATA, 0)  # These are ignored and not refused, because copying a file makes them.
             for request in _SET_FILE_FLAGS:
                 self._fail("ioctl", errno.EPERM, self._masked(1, _LOW_WORD, request))
         if gaps.signals:
@@ -117,16 +119,16 @@ class Seccomp:
     def _add_socket_rules(self, gaps: Gaps) -> None:
         if gaps.unix_sockets:
             self._fail("socket", errno.EPERM)
-            for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # such a pair can send to any address
+            for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # Such a pair can send to any address.
                 self._fail("socketpair", errno.EPERM, self._masked(1, 0xF, kind))
         else:
             self._fail("socket", errno.EPERM, self._library.Arg(0, self._library.NE, socket.AF_UNIX))
 
-    def _add_questions(self, gaps: Gaps) -> None:
+    def _add_notifications(self, gaps: Gaps) -> None:
         self._filter.add_rule(self._library.NOTIFY, "clone", self._masked(0, _CLONE_NEWUSER, 0))
         self._topics[self._number("clone")] = "spawn"
         for topic, wanted in (("spawn", True), ("signal", gaps.signals), ("chmod", gaps.metadata)):
-            for call in _QUESTIONS[topic].split() if wanted else ():
+            for call in _NOTIFIED_CALLS[topic].split() if wanted else ():
                 if (number := self._number(call)) >= 0:
                     self._filter.add_rule(self._library.NOTIFY, number)
                     self._topics[number] = topic
@@ -140,7 +142,7 @@ class Seccomp:
         return self._library.Arg(index, self._library.MASKED_EQ, mask, value)
 
     def _number(self, call: str) -> int:
-        """Negative where the architecture or the library lacks the call."""
+        """Look up a system call's number, which is negative where the architecture or the library lacks the call."""
         try:
             return int(self._library.resolve_syscall(self._library.Arch.NATIVE, call))
         except (OSError, ValueError):

@@ -19,15 +19,16 @@ _CHANNEL = 3
 
 
 def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
+    """Report the active protections on `control`, then run one candidate for each request until it closes."""
     libc.adopt_orphans()
     os.chdir(spec.scratch)
     runtime.prepare(spec.scratch, shared_memory=namespaces)
     for module in spec.preload:
-        with suppress(Exception):  # the candidate will report it, if it matters
+        with suppress(Exception):  # The candidate's own import will report a failure.
             importlib.import_module(module)
     confinement = Confinement(spec, namespaces=namespaces)
     guest.warm_up()
-    gc.freeze()  # a collection in the child would copy every page that holds an object
+    gc.freeze()  # A collection in the child would copy every page that holds an object.
     reports = Channel(control)
     with suppress(ConnectionError):
         reports.send(encode(confinement.protections()))
@@ -84,7 +85,7 @@ def _become_candidate(confinement: Confinement, output: int, handover: socket.so
         os.set_inheritable(_CHANNEL, False)
         os.closerange(_CHANNEL + 1, 2**20 if libc.LINUX else 1024)
         guest.serve(Channel(socket.socket(fileno=_CHANNEL)))
-    except (ConnectionError, ValueError):  # the server ended, and no channel came
+    except (ConnectionError, ValueError):  # The server ended, and no channel came.
         pass
     except Exception:
         traceback.print_exc()

@@ -14,39 +14,45 @@ class ProgramError(Exception):
 
 
 class ProgramOutOfMemory(ProgramError):
-    pass
+    """The candidate raised MemoryError, which counts as passing the memory limit."""
 
 
 class Session:
-    """One candidate's process, from its fork to its report."""
+    """The evaluator's connection to one candidate's process, from its start to the supervisor's report."""
 
     def __init__(self, control: Channel, result_limit: int) -> None:
         self._control = control
         self._functions: list[Callable[..., Any]] = []
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._abandoned = False
-        self.ended = False  # the process went away on its own
-        self.fault: str | None = None  # it broke the protocol
+        self.ended = False  # True once the process has exited by itself.
+        self.fault: str | None = None  # How the candidate broke the protocol, if it did.
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(control.socket, [START], [theirs.fileno()])
         self._channel = Channel(ours, result_limit)
 
     def request(self, *message: Any) -> Any:
-        data = encode(list(message), self._register)  # a failure here is the evaluator's own
-        with self._turn:
+        """Have the candidate's process perform an operation of Guest, and return the result.
+
+        Functions among the arguments stay in this process, and the candidate can call them until the request ends.
+        Any failure of the candidate raises ProgramError.
+        """
+        data = encode(list(message), self._register)  # A failure here is the evaluator's own.
+        with self._lock:
             try:
-                return self._converse(data)
+                return self._await_result(data)
             finally:
                 self._functions.clear()
 
     def finish(self) -> Report:
+        """End the candidate's processes, and return the supervisor's report on them."""
         self._control.socket.sendall(FINISH)
         report = Report(*decode(self._control.receive()))
         self._channel.close()
         return report
 
-    def _converse(self, data: bytes) -> Any:
+    def _await_result(self, data: bytes) -> Any:
         while True:
             match self._exchange(data):
                 case ["returned", value]:

@@ -7,6 +7,8 @@ START, FINISH = b"s", b"f"
 
 
 class Spec(NamedTuple):
+    """The limits and permissions that a fork server applies to every candidate. It is passed as JSON."""
+
     seconds: float
     memory_mb: int
     processes: int
@@ -14,7 +16,7 @@ class Spec(NamedTuple):
     result_mb: int
     scratch: str
     readable: list[str]
-    hidden: list[str]  # unreadable, even inside a readable folder
+    hidden: list[str]  # These paths are unreadable, even inside a readable folder.
     preload: list[str]
     network: bool
     gpu: bool
@@ -22,6 +24,8 @@ class Spec(NamedTuple):
 
 
 class Report(NamedTuple):
-    breach: str | None  # the name of the limit in Spec that the candidate passed
-    exit_code: int  # negative for a signal
+    """What the supervisor saw of one candidate: the limit that it passed, its exit code and its last output."""
+
+    breach: str | None  # This names the limit in Spec that the candidate passed.
+    exit_code: int  # It is negative if a signal ended the process.
     output: str

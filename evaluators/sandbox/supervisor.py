@@ -16,6 +16,8 @@ _OUTPUT_TAIL_BYTES = 1000
 
 
 class Supervisor:
+    """The watcher that enforces one candidate's limits, keeps its output and answers its seccomp notifications."""
+
     def __init__(self, confinement: Confinement, leader: int, output: int, listener: int | None) -> None:
         self._confinement, self._spec = confinement, confinement.spec
         self._output, self._listener = output, listener
@@ -25,12 +27,15 @@ class Supervisor:
         self._breach: str | None = None
 
     def watch(self, control: int) -> tuple[Report, int | None]:
-        """Returns when every process of the candidate is killed, with the id of one that is still to be reaped."""
+        """Wait until the evaluator is done, or the candidate ends or passes a limit, and kill all its processes.
+
+        It returns the report, and the pid of a killed process that the caller must still reap, if there is one.
+        """
         try:
             self._wait(control)
         finally:
             if self._listener is not None:
-                os.close(self._listener)  # from here on every fork fails
+                os.close(self._listener)  # From here on, every fork fails.
             unreaped = self._process_tree.kill(own_namespace=self._confinement.namespaces)
         os.set_blocking(self._output, False)
         while self._read_output():
@@ -68,7 +73,7 @@ class Supervisor:
     def _serve(self, descriptor: int) -> bool:
         if descriptor == self._output:
             return self._read_output()
-        self._answer(descriptor)
+        self._handle_notification(descriptor)
         return True
 
     def _read_output(self) -> bool:
@@ -79,20 +84,20 @@ class Supervisor:
         self._tail = (self._tail + chunk)[-_OUTPUT_TAIL_BYTES:]
         return bool(chunk)
 
-    def _answer(self, listener: int) -> None:
+    def _handle_notification(self, listener: int) -> None:
         seccomp = self._confinement.seccomp
-        if not seccomp or not (question := seccomp.question(listener)):
+        if not seccomp or not (notification := seccomp.receive(listener)):
             return
-        if question.topic == "chmod":
+        if notification.topic == "chmod":
             scratch.make_executable(self._spec.scratch)
-            seccomp.answer(listener, question)
-        elif question.topic == "signal" and not self._process_tree.includes(question.argument):
-            seccomp.answer(listener, question, error=errno.EPERM)
-        elif question.topic == "spawn" and self._process_tree.tasks() >= self._spec.processes:
+            seccomp.respond(listener, notification)
+        elif notification.topic == "signal" and not self._process_tree.includes(notification.argument):
+            seccomp.respond(listener, notification, error=errno.EPERM)
+        elif notification.topic == "spawn" and self._process_tree.tasks() >= self._spec.processes:
             self._breach = "processes"
         else:
-            self._process_tree.may_have_spawned |= question.topic == "spawn"
-            seccomp.answer(listener, question, proceed=True)
+            self._process_tree.may_have_spawned |= notification.topic == "spawn"
+            seccomp.respond(listener, notification, proceed=True)
 
     def _passed_limit(self) -> str | None:
         if self._process_tree.uses_more_memory_than(self._memory_limit):

@@ -28,7 +28,10 @@ class WireError(Exception):
 
 
 def encode(value: Any, register: Callable[[Any], int] | None = None) -> bytes:
-    """With `register`, a function is sent as the number which that gives it."""
+    """Serialise plain data and NumPy arrays as MessagePack, and raise WireError for anything else.
+
+    With `register`, a function is allowed too, and is sent as the number that `register` gives it.
+    """
 
     def simplified(item: Any) -> Any:
         if isinstance(item, np.ndarray):
@@ -70,7 +73,10 @@ def _encode_array(array: np.ndarray) -> Any:
 
 
 def decode(data: bytes, function: Callable[[int], Any] | None = None) -> Any:
-    """With `function`, a function's number becomes what that returns for it."""
+    """Rebuild a value from untrusted bytes, and raise WireError if they are malformed or pass a limit.
+
+    With `function`, the number of a registered function is replaced by what `function` returns for it.
+    """
     containers = 0
 
     def counted(container: Any) -> Any:
@@ -98,7 +104,7 @@ def decode(data: bytes, function: Callable[[int], Any] | None = None) -> Any:
         )
     except WireError:
         raise
-    except Exception as error:  # msgpack documents no closed set of errors
+    except Exception as error:  # msgpack documents no closed set of errors.
         raise WireError(f"the message is malformed ({type(error).__name__})") from None
     if containers > MAX_DEPTH:
         _require_shallow(value)
@@ -120,13 +126,13 @@ def _decode_array(body: bytes) -> np.ndarray:
     shape = struct.unpack_from(f"<{dimensions}Q", body, 2)
     if 0 in shape and math.prod(filter(None, shape)) > MAX_CONTAINERS:
         raise WireError("an empty array has a huge shape")
-    if dtype.kind == "b":  # numpy would keep a forged byte, which counts as 255 once it is viewed
+    if dtype.kind == "b":  # NumPy would keep a forged byte, which counts as 255 once it is viewed.
         return np.frombuffer(body, np.uint8, offset=2 + 8 * dimensions).reshape(shape).astype(bool)
     return np.frombuffer(body, dtype, offset=2 + 8 * dimensions).reshape(shape).copy()
 
 
 def _require_complete(data: bytes) -> None:
-    """Skipping allocates nothing, so lists that claim to be huge fail before they are built."""
+    """Scan a message without allocating, so that a list with a huge false length fails before it is built."""
     unpacker = msgpack.Unpacker(max_buffer_size=len(data))
     unpacker.feed(data)
     unpacker.skip()
@@ -142,7 +148,7 @@ def _require_shallow(value: Any) -> None:
 
 
 class Channel:
-    """Length-prefixed messages."""
+    """A socket that carries length-prefixed messages, and refuses incoming ones of more than `limit` bytes."""
 
     def __init__(self, connection: socket.socket, limit: int = 2**32 - 1) -> None:
         self.socket = connection
@@ -150,15 +156,18 @@ class Channel:
         self._reader = open(connection.fileno(), "rb", closefd=False)  # noqa: SIM115
 
     def send(self, data: bytes) -> None:
+        """Send one message, and block until the socket has taken all of it."""
         self.socket.sendall(_LENGTH.pack(len(data)) + data)
 
     def receive(self) -> bytes:
+        """Wait for a whole message. Raise EOFError if the other end closes, and WireError if it is too long."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         if length > self._limit:
             raise WireError(f"the value is larger than the limit of {self._limit // 2**20} MB (limits.result_mb)")
         return self._read(length)
 
     def close(self) -> None:
+        """Close the socket, which the other end sees as the end of its input."""
         self._reader.close()
         self.socket.close()
 

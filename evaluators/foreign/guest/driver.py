@@ -18,12 +18,16 @@ _LOG = Path(".evaluator.log")
 
 
 def score(engine: str, evaluator: str, filename: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Run an OpenEvolve or ShinkaEvolve evaluator on the candidate's file, inside the sandbox.
+
+    The result is plain data. It holds a score with metrics and feedback, or else a reason under the key "invalid".
+    """
     scratch, folder = Path.cwd(), Path(evaluator).parent
-    for entry in folder.iterdir():  # such evaluators expect to be started in their own folder
+    for entry in folder.iterdir():  # Such evaluators expect to be started in their own folder.
         with suppress(OSError):
             (scratch / entry.name).symlink_to(entry)
     sys.path.insert(1, str(folder))
-    del sys.modules["program"]  # that name is the candidate's
+    del sys.modules["program"]  # The evaluator may import the candidate under this name.
     os.environ["PYTHONPATH"] = str(scratch)
     # What they print may hold private metrics, so it reaches the model only after a failure.
     log = os.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -84,7 +88,7 @@ def _shinka(evaluator: str, program: str, arguments: dict[str, Any]) -> dict[str
     sys.argv = [evaluator, *(word for name, value in flags.items() for word in (f"--{name}", str(value)))]
     try:
         runpy.run_path(evaluator, run_name="__main__")
-    except (Exception, SystemExit):  # the files decide the result
+    except (Exception, SystemExit):  # The result files decide the outcome, however the script ended.
         traceback.print_exc()
     try:
         verdict = json.loads((results / "correct.json").read_bytes())

@@ -1,4 +1,4 @@
-"""Stands in for `shinka.core`. Runs take turns, and plots and early stopping are left out."""
+"""Stands in for `shinka.core`. Runs are sequential, and plots and early stopping are left out."""
 
 import importlib.util
 import json
@@ -24,7 +24,11 @@ def run_shinka_eval(
     *_: Any,
     **__: Any,
 ) -> tuple[dict[str, Any], bool, str | None]:
-    results, seconds, complaints = [], [], []
+    """Call the program's experiment function `num_runs` times, then validate, aggregate and save the results.
+
+    It returns the metrics, whether every run was correct, and the first error message if there was one.
+    """
+    results, seconds, failures = [], [], []
     try:
         experiment = getattr(load_program(program_path), experiment_fn_name)
         for index in range(num_runs):
@@ -35,21 +39,22 @@ def run_shinka_eval(
             seconds.append(time.perf_counter() - began)
             valid, message = validate_fn(results[-1]) if validate_fn else (True, None)
             if not valid:
-                complaints.append(f"Validation failed: {message}")
+                failures.append(f"Validation failed: {message}")
         metrics = aggregate_metrics_fn(results) if aggregate_metrics_fn else {}
         metrics.pop("extra_data", None)
         metrics |= {"execution_time_mean": fmean(seconds or [0]), "execution_time_std": pstdev(seconds or [0])}
         if not math.isfinite(metrics.get("combined_score", 0)):
-            complaints.append("combined_score is not finite")
+            failures.append("combined_score is not finite")
     except Exception as error:
         metrics = {"combined_score": 0.0, **(default_metrics_on_error or {})}
-        complaints.append(f"{type(error).__name__}: {error}")
-    complaint = complaints[0] if complaints else None
-    save_json_results(results_dir, metrics, not complaints, complaint)
-    return metrics, not complaints, complaint
+        failures.append(f"{type(error).__name__}: {error}")
+    first_failure = failures[0] if failures else None
+    save_json_results(results_dir, metrics, not failures, first_failure)
+    return metrics, not failures, first_failure
 
 
 def load_program(program_path: str) -> Any:
+    """Import the file at this path as the module `program`, and return the module."""
     spec = importlib.util.spec_from_file_location("program", program_path)
     assert spec and spec.loader
     module = sys.modules["program"] = importlib.util.module_from_spec(spec)
@@ -58,6 +63,7 @@ def load_program(program_path: str) -> Any:
 
 
 def save_json_results(results_dir: str, metrics: dict[str, Any], correct: bool, error: str | None = None) -> None:
+    """Write metrics.json and correct.json, the two files from which the driver reads the result."""
     folder = Path(results_dir)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in (("metrics", metrics), ("correct", {"correct": correct, "error": error})):
