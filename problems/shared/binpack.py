@@ -14,11 +14,14 @@ from skerry.problems.shared.checks import numbers
 
 
 class Instance(NamedTuple):
+    """The capacity that all bins share, and the sizes of the items in their order of arrival."""
+
     capacity: float
     items: list[float]
 
 
 def evaluate(program: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Score a priority function by the bins that it uses beyond the lower bound, in percent."""
     path = parameters.get("instances")
     instances = _load(Path(path)) if path else _generate(parameters["kind"], 5, seed=0)
     loads = [pack(program, instance) for instance in instances]
@@ -30,16 +33,21 @@ def evaluate(program: Any, parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def holdout(program: Any, parameters: dict[str, Any]) -> float:
+    """Compute the same score on generated instances that the search never sees."""
     instances = _generate(parameters["kind"], 20 if parameters["kind"] == "or" else 5, seed=1)
     return _excess(instances, [pack(program, instance) for instance in instances])
 
 
 def draw(solution: list[float]) -> str:
+    """Plot how full the bins of the first instance are, from the emptiest to the fullest."""
     return svg.steps(solution, "how full each bin of the first instance is")
 
 
 def pack(program: Any, instance: Instance) -> np.ndarray:
-    """The loads of the bins that were used. There is a bin for every item, and empty ones are on offer too."""
+    """Put each item in the bin that fits it with the highest priority, and return the loads of the used bins.
+
+    There are as many bins as items, and the program may choose an empty one at any time.
+    """
     room = np.full(len(instance.items), float(instance.capacity))
     for item in instance.items:
         (fitting,) = (room >= item).nonzero()
@@ -50,7 +58,7 @@ def pack(program: Any, instance: Instance) -> np.ndarray:
 
 
 def _excess(instances: Sequence[Instance], loads: Sequence[np.ndarray]) -> float:
-    """Bins beyond the lower bound, in percent."""
+    """Compute by how many percent the number of bins exceeds the lower bound."""
     bound = fmean(math.ceil(sum(instance.items) / instance.capacity) for instance in instances)
     return 100 * (fmean(map(len, loads)) / bound - 1)
 

@@ -11,7 +11,10 @@ REPAIRABLE = 1e-12
 
 
 def numbers(value: Any, what: str, shape: tuple[int | None, ...] | None = None) -> np.ndarray:
-    """The value as finite floats. None in `shape` stands for any length."""
+    """Convert a value to an array of finite floats, or raise Invalid with a message that calls it `what`.
+
+    None in `shape` stands for any length.
+    """
     try:
         array = np.asarray(value)
     except ValueError:

@@ -11,11 +11,13 @@ from skerry.problems.shared.checks import numbers
 
 
 def evaluate(program: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Score the circles that the program's `pack` returns, and keep them as the solution."""
     circles = program.pack(parameters["circles"])
     return {"score": verify(circles, parameters), "solution": circles}
 
 
 def verify(solution: Any, parameters: dict[str, Any]) -> float:
+    """Return the sum of the radii, or raise Invalid if a circle leaves the square or overlaps another."""
     rows = numbers(solution, "the circles (x, y, r)", (parameters["circles"], 3))
     circles = [tuple(map(Fraction, row)) for row in rows.tolist()]
     for index, (x, y, r) in enumerate(circles):
@@ -32,5 +34,6 @@ def verify(solution: Any, parameters: dict[str, Any]) -> float:
 
 
 def draw(solution: list[list[float]]) -> str:
+    """Draw the circles, given as rows of (x, y, r), inside the unit square."""
     shapes = [svg.circle(x, y, r, 0.25) for x, y, r in solution]
     return svg.picture([svg.frame(), *shapes], f"{len(solution)} circles")

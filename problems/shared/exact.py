@@ -8,13 +8,13 @@ _LIMB_BITS, _LIMBS = 10, 6
 
 
 def as_integers(values: np.ndarray) -> np.ndarray:
-    """Values from -1 to 1, in units of 2^-60. These integers are the construction that is scored."""
+    """Round values from -1 to 1 to whole units of 2^-60. These integers are the construction that is scored."""
     integers: np.ndarray = np.rint(np.ldexp(values, BITS)).astype(np.int64)
     return integers
 
 
 def convolve(first: np.ndarray, second: np.ndarray) -> list[int]:
-    """Each number is cut into 10-bit limbs, whose products a float FFT gets right to the last unit."""
+    """Convolve two integer sequences exactly, by cutting them into 10-bit limbs that a float FFT multiplies right."""
     length = len(first) + len(second) - 1
     size = 1 << length.bit_length()
     ours, theirs = (np.fft.rfft(_limbs(sequence), size) for sequence in (first, second))
@@ -27,7 +27,7 @@ def convolve(first: np.ndarray, second: np.ndarray) -> list[int]:
 
 
 def _limbs(integers: np.ndarray) -> np.ndarray:
-    """The top limb keeps the sign."""
+    """Split integers into rows of 10-bit digits, the lowest first. The highest row keeps the sign."""
     limbs: np.ndarray = integers >> (_LIMB_BITS * np.arange(_LIMBS))[:, None]
     limbs[:-1] &= (1 << _LIMB_BITS) - 1
     return limbs

@@ -29,12 +29,14 @@ KUHN, LEDUC = Rules(3, 1, (1,), 1), Rules(3, 2, (2, 4), 2)
 
 @dataclass(frozen=True)
 class Player:
+    """One player's decisions (information sets), as arrays that are processed a level of the tree at a time."""
+
     legal: np.ndarray  # by decision and action
     parents: np.ndarray  # the player's own sequence that leads to each decision
     levels: list[np.ndarray]  # the decisions, by how many of the player's own come before
 
     def policy(self, weights: np.ndarray) -> np.ndarray:
-        """Probabilities in proportion to the positive weights, and uniform where there are none."""
+        """Turn weights into probabilities in proportion to the positive ones, or uniform where there are none."""
         mass = np.maximum(weights, 0) * self.legal
         largest = mass.max(1, keepdims=True)
         mass = np.divide(mass, largest, out=self.legal.astype(float), where=largest > 0)
@@ -42,13 +44,14 @@ class Player:
         return probabilities
 
     def reach(self, policy: np.ndarray) -> np.ndarray:
+        """Convert a policy to sequence form, which is the probability that the player follows each sequence."""
         plan = np.ones(1 + policy.size)
         for level in self.levels:
             plan[1:].reshape(-1, 3)[level] = plan[self.parents[level], None] * policy[level]
         return plan
 
     def values(self, payoffs: np.ndarray, policy: np.ndarray | None) -> np.ndarray:
-        """Each sequence's counterfactual value under the policy, or without one under best play."""
+        """Compute each sequence's counterfactual value under the policy, or under best play if it is None."""
         values = payoffs.copy()
         for level in reversed(self.levels):
             choices = values[1:].reshape(-1, 3)[level]
@@ -62,19 +65,24 @@ class Player:
 
 @dataclass(frozen=True)
 class Game:
+    """A zero-sum game of two players, whose payoff matrix is indexed by a sequence of each."""
+
     players: list[Player]
     payoff: np.ndarray  # to the first player, weighted by the chance of the deal
 
     def regrets(self, turn: int, policies: Sequence[np.ndarray]) -> np.ndarray:
+        """Compute the counterfactual regret of each action at each decision of player `turn`."""
         player, policy = self.players[turn], policies[turn]
         choices = player.values(self._payoffs(turn, policies), policy)[1:].reshape(-1, 3)
         regrets: np.ndarray = (choices - (choices * policy).sum(1, keepdims=True)) * player.legal
         return regrets
 
     def best_response(self, turn: int, policies: Sequence[np.ndarray]) -> float:
+        """Return the most that player `turn` can expect to win against the other player's policy."""
         return float(self.players[turn].values(self._payoffs(turn, policies), None)[0])
 
     def exploitability(self, policies: Sequence[np.ndarray]) -> float:
+        """Average what the two best responses win. The result is zero exactly at a Nash equilibrium."""
         return (self.best_response(0, policies) + self.best_response(1, policies)) / 2
 
     def _payoffs(self, turn: int, policies: Sequence[np.ndarray]) -> np.ndarray:
@@ -125,6 +133,7 @@ class _Builder:
 
 @cache
 def game_of(rules: Rules) -> Game:
+    """Build the sequence form by playing out every deal and every line of betting. The result is cached."""
     builder = _Builder(rules)
     deals = list(permutations(list(range(rules.ranks)) * rules.suits, 1 + len(rules.bets)))
     for cards in deals:

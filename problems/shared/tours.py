@@ -8,10 +8,15 @@ _MIN_GAIN = 1e-9
 
 
 def length(costs: np.ndarray, tour: np.ndarray) -> float:
+    """Add up the costs of a tour's edges, including the one that returns to the first city."""
     return float(costs[tour, np.roll(tour, -1)].sum())
 
 
 def guided_local_search(distances: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """Return the shortest tour found by local search that penalises edges to escape from local optima.
+
+    The edge that is penalised next is the tour's edge with the highest `guide` value over (1 + its penalties).
+    """
     best = tour = _descend(distances, _nearest_neighbour(distances))
     step = 0.1 * length(distances, tour) / len(tour)
     penalties, costs = np.zeros_like(distances), distances.copy()
@@ -47,7 +52,7 @@ def _descend(costs: np.ndarray, tour: np.ndarray) -> np.ndarray:
 
 
 def _best_move(costs: np.ndarray, tour: np.ndarray, places: np.ndarray) -> np.ndarray | None:
-    """The tour after the best move of the cities at `places`, or of the edges that leave them."""
+    """Apply the best 2-opt or relocation move at `places`, or return None if no such move shortens the tour."""
     following, rows = np.append(tour[1:], tour[0]), np.arange(len(places))
     edges = costs[tour, following]
     city, before, after = tour[places], tour[places - 1], following[places]
