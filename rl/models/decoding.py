@@ -19,6 +19,8 @@ class Interrupted(Exception):
 
 @dataclass
 class Reply:
+    """The sampled tokens of one reply, with their log-probabilities. It is not `finished` if it hit the limit."""
+
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     finished: bool = False
@@ -41,7 +43,7 @@ class _SharedPromptSteps:
 
 
 class _CopiedPromptSteps:
-    """For any other architecture: the model's own cache, copied for each row after the prompt."""
+    """Decoding for architectures without plain attention, which copies the prompt's KV cache for each row."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -70,7 +72,11 @@ def sample_group(
     is_finished: Callable[[list[int]], bool],
     stopping: threading.Event | None = None,
 ) -> list[Reply]:
-    """Replies drawn from the whole tempered distribution, which is the one that training assumes."""
+    """Sample `count` replies to one prompt, in random order.
+
+    There is no top-k or top-p cut, because training assumes the whole distribution at this temperature. A reply ends
+    when `is_finished` accepts its tokens, or at `max_tokens`. Setting `stopping` raises Interrupted.
+    """
     steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(model)
     generator = torch.Generator().manual_seed(seed)
     replies = [Reply() for _ in range(count)]

@@ -19,22 +19,27 @@ _PLAIN_ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gran
 
 
 def has_plain_attention(config: Any) -> bool:
+    """Tell whether every layer of the model is known to be full causal attention, as group attention requires."""
     windowed = getattr(config, "sliding_window", None) is not None
     return config.model_type in _PLAIN_ARCHITECTURES and not windowed
 
 
 class GroupCache:
-    """Keys and values by layer: one row for the prompt, and one for each unfinished reply."""
+    """A KV cache that holds, for each layer, one row for the prompt and one for each unfinished reply."""
 
     def __init__(self) -> None:
         self.prompt: dict[int, tuple[Tensor, Tensor]] = {}
         self.replies: dict[int, tuple[Tensor, Tensor]] = {}
 
     def keep(self, rows: Tensor) -> None:
+        """Make the batch consist of these rows. An index that is repeated branches its reply."""
         self.replies = {layer: (keys[rows], values[rows]) for layer, (keys, values) in self.replies.items()}
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """The first call for a layer brings the whole prompt. Each later one brings a token per row."""
+        """Store a layer's new keys and values, and return its attention over the prompt and each row's own reply.
+
+        The first call for a layer brings the whole prompt. Each later call brings one token for each row.
+        """
         if layer not in self.prompt:
             # Kept as [key heads, tokens, width]; a CPU multiplies such small matrices fastest in float32.
             precision = torch.float32 if key.is_cpu else key.dtype
@@ -68,12 +73,13 @@ AttentionInterface.register(_NAME, _attention)
 
 
 def group_attention(config: Any) -> AbstractContextManager[None]:
-    """While this is active, the model must be called with a `group_cache`."""
+    """Switch a model to group attention for a block, in which it must be called with a `group_cache`."""
     return attention_named(config, _NAME)
 
 
 @contextmanager
 def attention_named(config: Any, name: str) -> Iterator[None]:
+    """Switch a model to the attention implementation that transformers knows by `name`, until the block ends."""
     usual, config._attn_implementation = config._attn_implementation, name
     try:
         yield

@@ -10,7 +10,7 @@ _MAX_BETA = 2.0**20
 
 
 def standardised(rewards: Sequence[float]) -> list[float]:
-    """GRPO's advantages."""
+    """Compute GRPO's advantages, (reward - mean) / standard deviation. Equal rewards all get zero."""
     if len(set(rewards)) < 2:
         return [0.0] * len(rewards)
     values = np.array(rewards)
@@ -18,7 +18,7 @@ def standardised(rewards: Sequence[float]) -> list[float]:
 
 
 def entropic(rewards: Sequence[float]) -> list[float]:
-    """Advantages for log E[exp(beta * reward)], which favours the best reply over a good average."""
+    """Compute the advantages for log E[exp(beta * reward)], which favours the best reply over a good average."""
     if len(set(rewards)) < 2:
         return [0.0] * len(rewards)
     weights = np.exp(adaptive_beta(rewards) * (np.array(rewards) - max(rewards)))

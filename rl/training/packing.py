@@ -1,6 +1,6 @@
 """Log-probabilities of many replies to one prompt, from one pass over their prefix tree.
 
-The prompt, and any opening that replies share, is computed once, forward and backward.
+The prompt, and any prefix that replies share, is computed once, forward and backward.
 """
 
 from collections.abc import Sequence
@@ -14,22 +14,25 @@ from torch.utils.checkpoint import checkpoint
 from skerry.rl.models.group_attention import attention_named
 
 _MAX_UNFUSED_TOKENS = 768
-_ROWS_AT_ONCE = 512  # of logits in float32, which for long replies would fill a GPU
+_ROWS_AT_ONCE = 512  # All the logits of long replies, in float32, would fill a GPU.
 
 
 class Scored(NamedTuple):
-    """One value for each token of each reply."""
+    """A tensor of log-probabilities and one of entropies for each reply, with one value for each token."""
 
     logprobs: Sequence[Tensor]
     entropies: Sequence[Tensor]
 
 
 class PrefixTree:
-    """Node 0 is the prompt's last token. Every other node is a reply token that another follows."""
+    """A trie of the replies' tokens, in which a prefix that several replies share is stored once.
+
+    Node 0 is the prompt's last token. A reply's last token has no node, since nothing is predicted from it.
+    """
 
     def __init__(self, replies: Sequence[Sequence[int]]) -> None:
         nodes: dict[tuple[int, int], int] = {}
-        self.predictors: list[int] = []  # for each reply token, the node whose logits drew it
+        self.predictors: list[int] = []  # For each reply token, this holds the node whose logits drew it.
         for reply in replies:
             self.predictors.append(node := 0)
             for token in reply[:-1]:
@@ -38,7 +41,7 @@ class PrefixTree:
         self.tokens = [token for _, token in nodes]
 
     def visibility(self, prompt_length: int) -> Tensor:
-        """Which positions each position attends to: the prompt, and its own ancestors."""
+        """Build the attention mask, in which each position sees the prompt, its own ancestors and itself."""
         size = prompt_length + len(self.tokens)
         visible = torch.ones(size, size, dtype=torch.bool).tril()
         for row, parent in enumerate(self.parents, prompt_length):
@@ -50,6 +53,7 @@ class PrefixTree:
 def score_replies(
     model: Any, prompt: Sequence[int], replies: Sequence[Sequence[int]], temperature: float = 1.0
 ) -> Scored:
+    """Compute the log-probability and entropy at every token of the replies, in one differentiable forward pass."""
     tree, device = PrefixTree(replies), model.device
     layout = {}
     if len(replies) > 1:
@@ -72,13 +76,16 @@ def score_replies(
 
 
 def _fastest_attention(model: Any, ids: Tensor) -> AbstractContextManager[None]:
-    """On a CPU the fused kernel is slow in bfloat16. The plain one needs memory for every pair of tokens."""
+    """Use eager attention for short bfloat16 inputs on a CPU, where the fused kernel is slow.
+
+    Long inputs keep the fused kernel, because eager attention needs memory for every pair of tokens.
+    """
     short = ids.is_cpu and model.dtype == torch.bfloat16 and ids.shape[1] <= _MAX_UNFUSED_TOKENS
     return attention_named(model.config, "eager") if short else nullcontext()
 
 
 def _normalise(logits: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """Each row's log of the sum of exponentials, and its entropy."""
+    """Compute the logsumexp and the entropy of each row of logits, at this temperature."""
 
     def of(rows: Tensor) -> tuple[Tensor, Tensor]:
         scaled = rows.float() / temperature

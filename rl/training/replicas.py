@@ -17,17 +17,21 @@ from skerry.evolve.system.link import Link
 
 @dataclass(frozen=True)
 class Assignment:
+    """The first message to a training process, which says what to load and where to meet the other processes."""
+
     model: str
     settings: Settings
     device: str
     shares_device: bool
     start: Path | None
-    rendezvous: str  # a file:// URL that does not exist yet
+    rendezvous: str  # This is the file:// URL of a file that does not exist yet.
 
 
 class Replicas:
+    """A group of data-parallel training processes, which are all sent the same messages."""
+
     def __init__(self, gpus: Sequence[str]) -> None:
-        """Each item is one process's CUDA_VISIBLE_DEVICES."""
+        """Start one process for each item of `gpus`, which becomes its CUDA_VISIBLE_DEVICES."""
         self._processes: list[subprocess.Popen[bytes]] = []
         self._links: list[Link] = []
         for rank, gpu in enumerate(gpus):
@@ -47,10 +51,14 @@ class Replicas:
             self._links.append(Link(ours))
 
     async def call(self, message: Any) -> Any:
-        """The first process's answer. The first message is an Assignment, and each later one a method call."""
+        """Send a message to every process, wait for them all, and return the answer of rank 0.
+
+        The first message must be an Assignment, and each later one is a method call.
+        """
         return (await asyncio.gather(*(_answer(link, message) for link in self._links)))[0]
 
     def close(self) -> None:
+        """Kill the processes and wait for them. State that they have not saved is lost."""
         for process, link in zip(self._processes, self._links, strict=True):
             process.kill()
             process.communicate()

@@ -1,4 +1,4 @@
-"""A vLLM server that the run starts on loopback, restarts when it dies, and takes with it."""
+"""A vLLM server that the run starts on loopback and restarts if it dies. It ends when the run ends."""
 
 import asyncio
 import os
@@ -25,6 +25,8 @@ _ENVIRONMENT = {
 
 
 class VllmProcess:
+    """A vLLM subprocess with a free port and a random API key, which stay the same across restarts."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -44,6 +46,7 @@ class VllmProcess:
         self.starts = 0
 
     async def ensure_running(self) -> None:
+        """Start the server unless it is alive, and wait until it answers. A failed start raises SkerryError."""
         async with self._starting:
             if self._guardian and self._guardian.poll() is None:
                 return
@@ -62,6 +65,7 @@ class VllmProcess:
             await self._until_ready(self._guardian)
 
     def close(self) -> None:
+        """Kill the server and its children, by closing the guardian's standard input and waiting for it."""
         if self._guardian:
             self._guardian.communicate()
             self._guardian = None
