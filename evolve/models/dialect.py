@@ -16,6 +16,8 @@ _MIN_LIMIT = 256
 
 
 class Dialect:
+    """A builder of chat requests for one model, which drops or changes the fields that its server refuses."""
+
     def __init__(self, model: str, sampling: Sampling, extra: Mapping[str, Any], default_limit: int | None) -> None:
         # max_tokens comes first, because Ollama ignores the newer name without a word.
         given = {"temperature": sampling.temperature, "max_tokens": sampling.max_tokens or default_limit, **extra}
@@ -24,16 +26,19 @@ class Dialect:
         }
         self._refused: set[str] = set()
         room = (sampling.context_tokens or math.inf) - (self.reply_limit or 0)
-        self._most_characters = room * _CHARACTERS_PER_TOKEN
+        self._max_characters = room * _CHARACTERS_PER_TOKEN
 
     @property
     def reply_limit(self) -> int | None:
+        """The cap on a reply's tokens that requests now carry, or None if they carry none."""
         return max((self._fields[name] for name in _LIMITS if name in self._fields), default=None)
 
     def fits(self, prompt: Prompt) -> bool:
-        return _length(prompt) <= self._most_characters
+        """Estimate from its length in characters whether a prompt leaves room for a reply in the context window."""
+        return _length(prompt) <= self._max_characters
 
     def request(self, prompt: Prompt, count: int) -> dict[str, Any]:
+        """Build the body of a chat completion request for `count` replies, without the fields refused so far."""
         turns = {"system": prompt.system, "user": prompt.user, "assistant": prompt.prefill}
         if "system" in self._refused:
             turns |= {"system": "", "user": f"{prompt.system}\n\n{prompt.user}"}
@@ -44,11 +49,15 @@ class Dialect:
         return fields | {"messages": [{"role": role, "content": text} for role, text in turns.items() if text]}
 
     def adapt(self, prompt: Prompt, sent: Mapping[str, Any], reason: str) -> bool:
-        """Whether the next request will differ. It is judged by what was sent, since many are in flight."""
+        """Learn from the reason why a request was refused, and tell whether a new request is worth sending.
+
+        The decision rests on the body that was `sent`, because another request in flight may already have caused the
+        same change. If the prompt was too long, this lowers the limit of `fits` and raises PromptTooLong.
+        """
         named = [name for name in sent if re.search(rf"(?<![\w\\-]){re.escape(name)}(?![\w-])", reason)]
         limit = next((name for name in _LIMITS if name in named), None)
         if _TOO_LONG.search(reason) and not (limit and sent[limit] * _CHARACTERS_PER_TOKEN > _length(prompt)):
-            self._most_characters = min(self._most_characters, 0.9 * _length(prompt))
+            self._max_characters = min(self._max_characters, 0.9 * _length(prompt))
             raise PromptTooLong(reason)
         if limit:
             return self._adapt_limit(limit, sent[limit], reason)

@@ -1,4 +1,4 @@
-"""Requests to one server, with the only layer of retries. Its key appears in no message."""
+"""Requests to one server, with the only layer of retries. The API key appears in no message."""
 
 import json
 import os
@@ -33,6 +33,11 @@ class Refused(SkerryError):
 
 
 class Endpoint:
+    """An HTTP client for one OpenAI-compatible server, which retries failures and slows down at rate limits.
+
+    The API key is `key`, or else the value of the environment variable that `api.key_env` names.
+    """
+
     def __init__(self, url: str, api: Api, *, key: str | None = None) -> None:
         self.url, self._api = url, api
         self._key = key or _key_from(api.key_env)
@@ -45,11 +50,13 @@ class Endpoint:
         )
 
     async def close(self) -> None:
+        """Release the HTTP connections. No request can be sent afterwards."""
         await self._client.close()
 
     async def json(
         self, path: str, body: Mapping[str, Any] | None = None, *, on_timeout: Callable[[], None] | None = None
     ) -> Any:
+        """Send a request as `text` does and parse the answer. An answer that is not JSON raises SkerryError."""
         text = await self.text(path, body, on_timeout=on_timeout)
         try:
             return json.loads(text)
@@ -97,12 +104,14 @@ class Endpoint:
         raise SkerryError(f"{self.url} {trouble}\nWhen it works again, repeat the command to resume.")
 
     async def model_cards(self) -> list[dict[str, Any]]:
+        """List the server's entries under /models, and skip any that has no id."""
         match await self.json("/models"):
             case {"data": list(cards)}:
                 return [card for card in cards if isinstance(card, dict) and isinstance(card.get("id"), str)]
         return []
 
     async def model_names(self) -> list[str]:
+        """List the ids that the server accepts in a request's `model` field."""
         return [card["id"] for card in await self.model_cards()]
 
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> str:
@@ -146,7 +155,7 @@ class Endpoint:
 def _key_from(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and variable != DEFAULT_KEY_VARIABLE and not key:
-        shown = variable if variable.isupper() else "The variable that `key_env` names"  # else it may be the key
+        shown = variable if variable.isupper() else "The variable that `key_env` names"  # It may be the key itself.
         raise InputError(f"{shown} is not set. Put the server's key in it.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds characters that no key has. Set it again.")

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 
 
 class Throttle:
+    """A limit on concurrent requests, with additive increase and multiplicative decrease. It starts unlimited."""
+
     def __init__(self) -> None:
         self.limit = math.inf
         self._active = 0
@@ -16,6 +18,7 @@ class Throttle:
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
+        """Wait until no pause is in force and the limit allows another request, and count it until the block ends."""
         while (pause := self._paused_until - time.monotonic()) > 0 or self._active + 1 > self.limit:
             self._freed.clear()
             await (asyncio.sleep(pause) if pause > 0 else self._freed.wait())
@@ -27,10 +30,14 @@ class Throttle:
             self._freed.set()
 
     def succeeded(self) -> None:
+        """Raise the limit a little, so that it grows by about one for each full round of successful requests."""
         self.limit += 1 / self.limit
 
     def limited(self, seconds: float) -> None:
-        """Requests that were already in flight meet the same limit, and do not halve it again."""
+        """Halve the limit after a rate limit, and pause new requests for `seconds`.
+
+        Requests that were already in flight meet the same rate limit, and do not halve it again during the pause.
+        """
         if time.monotonic() >= self._paused_until:
             self.limit = max(1.0, min(self.limit, self._active + 1) / 2)
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)

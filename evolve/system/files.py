@@ -29,6 +29,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file in any encoding that `read_text` accepts. A syntax error raises InputError."""
     try:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -36,11 +37,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def plain_newlines(text: str) -> str:
+    """Replace Windows (CRLF) and old Mac (CR) line endings with LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def storable(text: str) -> str:
-    """Text without the lone surrogates that JSON can carry and UTF-8 cannot."""
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot, with question marks."""
     return text.encode(errors="replace").decode()
 
 

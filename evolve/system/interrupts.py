@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Like asyncio.run, but also where a loop is already running, as in a notebook."""
+    """Run a coroutine as `asyncio.run` does, but in a thread if a loop is already running, as in a notebook."""
     if not _in_event_loop():
         return asyncio.run(work)
     loop = asyncio.new_event_loop()
@@ -30,7 +30,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """For long blocking work in a coroutine, which asyncio's own handler would let run to its end."""
+    """Let Ctrl-C interrupt blocking work in a coroutine at once. asyncio's own handler would wait for its end."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -12,15 +12,17 @@ _BUILT_IN = Path(__file__).with_name("problems")
 
 
 def built_in_names() -> list[str]:
+    """List the problems that are installed with Skerry, in alphabetical order."""
     return sorted(path.parent.name for path in _BUILT_IN.glob("*/problem.toml"))
 
 
 def built_in(name: str) -> Problem:
+    """Read a problem that is installed with Skerry. The name must be one of `built_in_names()`."""
     return read_folder(_BUILT_IN / name)
 
 
 def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
-    """A user's own folder wins over a built-in problem of the same name."""
+    """Resolve a name or a folder to a Problem. A user's own folder wins over a built-in problem of the same name."""
     if isinstance(problem, Problem):
         return problem
     if not isinstance(problem, str | PathLike):
@@ -36,7 +38,7 @@ def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
 
 
 def location_of(problem: Problem) -> str | None:
-    """What `find_problem` takes to find it again. A problem made in Python has no such thing."""
+    """Return the name or path from which `find_problem` loads this problem, or None if it was made in Python."""
     if problem.folder is None:
         return None
     return problem.name if problem.folder.parent == _BUILT_IN.resolve() else str(problem.folder)

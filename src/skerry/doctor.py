@@ -20,6 +20,7 @@ _WITHOUT = {
 
 
 def examine() -> dict[str, Any]:
+    """Find this machine's device, sandbox protections and optional packages. It starts a sandbox to test them."""
     device = hardware.choose_device("auto")
     return {
         "skerry": _version("skerry"),
@@ -36,6 +37,7 @@ def examine() -> dict[str, Any]:
 
 
 def describe(findings: dict[str, Any]) -> str:
+    """Format the result of `examine` as a table, which says what follows from each missing protection."""
     protections = [[name, "active" if active else _WITHOUT[name]] for name, active in findings["protections"].items()]
     optional = [[name, found or "not installed"] for name, found in findings["optional"].items()]
     return table(

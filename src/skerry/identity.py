@@ -21,7 +21,10 @@ _FILE = "file "
 
 
 def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[str, str]:
-    """`files` are those that the evaluator has read. The ones in the problem's folder count."""
+    """Hash the seeds, direction, parameters, evaluator and data files separately, so that a change can be named.
+
+    `files` are those that the evaluator has read. Only the ones inside the problem's folder are hashed.
+    """
     parts = {
         "seed": _hash("\0".join(problem.seeds)),
         "direction": _hash(json.dumps([problem.direction, dict(problem.objectives)])),
@@ -31,7 +34,9 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
         parts["evaluator"] = _file_hash(problem.evaluate)
     else:
         functions = filter(None, (problem.evaluate, *problem.stages, problem.holdout))
-        parts["evaluator"] = _hash("\0".join(part for function in functions for part in _essence(function, set())))
+        parts["evaluator"] = _hash(
+            "\0".join(part for function in functions for part in _function_parts(function, set()))
+        )
     for path in files:
         if (
             problem.folder
@@ -44,18 +49,19 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
 
 
 def changes(problem: Problem, settings: Settings, stored: Mapping[str, str]) -> list[str]:
+    """Name the parts of a stored digest that no longer match the problem. An empty list means that none changed."""
     names = [part.removeprefix(_FILE) for part in stored if part.startswith(_FILE)]
     now = digest(problem, settings, [problem.folder / name for name in names] if problem.folder else [])
     return [part for part in stored if now.get(part) != stored[part]]
 
 
 def _is_users_own(path: Path, folder: Path) -> bool:
-    """An environment may lie inside the problem's folder."""
+    """Exclude caches and installed packages, since a virtual environment may lie inside the problem's folder."""
     return not {"__pycache__", "site-packages"} & set(path.relative_to(folder).parts)
 
 
 def _file_hash(path: Path) -> str:
-    """A new comment or other line endings in a module change no score."""
+    """Hash a file. A Python module's comments and line endings are ignored, because they change no score."""
     if path.suffix == ".py":
         with suppress(InputError, SyntaxError):
             return fingerprint(read_text(path), path.name)
@@ -66,8 +72,8 @@ def _file_hash(path: Path) -> str:
         return "unreadable"
 
 
-def _essence(function: Callable[..., Any], seen: set[int]) -> Iterator[str]:
-    """A function's code, with the plain data and the neighbouring functions that it uses."""
+def _function_parts(function: Callable[..., Any], seen: set[int]) -> Iterator[str]:
+    """Yield text for a function's code, the plain data that it uses, and the functions it uses from its module."""
     if not inspect.isfunction(function):
         yield type(function).__qualname__
         return
@@ -80,7 +86,7 @@ def _essence(function: Callable[..., Any], seen: set[int]) -> Iterator[str]:
     used += [*inspect.getclosurevars(function).nonlocals.values(), function.__defaults__]
     for value in used:
         if inspect.isfunction(value) and value.__module__ == function.__module__ and id(value) not in seen:
-            yield from _essence(value, seen)
+            yield from _function_parts(value, seen)
         else:
             yield _stable(value)
 
@@ -93,7 +99,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _stable(value: Any) -> str:
-    """Text that is the same in every process, and empty for anything but plain data."""
+    """Represent plain data as text that is the same in every process. Anything else gives empty text."""
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return _hash(f"{value.shape}{value.tobytes().hex()}")
     if isinstance(value, list | tuple):

@@ -24,6 +24,7 @@ class Manifest(BaseModel):
 
 
 def read_folder(folder: Path) -> Problem:
+    """Build a Problem from a folder with a seed, an evaluator.py and an optional problem.toml. No code is run."""
     folder = folder.resolve()
     if not (folder / "evaluator.py").is_file():
         raise InputError(f"{folder} has no evaluator.py. `skerry init DIR` makes a problem to start from.")

@@ -22,7 +22,11 @@ MAX_SOLUTION_BYTES = 32_000_000
 def score_program(
     problem: Problem, path: Path | None, given: Mapping[str, Any], *, holdout: bool = False, start: Path | None = None
 ) -> Evaluation:
-    """An export leaves the construction that a program started from beside it, and that is the default."""
+    """Score the program at `path`, or else the seed, in the sandbox. `given` overrides the problem's settings.
+
+    `start` is a JSON file with the construction to start from. It defaults to the NAME.start.json that an export
+    leaves beside the program. With `holdout`, the result is the holdout score.
+    """
     settings = validate(merge(problem.defaults(given), given))
     source = _read_program(problem, path) if path else problem.seeds[0]
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
@@ -41,6 +45,7 @@ def score_program(
 
 
 def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Evaluation:
+    """Score the construction in a JSON file with the evaluator's `verify` function, without running a program."""
     settings, solution = validate(merge(problem.defaults(given), given)), _read_json(path)
 
     async def score() -> Evaluation:
@@ -53,6 +58,8 @@ def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Ev
 
 
 def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
+    """Evaluate the first seed of every built-in problem, in parallel, and return the results in name order."""
+
     async def score(name: str, slots: asyncio.Semaphore) -> tuple[Problem, Evaluation]:
         problem = built_in(name)
         async with slots, LocalPool(problem, validate(problem.settings)) as pool:
@@ -66,7 +73,7 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
 
 
 def _read_program(problem: Problem, path: Path) -> str:
-    """A folder gives each of the program's files. A single file replaces only the main one."""
+    """Read a program from a folder with all its files, or from one file that replaces the seed's main file."""
     files = split_files(problem.seeds[0], problem.filename)
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})

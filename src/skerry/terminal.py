@@ -7,22 +7,27 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: object) -> str:
+    """Escape the control and text-direction characters that could alter a terminal. Tabs and newlines stay."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(text: object = "") -> None:
+    """Print a line to standard output at once, with control characters escaped."""
     print(printable(text), flush=True)
 
 
 def warn(text: object) -> None:
+    """Print a line to standard error at once, with control characters escaped."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def number(value: float | None) -> str:
+    """Format a number to ten significant digits, and a missing one as a dash."""
     return "-" if value is None else f"{value:.10g}"
 
 
 def duration(seconds: float) -> str:
+    """Format a number of seconds as H:MM:SS."""
     minutes, whole = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{whole:02d}"
 
@@ -42,5 +47,5 @@ def table(rows: list[list[str]]) -> str:
 
 
 def _measurable(cell: str) -> str:
-    """Rich drops control characters, and cuts a cell short if it holds a tab or an unusual line break."""
+    """Escape control characters and normalise tabs and line breaks, at which rich would drop or cut text."""
     return "\n".join(printable(cell).expandtabs().splitlines())

@@ -12,10 +12,12 @@ PLAN = "comparison.json"
 
 
 def run_folder(folder: Path, arm: str, seed: int) -> Path:
+    """Return the path at which a comparison keeps the run of one arm with one seed, whether or not it exists."""
     return folder / arm / f"seed-{seed}"
 
 
 def read_plan(folder: Path) -> dict[str, Any]:
+    """Read a comparison's settings for each arm, the order of its arms, and its seeds."""
     try:
         plan = json.loads(read_text(folder / PLAN))
         return {"arms": dict(plan["arms"]), "order": list(plan["order"]), "seeds": list(plan["seeds"])}
@@ -24,7 +26,7 @@ def read_plan(folder: Path) -> dict[str, Any]:
 
 
 def runs_in(folder: Path) -> dict[str, list[Path]]:
-    """The runs that have begun, by arm. A run's own folder is one arm with one run."""
+    """List the runs that have begun, by arm. A single run's folder counts as one arm with one run."""
     if not (folder / PLAN).is_file():
         return {folder.resolve().name: [folder]}
     plan = read_plan(folder)

@@ -20,6 +20,10 @@ _MAX_ARMS_PAIRED = 4
 
 
 def summarise(folder: Path) -> dict[str, Any]:
+    """Compute each arm's medians, the differences between arms paired by seed, and a row for every run.
+
+    A few arms are compared in all pairs. When there are many, each is compared with the first.
+    """
     plan = read_plan(folder)
     runs = pd.DataFrame(row for seed in plan["seeds"] for row in _runs_of(folder, plan["order"], seed))
     direction = Direction(runs.pop("direction").iloc[0])
@@ -43,6 +47,7 @@ def summarise(folder: Path) -> dict[str, Any]:
 
 
 def describe(summary: dict[str, Any]) -> str:
+    """Format the result of `summarise` as tables for a terminal."""
     measures = [name for name in MEASURES if name in summary["arms"][0]]
     arms = [
         [arm["arm"], *(_interval(arm[name]) for name in measures), f"{arm['behaviours']:g}", f"{arm['seconds']:.0f}"]
@@ -67,7 +72,7 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any]]:
-    """Equal time is the time of this seed's quickest arm."""
+    """Measure each arm's run with this seed. The best score at equal time is taken when the quickest arm ended."""
     rows = []
     for arm in arms:
         with reading(run_folder(folder, arm, seed)) as run:

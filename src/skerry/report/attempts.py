@@ -40,7 +40,7 @@ def select_attempts(run: Reader, first: Iterable[int], *, max_count: int, max_by
 
 
 def as_script_text(value: Any) -> str:
-    """JSON in which no text can close the script element around it."""
+    """Serialise a value as JSON in which no text can close the HTML script element around it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 

@@ -11,7 +11,7 @@ from skerry.report.page import labelled_runs
 
 
 def write_events(folders: Sequence[Path], target: Path) -> None:
-    """The step of every curve is the number of samples."""
+    """Write each run's curves to a subfolder of `target`. The step of every curve is the number of samples."""
     try:
         from tensorboard.summary import Writer
     except ImportError:

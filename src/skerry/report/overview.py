@@ -93,7 +93,7 @@ def _updates(run: Reader) -> list[dict[str, Any]]:
 
 
 def _errors(run: Reader) -> list[dict[str, Any]]:
-    """Failures by their last line, with numbers masked so that like ones fall together."""
+    """Count failures by their last line, with numbers masked so that similar messages are grouped."""
     counts: Counter[tuple[str, str]] = Counter()
     examples = {}
     for id, outcome, feedback in summaries.failures(run):
@@ -125,7 +125,7 @@ def _drawing(run: Reader, best: Program) -> str | None:
 
 
 def _grid(run: Reader) -> dict[str, Any] | None:
-    """The best program of each cell on any island, over the grid's first two axes."""
+    """Find the best program of each MAP-Elites cell on any island, over the grid's first two axes."""
     islands = (run.meta("settings") or {}).get("islands", {})
     if islands.get("niches") != "grid":
         return None

@@ -22,7 +22,7 @@ _MAX_ATTEMPTS, _MAX_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # The plotting l
 
 
 def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
-    """Each run's arm, its label and its folder."""
+    """List the arm, a label and the folder of every run in these run folders or comparison folders."""
     found = [(arm, runs, folder) for folder in folders for arm, runs in runs_in(folder).items()]
     names = [arm for arm, _, _ in found]
     runs = []
@@ -35,12 +35,14 @@ def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
 
 
 def page_data(folders: Sequence[Path]) -> dict[str, Any]:
+    """Collect each run's overview and each arm's median curve. The runs share one budget for the page's size."""
     runs = labelled_runs(folders)
     overviews = [{"label": label, "arm": arm, **_overview(folder, len(runs))} for arm, label, folder in runs]
     return {"runs": overviews, "curves": _curves([run for run in overviews if "status" in run])}
 
 
 def page_html(data: dict[str, Any], *, live: bool = False) -> str:
+    """Build one HTML page that embeds its data, styles and scripts. A `live` page polls its server for new data."""
     parts = {
         "style": _asset("style.css"),
         "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
@@ -51,7 +53,7 @@ def page_html(data: dict[str, Any], *, live: bool = False) -> str:
 
 
 def _overview(folder: Path, run_count: int) -> dict[str, Any]:
-    """A run that failed before it stored anything still gets a page, which says so."""
+    """Describe one run. A run that failed before it stored anything still gets a page, which says so."""
     try:
         with reading(folder):
             pass
@@ -63,7 +65,7 @@ def _overview(folder: Path, run_count: int) -> dict[str, Any]:
 
 
 def _curves(overviews: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For each arm, the median best-so-far of its runs, with a bootstrap interval."""
+    """Compute the median best-so-far score of each arm's runs, with a bootstrap interval."""
     curves = []
     for arm in dict.fromkeys(run["arm"] for run in overviews) if len(overviews) > 1 else ():
         runs = [run for run in overviews if run["arm"] == arm]

@@ -1,4 +1,4 @@
-"""The page, live and read-only, for this machine alone."""
+"""The server behind `skerry watch`, which shows the report live to this machine alone."""
 
 import re
 import time
@@ -17,6 +17,8 @@ from skerry.report.page import labelled_runs, page_data, page_html
 
 
 class LiveServer(ThreadingHTTPServer):
+    """A read-only HTTP server on loopback for the report of these folders. Port 0 picks a free port."""
+
     def __init__(self, folders: Sequence[Path], port: int) -> None:
         self.folders, self._lock, self._stale_at = folders, Lock(), 0.0
         self.data()
@@ -26,7 +28,7 @@ class LiveServer(ThreadingHTTPServer):
             raise SkerryError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
 
     def data(self) -> dict[str, Any]:
-        """Watching takes at most a tenth of a core from the run."""
+        """Return the page's data, cached for long enough that rebuilding it takes at most a tenth of a core."""
         with self._lock:
             if (began := time.monotonic()) >= self._stale_at:
                 self._data = page_data(self.folders)
