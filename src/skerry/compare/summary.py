@@ -10,6 +10,7 @@ import pandas as pd
 
 from skerry.compare.layout import read_plan, run_folder
 from skerry.compare.statistics import estimate, paired
+from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import reading
 from skerry.evolve.types import Direction
 from skerry.terminal import table
@@ -19,6 +20,10 @@ _MAX_ARMS_PAIRED = 4
 
 
 def summarise(folder: Path) -> dict[str, Any]:
+    """Compute each arm's medians, the differences between arms paired by seed, and a row for every run.
+
+    A few arms are compared in all pairs. When there are many, each is compared with the first.
+    """
     plan = read_plan(folder)
     runs = pd.DataFrame(row for seed in plan["seeds"] for row in _runs_of(folder, plan["order"], seed))
     direction = Direction(runs.pop("direction").iloc[0])
@@ -42,6 +47,7 @@ def summarise(folder: Path) -> dict[str, Any]:
 
 
 def describe(summary: dict[str, Any]) -> str:
+    """Format the result of `summarise` as tables for a terminal."""
     measures = [name for name in MEASURES if name in summary["arms"][0]]
     arms = [
         [arm["arm"], *(_interval(arm[name]) for name in measures), f"{arm['behaviours']:g}", f"{arm['seconds']:.0f}"]
@@ -66,7 +72,7 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any]]:
-    """Equal time is the time of this seed's quickest arm."""
+    """Measure each arm's run with this seed. The best score at equal time is taken when the quickest arm ended."""
     rows = []
     for arm in arms:
         with reading(run_folder(folder, arm, seed)) as run:
@@ -79,15 +85,14 @@ def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any
                     "samples": run.samples(),
                     "best": best.score,
                     "holdout": np.nan if (holdout := run.holdout(best.id)) is None else holdout,
-                    "behaviours": run.value("SELECT count(DISTINCT signature) FROM attempts WHERE fitness IS NOT NULL"),
+                    "behaviours": summaries.behaviour_count(run),
                     "seconds": run.seconds(),
                 }
             )
     quickest = min(row["seconds"] for row in rows)
     for row in rows:
         with reading(run_folder(folder, row["arm"], seed)) as run:
-            sql = "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"
-            row["best_at_equal_time"] = run.value(sql, quickest)
+            row["best_at_equal_time"] = summaries.best_score_within(run, quickest)
     return rows
 
 
