@@ -16,7 +16,7 @@ import pytest
 import skerry
 from skerry import Problem, SkerryError
 from skerry.evolve.errors import InputError
-from skerry.evolve.store import reader, schema, writer
+from skerry.evolve.store import migrations, reader
 from support.server import Climber, Server, chat, rewrite
 from support.tools import (
     ROOT,
@@ -54,7 +54,9 @@ def run_until(moment, signal_file, *arguments, **settings):
 
 def test_twenty_kills_lose_nothing(problem, out, tiny_model, tmp_path):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["skerry.api", "skerry.rl.setup.trainable", "support.tiny_model", "pytest"])
+    processes.set_forkserver_preload(
+        ["skerry.api", "scipy.optimize", "skerry.rl.setup.trainable", "support.tiny_model", "pytest"]
+    )
     settings = {"model": tiny_model, "samples": 1500, "quiet": True, "workers": 2, "sampling": {"group_size": 16}}
     rng, stored, reached = Random(0), [], tmp_path / "reached"
     for moment in rng.sample(["training", "writing", "written"] * 2 + ["any"] * 14, 20):
@@ -201,12 +203,15 @@ def test_every_stored_format_opens_whole_and_resumes(stored_run, server):
     assert run.best()[0].score == frame["score"].min()
     assert run.export(adapter=stored_run / "lora")[0].read_text() == run.best()[0].source
     cli("report", stored_run)
-    assert search("formula", stored_run, server, samples=34, rescore=True).status()["samples"] == 34
+    before = traces(stored_run)
+    status = search("formula", stored_run, server, samples=34).status()
+    assert status["samples"] == sum(tally["attempts"] for tally in status["operators"].values()) == 34
+    assert traces(stored_run)[:33] == before
 
 
 def test_a_later_format_migrates_an_older_run(stored_run, server, monkeypatch):
-    steps = [*schema.MIGRATIONS, ["ALTER TABLE attempts ADD COLUMN later TEXT DEFAULT 'x'"]]
-    monkeypatch.setattr(writer, "MIGRATIONS", steps)
+    steps = [*migrations.MIGRATIONS, lambda db: db.execute("ALTER TABLE attempts ADD COLUMN later TEXT DEFAULT 'x'")]
+    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
     monkeypatch.setattr(reader, "VERSION", len(steps))
     before = (stored_run / "run.db").read_bytes()
     assert query(stored_run, "SELECT DISTINCT later FROM attempts") == [("x",)]

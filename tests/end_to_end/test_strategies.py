@@ -9,7 +9,7 @@ import pytest
 from skerry import SkerryError
 from skerry.evolve.config.loading import validate
 from skerry.evolve.config.strategies import STRATEGIES
-from skerry.evolve.search.bandits import Choices
+from skerry.evolve.search.bandits import RecordedChoices
 from skerry.islands.archipelago import Archipelago
 from support.server import Climber, Server, chat, rewrite
 from support.tools import SEED, program, query, search, traces, write_files, write_problem
@@ -54,7 +54,7 @@ def test_the_work_of_a_selection_stays_flat(strategy):
         sys.setprofile(lambda *_: events.append(None))
         try:
             for seed in range(30):
-                population.select(Choices(Random(seed)), 1, 1)
+                population.select(RecordedChoices(Random(seed)), 1, 1)
         finally:
             sys.setprofile(None)
         return len(events)
@@ -97,13 +97,13 @@ def test_system_prompts_are_bred_and_rated(problem, out, server):
     climber = Climber()
     server.respond = lambda request: (
         chat(rewrite(f"-1.{len(server.requests)}"))
-        if request.body["messages"][0]["content"] == "You improve programs."
+        if request.body["messages"][0]["content"] == server.requests[0].body["messages"][0]["content"]
         else climber(request)
     )
     search(problem, out, server, samples=60, concurrency=1, advice={"prompts_interval": 6})
     systems = [trace["system"] for trace in traces(out)[1:]]
     assert len(set(systems)) > 3
-    assert systems[30:].count("You improve programs.") < 6
+    assert systems[30:].count(systems[0]) < 6
 
 
 def test_stagnation_brings_new_directions(problem, out, server):

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from skerry.evolve.config.loading import validate
-from skerry.evolve.search.bandits import Bandit, Choices
+from skerry.evolve.search.bandits import Bandit, RecordedChoices
 from skerry.evolve.types import Credit
 from skerry.islands.archipelago import Archipelago
 from skerry.islands.selection import Rules
@@ -45,7 +45,7 @@ def sigmoid(x):
     ],
 )
 def test_rules_follow_their_formulas(rule, weights):
-    rules, island, tree = rules_and_island(temperature=0.5)
+    rules, island, tree = rules_and_island(temperature=0.5, patience=0)
     tree.credit(Credit(20, 1, 3.0, None, {}))
     rng, draw = Random(0), rules.named(rule)
     counts = Counter(draw(island, rng) for _ in range(10_000))
@@ -77,7 +77,7 @@ def test_short_programs_are_favoured_within_a_cluster():
     population = archipelago(count=1, elite_share=0, temperature=0.01)
     population.admit(program(1, 1.0, source="x" * 100))
     population.admit(program(2, 1.0, source="x" * 110))
-    ids = Counter(population.select(Choices(Random(seed)), 1, 0).parents[0].id for seed in range(2000))
+    ids = Counter(population.select(RecordedChoices(Random(seed)), 1, 0).parents[0].id for seed in range(2000))
     assert ids[2] / ids[1] == pytest.approx(1 / math.e, abs=0.06)
 
 
@@ -126,7 +126,7 @@ def test_examples_come_from_the_right_part_of_the_tree(source, shown):
     for id, parent in ((1, 0), (2, 0), (3, 1)):
         population.admit(program(id, id))
         population.tree.credit(Credit(id, parent, parent, id, {}))
-    _, (parent,), examples = population.select(Choices(Random(0)), 1, 3)
+    _, (parent,), examples = population.select(RecordedChoices(Random(0)), 1, 3)
     assert (parent.id, {example.id for example in examples}) == (3, shown)
 
 
@@ -139,7 +139,7 @@ def test_topologies(topology, from_hub, from_last):
     assert (neighbours(topology, 0, 4), neighbours(topology, 3, 4)) == (from_hub, from_last)
 
 
-@pytest.mark.parametrize(("patience", "temperature"), [(0, 0.05), (4, 0.05 * (1 + 2**2)), (1, 0.5)])
+@pytest.mark.parametrize(("patience", "temperature"), [(0, 0.05), (4, 0.05 * (1 + 2**2)), (1, 2)])
 def test_a_stagnant_island_warms_until_its_best_improves(patience, temperature):
     rules, island, _ = rules_and_island(temperature=0.05, patience=patience, parsimony=0)
     rng = Random(0)
@@ -148,7 +148,8 @@ def test_a_stagnant_island_warms_until_its_best_improves(patience, temperature):
         return [rules.boltzmann(island, rng) for _ in range(4000)].count(0) / 4000
 
     assert island.stagnation == 8
-    assert share_of_the_best() == pytest.approx(1 - math.exp(-1 / (temperature * math.sqrt(10))), abs=0.03)
+    weights = [math.exp(-rank / (temperature * math.sqrt(10))) for rank in range(10)]
+    assert share_of_the_best() == pytest.approx(1 / sum(weights), abs=0.03)
     island.add(program(20, 9.0), "new")
     assert share_of_the_best() > 0.99
 
@@ -167,5 +168,39 @@ def test_ruined_programs_do_not_raise_the_cost_of_length():
     population = archipelago(count=1)
     for id, (fitness, length) in enumerate([(1, 7), (-30, 6), (-31, 6), (-32, 6)], 1):
         population.admit(program(id, fitness, source="x" * length))
-    rules = Rules(validate({"islands": {"temperature": 1e-6}}).islands, population.tree)
+    rules = Rules(validate({"islands": {"temperature": 1e-6, "parsimony": 1}}).islands, population.tree)
     assert rules.boltzmann(population.islands[0], Random(0)) == 0
+
+
+def parents_drawn(population, count):
+    return Counter(population.select(RecordedChoices(Random(seed)), 1, 0).parents[0].id for seed in range(count))
+
+
+def test_a_record_is_the_next_parent_and_stays_a_frequent_one_at_any_length():
+    population, rng = archipelago(), Random(0)
+    for id in range(1, 400):
+        population.admit(program(id, rng.uniform(2.5, 2.6), id % 4, source="x" * 1000))
+    parents_drawn(population, 1)
+    population.admit(program(400, 2.62, 1, source="x" * 50_000))
+    assert parents_drawn(population, 1) == {400: 1}
+    assert parents_drawn(population, 2000)[400] > 0.05 * 2000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_by_default_several_lines_stay_alive_over_a_few_hundred_samples(seed):
+    population, rng, parents, shared = archipelago(), Random(seed), Counter(), 0
+    for id in range(1, 301):
+        island, (parent,), _ = population.select(RecordedChoices(rng), 1, 0)
+        parents[parent.id] += 1
+        population.admit(program(id, parent.fitness + rng.gauss(-1.5, 1), island))
+        shared += len({island[0].id for island in population.islands}) == 1
+    assert max(parents.values()) < 300 / 2
+    assert max(parents_drawn(population, 1000).values()) < 1000 / 2
+    assert shared < 300 / 2
+
+
+def test_length_breaks_a_tie_and_nothing_else():
+    population = archipelago(count=1)
+    for id, (fitness, length) in enumerate([(1, 90), (1, 80), (1.001, 9000)], 1):
+        population.admit(program(id, fitness, source="x" * length, signature=str(id)))
+    assert [member.id for member in population.islands[0][:3]] == [3, 2, 1]

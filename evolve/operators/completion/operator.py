@@ -15,7 +15,7 @@ from skerry.evolve.protocols import Choices, Model, SearchView
 from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 
-_UNTRIED_DRAWS = 12
+_UNTRIED_DRAWS = 32
 _TERM_TOKENS, _STATEMENT_TOKENS = 20, 64  # how much a function may grow at a stroke
 _TEMPLATES = {"crossover": "complete_crossover", "instruct": "complete_instruct"}
 

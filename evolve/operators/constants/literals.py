@@ -64,7 +64,9 @@ def _python_literals(python: PythonFile, source: str) -> Iterator[Literal]:
         value = number_in(node)
         if value is None or number_in(parent) is not None or not isinstance(node, ast.expr):
             continue
-        if not python.is_quantity(node):
+        power = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Pow)
+        # Another whole exponent gives another formula, for which all the other numbers are wrong.
+        if not python.is_quantity(node) or (power and isinstance(value, int)):
             continue
         start, stop = python.span(node)
         scales = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add | ast.Sub | ast.Mult | ast.Div)
@@ -74,7 +76,7 @@ def _python_literals(python: PythonFile, source: str) -> Iterator[Literal]:
         if sign and _leads_a_term(python, node) and python.file.is_editable(sign.start(), stop):
             yield Literal(sign.start(), stop, -value if sign[0][0] == "-" else value, kind, "operator")
         else:
-            binds_tightly = isinstance(getattr(parent, "op", None), ast.Pow) or isinstance(parent, ast.Attribute)
+            binds_tightly = power or isinstance(parent, ast.Attribute)
             yield Literal(start, stop, value, kind, "bracketed" if binds_tightly else "bare")
 
 

@@ -121,6 +121,9 @@ def _is_formula(node: ast.expr) -> bool:
 
 
 def _is_no_number(node: ast.expr) -> bool:
+    """Whether it is a string or a collection, or a chain of operations that starts with one."""
+    while isinstance(node, ast.BinOp):
+        node = node.left
     return isinstance(node, _NOT_NUMBERS) or (isinstance(node, ast.Constant) and number_in(node) is None)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skerry.evolve.operators.completion.functions import FENCE, drops_terms, functions_of
+from skerry.evolve.operators.completion.functions import FENCE, functions_of
 from skerry.evolve.operators.completion.terms import collected, unscaled
 
 
@@ -97,9 +97,3 @@ def test_adding_up_like_terms_keeps_a_sums_value(parts):
     function = returning(total)
     opened = function.open_sum(collected(function.terms), "+")
     assert value_of(opened, 5) == pytest.approx(eval(total, {"x": 5}), abs=0.05)
-
-
-def test_adding_up_like_terms_does_not_count_as_dropping_one():
-    source = "def f(x):\n    return x + x / 2 + g(x)\n"
-    assert not drops_terms(f"{FENCE}def f(x):\n    return g(x) + x * 1.5 -", source)
-    assert drops_terms(f"{FENCE}def f(x):\n    return x * 1.5 -", source)

@@ -17,16 +17,17 @@ from skerry.catalog import find_problem
 from skerry.compare.arms import parse_arms, run_arms
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
-from skerry.evolve.operators.completion.functions import functions_of
+from skerry.evolve.models.ensemble import settings_for_size
+from skerry.evolve.operators.registry import retelling
+from skerry.evolve.store.adapters import OPTIMISER, WEIGHTS
 from skerry.evolve.types import Prompt, Tokens
 from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.checkpoints import OPTIMISER, WEIGHTS
 from skerry.rl.models.decoding import sample_group
 from skerry.rl.training import objectives
-from skerry.rl.training.algorithms import Finished, PolicyGradient, Preferences, Rollout
+from skerry.rl.training.algorithms import PolicyGradient, Preferences, Rollout
 from skerry.rl.training.batches import Example, Group, Step
-from skerry.rl.training.offline import as_continuation, train_offline
+from skerry.rl.training.offline import train_offline
 from skerry.rl.training.packing import score_replies
 from skerry.rl.training.replicas import Assignment, Replicas
 from skerry.rl.training.trainer import Trainer
@@ -35,6 +36,7 @@ from support.tiny_model import WORDS, save_tiny_model, tiny_network
 from support.tools import SEED, query, search, traces, write_problem
 
 PROMPT, REPLIES = [3, 4, 5, 6, 7], [[3, 4, 2], [3, 4, 5, 2], [2], [3, 4, 2], [8, 9, 10, 11, 2]]
+NO_EDITS = {"constants": 0, "expression": 0}
 STEP = Step(
     "grpo",
     [Group(PROMPT[:size], [Example(ids, len(ids) - size, [-2.5] * len(ids)) for ids in REPLIES]) for size in (3, 4, 5)],
@@ -55,7 +57,7 @@ def plain_logprobs(model, reply, temperature=1.0):
 
 
 def local_run(problem, out, model, **settings):
-    return skerry.run(problem, out, **{"model": model, "quiet": True, "workers": 1, **settings})
+    return skerry.run(problem, out, **{"model": model, "quiet": True, "workers": 1, "edits": NO_EDITS, **settings})
 
 
 def stats(folder):
@@ -151,12 +153,12 @@ def test_every_learner_makes_the_better_reply_likelier(learner):
     for version in range(12):
         replies = sample_group(model, PROMPT, count=32, max_tokens=1, temperature=1, seed=version, is_finished=bool)
         scored = [(Tokens(PROMPT, reply.ids, reply.logprobs), float(reply.ids == [6])) for reply in replies]
-        group = Finished([Rollout(tokens, score, score, version) for tokens, score in scored])
-        trainer.train(algorithm.steps([group], version))
+        group = [Rollout(tokens, score, score, version) for tokens, score in scored]
+        trainer.train(algorithm.steps([group], [], version))
     assert plain_logprobs(model, [6]).exp() > 2 * before
 
 
-def test_a_rehearsed_reply_grows_likelier_and_is_not_measured_as_the_policys():
+def test_an_imitated_reply_grows_likelier_and_is_not_measured_as_the_policys():
     model, drawn = adapted(), Example([3], 0, [-2.5])
     trainer = Trainer(model, validate({"rl": {"learning_rate": 0.01, "kl": 1e-9}}).rl, 1.0)
     alone = Trainer(adapted(), validate({}).rl, 1.0).train([Step("grpo", [Group(PROMPT, [drawn])])])
@@ -188,12 +190,14 @@ def test_a_moved_run_resumes_with_its_optimiser_and_equals_an_unbroken_one(probl
     local_run(problem, tmp_path / "unbroken", tiny_model, samples=64)
     local_run(problem, tmp_path / "first", tiny_model, samples=32)
     shutil.move(tmp_path / "first", moved := tmp_path / "moved here")
-    run = skerry.run(problem, moved, samples=64, quiet=True, workers=1)
+    run = local_run(problem, moved, None, samples=64)
     assert run.status()["policy_version"] == 4
     assert torch.load(moved / "adapters" / "000004" / OPTIMISER)["state"][0]["step"] == 4
     assert max(update["mismatch"] for update in stats(moved)) < 0.05
     replies = [[trace["reply"] for trace in traces(folder)[:49]] for folder in (moved, tmp_path / "unbroken")]
     assert replies[0] == replies[1]
+    rewards = [[update["reward"] for update in stats(folder)] for folder in (moved, tmp_path / "unbroken")]
+    assert rewards[0][:3] == rewards[1][:3]
 
 
 def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_model, monkeypatch, capsys):
@@ -202,11 +206,9 @@ def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_mod
         objectives.losses, "grpo", lambda *a, **k: grpo(*a, **k) * (math.nan if next(calls) == 20 else 1)
     )
     local_run(problem, out, tiny_model, samples=48, quiet=False)
-    assert query(out, "SELECT version, rolled_back_to FROM updates") == [(1, None), (2, 0), (3, None)]
-    assert "Rolled the adapter back to version 0, because the loss was not finite" in capsys.readouterr().err
-    assert not any(
-        value.any() for name, value in load_file(out / "adapters" / "000002" / WEIGHTS).items() if "_B" in name
-    )
+    assert query(out, "SELECT version, rolled_back_to FROM updates") == [(1, None), (2, 1), (3, None)]
+    assert "Rolled the adapter back to version 1, because the loss was not finite" in capsys.readouterr().err
+    torch.testing.assert_close(*(load_file(out / "adapters" / name / WEIGHTS) for name in ("000001", "000002")))
 
 
 def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_model):
@@ -230,7 +232,15 @@ def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model)
     arms = parse_arms([f"taught rl=false adapter={tmp_path}/source-{{seed}}"])
     for seed in (3, 4):
         local_run(problem, tmp_path / f"source-{seed}", tiny_model, samples=16, seed=seed)
-    run_arms(find_problem(problem), tmp_path / "study", arms, [3, 4], {"samples": 2, "workers": 1}, 1, print)
+    run_arms(
+        find_problem(problem),
+        tmp_path / "study",
+        arms,
+        [3, 4],
+        {"samples": 2, "workers": 1, "edits": NO_EDITS},
+        1,
+        print,
+    )
     copies = [(tmp_path / f"study/taught/seed-{seed}/adapters/000000" / WEIGHTS).read_bytes() for seed in (3, 4)]
     assert copies == [(tmp_path / f"source-{seed}/adapters/000001" / WEIGHTS).read_bytes() for seed in (3, 4)]
     assert copies[0] != copies[1]
@@ -263,7 +273,9 @@ def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp
 def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tmp_path, tiny_model):
     server.respond = lambda _: chat(rewrite("0" + " + 7" * len(server.requests)))
     search(problem, out, server, samples=8, concurrency=1)
-    train_offline([out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, print)
+    train_offline(
+        [out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, retelling, print
+    )
     prompt = traces(out)[-1]["prompt"]
     ids = ChatTemplate(tiny_model, validate({})).encode(Prompt("", prompt, "def value():\n    return 0 + 7 +"))
     networks = tiny_network(), lora.attach(tiny_network(), rank=1, seed=0, start=tmp_path / "lora")
@@ -272,18 +284,38 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     assert local_run(problem, tmp_path / "next", None, samples=2, adapter=tmp_path / "lora").status()["samples"] == 2
 
 
-@pytest.mark.parametrize(
-    ("child", "kept", "reply"),
-    [
-        ("y - 2 * z + x", " y + x -", " 2 * z\n"),
-        ("x + y + 1 + 2", " x + y", " + 1 + 2\n"),
-        ("x * y", " x", " * y\n"),
-        ("z", "", " z\n"),
-    ],
-)
-def test_a_discovery_is_retold_as_a_continuation_of_its_parent(child, kept, reply):
-    before, after = (functions_of(f"def f(x):\n    return {value}\n")[0] for value in ("x + y", child))
-    assert as_continuation(before, after) == (f"```python\ndef f(x):\n    return{kept}", reply)
+@pytest.mark.parametrize("key", ["imitation", "rehearsal"])
+def test_a_model_imitates_the_gains_of_another_operator(key, problem, tmp_path, tiny_model):
+    def add_seven(parents, rng):
+        return parents[0].source.replace("\n# EVOLVE-BLOCK-END", " + 7\n# EVOLVE-BLOCK-END")
+
+    def chance_of_seven(weight):
+        rl = {key: weight, "reward": lambda *_: 0, "learning_rate": 0.02}
+        out, sampling = tmp_path / str(weight), {"group_size": 2}
+        local_run(problem, out, tiny_model, samples=40, operators=[add_seven], rl=rl, sampling=sampling)
+        network, adapters = tiny_network(), sorted(out.glob("adapters/*"))
+        network = lora.attach(network, rank=1, seed=0, start=adapters[-1]) if adapters else network
+        prompt = Prompt("", "", "def value():\n    return 0 + 7 +")
+        ids = ChatTemplate(tiny_model, validate({})).encode(prompt)
+        return network(torch.tensor([ids])).logits[0, -1].softmax(0)[WORDS.index(" 7\n")]
+
+    assert chance_of_seven(1) > 1.5 * chance_of_seven(0)
+
+
+@pytest.mark.parametrize("preset", ["auto", "none"])
+def test_a_tiny_model_gets_its_preset_and_the_user_is_told(preset, problem, out, tiny_model, capsys):
+    sampling = {"max_tokens": 8}
+    run = skerry.run(problem, out, model=tiny_model, samples=32, workers=1, preset=preset, sampling=sampling)
+    tiny = preset == "auto"
+    assert ("Preset: tiny-model" in capsys.readouterr().err) == tiny
+    assert ({"constants", "expression"} <= set(run.status()["operators"])) == tiny
+    assert any(prefill for (prefill,) in query(out, "SELECT prefill FROM proposals")) == tiny
+
+
+def test_the_preset_is_not_chosen_for_a_model_that_can_chat():
+    assert not settings_for_size(validate({}), 1_700_000_000).completing
+    assert settings_for_size(validate({}), 360_000_000).completing
+    assert settings_for_size(validate({"sampling": {"group_size": 3}}), 360_000_000).sampling.group_size == 3
 
 
 def test_an_unknown_model_is_named_and_the_folder_stays_usable(problem, out, tiny_model, tmp_path):

@@ -1,0 +1,67 @@
+"""A search and a group that run operators in this process, on programs that the tests wrote."""
+
+import asyncio
+import math
+from dataclasses import replace
+from random import Random
+
+from skerry import Settings
+from skerry.evolve.search.bandits import RecordedChoices
+from skerry.evolve.types import Attempt, Child, Evaluation, Outcome
+from skerry.islands.archipelago import Archipelago
+from support.tools import program
+
+
+def score_of(source, call):
+    try:
+        exec(source, scope := {})
+        score = float(eval(call, scope))
+    except Exception:
+        return None
+    return score if math.isfinite(score) else None
+
+
+class Greedy:
+    """Keeps every child, and always makes the best one the parent. `call` is an expression that gives the score."""
+
+    def __init__(self, seed, call):
+        self.call, self.children, self.remaining = call, [], 0
+        self.seed_program = self.best = program(0, score_of(seed, call), None, source=seed)
+        self.population = Archipelago(
+            Settings(islands={"count": 1, "temperature": 1e-9, "patience": 0, "elite_share": 0})
+        )
+        self.population.admit(self.seed_program)
+
+    def turn(self, operator, seed, size=None):
+        """The operator's proposal, once its group is made."""
+        if proposal := operator.propose(self, RecordedChoices(Random(seed))):
+            self.proposal = replace(proposal, seed=seed, size=size or operator.size)
+            self.remaining = self.proposal.size
+            asyncio.run(operator.generate(self.proposal, self))
+        return proposal
+
+    def search(self, operator, samples):
+        for seed in range(samples):
+            if len(self.children) < samples:
+                self.turn(operator, seed, min(operator.size, samples - len(self.children)))
+        return self.best
+
+    def tried_on(self, parent, island, count):
+        return []
+
+    def is_known(self, source):
+        return source in (self.seed_program.source, *(child.source for child in self.children))
+
+    def submit(self, children):
+        for child in children:
+            self.children.append(child)
+            self.remaining -= 1
+            self.latest = score_of(child.source, self.call)
+            if self.latest is not None:
+                self.population.admit(scored := program(len(self.children), self.latest, source=child.source))
+                self.best = max(self.best, scored, key=lambda one: one.fitness)
+
+    async def score(self, source):
+        self.submit([child := Child(source)])
+        result = Evaluation(Outcome.ERROR if self.latest is None else Outcome.OK, self.latest)
+        return Attempt(len(self.children), self.proposal, child.completion, source, None, result)
