@@ -7,8 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-_MARKER = re.compile(r"[ \t]*(?:#+|//+|/\*|<!--|\(\*|--|[!%;]+)?[ \t]*EVOLVE-BLOCK-(START|END)\b")
+from skerry.evolve.code.markers import code_before_marker, markers_of
+
 _HEADER = re.compile(r"^### FILE: (\S.*)\n", re.MULTILINE)
+_STATEMENT_HEAD = re.compile(r'^(?:"""|\w[\w *&]*+(?=[(:=])|(?:\w|#\w).*)', re.MULTILINE)
 
 
 class MarkerError(ValueError):
@@ -21,19 +23,20 @@ def lines_of(text: str) -> list[str]:
 
 
 def indent_of(line: str) -> str:
+    """The spaces and tabs at the start of a line."""
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def marker_of(line: str) -> str | None:
-    match = _MARKER.match(line) if "EVOLVE-BLOCK-" in line else None
-    return match[1] if match else None
-
-
 def without_markers(text: str) -> str:
-    return "".join(line for line in lines_of(text) if not marker_of(line))
+    """The text without its markers. Code that shares a line with one stays."""
+    lines = lines_of(text)
+    return "".join(
+        code_before_marker(line) if marker else line for line, marker in zip(lines, markers_of(lines), strict=True)
+    )
 
 
 def with_final_newline(text: str) -> str:
+    """The text with a newline at its end, unless it is empty."""
     return text if text.endswith("\n") or not text else text + "\n"
 
 
@@ -46,6 +49,7 @@ def split_files(source: str, main: str) -> dict[str, str]:
 
 
 def join_files(files: Mapping[str, str]) -> str:
+    """The files as one text, with a header above each if there are several."""
     if len(files) == 1:
         return next(iter(files.values()))
     return "".join(f"### FILE: {name}\n{with_final_newline(text)}" for name, text in files.items())
@@ -60,6 +64,7 @@ class Layout:
 
     @classmethod
     def of(cls, source: str) -> "Layout":
+        """The layout of a program. Raises MarkerError if its markers do not pair up."""
         if not _HEADER.match(source):
             parts = _alternating_parts(source)
         else:
@@ -72,6 +77,7 @@ class Layout:
         return cls(tuple(parts[::2]), tuple(parts[1::2]))
 
     def filled(self, blocks: Sequence[str]) -> str:
+        """The program with these blocks in place of its own."""
         pairs = zip(blocks, self.frame[1:], strict=True)
         return self.frame[0] + "".join(with_final_newline(block) + frozen for block, frozen in pairs)
 
@@ -100,9 +106,8 @@ def editable_text(source: str) -> str:
 
 
 def _statement_heads(text: str) -> set[str]:
-    """How each unindented import, definition or assignment begins, such as `def f` or `N`."""
-    heads = re.findall(r"^(?:(?:#include|import|from) .*|(?:def|class) \w+|\w+(?= *[:=].))", text, re.MULTILINE)
-    return set(heads)
+    """How each unindented statement begins, such as `def f` or `N`."""
+    return set(_STATEMENT_HEAD.findall(text))
 
 
 def _marked_blocks(text: str) -> str:
@@ -114,19 +119,26 @@ def _marked_blocks(text: str) -> str:
 
 
 def _alternating_parts(text: str) -> list[str]:
+    if "EVOLVE-BLOCK-" not in text:
+        return ["", text, ""]
     parts: list[list[str]] = [[]]
-    for number, line in enumerate(lines_of(text), 1):
+    lines = lines_of(text)
+    for number, (line, marker) in enumerate(zip(lines, markers_of(lines), strict=True), 1):
         inside = len(parts) % 2 == 0
-        match marker_of(line):
+        match marker:
             case None:
                 parts[-1].append(line)
             case "START" if not inside:
                 parts[-1].append(line)
                 parts.append([])
+            case "END" if inside and not parts[-1] and code_before_marker(line):
+                raise MarkerError(
+                    f"the block that ends on line {number} is empty; put its markers on lines of their own"
+                )
             case "END" if inside:
                 parts.append([line])
-            case marker:
+            case _:
                 raise MarkerError(f"line {number} has an EVOLVE-BLOCK-{marker} out of turn")
     if len(parts) % 2 == 0:
-        raise MarkerError("an EVOLVE-BLOCK-START has no EVOLVE-BLOCK-END")
+        raise MarkerError("an EVOLVE-BLOCK-START has no EVOLVE-BLOCK-END; add one on a line of its own below the block")
     return ["".join(part) for part in parts] if len(parts) > 1 else ["", text, ""]

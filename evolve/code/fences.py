@@ -1,13 +1,37 @@
 """Markdown code fences."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from skerry.evolve.code.blocks import indent_of, lines_of, with_final_newline
+from skerry.evolve.code.markers import quote_open_after
 
-_OPENER = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+#.-]*)[^`\n]*$")
-_PYTHON_QUOTES = re.compile(r"""\\.|\"\"\"|'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#""")
-_LONG_QUOTES = re.compile(r"""\\.|\"\"\"|'''""")
+__all__ = ["DELIMITER", "PROSE_LABELS", "Fence", "fenced", "fences_of", "quote_open_after"]
+
+DELIMITER = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[ \t]*+([^`\n]*+)$")
+PROSE_LABELS = {"", "text", "txt", "plain", "plaintext", "md", "markdown", "rst", "prompt"}
+_PYTHON_LABELS = {"py", "python", "python3"}
+
+
+class Fence(NamedTuple):
+    """A fenced block of a reply."""
+
+    lead: str  # The text between the previous fence and this one.
+    delimiter: str
+    info: str
+    code: str
+    closed: bool
+
+    @property
+    def label(self) -> str:
+        """The language that the info string begins with, in lower case."""
+        return _label(self.info)
+
+    @property
+    def caption(self) -> str:
+        """The last line of text above the fence."""
+        return self.lead.rstrip().rpartition("\n")[2].strip()
 
 
 def fenced(code: str, language: str) -> str:
@@ -17,33 +41,38 @@ def fenced(code: str, language: str) -> str:
     return f"{fence}{language}\n{with_final_newline(code)}{fence}"
 
 
-def code_blocks(reply: str, *, python: bool) -> Iterator[tuple[str, str]]:
-    """The language and text of each fenced block. The last may lack its closing fence."""
-    lines = iter(lines_of(reply))
-    for opening in lines:
-        if not (opener := _OPENER.match(opening.strip())):
-            continue
-        fence, language, margin = opener[1], opener[2].lower(), indent_of(opening)
-        body: list[str] = []
-        open_quote = ""
-        for line in lines:
-            if not open_quote and line.strip().startswith(fence) and not line.strip().strip(fence[0]):
-                break
-            body.append(line.removeprefix(margin))
-            if python and language in ("", "py", "python", "python3"):
-                open_quote = quote_open_after(line, open_quote)
-        yield language, "".join(body)
+def fences_of(reply: str, *, python: bool) -> Iterator[Fence]:
+    """The outermost fences. `python` says whether one without a label holds Python."""
+    lines = lines_of(reply)
+    lead = number = 0
+    while number < len(lines):
+        if opener := DELIMITER.match(lines[number]):
+            delimiter, info, margin = opener[1], opener[2].strip(), indent_of(lines[number])
+            stop, closed = _end(lines, number, delimiter, _label(info) or "python" * python)
+            code = "".join(line.removeprefix(margin) for line in lines[number + 1 : stop])
+            yield Fence("".join(lines[lead:number]), delimiter, info, code, closed)
+            lead, number = stop + 1, stop
+        number += 1
 
 
-def quote_open_after(line: str, quote: str) -> str:
-    """The triple quote that is open at the end of a line of Python, given the one open at its start."""
-    position = 0
-    while match := (_LONG_QUOTES if quote else _PYTHON_QUOTES).search(line, position):
-        position = match.end()
-        if match[0] == "#":
-            break
-        if match[0] == quote:
-            quote = ""
-        elif not quote and match[0] in ('"""', "'''"):
-            quote = match[0]
-    return quote
+def _label(info: str) -> str:
+    return re.split(r"[^\w+#./-]", info.lower(), maxsplit=1)[0]
+
+
+def _end(lines: Sequence[str], start: int, delimiter: str, label: str) -> tuple[int, bool]:
+    """The number of the line at which a fence ends, and whether that line is known to close it."""
+    quote, depth, last = "", 0, len(lines)
+    for number in range(start + 1, len(lines)):
+        match = DELIMITER.match(lines[number])
+        is_context = label in ("diff", "patch") and indent_of(lines[number]) > indent_of(lines[start])
+        if match and match[1].startswith(delimiter) and not is_context:
+            if match[2].strip():
+                depth += label in PROSE_LABELS
+            elif not quote and not depth:
+                return number, True
+            else:
+                depth, last = max(depth - 1, 0), number
+        if label in _PYTHON_LABELS:
+            quote = quote_open_after(lines[number], quote)
+    # A string that is never closed must not take the closing fence with it.
+    return last if quote else len(lines), False

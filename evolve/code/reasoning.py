@@ -1,21 +1,74 @@
 """The answer that follows a model's reasoning."""
 
 import re
+from collections.abc import Iterator
 
+from skerry.evolve.code.blocks import lines_of
+from skerry.evolve.code.fences import DELIMITER
+from skerry.evolve.code.syntax import try_python
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.system.files import plain_newlines
 
 MAX_REPLY_CHARACTERS = 400_000
-_THOUGHT_START = re.compile(r"^[ \t]*<think>", re.MULTILINE)
-# A tag that a quote follows is part of a string in the code.
-_THOUGHT_END = re.compile(r"</think>(?![\"'])")
+_START, _END = "<think>", "</think>"
+# A quote after a letter is an apostrophe, unless the letter is a prefix such as the f of an f-string.
+_STRING_OR_END = re.compile(r"""\\.|(?<!\w)[rbf]{0,2}(["'`])(?:\\.|(?!\1)[^\\])*+\1|(</think>)""")
+_SEARCH, _REPLACE = "<<<<<", ">>>>>"
 
 
 def answer_of(reply: str) -> str:
     """The reply without its reasoning, and with plain newlines. Raises NoEdit if it is unfinished or too long."""
-    answer = _THOUGHT_END.split(plain_newlines(reply))[-1]
-    if _THOUGHT_START.search(answer):
-        raise NoEdit("the reply ends inside its reasoning")
+    answer = plain_newlines(reply)
+    if (_START in answer or _END in answer) and not try_python(answer[:MAX_REPLY_CHARACTERS]):
+        answer = _after_reasoning(answer)
     if len(answer) > MAX_REPLY_CHARACTERS:
         raise NoEdit(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
     return answer
+
+
+def _after_reasoning(reply: str) -> str:
+    # Reasoning that has been opened ends at its first closing tag, even if it has left a fence open.
+    if reply.lstrip().startswith(_START):
+        ends = (offset + end for offset, line in _lines_with_offsets(reply) if (end := _tag_end(line)))
+        reply = reply[next(ends, 0) :]
+    start, thinking = 0, False
+    for offset, line in _lines_outside_code(reply):
+        if end := _tag_end(line):
+            start, thinking = offset + end, False
+        thinking = thinking or line[end:].lstrip().startswith(_START)
+    if thinking:
+        raise NoEdit("the reply ends inside its reasoning")
+    return reply[start:]
+
+
+def _tag_end(line: str) -> int:
+    """The offset after the first closing tag that is not in quotes, or else 0."""
+    return next((match.end() for match in _STRING_OR_END.finditer(line) if match[2]), 0) if _END in line else 0
+
+
+def _lines_with_offsets(reply: str) -> Iterator[tuple[int, str]]:
+    offset = 0
+    for line in lines_of(reply):
+        yield offset, line
+        offset += len(line)
+
+
+def _lines_outside_code(reply: str) -> Iterator[tuple[int, str]]:
+    """The lines that are in no closed fence or SEARCH/REPLACE block, with their offsets."""
+    closer, inside = "", list[tuple[int, str]]()
+    for offset, line in _lines_with_offsets(reply):
+        text = line.strip()
+        fence = DELIMITER.match(text if closer else line[_tag_end(line) :])
+        if not closer:
+            closer = fence[1] if fence else _REPLACE * text.startswith(_SEARCH)
+            yield offset, line
+        elif not text.startswith(closer):
+            inside.append((offset, line))
+        elif fence and fence[2]:
+            # A new fence opens here, so the one before was never closed.
+            yield from inside
+            inside = []
+        else:
+            yield offset, line
+            closer, inside = "", []
+    yield from inside

@@ -10,6 +10,7 @@ from skerry.evolve.code.blocks import split_files
 
 _LANGUAGES = {".py": "python", ".rs": "rust", ".js": "javascript", ".jl": "julia", ".sh": "bash"}
 _SLASH_COMMENTED = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".java", ".js", ".ts", ".swift"}
+_PROSE = {"", ".md", ".markdown", ".txt", ".text", ".rst", ".prompt", ".j2", ".jinja"}
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _C_TOKEN = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|[-+&|<>=!]+|\S)", re.DOTALL)
 
@@ -18,6 +19,16 @@ def language_of(filename: str) -> str:
     """The name that follows a Markdown fence."""
     suffix = PurePath(filename).suffix.lower()
     return _LANGUAGES.get(suffix, suffix.lstrip("."))
+
+
+def is_c_like(filename: str) -> bool:
+    """Whether the file's language has braces, and comments that begin with a slash."""
+    return PurePath(filename).suffix.lower() in _SLASH_COMMENTED
+
+
+def is_prose(filename: str) -> bool:
+    """Whether the file holds plain text, such as a prompt, and not code."""
+    return PurePath(filename).suffix.lower() in _PROSE
 
 
 def parse_python(text: str, filename: str = "program.py") -> ast.Module:
@@ -30,22 +41,11 @@ def parse_python(text: str, filename: str = "program.py") -> ast.Module:
 
 
 def try_python(text: str) -> ast.Module | None:
+    """The syntax tree of the text, or None if it does not parse."""
     try:
         return parse_python(text)
     except SyntaxError:
         return None
-
-
-def bound_names(statement: ast.stmt) -> set[str]:
-    """The names that a definition or an assignment binds."""
-    match statement:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return {statement.name}
-        case ast.Assign(targets=targets):
-            return {target.id for target in targets if isinstance(target, ast.Name)}
-        case ast.AnnAssign(target=ast.Name(id=name)):
-            return {name}
-    return set()
 
 
 def imported_modules(text: str) -> set[str]:

@@ -1,0 +1,128 @@
+"""Choosing the code of a rewrite from a reply's fences, and the file that each belongs to."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import dropwhile
+
+from skerry.evolve.code.blocks import Layout, lines_of, split_files, without_markers
+from skerry.evolve.code.fences import PROSE_LABELS, Fence
+from skerry.evolve.code.filenames import files_mentioned, name_alone
+from skerry.evolve.code.markers import markers_of
+from skerry.evolve.code.snippets import Snippet, Target, combined
+from skerry.evolve.code.syntax import is_c_like, is_prose, language_of, try_python
+from skerry.evolve.errors import NoEdit
+
+NO_CODE = "the reply has neither a fenced program nor a SEARCH/REPLACE block"
+_NOT_CODE = {"text", "txt", "plaintext", "output", "console", "bash", "sh", "shell", "json", "diff", "math", "latex"}
+_SENTENCE = re.compile(r"\s*+$|[A-Z][a-z']*+[ ,!][^=;{}]*+$")
+
+
+def rewrites_in(parent: str, fences: Sequence[Fence], main: str) -> dict[str, str]:
+    """The new code for each file that the fences rewrite. Raises NoEdit."""
+    targets = _targets(parent, main)
+    snippets = _snippets(targets, fences, main)
+    if not snippets:
+        raise NoEdit(NO_CODE)
+    chosen = {name: combined(targets[name], own) for name, own in snippets.items()}
+    # A usage example that names no file must not replace one while the reply rewrites another.
+    meant = {name: code for name, code in chosen.items() if any(each.named or each.defines for each in snippets[name])}
+    return meant or chosen
+
+
+def holds_rewrite(parent: str, fences: Sequence[Fence], main: str) -> bool:
+    """Whether any fence holds a new version of something that the parent's blocks define."""
+    snippets = _snippets(_targets(parent, main), fences, main)
+    return any(each.defines and not each.is_old for own in snippets.values() for each in own)
+
+
+def bare_code(parent: str, reply: str, main: str) -> str:
+    """The code of a reply without fences, less any sentences around it. Raises NoEdit if it is not the program's."""
+    lines = lines_of(reply)
+    for _ in ("start", "end"):
+        lines = list(dropwhile(_SENTENCE.match, lines))[::-1]
+    code = "".join(lines)
+    if split_files(code, "").keys() != {""} or {"START", "END"} <= set(markers_of(lines)):
+        return code
+    for name, target in _targets(parent, main).items():
+        snippet = Snippet(target, code)
+        if name.endswith(".py"):
+            is_code = try_python(snippet.dedented) is not None
+        else:
+            is_code = is_c_like(name) and code.rstrip().endswith(("}", ";"))
+        if is_code and (snippet.defines or (target.enclosing and snippet.returns)):
+            return code
+    raise NoEdit(NO_CODE)
+
+
+def _targets(parent: str, main: str) -> dict[str, Target]:
+    return {name: Target(text, name) for name, text in split_files(parent, main).items()}
+
+
+def _snippets(targets: Mapping[str, Target], fences: Sequence[Fence], main: str) -> dict[str, list[Snippet]]:
+    """The fences that may hold the program, by the file that they belong to."""
+    snippets: dict[str, list[Snippet]] = {}
+    default = main if main in targets else next(iter(targets))
+    # A new function with no file named goes with the fence after it, which calls it.
+    for number, fence in reversed(list(enumerate(fences))):
+        for given, code in split_files(fence.code, "").items():
+            name, named = (given, True) if given else _file_of(fence, targets, default)
+            if not (given or _may_hold(fence, name)) or not code.strip():
+                continue
+            if name not in targets:
+                raise NoEdit(f"the program has no file {name[:80]}; its files are {', '.join(targets)}")
+            if is_prose(name):
+                _require_whole_text(targets, name, fences, number)
+            if len(targets) > 1 and not given:
+                code = _without_name(code, targets[name])
+            snippet = Snippet(targets[name], code, fence.caption, named=named)
+            snippets.setdefault(name, []).insert(0, snippet)
+            default = name if (named or snippet.defines) and not is_prose(name) else default
+    return snippets
+
+
+def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple[str, bool]:
+    """The file that a fence belongs to, and whether the reply names it."""
+    if len(targets) == 1:
+        return default, False
+    titles = [name for line in (fence.code.partition("\n")[0], fence.caption) if (name := name_alone(line))]
+    for text in (fence.info, *titles):
+        if len(names := files_mentioned(text, targets)) == 1:
+            return names[0], True
+    # A sentence may mention a file that the code only uses, so what the code defines counts for more.
+    mentioned = files_mentioned(fence.caption, targets) or files_mentioned(fence.lead, targets)
+    candidates = [name for name in targets if _may_hold(fence, name)] or [default]
+    shared = {name: Snippet(targets[name], fence.code).shared_names for name in candidates}
+    best = max(candidates, key=lambda name: (shared[name], name in mentioned, name == default))
+    if titles and not shared[best] and language_of(titles[0]) == language_of(best):
+        return titles[0], True
+    return best, best in mentioned and not Snippet(targets[best], fence.code).is_usage
+
+
+def _may_hold(fence: Fence, filename: str) -> bool:
+    label, language = fence.label, language_of(filename)
+    if label in (language, filename.lower()):
+        return True
+    return label in PROSE_LABELS if is_prose(filename) else label not in _NOT_CODE
+
+
+def _without_name(code: str, target: Target) -> str:
+    """The code without a first line that only names its file, unless the file has such a line."""
+    first, _, rest = code.partition("\n")
+    names_file = files_mentioned(name_alone(first) or "", [target.name])
+    return rest if names_file and not "".join(Layout.of(target.text).blocks).startswith(first) else code
+
+
+def _require_whole_text(targets: Mapping[str, Target], name: str, fences: Sequence[Fence], number: int) -> None:
+    """Raises NoEdit if a fence of a text program may be only a fragment, cut off by a fence inside the text."""
+    fence, text = fences[number], without_markers(targets[name].text)
+    fragment = not fence.closed and fence.delimiter in fence.code
+    for first, second in zip(fences[max(number - 1, 0) :], fences[max(number, 1) : number + 2], strict=False):
+        # The delimiters around an inner fence without a label look like the end of one fence and the start of another.
+        is_old = any(each.code.strip() and Snippet(targets[name], each.code).is_whole_copy for each in (first, second))
+        apart = (is_old and second.caption.endswith(":")) or files_mentioned(name_alone(second.caption) or "", targets)
+        fragment = fragment or (not second.info and second.delimiter[0] == first.delimiter[0] and not apart)
+    if "```" in text:
+        outside = {line.strip() for line in lines_of(fence.lead) if len(line.strip()) > 8}
+        fragment = fragment or not outside.isdisjoint(line.strip() for line in lines_of(text))
+    if fragment:
+        raise NoEdit("it is unclear where the text starts and ends; put all of it in one fence of four backticks")
