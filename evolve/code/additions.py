@@ -56,7 +56,7 @@ def _placed(file: MarkedFile, frozen: FrozenCode, block: int, statements: Sequen
     statements = [each for each in statements if not is_misplaced_future(file, block, each)]
     if not statements:
         return ""
-    margin, headers = file.margin(block), [file.lines[number].code for number in file.headers(block)]
+    margin, headers = file.margin(block), [file.lines[number].text.strip() for number in file.headers(block)]
     for statement in statements:
         if headers and not _can_nest(file, block, headers[-1], statement):
             line = quoted(statement.lines[0].text)

@@ -12,7 +12,7 @@ from skerry.evolve.system.files import plain_newlines
 MAX_REPLY_CHARACTERS = 400_000
 _START, _END = "<think>", "</think>"
 # A quote after a letter is an apostrophe, unless the letter is a prefix such as the f of an f-string.
-_STRING_OR_END = re.compile(r"""\\.|(?<!\w)[rbf]{0,2}(["'`])(?:\\.|(?!\1)[^\\])*+\1|(</think>)""")
+_STRING_OR_END = re.compile(r"""\\.|(?<![\w`])[rbf]{0,2}(["'`])(?:\\.|(?!\1)[^\\])*+\1|(</think>)""")
 _SEARCH, _REPLACE = "<<<<<", ">>>>>"
 
 

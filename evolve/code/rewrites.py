@@ -81,6 +81,8 @@ def _indented_to_fit(file: MarkedFile, blocks: Sequence[Sequence[Line]]) -> list
     """The blocks at the margins of the old ones, in a language where indentation has a meaning."""
     texts = [with_final_newline(text_of(block)) for block in blocks]
     moved = [number for number, block in enumerate(blocks) if margin_of(block) != file.margin(number)]
+    # In a string or between brackets, any indentation will do.
+    moved = [number for number in moved if not file.lines[file.spans[number].start].depth]
     if not moved or not file.name.endswith((".py", ".yaml", ".yml")):
         return texts
     # The body of a statement may choose its own indentation.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile
 
-from skerry.evolve.code.blocks import Layout, lines_of, split_files, without_markers
+from skerry.evolve.code.blocks import editable_text, lines_of, split_files, with_final_newline, without_markers
 from skerry.evolve.code.fences import PROSE_LABELS, Fence
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.markers import markers_of
@@ -37,10 +37,10 @@ def holds_rewrite(parent: str, fences: Sequence[Fence], main: str) -> bool:
 
 def bare_code(parent: str, reply: str, main: str) -> str:
     """The code of a reply without fences, less any sentences around it. Raises NoEdit if it is not the program's."""
-    lines = lines_of(reply)
+    lines = lines_of(reply.strip("`\n"))
     for _ in ("start", "end"):
         lines = list(dropwhile(_SENTENCE.match, lines))[::-1]
-    code = "".join(lines)
+    code = with_final_newline("".join(lines))
     if split_files(code, "").keys() != {""} or {"START", "END"} <= set(markers_of(lines)):
         return code
     for name, target in _targets(parent, main).items():
@@ -109,7 +109,7 @@ def _without_name(code: str, target: Target) -> str:
     """The code without a first line that only names its file, unless the file has such a line."""
     first, _, rest = code.partition("\n")
     names_file = files_mentioned(name_alone(first) or "", [target.name])
-    return rest if names_file and not "".join(Layout.of(target.text).blocks).startswith(first) else code
+    return rest if names_file and not editable_text(target.text).startswith(first) else code
 
 
 def _require_whole_text(targets: Mapping[str, Target], name: str, fences: Sequence[Fence], number: int) -> None:

@@ -22,8 +22,8 @@ class Target:
     """What the blocks of one of the parent's files define."""
 
     def __init__(self, text: str, name: str) -> None:
-        self.text, self.name = text, name
         file = MarkedFile(text, name)
+        self.text, self.name, self.block_count = text, name, len(file.blocks)
         marked = range(len(file.blocks) if any(file.frame) else 0)
         headers = [definition_of(file.lines[number]) for block in marked for number in file.headers(block)]
         own = [] if is_prose(name) else [each for block in file.blocks for each in statements_of(block)]
@@ -43,6 +43,7 @@ class Snippet:
         statements = [] if is_prose(target.name) else list(statements_of(lines))
         key = _key([line for line, marker in zip(lines, markers, strict=True) if line.code or not marker])
         self.code, self.named, self.dedented = code, named, with_final_newline(indented(lines, ""))
+        self._statements, self.markers = statements, sum(map(bool, markers))
         self.words = {word for line in lines for word in _WORD.findall(line.code)}
         self.names = {name for each in statements if each.kind != "import" for name in each.names}
         self.shared_names = len(self.names & (target.names | target.all_names))
@@ -63,37 +64,51 @@ class Snippet:
         self.called_old = _OLD.search(caption[-200:]) is not None
         self.is_old = self.called_old or self.is_whole_copy or (bool(statements) and key in target.key)
 
+    def definitions_except(self, names: set[str]) -> str:
+        """The snippet's imports, and its definitions of other names than these."""
+        kept = [each for each in self._statements if each.kind == "import" or each.names - names]
+        return "".join(with_final_newline(indented(each.lines, "")) for each in kept)
+
 
 def combined(target: Target, snippets: Sequence[Snippet]) -> str:
-    """The last new version of the program, with the other snippets that it needs or that complete it."""
-    chosen = [max(reversed(snippets), key=_rank)]
-    names, words = set(chosen[0].names), set(chosen[0].words)
-    rest = [each for each in reversed(snippets) if each is not chosen[0] and not each.is_usage]
+    """The last new version of the program, with what it needs from the other snippets and those that complete it."""
+    single_blocks = [each for each in snippets if each.markers == 2 and not each.called_old]
+    if len(single_blocks) == target.block_count > 1:
+        return "".join(each.code for each in single_blocks)
+    primary = max(reversed(snippets), key=_rank)
+    texts = {primary: primary.dedented}
+    names, words = primary.names | (target.all_names - target.names), set(primary.words)
 
     def belongs(snippet: Snippet) -> bool:
-        if snippet.names & names or (snippet.is_old and snippet.is_whole_copy):
+        if snippet in texts or snippet.is_usage:
             return False
-        needed = (snippet.names & words) - (target.all_names - target.names)
-        return (
-            bool(needed) or snippet.only_imports or (snippet.defines and bool(snippet.names) and not snippet.called_old)
-        )
+        completes = snippet.defines and snippet.names and names.isdisjoint(snippet.names & target.names)
+        is_needed = snippet.only_imports or (snippet.names - names) & words
+        return bool(is_needed or (completes and not snippet.called_old and not snippet.is_whole_copy))
 
-    while extra := next(filter(belongs, rest), None):
-        rest.remove(extra)
-        chosen.append(extra)
+    while extra := next(filter(belongs, reversed(snippets)), None):
+        texts[extra] = extra.definitions_except(names) if extra.names & names else extra.dedented
         names |= extra.names
         words |= extra.words
-    if len(chosen) == 1:
-        return chosen[0].code
+    if len(texts) == 1:
+        return primary.code
     # New definitions go first, since C and statements at the top level of Python need them before their use.
-    ordered = sorted((each for each in snippets if each in chosen), key=lambda each: each.defines or each is chosen[0])
-    return "\n".join(each.dedented for each in ordered)
+    ordered = sorted(filter(texts.__contains__, snippets), key=lambda each: each.defines or each is primary)
+    return "\n".join(texts[each] for each in ordered)
 
 
 def _rank(snippet: Snippet) -> tuple[bool, ...]:
-    is_program = snippet.defines or not (snippet.is_usage or snippet.only_functions)
+    """How likely a snippet is to be the new program, with the strongest evidence first."""
     is_new = not snippet.is_old
-    return is_program, snippet.defines and is_new, snippet.returns and is_new, snippet.has_function, is_new
+    return (
+        snippet.defines or not (snippet.is_usage or snippet.only_functions),
+        snippet.defines and is_new,
+        snippet.returns and is_new,
+        snippet.has_function,
+        is_new,
+        not snippet.is_whole_copy,
+        not snippet.called_old,
+    )
 
 
 def _key(lines: Sequence[Line]) -> str:

@@ -137,7 +137,8 @@ def statement_at(lines: Sequence[Line], start: int) -> Statement:
             break
         last = number
     own = lines[start : last + 1]
-    if _IMPORT.match(first.code):
+    is_optional_import = first.code == "try:" and len(own) > 1 and _IMPORT.match(own[1].code)
+    if _IMPORT.match(first.code) or is_optional_import:
         return Statement(start, own, "import", frozenset(import_origins(own)))
     return Statement(start, own, *definition_of(head))
 
@@ -160,9 +161,10 @@ def import_origins(lines: Sequence[Line]) -> dict[str, str]:
     """The names that a Python import binds, each with the dotted name of what it stands for."""
     tree = try_python(text_of(lines).lstrip())
     match tree.body if tree else []:
-        case [ast.Import(names=names)]:
+        case [ast.Import(names=names)] | [ast.Try(body=[ast.Import(names=names), *_])]:
             roots = [(alias, alias.name.partition(".")[0]) for alias in names]
             return {alias.asname or root: alias.name if alias.asname else root for alias, root in roots}
-        case [ast.ImportFrom(module=module, names=names)]:
-            return {alias.asname or alias.name: f"{module}.{alias.name}" for alias in names if alias.name != "*"}
+        case [ast.ImportFrom() as node] | [ast.Try(body=[ast.ImportFrom() as node, *_])]:
+            names = [alias for alias in node.names if alias.name != "*"]
+            return {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in names}
     return {}

@@ -49,6 +49,7 @@ def result_of(program):
     ("old", "new", "value"),
     [
         ("from math", "import math\nfrom math", "math.floor(2.5)"),
+        ("from math", "try:\n    import math\nexcept ImportError:\n    math = None\nfrom math", "math.floor(2.5)"),
         ("import sqrt", "import sqrt, floor", "floor(2.5)"),
         ("from math", "from __future__ import annotations\nimport math\nfrom math", "math.floor(2.5)"),
         ("N = 4", "K = [\n    2,\n]\nN = 4", "K[0]"),
@@ -102,6 +103,11 @@ def test_a_diff_may_add_an_import_by_matching_only_frozen_text_but_may_remove_no
 @pytest.mark.parametrize("code", ["import math\nb = math.floor(2.5)\n", "import math\n\n    b = math.floor(2.5)\n"])
 def test_an_import_above_a_lone_indented_block_is_indented_with_it(code):
     assert result_of(apply_source(IN_FUNCTION, code)) == 8
+
+
+def test_a_block_inside_a_string_is_taken_as_it_is():
+    parent, text = f'PROMPT = """\n{START}Be brief.\n{END}"""\n', "# Rules\n  - Don't (ever) ramble.\n"
+    assert apply_source(parent, text) == parent.replace("Be brief.\n", text)
 
 
 def test_each_function_that_needs_an_import_gets_it():

@@ -26,6 +26,7 @@ def fence(code, label="python"):
         (fence(TWO) + "Then:\n" + fence(CALLER), f"{TWO}\n{CALLER}"),
         (fence(CALLER) + "It needs:\n" + fence(TWO) + fence("print(f())\n"), f"{TWO}\n{CALLER}"),
         (fence(TWO) + fence(NEW), NEW),
+        (fence(TWO + NEW) + "Better still:\n" + fence(CALLER), f"{TWO}\n{CALLER}"),
         (fence(NEW) + "The original was:\n" + fence(OLD), NEW),
         (fence(NEW) + "For reference, the old version:\n" + fence("def f():\n    return 0 + 1\n"), NEW),
         (fence(NEW) + "Compare:\n" + fence(OLD), NEW),
@@ -34,6 +35,8 @@ def fence(code, label="python"):
         (fence(NEW) + fence("from program import f\nx = f()\n") + fence("2\n", "") + fence("2\n", "text"), NEW),
         (fence("-    return 1\n+    return 3\n", "diff") + "In full:\n" + fence(NEW), NEW),
         (NEW, NEW),
+        (f"`{NEW.strip()}`", NEW),
+        (f"<think>```python\n{OLD}```</think>{fence(NEW)}", NEW),
         (f"Here is the code:\n\n{NEW}\nIt is better.", NEW),
         (f"<think>A draft:\n```python\n{OLD}</think>\n{fence(NEW, '')}", NEW),
         (f"A draft:\n```python\n{OLD}</think>\n{fence(NEW)}", NEW),
@@ -47,6 +50,12 @@ def test_the_new_program_is_found_among_the_fences(parent, reply, block):
 def test_an_unchanged_caller_stays_beside_its_changed_function():
     changed = TWO.replace("2", "3")
     assert apply_reply(TWO + CALLER, fence(changed) + fence(CALLER)) == f"{changed}\n{CALLER}"
+
+
+def test_each_block_may_come_in_its_own_fence():
+    block = "# EVOLVE-BLOCK-START\nprint(1)\n# EVOLVE-BLOCK-END\n"
+    first, second = block.replace("1", "2"), block.replace("1", "3")
+    assert apply_reply(f"{block}N = 0\n{block}", fence(first) + fence(second)) == f"{first}N = 0\n{second}"
 
 
 def test_a_function_in_its_own_fence_joins_an_indented_block():
