@@ -61,6 +61,4 @@ if __name__ == "__main__":
     for method in (by_skerry, by_random_terms):
         errors = [method(seed) for seed in range(first, first + count)]
         reached = sum(error < TARGET for error in errors)
-        print(
-            f"{method.__name__}: median {median(errors):.2g}, worst {max(errors):.2g}, {reached} of {count} under {TARGET}"
-        )
+        print(f"{method.__name__}: median {median(errors):.2g}, worst {max(errors):.2g}, {reached} under {TARGET}")

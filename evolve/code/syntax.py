@@ -4,6 +4,7 @@ import ast
 import hashlib
 import re
 import warnings
+from functools import lru_cache
 from pathlib import PurePath
 
 from skerry.evolve.code.blocks import split_files
@@ -67,6 +68,7 @@ def module_names(text: str) -> set[str]:
     return {alias.asname or alias.name.partition(".")[0] for node in imports for alias in node.names}
 
 
+@lru_cache(8)  # An operator may ask whether a source is known just before it hands it in.
 def fingerprint(source: str, main: str) -> str:
     """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse."""
     essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())

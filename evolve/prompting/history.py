@@ -41,7 +41,7 @@ def _verdict(attempt: Attempt, parent: Program, direction: Direction) -> str:
         return f"{_FAILURES[attempt.outcome]} ({attempt.outcome})"
     fitness = direction.fitness(attempt.score)
     comparison = "better" if fitness > parent.fitness else "worse" if fitness < parent.fitness else "no different"
-    return f"scored {attempt.score:.10g}, which is {comparison}"
+    return f"scored {attempt.score:.12g}, which is {comparison}"
 
 
 def _reason_in(reply: str) -> str:

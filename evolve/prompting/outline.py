@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from skerry.evolve.code.blocks import Layout, indent_of, lines_of, marker_of
+from skerry.evolve.code.blocks import Layout, indent_of, lines_of
+from skerry.evolve.code.markers import marker_of, markers_of
 
 _NEARBY_LINES = 4
 _GAP_CHARACTERS = 8
@@ -19,6 +20,8 @@ _DEFINITION = re.compile(
     r"|(\w+) *[:=]"  # a constant of a module
     r"|(?:[\w:<>]+[ *&]+)+(\w+) *[(=\[]"  # a function or a constant in C
 )
+_TYPE = re.compile(r"[ \t]*(?:\w+ )*?(?:class|struct)\b")
+_ATTRIBUTE = re.compile(r"(?:\.|->)([^\W\d]\w*)")
 _DOCSTRING = re.compile(r'[ \t]*"""')
 
 
@@ -41,7 +44,9 @@ def outlined(layout: Layout, budget: int) -> Layout:
         lines += lines_of(block)
     blocks = [range(before.stop, after.start) for before, after in pairwise(frame)]
 
-    kept = {number for number, line in enumerate(lines) if marker_of(line) or line.startswith("### FILE: ")}
+    kept = {
+        number for number, marker in enumerate(markers_of(lines)) if marker or lines[number].startswith("### FILE: ")
+    }
     kept.update(*blocks)
     for wanted in _by_importance(lines, blocks, budget):
         cost = sum(len(lines[number]) for number in wanted if number not in kept)
@@ -59,12 +64,19 @@ def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -
     own.update(one.name for one in around[:1])
     mentioned = set().union(*(_words(lines, block) for block in blocks))
     used = [one for one in definitions if one.name in mentioned]
-    callers = [one for one in definitions if own & _words(lines, one.whole)]
+    callers = [one for one in definitions if one.name not in own and own & _words(lines, one.whole)]
+    # Code seldom names the types of its arguments, so those are known by the attributes that it reads.
+    attributes = set(_ATTRIBUTE.findall("".join(lines[number] for block in blocks for number in block)))
+    used += [
+        one for one in definitions if _TYPE.match(lines[one.whole.start]) and attributes & _words(lines, one.whole)
+    ]
+    in_caller = set().union(*(_words(lines, one.whole) for one in callers[:1]))
+    used_by_caller = [one for one in definitions if one.name in in_caller]
 
     yield from (one.header for one in around)
     yield from (_statement(lines, number) for number, line in enumerate(lines) if _IMPORT.match(line))
     yield from (one.header for one in used)
-    for one in (*around, *callers[:1], *used, *callers):
+    for one in (*around, *callers[:1], *used, *callers, *used_by_caller):
         if sum(len(lines[number]) for number in one.whole) <= budget // 3:
             yield one.whole
     for block in blocks if around else ():

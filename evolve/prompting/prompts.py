@@ -120,7 +120,7 @@ class Prompts:
         ]
         return self._templates["program"].safe_substitute(
             title=title,
-            score="none" if math.isnan(program.score) else f"{program.score:.10g}",
+            score="none" if math.isnan(program.score) else f"{program.score:.12g}",
             metrics="".join(metrics[:_MAX_METRICS_SHOWN]),
             code=fenced(code, self._language),
             feedback=f"\nFeedback: {program.feedback}" if feedback and program.feedback else "",
@@ -135,7 +135,7 @@ def _best_score(brief: Brief) -> str:
     if not brief.best:
         return ""
     whose = ", which is the current program's" * (brief.best.score == brief.current.score)
-    return f"The best score so far is {brief.best.score:.10g}{whose}. "
+    return f"The best score so far is {brief.best.score:.12g}{whose}. "
 
 
 def _what_to_rewrite(layout: Layout) -> str:
