@@ -34,6 +34,7 @@ bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/in_flight.py
 	$(BIN)/python benchmarks/model.py
+	$(BIN)/python benchmarks/formulas.py
 	tests/support/offline $(BIN)/python benchmarks/coordinator.py
 
 $(READY): pyproject.toml constraints.txt

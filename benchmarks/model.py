@@ -6,6 +6,7 @@ from statistics import median
 
 import torch
 
+from skerry.evolve.config.defaults import CPU_MODEL
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.decoding import sample_group
 from skerry.rl.training.packing import score_replies
@@ -31,8 +32,8 @@ def compare(what: str, ours: Callable[[int], object], usual: Callable[[int], obj
 
 def sampling(dtype: torch.dtype) -> None:
     """Both stop a reply at the end of its line. `generate` gets the network as transformers loads it."""
-    tokenizer, network = hub.load_tokenizer(hardware.CPU_MODEL), hub.load_network(hardware.CPU_MODEL, "cpu", dtype)
-    stock = type(network).from_pretrained(hardware.CPU_MODEL, dtype=dtype)
+    tokenizer, network = hub.load_tokenizer(CPU_MODEL), hub.load_network(CPU_MODEL, "cpu", dtype)
+    stock = type(network).from_pretrained(CPU_MODEL, dtype=dtype)
     prompt = tokenizer.encode(3 * TASK + "def acceleration(x, v, t):\n    return")[-SAMPLER_PROMPT:]
     ends = {tokenizer.eos_token_id, *(id for id in range(len(tokenizer)) if "\n" in tokenizer.decode([id]))}
 
@@ -57,7 +58,7 @@ def sampling(dtype: torch.dtype) -> None:
 
 def training(dtype: torch.dtype) -> None:
     """The replies are random, so they share nothing but the prompt."""
-    model = lora.attach(hub.load_network(hardware.CPU_MODEL, "cpu", dtype), rank=16, seed=0)
+    model = lora.attach(hub.load_network(CPU_MODEL, "cpu", dtype), rank=16, seed=0)
     torch.manual_seed(0)
     prompt = torch.randint(100, 40_000, (TRAINER_PROMPT,)).tolist()
     replies = [torch.randint(100, 40_000, (length,)).tolist() for length in torch.randint(4, 25, (GROUP,)).tolist()]

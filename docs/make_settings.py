@@ -12,13 +12,14 @@ from skerry.evolve.config.settings import Settings
 
 INTRODUCTION = """# Settings
 
-A setting can be given in five places. Later ones win:
+A setting can come from six places. Later ones win:
 
-1. the preset of the `strategy`;
-2. the problem's `problem.toml`;
-3. a TOML file named by `--config`;
-4. `--set section.key=value`, where the value is TOML or a plain string;
-5. a flag such as `--samples`, or a keyword of `skerry.run`.
+1. the [`preset`](models.md#presets) for a tiny model or for none;
+2. the `strategy`;
+3. the problem's `problem.toml`;
+4. a TOML file named by `--config`, or a `skerry.Settings` given as `config`;
+5. `--set section.key=value`, where the value is TOML or a plain string;
+6. a flag such as `--samples`, or a keyword of `skerry.run`.
 
 Paths are relative to the file that holds them. A resumed run keeps its `samples` and, unless you name another
 model or server, its model, `api`, `vllm`, `rl.enabled` and `stop.cost`. Give everything else again.

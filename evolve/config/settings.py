@@ -194,7 +194,7 @@ class Advice(Section):
     stagnation: Count = 0
     """The model is asked for new directions after this many samples without a new best. 0 turns that off."""
     tuning: Count = 0
-    """Evaluations spent on the numeric literals of each new best Python program. They are not samples."""
+    """Evaluations spent on the numeric literals of each new best program. They are not samples."""
 
 
 class Learning(Section):
@@ -277,7 +277,7 @@ class Settings(Section):
     adapter: Path | None = None
     """A LoRA adapter, or a run folder, to start from."""
     strategy: Annotated[str, one_of(STRATEGIES)] = "islands"
-    """The search method: a preset of the other settings, which your own override."""
+    """The search method: a layer of other settings, which your own override."""
     preset: Literal["auto", "tiny-model", "no-model", "none"] = "auto"
     """Other defaults, beneath the strategy. `auto` picks one for a local model under 1B parameters, or for none."""
     adapt: tuple[Literal["model", "operator", "island", "selection"], ...] = ()

@@ -45,12 +45,12 @@ class ChatPolicy:
         return [
             replace(
                 _reply_in(choice, proposal.prompt),
-                input_tokens=usage.input_tokens // count,
-                output_tokens=usage.output_tokens // count,
+                input_tokens=(usage.input_tokens + index) // count,
+                output_tokens=(usage.output_tokens + index) // count,
                 cost=usage.cost / count,
                 seconds=usage.seconds / count,
             )
-            for choice in choices
+            for index, choice in enumerate(choices)
         ]
 
     async def _paid(self, model: str, request: Mapping[str, Any]) -> tuple[Any, Usage]:

@@ -56,10 +56,22 @@ class ChatTemplate:
         end = prompt.reply_format.end
         return reply[-1] in self._end_ids or bool(end and end(prompt.prefill + self._decode(reply)) is not None)
 
-    def completion(self, prompt: Prompt, tokens: Tokens, *, finished: bool, version: int, seconds: float) -> Completion:
-        """Sampled tokens as a reply, whose text starts with the prefill."""
-        text = prompt.prefill + self._decode([token for token in tokens.reply if token not in self._end_ids])
-        return Completion(text, not finished, version, len(tokens.prompt), len(tokens.reply), tokens, seconds=seconds)
+    def completions(
+        self, prompt: Prompt, replies: Sequence[tuple[Tokens, bool]], version: int, seconds: float
+    ) -> list[Completion]:
+        """One request's replies, each given with whether it finished. They share the prompt's tokens and the time."""
+        return [
+            Completion(
+                text=prompt.prefill + self._decode([token for token in tokens.reply if token not in self._end_ids]),
+                truncated=not finished,
+                policy_version=version,
+                input_tokens=(len(tokens.prompt) + index) // len(replies),
+                output_tokens=len(tokens.reply),
+                tokens=tokens,
+                seconds=seconds / len(replies),
+            )
+            for index, (tokens, finished) in enumerate(replies)
+        ]
 
     def _ids_of(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))

@@ -81,8 +81,8 @@ class LocalPolicy:
                 raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
         produced, seconds = sum(len(reply.ids) for reply in replies), time.monotonic() - began
         self._costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
-        completion = partial(template.completion, prompt, version=version, seconds=seconds / count)
-        return [completion(Tokens(ids, reply.ids, reply.logprobs), finished=reply.finished) for reply in replies]
+        drawn = [(Tokens(ids, reply.ids, reply.logprobs), reply.finished) for reply in replies]
+        return template.completions(prompt, drawn, version, seconds)
 
     def versions_in_use(self) -> set[int]:
         return set()

@@ -22,6 +22,8 @@ FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.(?:py|toml|c))\n")
 def made_small(words, model, server):
     if "--api-base" in words:
         return [*words, "--api-base", server.url, "--samples", "2"]
+    if "none" in words:
+        return [*words, "--samples", "8"]
     sampling = ["--model", model, "--samples", "32" if "runs/first" in words else "4", "--set", "sampling.group_size=4"]
     if words[0] == "train":  # a tiny model may discover nothing, so add a run that does
         server.respond = lambda _: chat("```python\ndef acceleration(x, v, t):\n    return -x - v\n```")
@@ -32,7 +34,9 @@ def made_small(words, model, server):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```sh\nskerry" in page.read_text()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if re.search("```sh\n(skerry|python)", page.read_text())],
+    ids=lambda page: page.name,
 )
 def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
     monkeypatch.chdir(tmp_path)
@@ -58,4 +62,4 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
         assert (page.parent / path).exists()
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
+            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / path).read_text().lower().replace(",", "")

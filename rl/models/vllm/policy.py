@@ -126,17 +126,14 @@ class VllmPolicy:
             seconds = time.monotonic() - began
         try:
             choices = answer["choices"][:count]
-            completions = [
-                self._completion(proposal.prompt, ids, choice, adapter.version, seconds / len(choices))
-                for choice in choices
-            ]
+            replies = [self._reply(proposal.prompt, ids, choice) for choice in choices]
         except (KeyError, TypeError, IndexError, ValueError):
-            completions = []
-        if not completions:
+            replies = []
+        if not replies:
             raise SkerryError(f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         produced = sum(len(choice["token_ids"]) for choice in choices)
         self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
-        return completions
+        return self.template.completions(proposal.prompt, replies, adapter.version, seconds)
 
     def versions_in_use(self) -> set[int]:
         return {adapter.version for adapter in +self._in_flight}
@@ -182,9 +179,7 @@ class VllmPolicy:
             for adapter in server.loaded - kept - set(self._in_flight):
                 await server.unload(adapter)
 
-    def _completion(
-        self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any], version: int, seconds: float
-    ) -> Completion:
+    def _reply(self, prompt: Prompt, prompt_ids: list[int], choice: Mapping[str, Any]) -> tuple[Tokens, bool]:
         ids, logprobs = (list(map(int, choice["token_ids"])), list(map(float, choice["logprobs"]["token_logprobs"])))
         if not ids or len(ids) != len(logprobs):
             raise ValueError
@@ -196,6 +191,4 @@ class VllmPolicy:
         )
         end = next(ends, None)
         finished = end is not None or choice["finish_reason"] == "stop"
-        return self.template.completion(
-            prompt, Tokens(prompt_ids, ids[:end], logprobs[:end]), finished=finished, version=version, seconds=seconds
-        )
+        return Tokens(prompt_ids, ids[:end], logprobs[:end]), finished
