@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import reduce
+from random import Random
 from typing import NamedTuple
 
 from skerry.evolve.code.editable import number_in
@@ -22,12 +23,13 @@ class Edit(NamedTuple):
 
 def add_term(root: ast.expr, terms: Terms) -> Edit:
     """`root + c * term`, for a random term."""
-    return with_term(root, terms.term())
+    return with_term(root, terms.term(), terms.rng)
 
 
-def with_term(root: ast.expr, term: ast.expr) -> Edit:
-    """`root + c * term`."""
-    return Edit(lambda coefficient: _plus(root, coefficient, term), has_coefficient=True)
+def with_term(root: ast.expr, term: ast.expr, rng: Random) -> Edit:
+    """`root + c * term`. The unit of `c` is one of the sum's own coefficients, since those may be huge or tiny."""
+    unit = rng.choice([abs(coefficient) or 1 for coefficient, _ in _summands(root)] + [1])
+    return Edit(lambda coefficient: _plus(root, unit * coefficient, term), has_coefficient=True)
 
 
 def add_inside(root: ast.expr, terms: Terms) -> Edit:

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from random import Random
 
 from skerry.evolve.operators.expression.edits import EDITS, Edit, add_term, with_term
-from skerry.evolve.operators.expression.sites import Site, sites_of
+from skerry.evolve.operators.expression.sites import Site, sites_of, size_of
 from skerry.evolve.operators.expression.terms import Terms
 from skerry.evolve.operators.trials import SampledTrials
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.types import Direction, Program, Proposal
 
-_MAX_DRAWS, _TERMS_REMEMBERED = 12, 96
+_MAX_DRAWS, _TERMS_DRAWN, _TERMS_REMEMBERED = 12, 12, 96
 _STEP_EXPONENTS = (-1, 0)
 _MAX_EXTRAPOLATION = 30
 # Almost any term can be fitted to some tiny gain, and a sum of those is long and explains nothing.
-_MIN_RELATIVE_GAIN = 0.01
+_MIN_RELATIVE_GAIN = 0.03
 
 
 class ExpressionOperator:
@@ -54,15 +54,15 @@ class ExpressionOperator:
         trials.finish(parent.source)
 
     def _draw(self, site: Site, rng: Random) -> Edit:
-        """A term that was tried a moment ago would do no better now, so others are drawn in its place."""
+        """Simple terms come first, and one that was tried a moment ago would do no better now."""
         terms = Terms(site.variables(), site.functions(), rng)
         (make,) = rng.choices(list(EDITS), list(EDITS.values()))
         if make is not add_term:
             return make(site.node, terms)
-        drawn = [terms.term() for _ in range(_MAX_DRAWS)]
-        term = next((term for term in drawn if (site.node.lineno, ast.dump(term)) not in self._added), drawn[0])
+        drawn = [terms.term() for _ in range(_TERMS_DRAWN)]
+        term = min(drawn, key=lambda one: ((site.node.lineno, ast.dump(one)) in self._added, size_of(one)))
         self._added.append((site.node.lineno, ast.dump(term)))
-        return with_term(site.node, term)
+        return with_term(site.node, term, rng)
 
     async def _line_search(
         self, parent: Program, source_at: Callable[[float], str], step: float, trials: SampledTrials

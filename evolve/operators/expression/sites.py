@@ -101,6 +101,11 @@ def arguments_of(node: ast.expr) -> list[ast.expr]:
     return children[1:] if isinstance(node, ast.Call) else children
 
 
+def size_of(node: ast.expr) -> int:
+    """How many operations and operands an expression has."""
+    return 1 + sum(map(size_of, arguments_of(node)))
+
+
 def _is_site(node: ast.expr, parent: ast.AST) -> bool:
     if is_arithmetic(parent) or getattr(getattr(parent, "func", None), "id", "") == "range":
         return False
