@@ -20,7 +20,7 @@ class Proposer:
 
     def __init__(self, operators: Mapping[Operator, float], state: State) -> None:
         self._state = state
-        self._shares = Shares(operators, history.samples_by_choice(state.store, "operator"), state.progress.budget)
+        self._shares = Shares(operators, history.samples_by_choice(state.store, "operator"))
 
     def propose(self, limit: int) -> tuple[Operator, Proposal]:
         """The next group's operator and its plan, for at most `limit` samples."""

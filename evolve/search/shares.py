@@ -6,15 +6,15 @@ from skerry.evolve.protocols import Operator
 
 # When a resume changes the shares, an operator makes up for no more than this many samples.
 _MAX_ARREARS = 64
+_SAMPLES_AHEAD = 64
 
 
 class Shares:
     """Apportions the samples as Webster's method does seats. Random draws would miss a small share by far."""
 
-    def __init__(self, shares: Mapping[Operator, float], used: Mapping[str, int], budget: int) -> None:
+    def __init__(self, shares: Mapping[Operator, float], used: Mapping[str, int]) -> None:
         whole, total = sum(shares.values()), sum(used.values())
         self._shares = {operator: share / whole for operator, share in shares.items()}
-        self._budget = budget
         self._used = {
             operator: min(max(used.get(operator.name, 0), share * total - _MAX_ARREARS), share * total + _MAX_ARREARS)
             for operator, share in self._shares.items()
@@ -25,8 +25,9 @@ class Shares:
         return sorted(self._shares, key=lambda one: (self._used[one] + self.allowance(one) / 2) / self._shares[one])
 
     def allowance(self, operator: Operator) -> int:
-        """The size of the operator's usual group, or its share of the whole budget if that is less."""
-        return max(1, min(operator.size, round(self._shares[operator] * self._budget)))
+        """The size of the operator's usual group. It is less early on, or a short run would never reach its turn."""
+        earned = self._shares[operator] * (sum(self._used.values()) + _SAMPLES_AHEAD)
+        return max(1, min(operator.size, round(earned / 2)))
 
     def charge(self, operator: Operator, samples: int) -> None:
         """Count samples against an operator's share. A negative number gives them back."""

@@ -203,10 +203,15 @@ def test_every_stored_format_opens_whole_and_resumes(stored_run, server):
     assert run.best()[0].score == frame["score"].min()
     assert run.export(adapter=stored_run / "lora")[0].read_text() == run.best()[0].source
     cli("report", stored_run)
-    before = traces(stored_run)
-    status = search("formula", stored_run, server, samples=34).status()
+    status = search("formula", stored_run, server, samples=34, rescore=True).status()
     assert status["samples"] == sum(tally["attempts"] for tally in status["operators"].values()) == 34
-    assert traces(stored_run)[:33] == before
+
+
+def test_a_released_run_of_an_unchanged_problem_resumes_without_rescoring(problem, out, server):
+    before = traces(shutil.copytree(ROOT / "tests" / "stored" / "hosted-format-1", out))
+    server.respond = lambda _: chat(before[-1]["reply"])
+    assert search(problem, out, server, samples=9).status()["outcomes"] == {"ok": 8, "duplicate": 1}
+    assert traces(out)[:9] == before
 
 
 def test_a_later_format_migrates_an_older_run(stored_run, server, monkeypatch):

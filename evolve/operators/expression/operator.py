@@ -13,7 +13,7 @@ from skerry.evolve.operators.trials import SampledTrials
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.types import Direction, Program, Proposal
 
-_MAX_DRAWS, _TERMS_DRAWN, _TERMS_REMEMBERED = 12, 12, 96
+_MAX_DRAWS, _TERMS_DRAWN, _TERMS_REMEMBERED = 12, 12, 200
 _STEP_EXPONENTS = (-1, 0)
 _MAX_EXTRAPOLATION = 30
 # Almost any term can be fitted to some tiny gain, and a sum of those is long and explains nothing.

@@ -40,7 +40,7 @@ def test_refused_fields_are_adapted_once_and_remembered(problem, out, server):
 def test_a_prompt_that_is_too_long_loses_its_examples(problem, out, server):
     climber = Climber()
     server.respond = lambda request: (
-        error(400, "maximum context length is 99 tokens") if len(request.prompt) > 480 else climber(request)
+        error(400, "maximum context length is 99 tokens") if len(request.prompt) > 1100 else climber(request)
     )
     run = search(
         problem, out, server, samples=20, concurrency=1, prompt={"examples": 5, "diff": 0}, islands={"count": 1}

@@ -55,6 +55,7 @@ def test_a_run_attaches_to_two_servers_and_publishes_each_adapter_anew(problem, 
             "vllm": {"servers": [first.url, second.url]},
             "sampling": {"group_size": 8},
             "rl": {"max_staleness": 99},
+            "edits": {"constants": 0, "expression": 0},
         }
         status = skerry.run(problem, out, samples=128, concurrency=2, quiet=True, **settings).status()
     loads = {
@@ -71,9 +72,9 @@ def test_a_run_attaches_to_two_servers_and_publishes_each_adapter_anew(problem, 
 
 
 def test_a_shared_gpu_sleeps_for_training_and_a_restarted_server_gets_its_adapter(tiny_model):
-    proposal = Proposal(1, 0, "rewrite", (), Prompt("s", "u"), 0, "m")
+    proposal = Proposal("rewrite", 0, (), Prompt("s", "u"), "m")
 
-    async def story(server):
+    async def take_turns(server):
         async def occupy(occupying):
             server.requests.append(server.requests[-1]._replace(path=f"/occupy={occupying}"))
 
@@ -98,7 +99,7 @@ def test_a_shared_gpu_sleeps_for_training_and_a_restarted_server_gets_its_adapte
         return versions
 
     with ScriptedVllm(tiny_model) as server:
-        assert asyncio.run(story(server)) == [0, 1]
+        assert asyncio.run(take_turns(server)) == [0, 1]
     turn = [
         "completions",
         "sleep?level=1",
@@ -150,6 +151,7 @@ def test_a_real_server_samples_what_the_trainer_computes_survives_a_crash_and_di
         sampling = {{ dtype = "float32", context_tokens = 1024, group_size = 8 }}
         rl = {{ learning_rate = 1e-3 }}
         api = {{ retries = 1 }}
+        edits = {{ constants = 0, expression = 0 }}
     """)
     words = [*SKERRY, "run", "formula", "--out", out, "--config", tmp_path / "vllm.toml", "--workers", "1"]
 
@@ -174,4 +176,4 @@ def test_a_real_server_samples_what_the_trainer_computes_survives_a_crash_and_di
     print("largest difference in a log-probability, by update:", [update["largest_mismatch"] for update in updates])
     assert max(update["largest_mismatch"] for update in updates) < 1e-3
     assert max(abs(update["kl"]) for update in updates) > 0.01  # so the wrong weights would have shown
-    assert min(trace["input_tokens"] for trace in traces(out)[1:]) > 128
+    assert query(out, "SELECT min(length(prompt_ids)) / 4 FROM proposals")[0][0] > 128

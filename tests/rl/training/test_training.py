@@ -217,7 +217,7 @@ def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_mod
         seed=SEED.replace("0", "2"),
         evaluator="def evaluate(program):\n    return 1 // (program.value() == 2)",
     )
-    outcomes = local_run(problem, out, tiny_model, samples=16).status()["outcomes"]
+    outcomes = local_run(problem, out, tiny_model, samples=16, rl={"entropy": 0.01}).status()["outcomes"]
     assert stats(out)[0]["samples"] == 16 - outcomes["evaluator_error"] < 16
 
 
