@@ -29,6 +29,16 @@ class Outcome(StrEnum):
     MEMORY = "memory"
     INVALID = "invalid"
     EVALUATOR_ERROR = "evaluator_error"
+    REFUSED = "refused"
+
+
+class Owner(StrEnum):
+    """Whose fault a failure is."""
+
+    CANDIDATE = "candidate"
+    EVALUATOR = "evaluator"
+    PROVIDER = "provider"
+    MACHINE = "machine"
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +131,7 @@ class Completion:
     tokens: Tokens | None = None
     cost: float = 0.0
     seconds: float = 0.0
+    provider_fault: str = ""  # why the provider cut the reply off, if it is `truncated`, or else refused the prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +145,7 @@ class Evaluation:
     signature: str = ""  # equal for programs that behave alike
     solution: str | None = None  # the construction, as JSON
     seconds: float = 0.0
+    owner: Owner = Owner.CANDIDATE
 
     def summary(self) -> dict[str, Any]:
         """What `skerry eval --json` prints."""

@@ -21,6 +21,7 @@ class Context:
     store: Store
     costs: CostTracker
     say: Callable[[str], None]
+    wait: Callable[[str, str], None]  # shows what a topic is waiting for, until it is given an empty reason
     stack: AsyncExitStack
     retelling: Callable[[Settings], Retell]
 

@@ -12,7 +12,7 @@ from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Choices, Group, Model, SearchView, Selection
-from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Program, Prompt, Proposal
+from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Owner, Program, Prompt, Proposal
 
 _SELECTION_TRIES = 8
 
@@ -80,6 +80,11 @@ class PromptedOperator(ABC):
 
     def child_of(self, proposal: Proposal, completion: Completion) -> Child:
         """The program that a reply makes of its parent, or the reason why it makes none."""
+        if completion.provider_fault:
+            outcome = Outcome.TRUNCATED if completion.truncated else Outcome.REFUSED
+            return Child(
+                None, completion, Evaluation(outcome, feedback=completion.provider_fault, owner=Owner.PROVIDER)
+            )
         if completion.truncated:
             reason = "the reply reached the token limit"
             return Child(None, completion, Evaluation(Outcome.TRUNCATED, feedback=reason))

@@ -50,5 +50,8 @@ class Observer:
     def say(self, message: str) -> None:
         """Something that the user should read."""
 
+    def wait(self, topic: str, reason: str) -> None:
+        """Some part of the run waits for this reason. An empty reason ends the topic's wait."""
+
     def show(self, progress: Progress) -> None:
         """The progress has changed. This is called often, so it must be cheap."""

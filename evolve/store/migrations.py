@@ -90,6 +90,7 @@ def _to_format_2(db: Database) -> None:
         """UPDATE attempts SET (made_by, parent) =
             (SELECT operator, json_extract(parents, '$[0]') FROM proposals WHERE number = proposal)"""
     )
+    db.execute("ALTER TABLE usage ADD COLUMN reserved REAL NOT NULL DEFAULT 0")
     attempts.create_index(["parent"], "by_parent")
     tallied = ["fitness", "parent", "input_tokens", "output_tokens", "cost", "seconds", "model_seconds"]
     attempts.create_index(["made_by", *tallied], "by_operator")

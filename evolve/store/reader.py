@@ -117,7 +117,8 @@ class Reader:
 
     def usage(self) -> dict[str, Usage]:
         """The totals of each model."""
-        return {model: Usage(*totals) for model, *totals in self.query("SELECT * FROM usage ORDER BY model")}
+        sql = f"SELECT model, {', '.join(Usage._fields)} FROM usage ORDER BY model"
+        return {model: Usage(*totals) for model, *totals in self.query(sql)}
 
     def holdout(self, id: int) -> float | None:
         """A program's holdout score, if it has one."""

@@ -56,6 +56,8 @@ class Store(Reader):
         self.direction = direction
         self._db = Database(connection, execute_plugins=False)
         self._earlier = self.seconds()
+        with self._transaction():  # What was in flight when an earlier process died may have been billed.
+            self._connection.execute("UPDATE usage SET cost = cost + reserved, reserved = 0 WHERE reserved")
         self.start_clock()
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
@@ -127,10 +129,10 @@ class Store(Reader):
         with self._transaction():
             self._insert("updates", row)
 
-    def set_usage(self, model: str, usage: Usage) -> None:
-        """Store a model's totals."""
+    def set_usage(self, model: str, usage: Usage, reserved: float = 0) -> None:
+        """Store a model's totals, and the most that its requests in flight can cost."""
         with self._transaction():
-            self._insert("usage", {"model": model, **usage._asdict()}, "OR REPLACE")
+            self._insert("usage", {"model": model, **usage._asdict(), "reserved": reserved}, "OR REPLACE")
 
     def add_holdout(self, id: int, result: Evaluation) -> None:
         """Store a program's holdout score."""

@@ -60,7 +60,7 @@ class OpenRun:
             return "samples"
         async with AsyncExitStack() as stack:
             retelling = partial(registry.retelling, job.problem)
-            context = Context(job.settings, store, self._costs, self.observer.say, stack, retelling)
+            context = Context(job.settings, store, self._costs, self.observer.say, self.observer.wait, stack, retelling)
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
             operators = registry.share_samples(ensemble.settings.edits, job.problem, prompted, job.operators)
