@@ -5,13 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skerry.evolve.code.blocks import Layout, MarkerError, with_final_newline
+from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, Layout, MarkerError, with_final_newline
 from skerry.evolve.config.loading import Layer, anchored, merge, validate
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Direction
-
-MAX_SOURCE_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class SearchView(Protocol):
 
     population: Population
     seed_program: Program
+    hints: Sequence[str]  # what the user has told the run, the oldest first
 
     @property
     def best(self) -> Program:
@@ -63,10 +64,10 @@ class Group(Protocol):
     def remaining(self) -> int:
         """How many more children it may hand in. This falls to 0 when the run is stopping."""
 
-    def is_known(self, source: str) -> bool:
+    async def is_known(self, source: str) -> bool:
         """Whether this source would be a duplicate."""
 
-    def submit(self, children: Sequence[Child]) -> None:
+    async def submit(self, children: Sequence[Child]) -> None:
         """Hand in children, without waiting for their evaluation."""
 
     async def score(self, source: str) -> Attempt:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -158,10 +159,20 @@ class Evaluation:
 
 
 class Child(NamedTuple):
-    """What an operator made: a source, or else a rejection that says why there is none."""
+    """What an operator made: a source, an edit that gives one or raises NoEdit, or else a rejection.
+
+    An edit may be called in another process, so that a long reply does not hold up the coordinator.
+    """
+
+    made: "str | partial[str] | Evaluation"
+    completion: Completion = Completion()
+
+
+class Parsed(NamedTuple):
+    """What a child is, as far as can be told without running it. It has a fingerprint or else a rejection."""
 
     source: str | None
-    completion: Completion = Completion()
+    fingerprint: str | None = None
     rejection: Evaluation | None = None
 
 
@@ -207,6 +218,11 @@ class Attempt:
     @property
     def metrics(self) -> Mapping[str, Any]:
         return self.evaluation.metrics if self.evaluation else {}
+
+    @property
+    def counts(self) -> bool:
+        """Whether its outcome is the candidate's own doing. No other reaches a prompt, a bandit or a reward."""
+        return self.evaluation is not None and self.evaluation.owner is Owner.CANDIDATE
 
     @property
     def operator(self) -> str:

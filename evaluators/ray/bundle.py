@@ -24,7 +24,7 @@ class Bundle:
     files: dict[str, tuple[bytes, int]]  # Each relative path maps to the file's content and mode.
 
     @classmethod
-    def pack(cls, problem: Problem) -> "Bundle":
+    def pack(cls, problem: Problem, max_megabytes: int = MAX_MEGABYTES) -> "Bundle":
         """Read the problem's folder, without hidden files, virtual environments, runs and files that hold keys."""
         paths = []
         for folder, subfolders, names in os.walk(problem.folder) if problem.folder else ():
@@ -32,9 +32,9 @@ class Bundle:
             paths += [path for name in names if _is_bundled(path := Path(folder, name)) and path.is_file()]
         if isinstance(problem, ForeignProblem):
             paths = [path for path in paths if path not in problem.secrets]
-        if sum(path.stat().st_size for path in paths) > MAX_MEGABYTES * 2**20:
+        if sum(path.stat().st_size for path in paths) > max_megabytes * 2**20:
             raise InputError(
-                f"The files in {problem.folder} pass the limit of {MAX_MEGABYTES} MB that can be sent to a cluster. "
+                f"The files in {problem.folder} pass the limit of {max_megabytes} MB that can be sent to a cluster. "
                 "Put large data on a disk that the nodes share."
             )
         return cls(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from skerry.evolve.code.markers import code_before_marker, markers_of
 
+MAX_SOURCE_CHARACTERS = 200_000
 _HEADER = re.compile(r"^### FILE: (\S.*)\n", re.MULTILINE)
 _STATEMENT_HEAD = re.compile(r'^(?:"""|\w[\w *&]*+(?=[(:=])|(?:\w|#\w).*)', re.MULTILINE)
 

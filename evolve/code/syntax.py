@@ -14,6 +14,9 @@ _SLASH_COMMENTED = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".ja
 _PROSE = {"", ".md", ".markdown", ".txt", ".text", ".rst", ".prompt", ".j2", ".jinja"}
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _C_TOKEN = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|[-+&|<>=!]+|\S)", re.DOTALL)
+_TOP_LEVEL = re.compile(r"(?<=\n)(?=(?:def|class|async) |@|\w+ = )")
+_MAX_PARTS_JOINED = 8
+_EMPTY_MODULE = ast.dump(ast.Module([ast.Pass()], []))
 
 
 def language_of(filename: str) -> str:
@@ -68,7 +71,6 @@ def module_names(text: str) -> set[str]:
     return {alias.asname or alias.name.partition(".")[0] for node in imports for alias in node.names}
 
 
-@lru_cache(8)  # An operator may ask whether a source is known just before it hands it in.
 def fingerprint(source: str, main: str) -> str:
     """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse."""
     essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())
@@ -79,12 +81,38 @@ def _essence(text: str, filename: str) -> str:
     suffix = PurePath(filename).suffix.lower()
     if suffix == ".py":
         try:
-            return ast.dump(_without_docstrings(parse_python(text, filename)))
+            return _dump_by_parts(text) or ast.dump(_without_docstrings(parse_python(text, filename)))
         except (RecursionError, ValueError):  # too deep, or an integer too long, to print
             return text
     if suffix in _SLASH_COMMENTED:
         return " ".join(token for token in _C_TOKEN.findall(text) if token)
     return "\n".join(line.rstrip() for line in text.split("\n") if line.strip())
+
+
+def _dump_by_parts(text: str) -> str | None:
+    """The dump of the whole module, from cached dumps of its parts, so that a small edit parses little.
+
+    A cut inside a string or a bracket leaves a part that does not parse, and it is then joined to the next.
+    """
+    dumps: list[str] = []
+    waiting: list[str] = []
+    for part in _TOP_LEVEL.split(text):
+        waiting.append(part)
+        if (dump := _dump_of_part("".join(waiting), is_first=not dumps)) is not None:
+            dumps.append(dump)
+            waiting.clear()
+        elif len(waiting) > _MAX_PARTS_JOINED:
+            return None
+    return _EMPTY_MODULE.replace("Pass()", body) if not waiting and (body := ", ".join(filter(None, dumps))) else None
+
+
+@lru_cache(4096)
+def _dump_of_part(text: str, *, is_first: bool) -> str | None:
+    """Only the first part can hold the module's docstring."""
+    if not (tree := try_python(text)):
+        return None
+    tree.body[:0] = [] if is_first else [ast.Pass()]
+    return ", ".join(map(ast.dump, _without_docstrings(tree).body[0 if is_first else 1 :]))
 
 
 def _without_docstrings(tree: ast.Module) -> ast.Module:

@@ -16,6 +16,7 @@ from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.system.files import read_toml
 
 Layer = dict[str, Any]
+UNSET = ""  # As in `--set stop.cost=`, this takes a setting back to its default, whatever lies beneath.
 # These tables hold the user's own data, in which no key or value has a meaning to Skerry.
 _OPAQUE_TABLES = ("parameters", "body")
 
@@ -99,7 +100,8 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
     def resolve(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [resolve(item) for item in value]
-        return str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str | Path) else value
+        is_path = isinstance(value, str | Path) and value != UNSET
+        return str((folder / Path(value).expanduser()).resolve()) if is_path else value
 
     result = merge(layer)
     for table, key in (
@@ -112,7 +114,9 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
             table[key] = resolve(table[key])
     _anchor_plugins(result, folder)
     model = result.get("model")
-    if isinstance(model, Path) or (isinstance(model, str) and (folder / model / "config.json").is_file()):
+    if isinstance(model, Path) or (
+        isinstance(model, str) and model != UNSET and (folder / model / "config.json").is_file()
+    ):
         result["model"] = resolve(model)
     return result
 
@@ -142,7 +146,7 @@ def _anchor_plugins(layer: Layer, folder: Path) -> None:
 def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Iterable[str] = ()) -> Settings:
     """The layer as settings, above its strategy. `others` are further keys to suggest for a misspelling."""
     try:
-        return Settings.model_validate(merge(STRATEGIES.get(str(layer.get("strategy")), {}), layer))
+        return Settings.model_validate(merge(STRATEGIES.get(str(layer.get("strategy")), {}), _set_only(layer)))
     except ValidationError as error:
         where = f" in {origin}" if origin else ""
         problems = []
@@ -155,6 +159,22 @@ def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Itera
                 reason += "" if reason.endswith((".", "?")) else "."
                 problems.append(f"Bad value {detail['input']!r:.80} for {key}{where}: {reason}")
         raise InputError("\n".join(problems)) from None
+
+
+def _set_only(layer: Mapping[str, Any]) -> Layer:
+    return {
+        key: _set_only(value) if isinstance(value, Mapping) and key not in _OPAQUE_TABLES else value
+        for key, value in layer.items()
+        if not (isinstance(value, str) and value == UNSET)
+    }
+
+
+def flattened(layer: Mapping[str, Any], prefix: str = "") -> Layer:
+    """The layer's values, under keys of the form `section.key`."""
+    flat: Layer = {}
+    for key, value in layer.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
 
 
 def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:

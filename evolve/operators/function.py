@@ -1,16 +1,17 @@
 """A user's Python function as an operator."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any
 
 from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.plugins import name_of
-from skerry.evolve.errors import InputError, NoEdit
+from skerry.evolve.errors import InputError
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.system.calls import call_off_loop
 from skerry.evolve.system.files import storable
-from skerry.evolve.types import Child, Evaluation, Outcome, Proposal
+from skerry.evolve.types import Child, Proposal
 
 
 class FunctionOperator:
@@ -29,12 +30,9 @@ class FunctionOperator:
         source = await call_off_loop(self._mutate, list(proposal.parents), Random(proposal.seed))
         if not isinstance(source, str):
             raise InputError(f"The operator `{self.name}` must return a program's text, and returned {source!r:.80}.")
-        group.submit([child_of_source(proposal.parents[0].source, source, self._filename)])
+        await group.submit([child_of_source(proposal.parents[0].source, source, self._filename)])
 
 
 def child_of_source(parent: str, source: str, filename: str) -> Child:
     """A whole program as a child, under the same rules on frozen text as a model's rewrite."""
-    try:
-        return Child(apply_source(parent, storable(source), main=filename))
-    except NoEdit as error:
-        return Child(None, rejection=Evaluation(Outcome.NO_EDIT, feedback=str(error)))
+    return Child(partial(apply_source, parent, storable(source), main=filename))

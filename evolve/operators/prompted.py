@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
 from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.config.settings import Prompting
-from skerry.evolve.errors import InputError, NoEdit
+from skerry.evolve.errors import InputError
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Choices, Group, Model, SearchView, Selection
@@ -76,30 +77,25 @@ class PromptedOperator(ABC):
     async def generate(self, proposal: Proposal, group: Group) -> None:
         while group.remaining:
             completions = await self._model.policy.sample(proposal, group.remaining)
-            group.submit([self.child_of(proposal, completion) for completion in completions])
+            await group.submit([self.child_of(proposal, completion) for completion in completions])
 
     def child_of(self, proposal: Proposal, completion: Completion) -> Child:
         """The program that a reply makes of its parent, or the reason why it makes none."""
         if completion.provider_fault:
             outcome = Outcome.TRUNCATED if completion.truncated else Outcome.REFUSED
-            return Child(
-                None, completion, Evaluation(outcome, feedback=completion.provider_fault, owner=Owner.PROVIDER)
-            )
+            return Child(Evaluation(outcome, feedback=completion.provider_fault, owner=Owner.PROVIDER), completion)
         if completion.truncated:
-            reason = "the reply reached the token limit"
-            return Child(None, completion, Evaluation(Outcome.TRUNCATED, feedback=reason))
-        try:
-            parent = proposal.broken or proposal.parents[0].source
-            return Child(self._apply(parent, completion.text, proposal.prompt), completion)
-        except NoEdit as error:
-            return Child(None, completion, Evaluation(Outcome.NO_EDIT, feedback=str(error)))
+            return Child(Evaluation(Outcome.TRUNCATED, feedback="the reply reached the token limit"), completion)
+        return Child(
+            self._edit(proposal.broken or proposal.parents[0].source, completion.text, proposal.prompt), completion
+        )
 
     @abstractmethod
     def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
         """The name under which the attempts are recorded, and their prompt."""
 
-    def _apply(self, parent: str, reply: str, prompt: Prompt) -> str:
-        return apply_reply(parent, reply, main=self._briefing.filename)
+    def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
+        return partial(apply_reply, parent, reply, main=self._briefing.filename)
 
     def _brief(self, selection: Selection, search: SearchView, choices: Choices) -> Brief:
         settings, brief = self._briefing.settings, Brief(*selection)
@@ -107,6 +103,7 @@ class PromptedOperator(ABC):
             brief = replace(brief, notes=(choices.rng.choice(settings.variants),))
         for advise in self._briefing.advise:
             brief = advise(brief, choices)
+        brief = replace(brief, hints=tuple(search.hints))
         if brief.broken or not settings.history:
             return brief
         history = search.tried_on(brief.parents[0], brief.island, settings.history)

@@ -18,13 +18,13 @@ class SampledTrials:
 
     async def fitness(self, source: str) -> float | None:
         """The program's fitness, or None if it fails, is known already, or comes too late."""
-        if not self.remaining or self._group.is_known(source):
+        if not self.remaining or await self._group.is_known(source):
             return None
         self.used += 1
         score = (await self._group.score(source)).score
         return None if score is None else self._direction.fitness(score)
 
-    def finish(self, parent: str) -> None:
+    async def finish(self, parent: str) -> None:
         """An operator that found nothing new still spends a sample, or a search that is exhausted would never end."""
         if not self.used:
-            self._group.submit([Child(parent)])
+            await self._group.submit([Child(parent)])

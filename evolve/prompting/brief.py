@@ -16,6 +16,7 @@ class Brief:
     history: Sequence[Attempt] = ()  # earlier attempts on the first parent
     best: Program | None = None
     notes: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()  # the user's own, which stay when the notes must go
     system: str = ""  # empty for the template's
     broken: Program | None = None  # a failed child to mend; it has no score
     frozen_text: bool = True

@@ -3,12 +3,14 @@
 import difflib
 import re
 import textwrap
+from bisect import bisect_left
 from functools import lru_cache
 
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
 
 _MAX_DIFF_LINES, _MAX_LINE_CHARACTERS = 16, 160
+_MAX_LINES_COMPARED = 400
 _MAX_REASON_CHARACTERS, _MAX_FEEDBACK_CHARACTERS = 240, 500
 _EDIT_START = re.compile(r"^[ \t]*(?:```|~~~|<{5,})", re.MULTILINE)
 _FAILURES = {
@@ -53,7 +55,7 @@ def _reason_in(reply: str) -> str:
 
 @lru_cache(256)  # a favoured parent's history is shown again and again
 def _change(before: str, after: str) -> str:
-    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))[2:]
+    diff = list(difflib.unified_diff(*_differing_lines(before, after), n=0, lineterm=""))[2:]
     lines = [line for line in diff if not line.startswith("@@") and line[1:].strip()]
     if len(lines) > _MAX_DIFF_LINES:  # what was removed can be read in the parent
         lines = [line for line in lines if line.startswith("+")] or lines
@@ -61,6 +63,19 @@ def _change(before: str, after: str) -> str:
     if len(lines) > len(shown):
         shown.append(f"... and {len(lines) - len(shown)} more lines")
     return "\n".join(shown)
+
+
+def _differing_lines(before: str, after: str) -> tuple[list[str], list[str]]:
+    """The lines between the start and the end that both texts share. Comparing lines is slow, so they are capped."""
+    start = before.rfind("\n", 0, _shared_length(before, after)) + 1
+    shared_end = _shared_length(before[start:][::-1], after[start:][::-1])
+    tail = len(before[len(before) - shared_end :].partition("\n")[2])
+    old, new = (text[start : len(text) - tail].split("\n", _MAX_LINES_COMPARED) for text in (before, after))
+    return old[:_MAX_LINES_COMPARED], new[:_MAX_LINES_COMPARED]
+
+
+def _shared_length(one: str, other: str) -> int:
+    return bisect_left(range(1, len(one) + 1), True, key=lambda length: not other.startswith(one[:length]))
 
 
 def _ends_of(feedback: str) -> str:

@@ -59,7 +59,7 @@ class Prompts:
         code = editable_text(brief.current.source)
         shown = code if {"task", "context"}.intersection(uses) or not brief.frozen_text else self._in_frame(layout)
         if "notes" not in uses:
-            fields["description"] = "\n\n".join(filter(None, [self._problem.description, *brief.notes]))
+            fields["description"] = "\n\n".join(filter(None, [self._problem.description, *_notes_of(brief)]))
         fields |= self._varying_fields(brief, without_markers(shown) if function else shown)
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
         longest = max([code, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
@@ -109,7 +109,7 @@ class Prompts:
             "parent": self._program("Current program", parent, code, feedback=brief.feedback),
             "history": "\n\n".join(["# Already tried on this program", *tried, ""]) if tried else "",
             "best": _best_score(brief),
-            "notes": "".join(f"{note}\n\n" for note in brief.notes if note),
+            "notes": "".join(f"{note}\n\n" for note in _notes_of(brief) if note),
         }
 
     def _program(self, title: str, program: Program, code: str, *, feedback: bool) -> str:
@@ -129,6 +129,10 @@ class Prompts:
 
 def _better(direction: Direction) -> str:
     return "higher" if direction is Direction.MAXIMIZE else "lower"
+
+
+def _notes_of(brief: Brief) -> list[str]:
+    return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints)]
 
 
 def _best_score(brief: Brief) -> str:

@@ -43,7 +43,7 @@ class AdvisorRunner:
         """Let the advisors do what is due. Returns the attempts that they made."""
         if not self._advisors:
             return []
-        if group[0].proposal.model:
+        if group[0].proposal.model and (group := [attempt for attempt in group if attempt.counts]):
             children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]
             for advisor in self._advisors:
                 advisor.observe(group, children)
@@ -72,9 +72,9 @@ class AdvisorRunner:
         return await self._pipeline.evaluate(source, [parent])
 
     async def adopt(self, source: str, result: Evaluation, parent: Program, operator: str) -> None:
-        if self._state.deduplicator.is_known(source):
+        if await self._pipeline.is_known(source):
             return
         proposal = Proposal(operator, parent.island or 0, (parent,), sampled=False, number=self._state.next_proposal())
-        (attempt,) = self._state.receive(proposal, [Child(source)], result)
+        (attempt,) = await self._pipeline.receive(proposal, [Child(source)], result)
         await self._pipeline.admit(attempt)
         self._adopted.append(attempt)

@@ -6,14 +6,20 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from skerry.evolve.advisors.base import Advisor
+from skerry.evolve.code.replies import apply_source
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.protocols import Learner, Model, Operator
 from skerry.evolve.search.advisor_runner import AdvisorRunner
 from skerry.evolve.search.pipeline import OpenGroup, Pipeline
 from skerry.evolve.search.proposer import Proposer
+from skerry.evolve.store import inbox
 from skerry.evolve.types import Attempt, Child, Proposal
+
+ADDED = "added"
+_INBOX_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,21 @@ class Coordinator:
         """Search until a stop rule holds, and name that rule."""
         await self.start()
         async with self._task_group() as tasks:
+            ended = asyncio.Event()
+            tasks.create_task(self._watch_inbox(ended))
             await (self._in_order(tasks) if self._plan.concurrency == 1 else self._as_they_come(tasks))
+            ended.set()
         return self._pipeline.stop_reason or "samples"
 
     async def start(self) -> None:
-        """Start the clock, and evaluate what an earlier process stored and did not get to."""
+        """Start the clock, and take up what an earlier process left waiting and what has come since."""
         store = self.state.store
         store.start_clock()
         self.state.observer.show(self.state.progress)
         waiting = deque(store.pending())
 
         async def work() -> None:
-            while waiting:
+            while waiting and self.state.progress.stopped != "error":
                 attempt = await self._pipeline.settle(store.attempt(waiting.popleft()), admit=True)
                 if self._learner and (program := attempt.program(store.direction)):
                     self._learner.recall(program)
@@ -73,13 +82,47 @@ class Coordinator:
         async with self._task_group() as tasks:
             for _ in range(self._plan.workers):
                 tasks.create_task(work())
+        await self.read_inbox()
 
     async def take(self, proposal: Proposal, child: Child) -> Attempt:
         """Settle a child that was made outside the loop, as a group of its own."""
         async with self._task_group():
-            (attempt,) = self.state.receive(proposal, [child])
-            attempt = await self._pipeline.settle(attempt, admit=True)
-            await self._learn([attempt])
+            return await self._settle_alone(*await self._pipeline.receive(proposal, [child]))
+
+    def added(self, source: str) -> tuple[Proposal, Child]:
+        """A program of the user's own as a child of the seed, whose frozen text it must keep. It is not a sample."""
+        seed, number, filename = (
+            self.state.seed_program,
+            self.state.next_proposal(),
+            self.state.store.meta("problem")["filename"],
+        )
+        proposal = Proposal(ADDED, number % self.state.islands, (seed,), sampled=False, number=number)
+        return proposal, Child(partial(apply_source, seed.source, source, main=filename))
+
+    async def read_inbox(self) -> None:
+        """Take the hints and the programs that other processes have left for the run."""
+        received = []
+        for message in inbox.messages(self.state.store.folder):
+            if message.is_hint:
+                self.state.add_hint(message.text)
+            else:
+                proposal, child = self.added(message.text)
+                received += await self._pipeline.receive(proposal, [child])
+            message.path.unlink(missing_ok=True)
+        for attempt in received:
+            if (attempt := await self._settle_alone(attempt)).outcome:
+                result = attempt.feedback if attempt.score is None else f"it scores {attempt.score:.10g}"
+                self.state.observer.say(f"The added program is attempt {attempt.id} ({attempt.outcome}): {result}")
+
+    async def _watch_inbox(self, ended: asyncio.Event) -> None:
+        while not ended.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), _INBOX_SECONDS)
+            await self.read_inbox()
+
+    async def _settle_alone(self, attempt: Attempt) -> Attempt:
+        attempt = await self._pipeline.settle(attempt, admit=True)
+        await self._learn([attempt] if attempt.evaluation else [])
         return attempt
 
     async def _as_they_come(self, tasks: asyncio.TaskGroup) -> None:

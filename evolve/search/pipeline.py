@@ -8,7 +8,8 @@ from typing import Any
 
 from skerry.evolve.config.settings import StopRules
 from skerry.evolve.errors import BudgetSpent, Stop
-from skerry.evolve.protocols import Evaluator
+from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.state import State
 from skerry.evolve.system.calls import call_on_loop
 from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
@@ -18,9 +19,14 @@ class Pipeline:
     """Settles attempts, and knows whether the run should go on."""
 
     def __init__(
-        self, state: State, evaluator: Evaluator, rules: StopRules, callbacks: Sequence[Callable[[Attempt], Any]] = ()
+        self,
+        state: State,
+        parsers: Parsers,
+        triage: Triage,
+        rules: StopRules,
+        callbacks: Sequence[Callable[[Attempt], Any]] = (),
     ) -> None:
-        self.state, self._evaluator, self._rules, self._callbacks = state, evaluator, rules, callbacks
+        self.state, self._parsers, self._triage, self._rules, self._callbacks = state, parsers, triage, rules, callbacks
         self._failure: Exception | None = None
 
     @property
@@ -29,18 +35,33 @@ class Pipeline:
         store = self.state.store
         return self.state.progress.stop_reason(self._rules, store.direction, store.elapsed)
 
+    async def is_known(self, source: str) -> bool:
+        """Whether this source would be a duplicate."""
+        return self.state.deduplicator.is_known(await self._parsers.parse(Child(source)))
+
+    async def receive(
+        self, proposal: Proposal, children: Sequence[Child], result: Evaluation | None = None
+    ) -> list[Attempt]:
+        """Parse children, and store them as attempts. `result` is for one that is scored already."""
+        parsed = [(child.completion, await self._parsers.parse(child)) for child in children]
+        attempts = self.state.receive(proposal, parsed, result)
+        with self.stopping_on_error():
+            self._triage.note_reply(attempts[-1])
+        return attempts
+
     async def evaluate(self, source: str, parents: Sequence[Program]) -> Evaluation:
         """Score a source, starting from its first parent's solution."""
         start = self.state.store.solution(parents[0].id) if parents else None
-        return await self._evaluator.evaluate(source, start=start, record=self.state.best.fitness)
+        return await self._triage.evaluate(source, start=start, record=self.state.best.fitness)
 
     async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
-        """The attempt with its evaluation, which is stored."""
+        """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""
         if attempt.evaluation is None and attempt.source is not None:
-            result = await self.evaluate(attempt.source, attempt.parents)
-            self.state.store.add_result(attempt.id, result)
-            attempt = replace(attempt, evaluation=result)
-        if admit:
+            with self.stopping_on_error():
+                result = await self.evaluate(attempt.source, attempt.parents)
+                self.state.store.add_result(attempt.id, result)
+                attempt = replace(attempt, evaluation=result)
+        if admit and attempt.evaluation:
             await self.admit(attempt)
         return attempt
 
@@ -87,17 +108,17 @@ class OpenGroup:
     def remaining(self) -> int:
         return 0 if self._settling and self._pipeline.stop_reason else self.unused
 
-    def is_known(self, source: str) -> bool:
-        return self._pipeline.state.deduplicator.is_known(source)
+    async def is_known(self, source: str) -> bool:
+        return await self._pipeline.is_known(source)
 
-    def submit(self, children: Sequence[Child]) -> None:
-        for attempt in self._pipeline.state.receive(self._proposal, children):
+    async def submit(self, children: Sequence[Child]) -> None:
+        for attempt in await self._pipeline.receive(self._proposal, children):
             self._settling.append(self._tasks.create_task(self._pipeline.settle(attempt, admit=self._admit)))
 
     async def score(self, source: str) -> Attempt:
-        self.submit([Child(source)])
+        await self.submit([Child(source)])
         return await self._settling[-1]
 
     async def finished(self) -> list[Attempt]:
-        """Its attempts, when each has an outcome."""
-        return [await task for task in self._settling]
+        """Its attempts, when each has an outcome. One that waits for a resume is left out."""
+        return [attempt for task in self._settling if (attempt := await task).evaluation]

@@ -21,6 +21,8 @@ class Progress:
     usage: Mapping[str, Usage] = field(default_factory=dict)
     since_best: int = 0  # samples that have finished since the best was found
     stopped: str | None = None  # a reason to stop that no rule can see
+    cap: float | None = None
+    latest_failures: dict[str, str] = field(default_factory=dict)  # the feedback of the latest, by outcome
 
     def stop_reason(self, rules: StopRules, direction: Direction, elapsed: float) -> str | None:
         """The name of the first rule that holds, if any does."""

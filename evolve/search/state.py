@@ -14,8 +14,9 @@ from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.store import history
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Child, Credit, Evaluation, Outcome, Program, Proposal, Update, Usage
+from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Parsed, Program, Proposal, Update, Usage
 
+MAX_HINTS = 8
 _MAX_ATTEMPTS_RECALLED = 64  # a parent may have thousands of children, and a prompt must not cost more for that
 
 
@@ -35,16 +36,23 @@ class State:
         self.population, self.seed_program = population, store.seed()
         self.bandits = Bandits(settings.adapt, self.seed_program.fitness)
         self._listeners = [*listeners, *[self.bandits.credit] * bool(settings.adapt)]
-        self._islands_are_apart = not settings.islands.migration_interval
+        self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
         self._unadmitted: set[int] = set()
         self._said: set[str] = set()
         last_id, self._proposals = history.last_ids(store)
-        filename, known = store.meta("problem")["filename"], history.fingerprints(store)
-        self.deduplicator = Deduplicator(filename, last_id, known, _near_duplicates(store, settings))
+        self.deduplicator = Deduplicator(last_id, history.fingerprints(store), _near_duplicates(store, settings))
+        self.hints: Sequence[str] = store.meta("hints") or []
         (best,) = store.best(1)
         outcomes, since_best = Counter(store.outcomes()), history.samples_since(store, best.id)
         self.progress = Progress(
-            settings.samples, best, store.samples(), outcomes, store.policy_version(), usage, since_best
+            settings.samples,
+            best,
+            store.samples(),
+            outcomes,
+            store.policy_version(),
+            usage,
+            since_best,
+            cap=settings.stop.cost,
         )
 
     @property
@@ -68,9 +76,11 @@ class State:
         self._proposals += 1
         return self._proposals
 
-    def receive(self, proposal: Proposal, children: Sequence[Child], result: Evaluation | None = None) -> list[Attempt]:
+    def receive(
+        self, proposal: Proposal, children: Sequence[tuple[Completion, Parsed]], result: Evaluation | None = None
+    ) -> list[Attempt]:
         """Store children as they arrive, before anything can go wrong. `result` is for one that is scored already."""
-        attempts = [self.deduplicator.attempt_of(proposal, child) for child in children]
+        attempts = [self.deduplicator.attempt_of(proposal, *child) for child in children]
         attempts = [replace(attempt, evaluation=attempt.evaluation or result) for attempt in attempts]
         self.store.add_attempts(attempts)
         self._unadmitted.update(attempt.id for attempt in attempts)
@@ -90,13 +100,19 @@ class State:
                 self.store.add_moves(attempt.id, moves)
             if (program.fitness, -program.id) > (progress.best.fitness, -progress.best.id):
                 progress.best, progress.since_best = program, 0
-        elif attempt.outcome is Outcome.EVALUATOR_ERROR:
-            self.say_once("evaluator error", f"The evaluator failed on attempt {attempt.id}:\n{attempt.feedback}")
-        for parent in proposal.parents[:1]:
+        else:
+            progress.latest_failures[attempt.outcome] = attempt.feedback
+        for parent in proposal.parents[:1] if attempt.counts else ():
             self._pass_on(
                 Credit(attempt.id, parent.id, parent.fitness, program.fitness if program else None, proposal.choices)
             )
         self.observer.show(progress)
+
+    def add_hint(self, hint: str) -> None:
+        """Show a hint in every later prompt, beside the latest others. An empty one withdraws them all."""
+        self.hints = [*(other for other in self.hints if other != hint), hint][-MAX_HINTS:] if hint else []
+        self.store.set_meta(hints=self.hints)
+        self.observer.say(f"Hint: {hint}" if hint else "The hints are withdrawn.")
 
     def publish(self, update: Update) -> None:
         """Record a new policy version."""

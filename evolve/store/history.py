@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.types import Attempt, Credit, Outcome
+from skerry.evolve.types import Attempt, Credit
 
 _JOINED = "attempts JOIN proposals ON number = proposal"
 
@@ -26,8 +26,8 @@ def last_ids(run: Reader) -> tuple[int, int]:
 
 
 def fingerprints(run: Reader) -> dict[str, int]:
-    """The id of the attempt that first had each source."""
-    return dict(run.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL"))
+    """The id of the attempt that first had each source. One that failed through no fault of its own is left out."""
+    return dict(run.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL AND owner IS NULL"))
 
 
 def samples_since(run: Reader, id: int) -> int:
@@ -48,7 +48,7 @@ def has_children(run: Reader, id: int) -> bool:
 
 def latest_sources(run: Reader, count: int) -> list[tuple[int, str, int]]:
     """The id, source and island of the latest distinct programs, the oldest first."""
-    sql = f"SELECT id, source, island FROM {_JOINED} WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"
+    sql = f"SELECT id, unpacked(source), island FROM {_JOINED} WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"
     return [tuple(row) for row in run.query(sql, count)][::-1]
 
 
@@ -59,16 +59,17 @@ def latest_prefills(run: Reader, count: int) -> list[str]:
 
 
 def reply_endings(run: Reader, parent: int) -> Generator[Ending, None, None]:
-    """How the models' replies about a parent ended, the newest first. An evaluator's own failures are left out."""
+    """How the models' replies about a parent ended, the newest first. Only the candidates' own failures count."""
     sql = f"""SELECT id, island, outcome, score, feedback FROM {_JOINED}
-        WHERE parent = ? AND model != '' AND outcome != ? ORDER BY id DESC"""
-    return (Ending(*row) for row in run.query(sql, parent, Outcome.EVALUATOR_ERROR))
+        WHERE parent = ? AND model != '' AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC"""
+    return (Ending(*row) for row in run.query(sql, parent))
 
 
 def latest_rollouts(run: Reader, model: str, count: int) -> list[Attempt]:
     """A model's latest finished attempts that have token ids to train on, the oldest first."""
-    sql = f"SELECT id FROM {_JOINED} WHERE model = ? AND reply_ids NOT NULL AND outcome != ? ORDER BY id DESC LIMIT ?"
-    return [run.attempt(id) for (id,) in run.query(sql, model, Outcome.EVALUATOR_ERROR, count).fetchall()][::-1]
+    sql = f"""SELECT id FROM {_JOINED}
+        WHERE model = ? AND reply_ids NOT NULL AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC LIMIT ?"""
+    return [run.attempt(id) for (id,) in run.query(sql, model, count).fetchall()][::-1]
 
 
 def credits(run: Reader) -> Iterator[Credit]:
@@ -76,6 +77,6 @@ def credits(run: Reader) -> Iterator[Credit]:
     sql = """SELECT child.id, parent.id, parent.fitness, child.fitness, choices
         FROM attempts AS child JOIN proposals ON number = child.proposal
         JOIN attempts AS parent ON parent.id = json_extract(parents, '$[0]')
-        WHERE child.outcome IS NOT NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
+        WHERE child.outcome IS NOT NULL AND child.owner IS NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
     for id, parent, parent_fitness, fitness, choices in run.query(sql):
         yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))

@@ -2,8 +2,12 @@
 
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from sqlite_utils import Database
+
+from skerry.evolve.store.texts import Texts
 
 _FORMAT_1 = [
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -81,30 +85,67 @@ def _to_format_1(db: Database) -> None:
         db.execute(statement)
 
 
+_RESULT = (
+    "outcome TEXT, score REAL, fitness REAL, signature TEXT, metrics TEXT, feedback TEXT, solution TEXT, seconds REAL"
+)
+
+
 def _to_format_2(db: Database) -> None:
-    """Each attempt names its operator and its parent, and holds its cost."""
+    """Attempts name their operator, parent, cost and owner. Long texts and the results of rescoring get tables."""
     attempts = db.table("attempts")
-    for name, kind in {"made_by": str, "parent": int, "cost": float, "model_seconds": float}.items():
+    for name, kind in {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str}.items():
         attempts.add_column(name, kind)
     db.execute(
-        """UPDATE attempts SET (made_by, parent) =
+        """UPDATE attempts SET owner = CASE outcome WHEN 'evaluator_error' THEN 'evaluator' END, (made_by, parent) =
             (SELECT operator, json_extract(parents, '$[0]') FROM proposals WHERE number = proposal)"""
     )
-    db.execute("ALTER TABLE usage ADD COLUMN reserved REAL NOT NULL DEFAULT 0")
     attempts.create_index(["parent"], "by_parent")
     tallied = ["fitness", "parent", "input_tokens", "output_tokens", "cost", "seconds", "model_seconds"]
     attempts.create_index(["made_by", *tallied], "by_operator")
+    db.execute("ALTER TABLE usage ADD COLUMN reserved REAL NOT NULL DEFAULT 0")
+    db.execute("CREATE TABLE texts (key BLOB NOT NULL UNIQUE, base BLOB REFERENCES texts (key), data BLOB NOT NULL)")
+    db.execute(f"CREATE TABLE rescored (attempt INTEGER PRIMARY KEY REFERENCES attempts, {_RESULT})")
+    db.execute(
+        f"""CREATE TABLE superseded (attempt INTEGER REFERENCES attempts, rescoring INTEGER, source TEXT, {_RESULT},
+            PRIMARY KEY (attempt, rescoring))"""
+    )
 
 
 # Step n takes a file from format n to n + 1. A released step never changes: add another.
 MIGRATIONS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2]
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    """Take the steps that the file lacks. Each is one transaction."""
+def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
+    """Take the steps that the file lacks, all in one transaction, so that an interruption leaves it as it was."""
     db = Database(connection, execute_plugins=False)
     (current,) = db.execute("PRAGMA user_version").fetchone()
-    for version, step in enumerate(MIGRATIONS[current:], current + 1):
-        with db.atomic():
+    if current == len(MIGRATIONS):
+        return
+    compress = compress and current == 1
+    with db.atomic():
+        for step in MIGRATIONS[current:]:
             step(db)
-            db.execute(f"PRAGMA user_version = {version}")
+        if compress:
+            _compress_texts(connection)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    if compress:
+        with suppress(sqlite3.OperationalError):  # Without room for a copy, the file keeps its free pages for later.
+            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _compress_texts(connection: sqlite3.Connection) -> None:
+    """Parents come before their children, so that each text can be compressed against its parent's source."""
+    texts = Texts(connection)
+
+    def row(sql: str, *values: object) -> Any:
+        return connection.execute(sql, values).fetchone()
+
+    for id, parent, proposal in connection.execute("SELECT id, parent, proposal FROM attempts ORDER BY id").fetchall():
+        (like,) = row("SELECT source FROM attempts WHERE id = ?", parent) or [None]
+        source, reply, solution = row("SELECT source, reply, solution FROM attempts WHERE id = ?", id)
+        source = texts.pack(source, like, is_program=True)
+        packed = source, texts.pack(reply, source or like), texts.pack(solution)
+        row("UPDATE attempts SET source = ?, reply = ?, solution = ? WHERE id = ?", *packed, id)
+        if prompt := row("SELECT unpacked(system), unpacked(prompt) FROM proposals WHERE number = ?", proposal):
+            packed_prompt = (texts.pack(text, like) for text in prompt)
+            row("UPDATE proposals SET system = ?, prompt = ? WHERE number = ?", *packed_prompt, proposal)

@@ -6,18 +6,19 @@ This uses plain sqlite3, because sqlite-utils imports pandas and `skerry status`
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
+from skerry.evolve.store.texts import Texts
 from skerry.evolve.types import Attempt, Outcome, Program, Update, Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"
-_PROGRAMS = f"""SELECT id, source, score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent
+_PROGRAMS = f"""SELECT id, unpacked(source), score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent
     FROM {_JOINED}"""
 
 
@@ -51,6 +52,16 @@ def reading(folder: Path) -> Iterator["Reader"]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
+def stored_meta(folder: Path, key: str) -> Any:
+    """One of a run's JSON values, read without migrating anything. It is None if the folder holds no run."""
+    try:
+        with closing(_connect(folder.resolve() / DATABASE)) as connection:
+            schema_version(connection, folder)
+            return Reader(connection, folder).meta(key)
+    except sqlite3.DatabaseError:
+        return None
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)
     try:
@@ -71,7 +82,7 @@ def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
     copy = sqlite3.connect("")
     connection.backup(copy)
     connection.close()
-    migrate(copy)
+    migrate(copy, compress=False)
     return copy
 
 
@@ -80,7 +91,7 @@ class Reader:
 
     def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
         self.folder = folder
-        self._connection = connection
+        self._connection, self._texts = connection, Texts(connection)
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
         """Rows whose columns can be read by name."""
@@ -172,8 +183,21 @@ class Reader:
 
     def solution(self, id: int) -> str | None:
         """A program's construction, as JSON."""
-        solution: str | None = self.value("SELECT solution FROM attempts WHERE id = ?", id)
+        solution: str | None = self.value("SELECT unpacked(solution) FROM attempts WHERE id = ?", id)
         return solution
+
+    def start(self, id: int) -> str | None:
+        """The construction that an attempt started from: its parent's, as it was before any later rescoring."""
+        parent = self.value("SELECT parent FROM attempts WHERE id = ?", id)
+        if (rescoring := self.value("SELECT min(rescoring) FROM superseded WHERE attempt = ?", id)) is None:
+            return self.solution(parent)
+        sql = "SELECT unpacked(solution) FROM superseded WHERE attempt = ? AND rescoring = ?"
+        start: str | None = self.value(sql, parent, rescoring)
+        return start
+
+    def has_attempts(self) -> bool:
+        """Whether the run holds anything but its seeds."""
+        return bool(self.value("SELECT max(id) > 0 FROM attempts"))
 
     def parents(self, id: int) -> list[int]:
         """The ids of an attempt's parents."""
@@ -199,11 +223,13 @@ class Reader:
     def attempt(self, id: int) -> Attempt:
         """A stored attempt that is not a seed."""
         row = self.query(f"SELECT * FROM {_JOINED} WHERE id = ?", id).fetchone()
+        row = dict(row) | {name: self._texts.unpack(row[name]) for name in rows.TEXT_COLUMNS}
         return rows.attempt_of(row, list(filter(None, map(self.program, json.loads(row["parents"])))))
 
     def traces(self) -> Iterator[dict[str, Any]]:
         """Every attempt as plain data, the seeds first."""
-        sql = f"""SELECT id, island, parents, operator, system, prompt, reply, source, outcome, score, metrics,
+        sql = f"""SELECT id, island, parents, operator, unpacked(system) AS system, unpacked(prompt) AS prompt,
+            unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics,
             feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
         for row in self.query(sql):

@@ -3,10 +3,23 @@
 import json
 import sqlite3
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Program, Prompt, Proposal, Tokens
+from skerry.evolve.types import (
+    Attempt,
+    Completion,
+    Direction,
+    Evaluation,
+    Outcome,
+    Owner,
+    Program,
+    Prompt,
+    Proposal,
+    Tokens,
+)
+
+TEXT_COLUMNS = ("source", "reply", "solution", "system", "prompt")  # These may be long, and then hold a key of `texts`.
 
 
 def pack(numbers: Sequence[float], kind: str) -> bytes:
@@ -70,10 +83,11 @@ def result_row(result: Evaluation, direction: Direction, elapsed: float) -> dict
         "solution": result.solution,
         "seconds": result.seconds,
         "elapsed": elapsed,
+        "owner": None if result.owner is Owner.CANDIDATE else result.owner.value,
     }
 
 
-def attempt_of(row: sqlite3.Row, parents: Sequence[Program]) -> Attempt:
+def attempt_of(row: Mapping[str, Any], parents: Sequence[Program]) -> Attempt:
     """The attempt in a row of `attempts` joined with its proposal."""
     proposal = Proposal(
         row["operator"],
@@ -96,7 +110,7 @@ def attempt_of(row: sqlite3.Row, parents: Sequence[Program]) -> Attempt:
     return Attempt(row["id"], proposal, completion, row["source"], row["fingerprint"], _evaluation_of(row))
 
 
-def _evaluation_of(row: sqlite3.Row) -> Evaluation | None:
+def _evaluation_of(row: Mapping[str, Any]) -> Evaluation | None:
     if row["outcome"] is None:
         return None
     return Evaluation(
@@ -107,6 +121,7 @@ def _evaluation_of(row: sqlite3.Row) -> Evaluation | None:
         row["signature"],
         row["solution"],
         row["seconds"],
+        Owner(row["owner"] or Owner.CANDIDATE),
     )
 
 

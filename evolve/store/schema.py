@@ -2,6 +2,9 @@
 
 DATABASE = "run.db"
 ADAPTERS = "adapters"
+EXPORT = "export"
+INBOX = "inbox"
+PROBLEM = "problem"
 VERSION = 2
 
 

@@ -8,7 +8,8 @@ from skerry.evolve.store.reader import Reader
 
 _DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals.operator, proposals.model,
         attempts.outcome, attempts.score, attempts.metrics, attempts.feedback, attempts.policy_version,
-        attempts.seconds, attempts.source, attempts.reply, proposals.system, proposals.prompt
+        attempts.seconds, unpacked(attempts.source) AS source, unpacked(attempts.reply) AS reply,
+        unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt
     FROM attempts LEFT JOIN proposals ON proposals.number = attempts.proposal WHERE attempts.id = ?"""
 
 
@@ -35,7 +36,7 @@ def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
 
 def source_of(run: Reader, id: int) -> str | None:
     """Give an attempt's program text, or None if its reply held no program."""
-    source: str | None = run.value("SELECT source FROM attempts WHERE id = ?", id)
+    source: str | None = run.value("SELECT unpacked(source) FROM attempts WHERE id = ?", id)
     return source
 
 

@@ -11,18 +11,21 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from skerry.evolve.errors import SkerryError
+from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.store import rows
 from skerry.evolve.store.lock import locked
 from skerry.evolve.store.migrations import migrate
-from skerry.evolve.store.reader import Reader, schema_version
-from skerry.evolve.store.schema import DATABASE
+from skerry.evolve.store.reader import Reader, schema_version, stored_meta
+from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
+
+_RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds"
 
 
 @contextmanager
 def writing(folder: Path, direction: Direction) -> Iterator["Store"]:
     """The run's store, in the current format, with the folder locked against other writers."""
+    _refuse_leftovers(folder)
     with locked(folder), ExitStack() as stack:
         with _explaining_errors(folder):
             connection = stack.enter_context(closing(sqlite3.connect(folder / DATABASE, timeout=30)))
@@ -32,6 +35,16 @@ def writing(folder: Path, direction: Direction) -> Iterator["Store"]:
             migrate(connection)
             store = Store(connection, folder, direction)
         yield store
+
+
+def _refuse_leftovers(folder: Path) -> None:
+    """A new run would overwrite the adapters and the export of the one whose database is gone."""
+    leftovers = [name for name in (ADAPTERS, EXPORT) if any((folder / name).glob("*"))]
+    if leftovers and not stored_meta(folder, "problem"):
+        raise InputError(
+            f"{folder} holds an earlier run's {' and '.join(leftovers)}, but its {DATABASE} is missing, empty or "
+            "damaged. Nothing was changed. Restore that file, or choose another --out."
+        )
 
 
 @contextmanager
@@ -80,42 +93,71 @@ class Store(Reader):
                 self._insert("meta", {"key": key, "value": json.dumps(value, default=str)}, "OR REPLACE")
 
     def begin(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
-        """Record the problem and its seeds, as (source, fingerprint, result).
-
-        Whatever was scored before waits to be scored again.
-        """
+        """Record the problem and its seeds, as (source, fingerprint, result), in place of any earlier ones."""
         with self._transaction():
             self._db.execute("DELETE FROM holdouts")
             self._db.execute("DELETE FROM moves")
-            self._db.execute(
-                "UPDATE attempts SET outcome = NULL, score = NULL, fitness = NULL WHERE fingerprint IS NOT NULL"
-            )
             # Seeds count down from 0, which leaves the ids from 1 to the samples.
             for index, (source, fingerprint, result) in enumerate(seeds):
-                row = {"id": -index, "source": source, "fingerprint": fingerprint}
-                self._insert("attempts", row | rows.result_row(result, self.direction, 0.0), "OR REPLACE")
-            self._db.execute("UPDATE attempts SET outcome = 'duplicate' WHERE id <= ?", [-len(seeds)])
+                row = {"id": -index, "source": self._texts.pack(source), "fingerprint": fingerprint}
+                self._insert("attempts", row | self._result_row(result) | {"elapsed": 0.0}, "OR REPLACE")
+            self._db.execute(
+                "UPDATE attempts SET outcome = 'duplicate', score = NULL, fitness = NULL WHERE id <= ?", [-len(seeds)]
+            )
             self.set_meta(problem=problem)
 
     def add_attempts(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts of one proposal, with the results of those that need no evaluation."""
-        tokens = attempts[0].completion.tokens
+        proposal, tokens, pack = attempts[0].proposal, attempts[0].completion.tokens, self._texts.pack
+        like = self.value("SELECT source FROM attempts WHERE id = ?", proposal.parents[0].id if proposal.parents else 0)
         with self._transaction():
-            self._insert(
-                "proposals", rows.proposal_row(attempts[0].proposal, tokens.prompt if tokens else None), "OR IGNORE"
-            )
+            row = rows.proposal_row(proposal, tokens.prompt if tokens else None)
+            self._insert("proposals", row | {name: pack(row[name], like) for name in ("system", "prompt")}, "OR IGNORE")
             for attempt in attempts:
-                row = rows.reply_row(attempt)
-                if attempt.evaluation:
-                    row |= rows.result_row(attempt.evaluation, self.direction, self.elapsed)
-                self._insert("attempts", row)
+                source = pack(attempt.source, like, is_program=True)
+                row = rows.reply_row(attempt) | {"source": source, "reply": pack(attempt.reply, source or like)}
+                self._insert("attempts", row | (self._result_row(attempt.evaluation) if attempt.evaluation else {}))
 
     def add_result(self, id: int, result: Evaluation) -> None:
         """Store the evaluation of an attempt that was waiting for one."""
-        row = rows.result_row(result, self.direction, self.elapsed)
-        assignments = ", ".join(f"{column} = ?" for column in row)
         with self._transaction():
+            row = self._result_row(result)
+            assignments = ", ".join(f"{column} = ?" for column in row)
             self._connection.execute(f"UPDATE attempts SET {assignments} WHERE id = ?", [*row.values(), id])
+
+    def begin_rescoring(self, digest: Mapping[str, str]) -> list[int]:
+        """The ids that still need a new result. Those of an unfinished rescoring of the same problem are kept."""
+        with self._transaction():
+            if self.meta("rescoring") != digest:
+                self._db.execute("DELETE FROM rescored")
+                self.set_meta(rescoring=digest)
+        sql = """SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL AND outcome NOT NULL
+            AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
+        return [id for (id,) in self.query(sql)]
+
+    def add_rescored(self, id: int, result: Evaluation) -> None:
+        """Store a new result beside the old one, which still stands."""
+        with self._transaction():
+            row = self._result_row(result)
+            self._insert("rescored", {"attempt": id} | {name: row[name] for name in _RESULT.split(", ")})
+
+    def finish_rescoring(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
+        """Let all the new results stand at once, and keep the old ones in `superseded`."""
+        number = 1 + (self.value("SELECT max(rescoring) FROM superseded") or 0)
+        with self._transaction():
+            self._db.execute(
+                f"""INSERT INTO superseded (attempt, rescoring, source, {_RESULT})
+                    SELECT id, ?, CASE WHEN id <= 0 THEN source END, {_RESULT} FROM attempts
+                    WHERE id <= 0 OR id IN (SELECT attempt FROM rescored)""",
+                [number],
+            )
+            self._db.execute(
+                f"""UPDATE attempts SET owner = NULL, ({_RESULT}) = (SELECT {_RESULT} FROM rescored WHERE attempt = id)
+                    WHERE id IN (SELECT attempt FROM rescored)"""
+            )
+            self._db.execute("DELETE FROM rescored")
+            self.set_meta(rescoring=None, drawing=None)
+            self.begin(problem, seeds)
 
     def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
         """Store the migrations that an attempt's admission set off."""
@@ -138,6 +180,9 @@ class Store(Reader):
         """Store a program's holdout score."""
         with self._transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+
+    def _result_row(self, result: Evaluation) -> dict[str, Any]:
+        return rows.result_row(result, self.direction, self.elapsed) | {"solution": self._texts.pack(result.solution)}
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

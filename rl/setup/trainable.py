@@ -39,6 +39,13 @@ async def open_trainable(context: Context) -> Ensemble:
     return _open_here(context, name or hardware.default_model(device), device, checkpoints, start)
 
 
+def count_parameters(settings: Settings) -> int:
+    """The size of the local model that these settings ask for, from its configuration alone."""
+    base = describe_adapter(find_adapter(settings.adapter))[0] if settings.adapter else None
+    name = settings.model or base or hardware.default_model(hardware.choose_device(settings.sampling.device))
+    return hub.count_parameters(hub.load_config(name))
+
+
 def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoints, start: Path | None) -> Ensemble:
     learning, on_gpu = context.settings.rl.enabled is not False, device != "cpu"
     context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
@@ -59,7 +66,8 @@ def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoint
     if not learning:
         return Ensemble(settings, models, concurrency)
     trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
-    trainer.restore(start)
+    if warning := trainer.restore(start):
+        context.say(warning)
     learner = make_learner(
         context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
     )

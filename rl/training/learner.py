@@ -9,7 +9,7 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any, Protocol
 
-from skerry.evolve.types import Attempt, Direction, Outcome, Program, Update
+from skerry.evolve.types import Attempt, Direction, Program, Update
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.training.algorithms import Algorithm, Rollout, rollout_of
 from skerry.rl.training.batches import Step
@@ -107,7 +107,7 @@ class LoraLearner:
 
     def _is_trained_on(self, attempt: Attempt) -> bool:
         ours = attempt.proposal.model == self.model and attempt.completion.tokens is not None
-        return ours and attempt.outcome is not Outcome.EVALUATOR_ERROR
+        return ours and attempt.counts
 
     async def _train(self, version: int, steps: Sequence[Step], stats: dict[str, float]) -> Update:
         began, checkpoints, folder = time.monotonic(), self.checkpoints, self.checkpoints.folder(version)

@@ -41,9 +41,7 @@ def make_trainer(job: Assignment) -> Trainer:
     network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype)
     model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
     processes = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
-    trainer = Trainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)
-    trainer.restore(job.start)
-    return trainer
+    return Trainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)
 
 
 def _end_with_coordinator() -> None:
@@ -56,8 +54,8 @@ def main() -> None:
     threading.Thread(target=_end_with_coordinator, daemon=True).start()
     coordinator: Connection[Any, Any] = Connection(int(sys.argv[1]))
     try:
-        trainer = make_trainer(coordinator.recv())
-        coordinator.send(None)
+        trainer = make_trainer(job := coordinator.recv())
+        coordinator.send(trainer.restore(job.start))
         while True:
             coordinator.send(coordinator.recv()(trainer))
     except SkerryError as error:

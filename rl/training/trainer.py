@@ -90,8 +90,8 @@ class Trainer:
         except (OSError, RuntimeError, SafetensorError) as error:
             raise SkerryError(f"Cannot write {folder}: {error}. Free some disk space, then resume.") from None
 
-    def restore(self, folder: Path | None) -> None:
-        """Go back to a stored adapter, or without one to a LoRA that changes nothing."""
+    def restore(self, folder: Path | None) -> str:
+        """Go back to a stored adapter, or without one to a LoRA that changes nothing. Returns any warning."""
         self._optimiser = self._new_optimiser()
         if folder is None:
             for parameter, initial in zip(self._parameters, self._initial, strict=True):
@@ -99,10 +99,15 @@ class Trainer:
             for name, parameter in self._model.named_parameters():
                 if ".lora_B." in name:
                     parameter.data.zero_()
-            return
+            return ""
         lora.load(self._model, folder)
-        if (folder / OPTIMISER).exists():
-            self._optimiser.load_state_dict(torch.load(folder / OPTIMISER, "cpu", weights_only=True))
+        try:
+            if (folder / OPTIMISER).exists():
+                self._optimiser.load_state_dict(torch.load(folder / OPTIMISER, "cpu", weights_only=True))
+        except Exception:  # Each layer of the file's format has errors of its own.
+            self._optimiser = self._new_optimiser()
+            return f"{folder / OPTIMISER} is damaged. Training goes on from the weights, with a new optimiser."
+        return ""
 
     def occupy_device(self, occupy: bool) -> None:
         """A trainer that shares its GPU with a server leaves it between updates."""

@@ -9,20 +9,21 @@ from anyio.from_thread import start_blocking_portal
 
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
+from skerry.evolve.models.absent import AbsentPolicy
 from skerry.evolve.models.answers import completion_of
 from skerry.evolve.models.ensemble import Ensemble
-from skerry.evolve.operators.function import child_of_source
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.types import Attempt, Completion, Program, Prompt, Proposal
+from skerry.evolve.system.files import storable
+from skerry.evolve.types import Attempt, Program, Proposal
 from skerry.job import Job, PathName, make_job
 from skerry.results import Run
 from skerry.wiring import open_run
 
 T = TypeVar("T")
-_MODEL, _ADDED = "caller", "added"
+_MODEL = "caller"
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Search:
         """A new request. Several may be open at once, and one that is never told costs nothing."""
 
         async def propose() -> Request:
+            await self._coordinator.read_inbox()
             operator, proposal = self._coordinator.proposer.propose(1)
             assert isinstance(operator, ModelMixture)
             return Request(proposal.prompt.messages, list(proposal.parents), operator, proposal)
@@ -111,13 +113,7 @@ class Search:
         _require_text(source, "A program")
 
         async def take() -> Attempt:
-            state = self._coordinator.state
-            seed, number = state.seed_program, state.next_proposal()
-            proposal = Proposal(
-                _ADDED, number % self._job.settings.islands.count, (seed,), sampled=False, number=number
-            )
-            child = child_of_source(seed.source, source, self._job.problem.filename)
-            return await self._coordinator.take(proposal, child)
+            return await self._coordinator.take(*self._coordinator.added(storable(source)))
 
         return self._call(take)
 
@@ -132,28 +128,19 @@ class Search:
 
     @asynccontextmanager
     async def _opened(self, job: Job) -> AsyncIterator[None]:
-        models = [Model(_MODEL, _Caller(), completing=job.settings.completing)]
+        models = [Model(_MODEL, AbsentPolicy(), completing=job.settings.completing)]
         async with open_run(job, Observer()) as run:
             operators: dict[Operator, float] = dict(run.model_operators(models).items())
             if not operators:
                 raise InputError(
                     "There is nothing to ask. Set prompt.diff, prompt.rewrite or prompt.crossover above 0."
                 )
-            self._job, self._operators = job, operators
+            self._operators = operators
+            run.record_settings()
             self._coordinator = run.coordinator(Ensemble(job.settings, models, run.pool.size + 1), operators)
             await self._coordinator.start()
             yield
             await run.finish("closed")
-
-
-class _Caller:
-    """Stands for the caller's model. Any prompt fits it, and it has no answer to an advisor's questions."""
-
-    def fits(self, prompt: Prompt) -> bool:
-        return True
-
-    async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
-        return [Completion()]
 
 
 def _require_text(value: object, what: str) -> None:

@@ -9,10 +9,11 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from skerry.evolve.search.progress import Observer, Progress
-from skerry.evolve.types import total_usage
+from skerry.evolve.types import Outcome, total_usage
 from skerry.terminal import duration, printable, warn
 
 _PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1
+_MAX_CAUSE_CHARACTERS = 80
 
 
 class Display(Observer):
@@ -23,7 +24,8 @@ class Display(Observer):
         self._live: Live | None = None
         self._progress: Progress | None = None
         self._first = (0.0, 0)  # the time and the samples when this process began to search
-        self._shown_at, self._shown_best = -math.inf, 0
+        self._shown_at, self._waited_at, self._shown_best = -math.inf, -math.inf, 0
+        self._waits: dict[str, str] = {}
 
     def close(self) -> None:
         if self._progress:
@@ -36,6 +38,14 @@ class Display(Observer):
             self._console.print(Text(printable(message)))
         else:
             warn(message)
+
+    def wait(self, topic: str, reason: str) -> None:
+        self._waits[topic] = reason
+        # Nothing else draws while the run waits, and a log gets no more lines than progress would give it.
+        due = reason and time.monotonic() - self._waited_at >= _PLAIN_SECONDS
+        if self._progress and (self._live or due):
+            self._waited_at = time.monotonic()
+            self._draw(self._progress)
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()
@@ -66,10 +76,23 @@ class Display(Observer):
             rate = (done - self._first[1]) / (time.monotonic() - self._first[0])
             pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
         lines = [pace, f"best {progress.best.score:.8g} (#{progress.best.id}), policy v{progress.policy_version}"]
+        if (spent := total_usage(progress.usage.values()).cost) or progress.cap:
+            lines[1] += f", spent {spent:.4g}" + (f" of {progress.cap:g}" if progress.cap else "")
         if done:
             lines.append(", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common()))
+        lines += _commonest_failure(progress)
         for model, usage in progress.usage.items():
-            cost = f", cost {usage.cost:.4g}" if total_usage(progress.usage.values()).cost else ""
-            name = f"{printable(model)}: " * (len(progress.usage) > 1)
-            lines.append(f"{name}{usage.input_tokens + usage.output_tokens:,} tokens{cost}")
-        return lines
+            name = f"{model}: " * (len(progress.usage) > 1)
+            lines.append(f"{name}{usage.input_tokens + usage.output_tokens:,} tokens")
+        lines += [f"waiting: {reason}" for reason in self._waits.values() if reason]
+        return [" ".join(printable(line).split()) for line in lines]
+
+
+def _commonest_failure(progress: Progress) -> list[str]:
+    """The failure's kind, with the line of its latest feedback that names the cause."""
+    failures = (outcome for outcome, _ in progress.outcomes.most_common() if outcome != Outcome.OK)
+    if not (outcome := next(failures, None)):
+        return []
+    feedback = progress.latest_failures.get(outcome, "").partition("\nOutput:\n")[0].strip()
+    cause = feedback.rpartition("\n")[2][:_MAX_CAUSE_CHARACTERS]
+    return [f"commonest failure: {outcome}" + (f" ({cause})" if cause else "")]

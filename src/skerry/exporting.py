@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from skerry import identity
-from skerry.catalog import find_problem
 from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
 from skerry.evolve.code.blocks import split_files
@@ -20,8 +19,9 @@ from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Outcome, Program
+from skerry.stored_problem import problem_of
 
-DEFAULT_TOP, DEFAULT_FOLDER, MANIFEST = 5, "export", "manifest.json"
+DEFAULT_TOP, MANIFEST = 5, "manifest.json"
 
 
 async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
@@ -29,7 +29,7 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
     best = store.best(DEFAULT_TOP)
     for program in [*best, *filter(None, [store.program(0)])] if "holdout" in pool.functions else ():
         if store.holdout(program.id) is None:
-            result = await pool.holdout(program.source, start=_start_of(store, program))
+            result = await pool.holdout(program.source, start=store.start(program.id))
             store.add_holdout(program.id, result)
             if result.outcome is not Outcome.OK:
                 observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
@@ -38,10 +38,10 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
 
 
 def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
-    """The run's evaluator, if its problem is still where it was and has not changed."""
+    """The run's evaluator, if its problem can be found and has not changed."""
     record, stored = run.meta("problem"), run.meta("settings")
     try:
-        problem, settings = find_problem(record["location"]), validate(stored or {})
+        problem, settings = problem_of(run.folder), validate(stored or {})
     except InputError:
         return nullcontext()
     if identity.changes(problem, settings, record["digest"]):
@@ -65,7 +65,7 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
         if solution := run.solution(program.id):
             texts[f"{stem}.solution.json"] = solution + "\n"
             entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}
-        if pool and "start" in pool.functions and (start := _start_of(run, program)):
+        if pool and "start" in pool.functions and (start := run.start(program.id)):
             texts[f"{stem}.start.json"] = start + "\n"
         entries.append(entry | {"lineage": run.lineage(program.id)})
     manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
@@ -90,16 +90,11 @@ def export_adapter(run: Path, folder: Path) -> None:
         shutil.copyfile(adapter / name, folder / name)
 
 
-def _start_of(run: Reader, program: Program) -> str | None:
-    parents = run.parents(program.id)
-    return run.solution(parents[0]) if parents else None
-
-
 async def _holdout(run: Reader, program: Program, pool: Pool | None) -> float | None:
     tried = program.id in run.holdouts()
     if tried or not pool or "holdout" not in pool.functions:
         return run.holdout(program.id)
-    return (await pool.holdout(program.source, start=_start_of(run, program))).score
+    return (await pool.holdout(program.source, start=run.start(program.id))).score
 
 
 async def _verified(solution: str, pool: Pool | None) -> dict[str, Any] | None:

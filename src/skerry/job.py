@@ -14,7 +14,7 @@ from skerry.evolve.config.presets import NO_MODEL_PRESET
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.resume import stored_settings
+from skerry.remembered import with_remembered
 
 PathName = str | PathLike[str]
 Function = Callable[..., Any]
@@ -27,6 +27,7 @@ class Job:
     problem: Problem
     folder: Path
     settings: Settings
+    given: Layer  # the settings without those that are only defaults, as the run remembers them
     rescore: bool = False
     reply: Function | None = None  # the model, if it is a function
     operators: Sequence[Function] = ()
@@ -43,7 +44,7 @@ def make_job(
     operators: Sequence[Function] = (),
     callbacks: Sequence[Function] = (),
 ) -> Job:
-    """Keywords win over `config`, that over the problem's settings, and those over what a resumed run keeps."""
+    """Keywords win over `config`, that over what a resumed run remembers, and that over the problem's settings."""
     _check_functions(operators=operators, callbacks=callbacks)
     problem = find_problem(problem)
     folder = Path(out).expanduser() if out else Path("runs", problem.name)
@@ -51,7 +52,7 @@ def make_job(
     given = merge(
         _layer(config), given_in(Path.cwd(), {**keywords, **({"model": stored_name(reply)} if reply else {})})
     )
-    given = merge(stored_settings(folder, merge(problem.settings, given)), given)
+    given = with_remembered(folder, problem, given)
     layer = merge(problem.defaults(given), given)
     settings = validate(layer)
     if operators and not _implies_a_model(settings):
@@ -60,7 +61,7 @@ def make_job(
         _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
     if settings.model == NO_MODEL or settings.preset != "auto":
         settings = with_preset(settings, "none" if operators else NO_MODEL_PRESET)
-    return Job(problem, folder, settings, rescore, reply, tuple(operators), tuple(callbacks))
+    return Job(problem, folder, settings, given, rescore, reply, tuple(operators), tuple(callbacks))
 
 
 def _layer(config: Settings | PathName | None) -> Layer:
@@ -85,5 +86,5 @@ def _implies_a_model(settings: Settings) -> bool:
 def _refuse_training(settings: Settings, because: str) -> None:
     if settings.rl.enabled or settings.adapter:
         raise InputError(
-            f"RL and adapters need a model's weights, and the model {because}. Leave out --rl and --adapter."
+            f"RL and adapters need a model's weights, and the model {because}. Use --no-rl and no --adapter."
         )

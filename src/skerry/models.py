@@ -6,7 +6,8 @@ from skerry.evolve.config import defaults
 from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.presets import ANNOUNCEMENTS
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.ensemble import Context, Ensemble
+from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.models.function import FunctionPolicy
 from skerry.evolve.protocols import Model
 from skerry.evolve.system.calls import is_async
@@ -23,6 +24,15 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
     if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
         context.say(f"Preset: {ensemble.settings.preset}, {announcement}")
     return ensemble
+
+
+def settings_of_main_model(job: Job) -> Settings:
+    """The job's settings with the preset that its model would get. No weights are loaded, and no server is asked."""
+    if job.settings.api_base or job.settings.vllm.servers or job.settings.preset != "auto":
+        return settings_for_size(job.settings, None)
+    from skerry.rl.setup.trainable import count_parameters
+
+    return settings_for_size(job.settings, count_parameters(job.settings))
 
 
 async def _open_main(job: Job, context: Context) -> Ensemble:

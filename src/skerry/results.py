@@ -10,6 +10,7 @@ from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
+from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.types import Program, total_usage
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Run:
         from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
-            folder = Path(to) if to else self.folder / exporting.DEFAULT_FOLDER
+            folder = Path(to) if to else self.folder / EXPORT
             async with exporting.pool_of(run) as pool:
                 return await exporting.export_programs(run, programs, folder, pool)
 

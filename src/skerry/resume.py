@@ -1,44 +1,54 @@
-"""Before the first sample: the run's settings, and its seeds' scores or the proof that they still hold."""
+"""Before the first sample: scoring the seeds, proving that the stored scores still hold, or scoring them again."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import asyncio
+import itertools
+from collections import deque
 from typing import Any
 
 from skerry import identity
 from skerry.catalog import location_of
 from skerry.evaluators.base import Pool
 from skerry.evolve.code.syntax import fingerprint
-from skerry.evolve.config.loading import Layer, without
-from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.store.reader import reading
+from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.schema import EXPORT, PROBLEM
+from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Evaluation, Outcome
+from skerry.job import Job
+from skerry.stored_problem import keep_copy
+
+Seeds = list[tuple[str, str, Evaluation]]
 
 
-def stored_settings(folder: Path, given: Mapping[str, Any]) -> Layer:
-    """What a resumed run keeps unless it is told otherwise: its budget, and the model that it began with."""
-    try:
-        with reading(folder) as run:
-            stored = run.meta("settings") or {}
-            sampled = run.samples() > 0
-    except InputError:
-        return {}
-    layer = {"samples": stored.get("samples")}
-    if sampled and not {"model", "api_base"} & set(given):
-        layer |= {name: stored.get(name) for name in ("model", "api_base", "api", "vllm")}
-        layer["rl"] = {"enabled": stored["rl"]["enabled"]}
-        layer["stop"] = {"cost": stored["stop"]["cost"]}
-    return without(layer, given)
+async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observer: Observer) -> None:
+    """Store the problem and its seeds' scores, or check that it is the one whose scores are stored."""
+    problem, stored = job.problem, store.meta("problem")
+    record = _record_of(problem)
+    if stored and problem.folder == store.folder.resolve() / PROBLEM:
+        record |= {key: stored[key] for key in ("name", "location")}
+    if stored and store.has_attempts() and not job.rescore:
+        if changed := identity.changes(problem, job.settings, stored["digest"]):
+            raise InputError(
+                f"The problem changed since the run in {store.folder} began: {', '.join(changed)}.\n"
+                "Add --rescore to score the stored programs again and go on, or choose another --out."
+            )
+        store.set_meta(problem=stored | record)
+    else:
+        seeds = [await _scored_seed(source, problem, Triage(evaluator, observer, None)) for source in problem.seeds]
+        record["digest"] = identity.digest(problem, job.settings, await pool.files_read())
+        if store.has_attempts():
+            await _rescore(store, record, seeds, Triage(evaluator, observer, problem.seeds[0]), pool.size, observer)
+        else:
+            store.begin(record, seeds)
+    keep_copy(problem, store.folder)
 
 
-async def begin(
-    store: Store, problem: Problem, settings: Settings, pool: Pool, evaluator: Evaluator, *, rescore: bool
-) -> None:
-    """Score and store the seeds, or check that the problem is the one whose scores are stored."""
-    record = {
+def _record_of(problem: Problem) -> dict[str, Any]:
+    return {
         "name": problem.name,
         "location": location_of(problem),
         "description": problem.description,
@@ -47,17 +57,6 @@ async def begin(
         "filename": problem.filename,
         "best_known": problem.best_known,
     }
-    stored = store.meta("problem")
-    if stored and store.samples() and not rescore:
-        if changed := identity.changes(problem, settings, stored["digest"]):
-            raise InputError(
-                f"The problem changed since the run in {store.folder} began: {', '.join(changed)}.\n"
-                "Add --rescore to score the stored programs again and go on, or choose another --out."
-            )
-        store.set_meta(problem=stored | record)
-        return
-    seeds = [await _scored_seed(source, problem, evaluator) for source in problem.seeds]
-    store.begin(record | {"digest": identity.digest(problem, settings, await pool.files_read())}, seeds)
 
 
 async def _scored_seed(source: str, problem: Problem, evaluator: Evaluator) -> tuple[str, str, Evaluation]:
@@ -72,3 +71,31 @@ async def _scored_seed(source: str, problem: Problem, evaluator: Evaluator) -> t
         return source, fingerprint(source, problem.filename), result
     except SyntaxError as error:
         raise InputError(f"The seed is not valid Python: {error}") from None
+
+
+async def _rescore(
+    store: Store, record: dict[str, Any], seeds: Seeds, evaluator: Evaluator, workers: int, observer: Observer
+) -> None:
+    """The old results stand until every new one is in. Each program starts from what it first started from."""
+    waiting, direction = deque(store.begin_rescoring(record["digest"])), store.direction
+    observer.say(f"Scoring {len(waiting):,} stored programs again.")
+    best = max(direction.fitness(result.score or 0) for *_, result in seeds)
+
+    async def work() -> None:
+        nonlocal best
+        while waiting:
+            id = waiting.popleft()
+            result = await evaluator.evaluate(source_of(store, id) or "", start=store.start(id), record=best)
+            store.add_rescored(id, result)
+            best = best if result.score is None else max(best, direction.fitness(result.score))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(workers):
+                tasks.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    if (export := store.folder / EXPORT).exists():
+        names = (export.with_name(f"{EXPORT}-before-rescore-{number}") for number in itertools.count(1))
+        observer.say(f"The earlier export is now {export.rename(next(name for name in names if not name.exists()))}.")
+    store.finish_rescoring(record, seeds)

@@ -28,7 +28,7 @@ def score_program(
     leaves beside the program. With `holdout`, the result is the holdout score.
     """
     settings = validate(merge(problem.defaults(given), given))
-    source = _read_program(problem, path) if path else problem.seeds[0]
+    source = read_program(path, problem.seeds[0], problem.filename) if path else problem.seeds[0]
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside
     construction = _read_json(start) if start else None
@@ -72,12 +72,12 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
     return asyncio.run(score_all())
 
 
-def _read_program(problem: Problem, path: Path) -> str:
+def read_program(path: Path, seed: str, filename: str) -> str:
     """Read a program from a folder with all its files, or from one file that replaces the seed's main file."""
-    files = split_files(problem.seeds[0], problem.filename)
+    files = split_files(seed, filename)
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})
-    return join_files(files | split_files(read_text(path), problem.filename))
+    return join_files(files | split_files(read_text(path), filename))
 
 
 def _read_json(path: Path) -> str:

@@ -1,7 +1,7 @@
 """Putting a run together from its parts, and taking it apart again."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from importlib.util import find_spec
 
@@ -10,6 +10,8 @@ from skerry.evaluators.noise import Repeated
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
+from skerry.evolve.config.loading import with_preset
+from skerry.evolve.config.plugins import name_of
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
@@ -19,17 +21,21 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.prompted import Briefing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.loop import Coordinator, Plan
+from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
-from skerry.evolve.store import history
+from skerry.evolve.store import history, inbox
+from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
-from skerry.exporting import DEFAULT_FOLDER, DEFAULT_TOP, export_programs, final_checks
+from skerry.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.islands.archipelago import Archipelago
 from skerry.job import Job
 from skerry.models import open_models
+from skerry.remembered import as_json, describe_changes, record_of
 from skerry.resume import begin
 
 
@@ -48,25 +54,41 @@ class Parts:
 class OpenRun:
     """A run whose sandbox is up, whose folder is locked, and whose seeds have been scored."""
 
-    def __init__(self, job: Job, parts: Parts, pool: Pool, store: Store, observer: Observer) -> None:
-        self.job, self.pool, self.store, self.observer, self._parts = job, pool, store, observer, parts
+    def __init__(self, job: Job, parts: Parts, pool: Pool, parsers: Parsers, store: Store, observer: Observer) -> None:
+        self.job, self.pool, self.store, self.observer = job, pool, store, observer
+        self._parts, self._parsers = parts, parsers
         self.evaluator = Repeated(pool, job.settings.noise, job.problem.goal)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
 
     async def search(self) -> str:
-        """Open the models and search, unless no work is left. Returns the name of the rule that ended it."""
+        """Open the models and search. Returns the name of the rule that ended the search."""
         job, store = self.job, self.store
-        if store.samples() >= job.settings.samples and not store.pending():
-            return "samples"
+        if store.samples() >= job.settings.samples:
+            self.record_settings()
+            if not store.pending() and not inbox.messages(store.folder):
+                return "samples"
+            return await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
         async with AsyncExitStack() as stack:
             retelling = partial(registry.retelling, job.problem)
             context = Context(job.settings, store, self._costs, self.observer.say, self.observer.wait, stack, retelling)
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
             operators = registry.share_samples(ensemble.settings.edits, job.problem, prompted, job.operators)
-            name = ensemble.models[0].name if ensemble.models else NO_MODEL
-            store.set_meta(settings=ensemble.settings.model_dump(mode="json") | {"model": name})
+            self.record_settings(ensemble)
             return await self.coordinator(ensemble, operators).run()
+
+    def record_settings(self, ensemble: Ensemble | None = None) -> None:
+        """Store the settings, and tell the user of each change. A model that cannot be opened never gets this far."""
+        job, before = self.job, self.store.meta("settings") or {}
+        settings = ensemble.settings if ensemble else with_preset(job.settings, before.get("preset", "auto"))
+        # The run keeps to its model, even if another becomes the default or the server's only one.
+        model = {"model": ensemble.models[0].name if ensemble.models else NO_MODEL} if ensemble else {}
+        after, functions = as_json(settings.model_dump()) | model, list(map(name_of, job.operators))
+        if self.store.has_attempts():
+            earlier = before | {"operators": self.store.meta("operators") or []}
+            for line in describe_changes(earlier, after | {"operators": functions}):
+                self.observer.say(line)
+        self.store.set_meta(settings=after, given=record_of(job.problem, job.given | model), operators=functions)
 
     def model_operators(self, models: Sequence[Model]) -> dict[ModelMixture, float]:
         """The operators that ask these models, with their weights."""
@@ -77,11 +99,12 @@ class OpenRun:
         """A coordinator whose state is that of the stored attempts."""
         settings, population = ensemble.settings, self._parts.population
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
-        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes))
+        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1))
         listeners = [population.tree.credit] * population.uses_tree
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
-        pipeline = Pipeline(state, self.evaluator, settings.stop, self.job.callbacks)
+        triage = Triage(self.evaluator, self.observer, state.seed_program.source)
+        pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
         main = next(iter(ensemble.models), None)
         return Coordinator(plan, pipeline, Proposer(operators, state), self._parts.advisors, main, ensemble.learner)
 
@@ -90,7 +113,7 @@ class OpenRun:
         store, pool = self.store, self.pool
         store.set_meta(protections=pool.protections, stopped=reason)
         await final_checks(store, pool, self.observer)
-        await export_programs(store, store.best(DEFAULT_TOP), store.folder / DEFAULT_FOLDER, pool)
+        await export_programs(store, store.best(DEFAULT_TOP), store.folder / EXPORT, pool)
 
 
 @asynccontextmanager
@@ -98,13 +121,16 @@ async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
     """Start the job's run, or resume the one in its folder."""
     parts = Parts(job)
     async with _pool(job) as pool:
-        with writing(job.folder, job.problem.goal) as store:
+        with (
+            writing(job.folder, job.problem.goal) as store,
+            closing(Parsers(job.problem.filename, pool.size)) as parsers,
+        ):
             _announce(job, pool, observer)
-            run = OpenRun(job, parts, pool, store, observer)
-            recorded = store.meta("settings") if store.samples() and not job.rescore else None
-            await begin(store, job.problem, job.settings, pool, run.evaluator, rescore=job.rescore)
-            settings = recorded or job.settings.model_dump(mode="json")
-            store.set_meta(settings=settings, protections=pool.protections, stopped=None)
+            run = OpenRun(job, parts, pool, parsers, store, observer)
+            await begin(job, store, pool, run.evaluator, observer)
+            if job.rescore or not store.has_attempts():  # The stored scores now follow from these settings.
+                run.record_settings()
+            store.set_meta(protections=pool.protections, stopped=None)
             yield run
 
 

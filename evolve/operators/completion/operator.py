@@ -46,10 +46,10 @@ class CompletionOperator(ChatOperator):
         template, instruction = _TEMPLATES.get(task.template, "complete"), str(task.instruction(brief.current, rng))
         return name, prefilled(self._briefing.prompts, template, brief, drawn.function, drawn.text, instruction)
 
-    def _apply(self, parent: str, reply: str, prompt: Prompt) -> str:
+    def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
         if not prompt.prefill:
-            return super()._apply(parent, reply, prompt)
-        return apply_completion(parent, plain_newlines(reply), prompt.prefill)
+            return super()._edit(parent, reply, prompt)
+        return partial(apply_completion, parent, plain_newlines(reply), prompt.prefill)
 
     def _untried_prefill(self, source: str, rng: Random, *, continuing: bool) -> Prefill | None:
         for _ in range(_UNTRIED_DRAWS):

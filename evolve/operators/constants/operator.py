@@ -26,4 +26,4 @@ class ConstantsOperator:
         (parent,), rng, trials = proposal.parents, Random(proposal.seed), SampledTrials(group, self._direction)
         # Nobody knows whether the numbers are far from their best or nearly there, so the first step varies.
         await self._fitter.fit(parent, trials, 10 ** rng.uniform(*_RADIUS_EXPONENTS), rng)
-        trials.finish(parent.source)
+        await trials.finish(parent.source)

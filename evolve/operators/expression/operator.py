@@ -51,7 +51,7 @@ class ExpressionOperator:
                 await trials.fitness(source_at(0))
             if trials.used:
                 break
-        trials.finish(parent.source)
+        await trials.finish(parent.source)
 
     def _draw(self, site: Site, rng: Random) -> Edit:
         """Simple terms come first, and one that was tried a moment ago would do no better now."""

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from skerry.cli import problems, runs, studies, views
+from skerry.cli import problems, runs, steering, studies, views
 from skerry.evolve.errors import SkerryError
 from skerry.terminal import warn
 
@@ -19,13 +19,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (problems, runs, studies, views):
+for group in (problems, runs, steering, studies, views):
     app.add_typer(group.app)
 
 
 def main() -> None:
     """Run the command line. An error that is meant for the user is printed without a traceback."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,7 +1,9 @@
-"""Commands for one run: run, status and export."""
+"""Commands for one run: run, resume, status and export."""
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -21,11 +23,17 @@ from skerry.cli.options import (
     print_json,
 )
 from skerry.cli.status import describe_status
+from skerry.evolve.store.schema import EXPORT
 from skerry.results import Run
 from skerry.terminal import say, warn
 
 app = typer.Typer()
 _SHOWN_LINES = 60
+Strategy = Annotated[str | None, Option(metavar="NAME", help="The search method.")]
+Learning = Annotated[bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Evaluations at once.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="Groups made at once.")]
+Rescore = Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")]
 
 
 @app.command()
@@ -35,42 +43,53 @@ def run(
     samples: Samples = None,
     model: ModelName = None,
     api_base: ApiBase = None,
-    strategy: Annotated[str | None, Option(metavar="NAME", help="The search method.")] = None,
-    rl: Annotated[
-        bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")
-    ] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once.")] = None,
-    concurrency: Annotated[int | None, Option(metavar="N", help="Groups made at once.")] = None,
+    strategy: Strategy = None,
+    rl: Learning = None,
+    workers: Workers = None,
+    concurrency: Concurrency = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")] = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")] = None,
     config: Config = None,
     assignments: Assignments = None,
-    rescore: Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")] = False,
+    rescore: Rescore = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the first prompt and the projected cost.")] = False,
 ) -> None:
     """Search for better programs. Repeat the command to resume."""
-    try:
+    with resumable():
         from skerry import api
+        from skerry.dry_run import describe_dry_run
 
-        settings = given_settings(
-            config,
-            assignments,
-            samples=samples,
-            model=model,
-            api_base=api_base,
-            strategy=strategy,
-            rl=rl,
-            workers=workers,
-            concurrency=concurrency,
-            seed=seed,
-            adapter=adapter,
-        )
-        finished = api.run(problem, out, rescore=rescore, **settings)
-    except KeyboardInterrupt:
-        raise interrupted() from None
-    path = next(iter(sorted((finished.folder / "export").glob("rank-1*"), key=lambda path: path.suffix == ".json")))
-    lines = finished.best()[0].source.splitlines()
-    say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
-    say(describe_status(finished.status(), [["program", str(path)]]))
+        flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
+        flags |= {"workers": workers, "concurrency": concurrency, "seed": seed}
+        settings = given_settings(config, assignments, adapter=adapter, **flags)
+        if dry_run:
+            say(describe_dry_run(problem, out, settings))
+        else:
+            _show_result(api.run(problem, out, rescore=rescore, **settings))
+
+
+@app.command()
+def resume(
+    folder: RunFolder,
+    samples: Samples = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    strategy: Strategy = None,
+    rl: Learning = None,
+    workers: Workers = None,
+    concurrency: Concurrency = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    rescore: Rescore = False,
+) -> None:
+    """Go on with a run, with its problem and every setting that is not given again."""
+    with resumable():
+        from skerry import api
+        from skerry.stored_problem import problem_of
+
+        flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
+        settings = given_settings(config, assignments, workers=workers, concurrency=concurrency, **flags)
+        _show_result(api.run(problem_of(folder), folder, rescore=rescore, **settings))
 
 
 @app.command()
@@ -95,8 +114,20 @@ def export(
         say(path)
 
 
-def interrupted() -> typer.Exit:
-    """Tell the user how to resume, and give the exit that Ctrl-C calls for."""
-    command = shlex.join(["skerry", *(word for word in sys.argv[1:] if word != "--rescore")])
-    warn(f"\nStopped. Every reply so far is stored. To resume:\n  {command}")
-    return typer.Exit(130)
+@contextmanager
+def resumable() -> Iterator[None]:
+    """After Ctrl-C or SIGTERM in the block, tell the user how to resume, and exit."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        # A rescoring that has finished must not be repeated, and one that has not will be asked for.
+        command = shlex.join(["skerry", *(word for word in sys.argv[1:] if word != "--rescore")])
+        warn(f"\nStopped. Every reply so far is stored. To resume:\n  {command}")
+        raise typer.Exit(130) from None
+
+
+def _show_result(finished: Run) -> None:
+    path = min((finished.folder / EXPORT).glob("rank-1*"), key=lambda path: path.suffix == ".json")
+    lines = finished.best()[0].source.splitlines()
+    say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
+    say(describe_status(finished.status(), [["program", str(path)]]))

@@ -18,7 +18,7 @@ from skerry.cli.options import (
     given_settings,
     print_json,
 )
-from skerry.cli.runs import interrupted
+from skerry.cli.runs import resumable
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.terminal import say, warn
 
@@ -45,7 +45,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run arms over seeds at an equal budget, and say which is better. Repeat the command to resume."""
-    try:
+    with resumable():
         from skerry.catalog import find_problem
         from skerry.compare.arms import parse_arms, run_arms
         from skerry.compare.summary import describe, summarise
@@ -54,8 +54,6 @@ def compare(
         trainable = not shared.get("api_base") and shared.get("model") != NO_MODEL
         arms = parse_arms(arm or ["best-of-n", "frozen", *["rl"] * trainable])
         run_arms(find_problem(problem), out, arms, range(first_seed, first_seed + seeds), shared, jobs, warn)
-    except KeyboardInterrupt:
-        raise interrupted() from None
     summary = summarise(out)
     print_json(summary) if as_json else say(describe(summary))
 

@@ -1,0 +1,80 @@
+"""Whose fault each failure is, and what follows from that. Only a candidate's own failure is held against it."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.protocols import Evaluator
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.types import Attempt, Evaluation, Outcome, Owner
+
+_PAUSES = (0.5, 1, 2, 4)  # The run stops if a failure outlasts all of these seconds.
+_MAX_PROVIDER_STREAK = 12
+_RESUME = "Nothing is lost: the programs that wait are scored when you resume."
+
+
+class Triage:
+    """An evaluator whose every result is the candidate's own. It raises SkerryError when it can get none.
+
+    `seed` is a source that is known to score. Without one, the evaluator's failures are returned as they are.
+    """
+
+    def __init__(self, evaluator: Evaluator, observer: Observer, seed: str | None) -> None:
+        self._evaluator, self._observer, self._seed = evaluator, observer, seed
+        self._breakdown: str | None = None
+        self._streaks: Counter[str] = Counter()
+        self._has_explained = False
+
+    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
+        """A program is at fault if the evaluator fails on it twice, scores the seed, and then fails on it again."""
+        pauses = iter(_PAUSES)
+        while True:
+            for _ in range(2):
+                result = await self._on_a_sound_machine(source, start, record)
+                if result.owner is Owner.CANDIDATE or self._seed is None:
+                    return result
+            check = await self._on_a_sound_machine(self._seed or "", None, None)
+            if check.outcome is Outcome.OK:
+                return self._blamed(await self._on_a_sound_machine(source, start, record))
+            await self._pause(next(pauses, None), "the evaluator now fails on the seed too", check)
+
+    def note_reply(self, attempt: Attempt) -> None:
+        """A provider may refuse a prompt or cut off a reply now and then. A streak of those raises SkerryError."""
+        model, failed = attempt.proposal.model, attempt.evaluation and attempt.evaluation.owner is Owner.PROVIDER
+        self._streaks[model] = self._streaks[model] + 1 if failed else 0
+        if self._streaks[model] >= _MAX_PROVIDER_STREAK:
+            raise SkerryError(
+                f"The provider of {model} refused or cut off {_MAX_PROVIDER_STREAK} requests in a row. The last time: "
+                f"{attempt.feedback}\nMend that, then resume."
+            )
+
+    async def _on_a_sound_machine(self, source: str, start: str | None, record: float | None) -> Evaluation:
+        pauses = iter((0, *_PAUSES))
+        while not self._breakdown:
+            result = await self._evaluator.evaluate(source, start=start, record=record)
+            if result.owner is not Owner.MACHINE:
+                return result
+            await self._pause(next(pauses, None), "this machine cannot finish an evaluation", result)
+        raise SkerryError(self._breakdown)
+
+    async def _pause(self, seconds: float | None, cause: str, result: Evaluation) -> None:
+        if seconds is None:
+            self._breakdown = f"The run stopped because {cause}:\n{result.feedback}\n{_RESUME}"
+            raise SkerryError(self._breakdown)
+        self._observer.wait("evaluation", cause if seconds else "")
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self._observer.wait("evaluation", "")
+
+    def _blamed(self, result: Evaluation) -> Evaluation:
+        if result.owner is Owner.CANDIDATE:
+            return result
+        if not self._has_explained:
+            self._has_explained = True
+            self._observer.say(
+                f"The evaluator scores the seed and fails on a child, which is invalid:\n{result.feedback}"
+            )
+        feedback = f"The evaluator could not score this program's result:\n{result.feedback}"
+        return replace(result, outcome=Outcome.INVALID, feedback=feedback, owner=Owner.CANDIDATE)

@@ -1,0 +1,36 @@
+"""Programs and hints for a run, from other processes. They wait as files, since a run has only one writer."""
+
+import os
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from skerry.evolve.errors import SkerryError
+from skerry.evolve.store.schema import INBOX
+
+Kind = Literal["program", "hint"]
+
+
+class Message(NamedTuple):
+    """A program or a hint. Its file is to be removed once the store has taken it."""
+
+    is_hint: bool
+    text: str
+    path: Path
+
+
+def post(folder: Path, kind: Kind, text: str) -> None:
+    """Leave a message for the run in this folder. An empty hint withdraws the earlier ones."""
+    path = folder / INBOX / f"{time.time_ns()}-{os.getpid()}.{kind}"
+    try:
+        path.parent.mkdir(exist_ok=True)
+        path.with_suffix(".draft").write_bytes(text.encode())
+        path.with_suffix(".draft").replace(path)
+    except OSError as error:
+        raise SkerryError(f"Cannot write to {path.parent}: {error.strerror}.") from None
+
+
+def messages(folder: Path) -> list[Message]:
+    """The messages that wait, the oldest first."""
+    paths = sorted(path for path in (folder / INBOX).glob("*") if path.suffix in (".program", ".hint"))
+    return [Message(path.suffix == ".hint", path.read_bytes().decode(errors="replace"), path) for path in paths]

@@ -1,0 +1,112 @@
+"""Commands that look into a run or steer it, live or stopped: show, add and hint."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from skerry.cli.options import AsJson, RunFolder, print_json
+from skerry.evolve.errors import InputError, NoEdit
+from skerry.evolve.store import inbox, summaries
+from skerry.evolve.store.lock import is_locked
+from skerry.evolve.store.reader import reading
+from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, lines_of
+from skerry.evolve.system.files import storable
+from skerry.terminal import number, say, table, warn
+
+app = typer.Typer()
+MAX_HINT_CHARACTERS = 4000
+
+
+@app.command()
+def show(
+    folder: RunFolder,
+    id: Annotated[int | None, Argument(metavar="[ID]", help="An attempt's number. Default: the best.")] = None,
+    diff: Annotated[bool, Option("--diff", help="Only its change to its parent.")] = False,
+    prompt: Annotated[bool, Option("--prompt", help="Only what the model was asked.")] = False,
+    reply: Annotated[bool, Option("--reply", help="Only what the model answered.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one attempt."""
+    parts = [name for name, wanted in {"diff": diff, "prompt": prompt, "reply": reply}.items() if wanted]
+    if len(parts) > 1:
+        raise InputError("Give only one of --diff, --prompt and --reply.")
+    attempt = _attempt(folder, id)
+    if as_json:
+        print_json(attempt)
+    elif not parts:
+        say(_summary(attempt))
+    elif text := "\n\n".join(filter(None, [attempt["system"] if prompt else "", attempt[parts[0]]])):
+        say(text.removesuffix("\n"))
+    else:
+        warn(f"Attempt {attempt['id']} has no {parts[0]}. Its operator is {attempt['operator']}.")
+
+
+@app.command()
+def add(
+    folder: RunFolder, file: Annotated[Path, Argument(metavar="FILE", help="A program, or a folder of its files.")]
+) -> None:
+    """Add a program of your own to a run. It is scored like any other, and is not a sample."""
+    from skerry.evolve.code.replies import apply_source
+    from skerry.scoring import read_program
+
+    with reading(folder) as run:
+        seed, filename = run.seed().source, run.meta("problem")["filename"]
+    if len(source := read_program(file, seed, filename)) > MAX_SOURCE_CHARACTERS:
+        raise InputError(f"{file} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters.")
+    try:
+        inbox.post(folder, "program", apply_source(seed, source, main=filename))
+    except NoEdit as error:
+        raise InputError(f"{file} cannot be added: {error}.") from None
+    say(f"The run scores {file} {_when(folder)}.")
+
+
+@app.command()
+def hint(
+    folder: RunFolder,
+    text: Annotated[str, Argument(metavar="TEXT", help="What later prompts tell the model.")] = "",
+    clear: Annotated[bool, Option("--clear", help="Withdraw the earlier hints.")] = False,
+) -> None:
+    """Tell the model something, in every later prompt."""
+    if not (text := storable(text).strip()) and not clear:
+        raise InputError("Give the hint's text, or --clear to withdraw the earlier hints.")
+    if len(text) > MAX_HINT_CHARACTERS:
+        raise InputError(f"A hint may have {MAX_HINT_CHARACTERS:,} characters. Put longer text in advice.notes.")
+    with reading(folder):
+        for message in [""] * clear + [text] * bool(text):
+            inbox.post(folder, "hint", message)
+    say(f"The run takes this {_when(folder)}.")
+
+
+def _when(folder: Path) -> str:
+    return "in a moment" if is_locked(folder) else "when it is resumed"
+
+
+def _attempt(folder: Path, id: int | None) -> dict[str, Any]:
+    with reading(folder) as run:
+        ids = summaries.attempt_ids(run)
+        id = run.best(1)[0].id if id is None else id
+        if id not in ids or not (attempt := summaries.attempt_details(run, id)):
+            raise InputError(f"{folder} has no attempt {id}. Its attempts go from {ids[0]} to {ids[-1]}.")
+        parent = next(iter(attempt["parents"]), None)
+        before = None if parent is None else summaries.source_of(run, parent)
+    if before is None or attempt["source"] is None:
+        return attempt | {"diff": ""}
+    texts = (lines_of(before), lines_of(attempt["source"]))
+    return attempt | {"diff": "".join(difflib.unified_diff(*texts, f"attempt {parent}", f"attempt {id}"))}
+
+
+def _summary(attempt: dict[str, Any]) -> str:
+    parents = ", ".join(map(str, attempt["parents"]))
+    rows = {
+        "attempt": str(attempt["id"]),
+        "operator": attempt["operator"] + (f" ({attempt['model']})" if attempt["model"] else ""),
+        "parents": parents,
+        "outcome": attempt["outcome"] or "pending",
+        "score": "" if attempt["score"] is None else number(attempt["score"]),
+        "metrics": ", ".join(f"{name} {value!s:.200}" for name, value in attempt["metrics"].items()),
+        "feedback": attempt["feedback"],
+    }
+    return f"{table([[name, text] for name, text in rows.items() if text])}\n\n{attempt['source'] or ''}".rstrip()

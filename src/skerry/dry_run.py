@@ -1,0 +1,87 @@
+"""What a run would ask first, and what it would cost. No model is asked, and nothing is stored."""
+
+import math
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skerry.evolve.config.defaults import NO_MODEL
+from skerry.evolve.config.model_settings import Api
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.absent import AbsentPolicy
+from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.reader import reading, stored_meta
+from skerry.evolve.system.interrupts import run_to_end
+from skerry.evolve.types import Prompt
+from skerry.job import Job, PathName, make_job
+from skerry.models import settings_of_main_model
+from skerry.terminal import table
+from skerry.wiring import open_run
+
+_CHARACTERS_PER_TOKEN = 3.5
+_SHORT_REPLY_TOKENS, _LONG_REPLY_TOKENS = 400, 4096
+
+
+def describe_dry_run(problem: PathName, out: PathName | None, keywords: Mapping[str, Any]) -> str:
+    """The first prompt of a run with these settings, followed by its size and the projected cost."""
+    job = make_job(problem, out, None, keywords, rescore=False)
+    if job.settings.model == NO_MODEL:
+        return "This run asks no model, so it has no prompt and costs nothing."
+    job = replace(job, settings=settings_of_main_model(job))
+    with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
+        prompt = run_to_end(_first_prompt(replace(job, folder=Path(folder))))
+    text = "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in prompt.messages)
+    tokens, settings = _tokens(text), job.settings
+    samples = round(_samples_left(job) * max(0, 1 - settings.edits.constants - settings.edits.expression))
+    # Later prompts also show another program and earlier tries, and a reply may reason at length.
+    code = _tokens(prompt.reply_format.code)
+    longest = settings.sampling.max_tokens or code + _LONG_REPLY_TOKENS
+    sizes = (tokens, min(_SHORT_REPLY_TOKENS, longest)), (tokens + 2 * code + 1000, longest)
+    rows = [["prompt", f"about {tokens:,} tokens"], ["replies", f"{samples:,}"], *_cost_rows(settings, samples, *sizes)]
+    return f"{text}\n\n{table(rows)}"
+
+
+async def _first_prompt(job: Job) -> Prompt:
+    models = [Model("model", AbsentPolicy(), completing=job.settings.completing)]
+    async with open_run(job, Observer()) as run:
+        operators: dict[Operator, float] = dict(run.model_operators(models).items())
+        if not operators:
+            raise InputError("There is no prompt to show. Set prompt.diff, prompt.rewrite or prompt.crossover above 0.")
+        _, proposal = run.coordinator(Ensemble(job.settings, models, 1), operators).proposer.propose(1)
+        return proposal.prompt
+
+
+def _samples_left(job: Job) -> int:
+    if not stored_meta(job.folder, "problem"):
+        return job.settings.samples
+    with reading(job.folder) as run:
+        return max(0, job.settings.samples - run.samples())
+
+
+def _cost_rows(settings: Settings, samples: int, least: tuple[int, int], most: tuple[int, int]) -> list[list[str]]:
+    from skerry.evolve.models.prices import price_of
+
+    served: list[tuple[str, str, Api, float]] = [(one.name, one.api_base, one, one.weight) for one in settings.models]
+    weights, group = 1 + sum(weight for *_, weight in served), settings.sampling.group_size or 1
+    if settings.api_base:
+        served.insert(0, (settings.model or "the server's model", settings.api_base, settings.api, 1))
+    rows = []
+    for name, url, api, weight in served:
+        if price := price_of(name, url, api):
+            requests = samples * weight / weights / group
+            low, high = (requests * price.cost(given, group * produced) for given, produced in (least, most))
+            cost = f"{low:,.4g} with short replies, to {high:,.4g} with replies of {most[1]:,} tokens"
+        else:
+            cost = "unknown; set its input_price and output_price"
+        rows.append(["projected cost", f"{name}: {cost}"])
+    cap = [["cap", f"the run stops before it spends more than {settings.stop.cost:g}"]] if settings.stop.cost else []
+    return [*rows, *cap] if rows else [["projected cost", "none, since the model runs on this machine"]]
+
+
+def _tokens(text: str) -> int:
+    return math.ceil(len(text) / _CHARACTERS_PER_TOKEN)

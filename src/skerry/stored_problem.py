@@ -1,0 +1,47 @@
+"""Finding a run's problem again, where it was or in the copy that the run keeps."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from skerry.catalog import built_in, built_in_names, find_problem, location_of
+from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.ray.bundle import Bundle
+from skerry.evolve.errors import InputError
+from skerry.evolve.problem import Problem
+from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.schema import PROBLEM
+
+MAX_COPY_MEGABYTES = 8
+_MARK = ".copy"  # Without it, a folder of this name is the user's own.
+
+
+def keep_copy(problem: Problem, folder: Path) -> None:
+    """Copy a user's problem folder into the run's, if it is small. Another engine's may hold keys, and is left out."""
+    home, copy = problem.folder, folder.resolve() / PROBLEM
+    if not home or location_of(problem) in built_in_names() or isinstance(problem, ForeignProblem):
+        return
+    if home.is_relative_to(folder.resolve()) or (copy.exists() and not (copy / _MARK).exists()):
+        return
+    shutil.rmtree(copy, ignore_errors=True)
+    with suppress(InputError, OSError):
+        bundle = Bundle.pack(problem, MAX_COPY_MEGABYTES)
+        copy.mkdir()
+        (copy / _MARK).touch()
+        bundle.unpack(copy)
+
+
+def problem_of(folder: Path) -> Problem:
+    """The problem of the run in this folder. The run's copy serves if the problem's own folder is gone."""
+    if not (record := stored_meta(folder := folder.expanduser(), "problem")):
+        raise InputError(f"{folder} holds no run to go on with. Start one with `skerry run PROBLEM --out {folder}`.")
+    if not (location := record["location"]):
+        raise InputError(f"The problem of {folder} was made in Python. Call skerry.run with it and this folder again.")
+    if location in built_in_names():
+        return built_in(location)
+    if not any(Path(location).glob("evaluat*")) and (folder / PROBLEM / _MARK).exists():
+        return find_problem(folder / PROBLEM)
+    if not Path(location).is_dir():
+        raise InputError(f"The problem was in {location}, which is gone. Use `skerry run PROBLEM --out {folder}`.")
+    return find_problem(location)
