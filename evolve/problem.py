@@ -1,5 +1,6 @@
 """A problem: where the search starts, and how a program is scored."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -49,6 +50,8 @@ class Problem:
     def __post_init__(self) -> None:
         if not callable(self.evaluate) and not isinstance(self.evaluate, Path):
             raise InputError("A problem's evaluator must be a function that takes a program.")
+        if any(map(inspect.iscoroutinefunction, (self.evaluate, self.holdout, *self.stages))):
+            raise InputError("An evaluator must be a plain function. Call asyncio.run inside it for async work.")
         object.__setattr__(self, "direction", self.direction or next(iter(self.objectives.values()), "maximize"))
         for direction in (self.direction, *self.objectives.values()):
             if direction not in list(Direction):

@@ -95,6 +95,7 @@ class Proposal:
     size: int = 1  # the most attempts that the group may have
     broken: str | None = None  # in a repair, the source that replies edit instead
     sampled: bool = True  # whether its attempts count toward the run's samples
+    keeps_neutral: bool = True  # if not, a child that behaves as its parent does is a duplicate
     number: int = 0
     seed: int = 0
     choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later

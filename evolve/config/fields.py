@@ -1,5 +1,6 @@
 """The kinds of value that settings take, and their checks."""
 
+import inspect
 from collections.abc import Callable, Collection
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -29,6 +30,8 @@ def one_of(names: Collection[str], *, functions: bool = False) -> PlainValidator
     """A check for one of the names or, with `functions`, a function or its `module:function` path."""
 
     def checked(value: Any) -> Any:
+        if inspect.iscoroutinefunction(value):
+            raise ValueError("it must be a plain function, and not an async one")
         path = isinstance(value, str) and ":" in value
         if (isinstance(value, str) and value in names) or (functions and (path or callable(value))):
             return value

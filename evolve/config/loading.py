@@ -167,6 +167,8 @@ def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iter
 
 def _nearest(key: str, known: list[str]) -> str:
     section, _, leaf = key.rpartition(".")
+    if key in known:
+        return f"Put it in its section's table, as {section} = {{{leaf}: ...}}."
     if misplaced := [name for name in known if name.rpartition(".")[2] == leaf]:
         return f"Did you mean {' or '.join(misplaced)}?"
     return suggestion(key, [name for name in known if name.rpartition(".")[0] == section])

@@ -1,14 +1,15 @@
 """Scoring programs one after another, for an operator that steers by the results."""
 
 from skerry.evolve.protocols import Group
-from skerry.evolve.types import Child, Direction
+from skerry.evolve.types import Child, Direction, Outcome, Program
 
 
 class SampledTrials:
     """Hands each program to the group, where it is a sample. One that is known already costs nothing."""
 
-    def __init__(self, group: Group, direction: Direction) -> None:
-        self._group, self._direction = group, direction
+    def __init__(self, group: Group, parent: Program, direction: Direction) -> None:
+        self._group, self._parent, self._direction = group, parent, direction
+        self.had_effect = False
         self.used = 0
 
     @property
@@ -21,10 +22,13 @@ class SampledTrials:
         if not self.remaining or self._group.is_known(source):
             return None
         self.used += 1
-        score = (await self._group.score(source)).score
-        return None if score is None else self._direction.fitness(score)
+        attempt = await self._group.score(source)
+        if attempt.outcome is Outcome.DUPLICATE:
+            return self._parent.fitness
+        self.had_effect |= attempt.score is not None
+        return None if attempt.score is None else self._direction.fitness(attempt.score)
 
-    def finish(self, parent: str) -> None:
+    def finish(self) -> None:
         """An operator that found nothing new still spends a sample, or a search that is exhausted would never end."""
         if not self.used:
-            self._group.submit([Child(parent)])
+            self._group.submit([Child(self._parent.source)])

@@ -22,6 +22,7 @@ _DEFINITION = re.compile(
 )
 _TYPE = re.compile(r"[ \t]*(?:\w+ )*?(?:class|struct)\b")
 _ATTRIBUTE = re.compile(r"(?:\.|->)([^\W\d]\w*)")
+_ASSIGNED = re.compile(r"\.(\w+)(?:: [^=\n]+)? = ")
 _DOCSTRING = re.compile(r'[ \t]*"""')
 
 
@@ -70,6 +71,8 @@ def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -
     used += [
         one for one in definitions if _TYPE.match(lines[one.whole.start]) and attributes & _words(lines, one.whole)
     ]
+    setters = [one for one in definitions if attributes & set(_ASSIGNED.findall(_text(lines, one.whole)))]
+    used += sorted(setters, key=lambda one: one.name != "__init__")
     in_caller = set().union(*(_words(lines, one.whole) for one in callers[:1]))
     used_by_caller = [one for one in definitions if one.name in in_caller]
 
@@ -93,7 +96,8 @@ def _definitions(lines: Sequence[str]) -> Iterator[_Definition]:
             whole = _statement(lines, number)
             stop = next((after for after in whole if _is_balanced("".join(lines[number : after + 1]))), number) + 1
             documented = stop < whole.stop and _DOCSTRING.match(lines[stop]) and lines[stop].count('"""') == 2
-            yield _Definition(match[match.lastindex or 0], range(number, stop + bool(documented)), whole)
+            first = number - (number > 0 and lines[number - 1].lstrip().startswith("@"))
+            yield _Definition(match[match.lastindex or 0], range(first, stop + bool(documented)), whole)
 
 
 def _statement(lines: Sequence[str], start: int) -> range:
@@ -123,7 +127,11 @@ def _is_balanced(text: str) -> bool:
 
 
 def _words(lines: Sequence[str], numbers: range) -> set[str]:
-    return set(_WORD.findall("".join(lines[numbers.start : numbers.stop])))
+    return set(_WORD.findall(_text(lines, numbers)))
+
+
+def _text(lines: Sequence[str], numbers: range) -> str:
+    return "".join(lines[numbers.start : numbers.stop])
 
 
 def _distance(number: int, blocks: Sequence[range]) -> int:

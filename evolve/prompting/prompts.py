@@ -28,7 +28,6 @@ _FIELDS = {"task": _TASK_FIELDS, "program": ("title", "score", "metrics", "code"
 _MAX_METRICS_SHOWN = 12
 _WITH_REASON = "First say in two or three sentences what you will change, and why that should improve the score."
 _WITHOUT_REASON = "Write no explanation."
-_BLOCK_PLACEHOLDER = "(the editable part goes here)\n"
 
 
 class Prompts:
@@ -82,12 +81,13 @@ class Prompts:
     def _frozen_section(self, layout: Layout) -> str:
         frame = self._frame_of(layout)
         # A file without markers is editable as a whole, and has no place to mark.
-        if "EVOLVE-BLOCK" not in (text := Layout(frame, ()).filled([_BLOCK_PLACEHOLDER] * len(layout.blocks))):
+        if "EVOLVE-BLOCK" not in (text := Layout(frame, ()).filled(_placeholders(len(layout.blocks)))):
             return ""
         gaps = " It is long, so `...` stands for lines that are left out." * (frame != layout.frame)
         return (
             f"\n\n# Frozen text\n\nThe text around the evolve markers cannot change.{gaps} "
-            f"Every program below is shown without it.\n\n{fenced(text, self._language)}"
+            f"Put any new import or helper in the editable part. "
+            f"Every program below is shown without the frozen text.\n\n{fenced(text, self._language)}"
         )
 
     def _in_frame(self, layout: Layout) -> str:
@@ -127,6 +127,12 @@ class Prompts:
         )
 
 
+def _placeholders(count: int) -> list[str]:
+    if count == 1:
+        return ["(the editable part goes here)\n"]
+    return [f"(editable part {number} of {count} goes here)\n" for number in range(1, count + 1)]
+
+
 def _better(direction: Direction) -> str:
     return "higher" if direction is Direction.MAXIMIZE else "lower"
 
@@ -140,7 +146,8 @@ def _best_score(brief: Brief) -> str:
 
 def _what_to_rewrite(layout: Layout) -> str:
     if len(layout.blocks) > 1:
-        return "the new text of all that the current program shows, with its marker and FILE lines"
+        files = " and under its FILE line" * layout.frame[0].startswith("### FILE: ")
+        return f"every editable part, changed or not, each between its marker lines{files}"
     return "the whole new text of the editable part, and no frozen text" if any(layout.frame) else "the whole program"
 
 

@@ -11,7 +11,7 @@ from skerry.evolve.errors import BudgetSpent, Stop
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.state import State
 from skerry.evolve.system.calls import call_on_loop
-from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
+from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
 
 
 class Pipeline:
@@ -37,7 +37,7 @@ class Pipeline:
     async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
         """The attempt with its evaluation, which is stored."""
         if attempt.evaluation is None and attempt.source is not None:
-            result = await self.evaluate(attempt.source, attempt.parents)
+            result = _unless_neutral(await self.evaluate(attempt.source, attempt.parents), attempt.proposal)
             self.state.store.add_result(attempt.id, result)
             attempt = replace(attempt, evaluation=result)
         if admit:
@@ -101,3 +101,10 @@ class OpenGroup:
     async def finished(self) -> list[Attempt]:
         """Its attempts, when each has an outcome."""
         return [await task for task in self._settling]
+
+
+def _unless_neutral(result: Evaluation, proposal: Proposal) -> Evaluation:
+    """A blind edit that changes no behaviour may have broken code that is never run, so no child may inherit it."""
+    if proposal.keeps_neutral or result.score is None or result.signature != proposal.parents[0].signature:
+        return result
+    return Evaluation(Outcome.DUPLICATE, feedback="it behaves as its parent does", seconds=result.seconds)

@@ -68,6 +68,8 @@ class Search:
         rescore: bool = False,
         **settings: Any,
     ) -> None:
+        if callable(settings.get("model")):
+            raise InputError("A Search asks no model. Call yours between `ask` and `tell`, or give it to skerry.run.")
         job = make_job(problem, out, config, settings, rescore=rescore)
         self._folder, self._is_open = job.folder.absolute(), True
         with ExitStack() as stack:

@@ -53,7 +53,7 @@ def make_job(
     )
     given = merge(stored_settings(folder, merge(problem.settings, given)), given)
     layer = merge(problem.defaults(given), given)
-    settings = validate(layer)
+    settings = validate(layer, others=("operators", "callbacks"))
     if operators and not _implies_a_model(settings):
         settings = validate(layer | {"model": NO_MODEL})
     if reply or settings.model == NO_MODEL:

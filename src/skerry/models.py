@@ -20,6 +20,8 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
         ensemble = Ensemble(job.settings, [], 1 if job.operators else workers)
     else:
         ensemble = await _with_further_models(await _open_main(job, context), context)
+    if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):
+        context.say("rl.reward is not used, because only a local model or one on vLLM is trained.")
     if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
         context.say(f"Preset: {ensemble.settings.preset}, {announcement}")
     return ensemble

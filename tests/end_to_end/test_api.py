@@ -128,6 +128,9 @@ def test_a_users_exception_comes_out_whole_and_loses_nothing(place, concurrency,
         ({"model": "none", "callbacks": ["print"]}, "`callbacks` takes a list"),
         ({"model": len, "rl": True}, "need a model's weights"),
         ({"config": {"samples": 3}}, "`config` takes"),
+        ({"callback": print}, "Did you mean callbacks"),
+        ({"edits.constants": 1}, "its section's table"),
+        ({"rl": {"reward": asyncio.sleep}}, "not an async one"),
     ],
 )
 def test_a_wrong_argument_is_named(keywords, message, problem, out):

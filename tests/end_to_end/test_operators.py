@@ -35,6 +35,14 @@ def test_a_smooth_formula_is_found_without_a_model(tmp_path, out):
     assert cli_json("eval", problem, out / "export" / "rank-1.py")["score"] == status["best"]["score"]
 
 
+def test_code_that_the_evaluator_never_runs_comes_back_unchanged(tmp_path, out):
+    unused = "def label(k):\n    return str(k + 1.25)\n\ndef width(k):\n    return 2.5 * k + 100\n\n"
+    problem = write_problem(tmp_path / "p", seed=f"{unused}def value():\n    return 0.5\n", evaluator=CLOSE_TO_THREE)
+    run = skerry.run(problem, out, model="none", samples=120, quiet=True)
+    assert run.best()[0].score > -0.1
+    assert all(program.source.startswith(unused) for program in run.best(120))
+
+
 @pytest.mark.parametrize("hosted", [False, True])
 def test_only_a_trainable_model_loads_torch_or_enters_rl(hosted, problem, out, server):
     model = f"api_base={server.url!r}" if hosted else "model='none'"

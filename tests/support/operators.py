@@ -57,11 +57,13 @@ class Greedy:
             self.children.append(child)
             self.remaining -= 1
             self.latest = score_of(child.source, self.call)
-            if self.latest is not None:
+            if self.latest not in (None, self.proposal.parents[0].score):
                 self.population.admit(scored := program(len(self.children), self.latest, source=child.source))
                 self.best = max(self.best, scored, key=lambda one: one.fitness)
 
     async def score(self, source):
         self.submit([child := Child(source)])
         result = Evaluation(Outcome.ERROR if self.latest is None else Outcome.OK, self.latest)
+        if self.latest == self.proposal.parents[0].score:
+            result = Evaluation(Outcome.DUPLICATE)
         return Attempt(len(self.children), self.proposal, child.completion, source, None, result)

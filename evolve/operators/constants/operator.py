@@ -20,10 +20,11 @@ class ConstantsOperator:
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
         island, (parent,), _ = search.population.select(choices, 1, 0)
-        return Proposal(self.name, island, (parent,)) if self._fitter.can_fit(parent) else None
+        return Proposal(self.name, island, (parent,), keeps_neutral=False) if self._fitter.can_fit(parent) else None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
-        (parent,), rng, trials = proposal.parents, Random(proposal.seed), SampledTrials(group, self._direction)
+        (parent,), rng = proposal.parents, Random(proposal.seed)
+        trials = SampledTrials(group, parent, self._direction)
         # Nobody knows whether the numbers are far from their best or nearly there, so the first step varies.
         await self._fitter.fit(parent, trials, 10 ** rng.uniform(*_RADIUS_EXPONENTS), rng)
-        trials.finish(parent.source)
+        trials.finish()

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from random import Random
 
@@ -28,17 +28,21 @@ class ExpressionOperator:
     def __init__(self, filename: str, direction: Direction) -> None:
         self._filename, self._direction = filename, direction
         self._seed_fitness = 0.0
+        self._futile: Counter[str] = Counter()
         self._added: deque[tuple[int, str]] = deque(maxlen=_TERMS_REMEMBERED)
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
         island, (parent,), _ = search.population.select(choices, 1, 0)
         self._seed_fitness = search.seed_program.fitness
-        return Proposal(self.name, island, (parent,)) if sites_of(parent.source, self._filename) else None
+        has_sites = bool(sites_of(parent.source, self._filename))
+        return Proposal(self.name, island, (parent,), keeps_neutral=False) if has_sites else None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
-        (parent,), rng, trials = proposal.parents, Random(proposal.seed), SampledTrials(group, self._direction)
+        (parent,), rng = proposal.parents, Random(proposal.seed)
+        trials, sites = SampledTrials(group, parent, self._direction), sites_of(parent.source, self._filename)
         for _ in range(_MAX_DRAWS):
-            site = rng.choice(sites_of(parent.source, self._filename))
+            # Most of a long program's arithmetic makes no difference to the score, or breaks when it is edited.
+            (site,) = rng.choices(sites, [(1 + self._futile[site.text]) ** -3 for site in sites])
             edit = self._draw(site, rng)
 
             def source_at(coefficient: float, site: Site = site, edit: Edit = edit) -> str:
@@ -50,8 +54,9 @@ class ExpressionOperator:
             else:
                 await trials.fitness(source_at(0))
             if trials.used:
+                self._futile[site.text] = 0 if trials.had_effect else self._futile[site.text] + 1
                 break
-        trials.finish(parent.source)
+        trials.finish()
 
     def _draw(self, site: Site, rng: Random) -> Edit:
         """Simple terms come first, and one that was tried a moment ago would do no better now."""

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from skerry.evolve.code.editable import PythonFile, files_of, number_in, parsed
 
@@ -23,6 +23,12 @@ class Site:
 
     python: PythonFile
     node: ast.expr
+
+    @cached_property
+    def text(self) -> str:
+        """The start of the expression, by which it can be recognised in a relative of this program."""
+        start, stop = (offset - self.python.file.start for offset in self.python.span(self.node))
+        return self.python.file.text[start : min(stop, start + 80)]
 
     def replaced(self, source: str, expression: ast.expr) -> str:
         """The program with another expression in this one's place."""

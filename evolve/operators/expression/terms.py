@@ -8,11 +8,11 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _FACTOR_COUNTS = {0: 0.02, 1: 0.55, 2: 0.4, 3: 0.03}
-_SHAPES = {"variable": 0.45, "power": 0.15, "call": 0.37, "quotient": 0.03}
-_ARGUMENTS = {"{a}": 0.7, "2 * {a}": 0.08, "3 * {a}": 0.04, "0.5 * {a}": 0.04, "{a} * {b}": 0.08}
+_SHAPES = {"variable": 0.45, "power": 0.15, "call": 0.35, "quotient": 0.05}
+_ARGUMENTS = {"{a}": 0.62, "2 * {a}": 0.08, "3 * {a}": 0.04, "0.5 * {a}": 0.04, "{a} * {b}": 0.16}
 _ARGUMENTS |= {"{a} + {b}": 0.03, "{a} - {b}": 0.03}
-# These keep a function within its domain, or let it decay.
-_FORMS = {"sqrt": ["abs({})"], "log": ["1 + abs({})"], "exp": ["{}", "-({})", "-({}) ** 2"]}
+# Nobody knows whether a variable is positive, so each function also comes in a form that is safe or that decays.
+_FORMS = {"sqrt": ["{}", "abs({})"], "log": ["{}", "1 + abs({})"], "exp": ["{}", "-({})", "-({}) ** 2"]}
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Terms:
         return _parsed(self._call(ast.unparse(argument)))
 
     def _factor(self) -> str:
-        a, b = self.rng.choices(self.variables, k=2)
+        a, b = self.rng.sample(self.variables, 2) if len(self.variables) > 1 else [*self.variables] * 2
         match self._pick(_SHAPES):
             case "power":
                 return f"{a} ** {self.rng.choice((2, 2, 3))}"
             case "call":
                 return self._call(self._pick(_ARGUMENTS).format(a=a, b=b))
             case "quotient":
-                return f"1 / (1 + {a} ** 2)"
+                return self.rng.choice([f"1 / {a}", f"1 / (1 + {a} ** 2)"])
         return a
 
     def _call(self, argument: str) -> str:

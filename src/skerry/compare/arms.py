@@ -30,7 +30,7 @@ def parse_arms(texts: Sequence[str]) -> dict[str, Layer]:
     arms: dict[str, Layer] = {}
     for text in texts:
         try:
-            name, *assignments = shlex.split(text)
+            name, *assignments = _words_of(text)
         except ValueError:
             raise InputError(
                 f"--arm takes a name and settings, such as 'hot sampling.temperature=1.2', not {text!r}."
@@ -43,6 +43,11 @@ def parse_arms(texts: Sequence[str]) -> dict[str, Layer]:
             raise InputError(f"The arm {name} has no settings. {suggestion(name, _NAMED)}")
         arms[name] = given_in(Path.cwd(), merge(_NAMED.get(name, {}), parse_assignments(assignments)))
     return arms
+
+
+def _words_of(text: str) -> list[str]:
+    """Words as a shell reads them, except that the quotes in a list, as in `adapt=["model"]`, stay for TOML."""
+    return shlex.split(re.sub(r"(?<!\S)[\w.]+=\[.*?\]+(?!\S)", lambda match: shlex.quote(match[0]), text))
 
 
 def run_arms(
