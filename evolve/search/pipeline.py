@@ -12,7 +12,7 @@ from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.state import State
 from skerry.evolve.system.calls import call_on_loop
-from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
+from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
 
 
 class Pipeline:
@@ -58,7 +58,7 @@ class Pipeline:
         """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""
         if attempt.evaluation is None and attempt.source is not None:
             with self.stopping_on_error():
-                result = await self.evaluate(attempt.source, attempt.parents)
+                result = _unless_neutral(await self.evaluate(attempt.source, attempt.parents), attempt.proposal)
                 self.state.store.add_result(attempt.id, result)
                 attempt = replace(attempt, evaluation=result)
         if admit and attempt.evaluation:
@@ -122,3 +122,10 @@ class OpenGroup:
     async def finished(self) -> list[Attempt]:
         """Its attempts, when each has an outcome. One that waits for a resume is left out."""
         return [attempt for task in self._settling if (attempt := await task).evaluation]
+
+
+def _unless_neutral(result: Evaluation, proposal: Proposal) -> Evaluation:
+    """A blind edit that changes no behaviour may have broken code that is never run, so no child may inherit it."""
+    if proposal.keeps_neutral or result.score is None or result.signature != proposal.parents[0].signature:
+        return result
+    return Evaluation(Outcome.DUPLICATE, feedback="it behaves as its parent does", seconds=result.seconds)

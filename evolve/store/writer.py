@@ -131,7 +131,7 @@ class Store(Reader):
             if self.meta("rescoring") != digest:
                 self._db.execute("DELETE FROM rescored")
                 self.set_meta(rescoring=digest)
-        sql = """SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL AND outcome NOT NULL
+        sql = """SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL AND outcome != 'duplicate'
             AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
         return [id for (id,) in self.query(sql)]
 

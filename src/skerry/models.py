@@ -5,9 +5,9 @@ from dataclasses import replace
 from skerry.evolve.config import defaults
 from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.presets import ANNOUNCEMENTS
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
-from skerry.evolve.config.settings import Settings
 from skerry.evolve.models.function import FunctionPolicy
 from skerry.evolve.protocols import Model
 from skerry.evolve.system.calls import is_async
@@ -21,6 +21,8 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
         ensemble = Ensemble(job.settings, [], 1 if job.operators else workers)
     else:
         ensemble = await _with_further_models(await _open_main(job, context), context)
+    if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):
+        context.say("rl.reward is not used, because only a local model or one on vLLM is trained.")
     if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
         context.say(f"Preset: {ensemble.settings.preset}, {announcement}")
     return ensemble

@@ -3,7 +3,6 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from skerry.catalog import built_in, built_in_names, find_problem, location_of
 from skerry.evaluators.foreign.problem import ForeignProblem

@@ -7,6 +7,7 @@ from random import Random
 
 from skerry import Settings
 from skerry.evolve.search.bandits import RecordedChoices
+from skerry.evolve.search.parser import parse
 from skerry.evolve.types import Attempt, Child, Evaluation, Outcome
 from skerry.islands.archipelago import Archipelago
 from support.tools import program
@@ -23,6 +24,8 @@ def score_of(source, call):
 
 class Greedy:
     """Keeps every child, and always makes the best one the parent. `call` is an expression that gives the score."""
+
+    hints = ()
 
     def __init__(self, seed, call):
         self.call, self.children, self.remaining = call, [], 0
@@ -49,19 +52,21 @@ class Greedy:
     def tried_on(self, parent, island, count):
         return []
 
-    def is_known(self, source):
+    async def is_known(self, source):
         return source in (self.seed_program.source, *(child.source for child in self.children))
 
-    def submit(self, children):
-        for child in children:
-            self.children.append(child)
+    async def submit(self, children):
+        for made, _ in children:
+            self.children.append(child := parse(made, "program.py"))
             self.remaining -= 1
             self.latest = score_of(child.source, self.call)
-            if self.latest is not None:
+            if self.latest not in (None, self.proposal.parents[0].score):
                 self.population.admit(scored := program(len(self.children), self.latest, source=child.source))
                 self.best = max(self.best, scored, key=lambda one: one.fitness)
 
     async def score(self, source):
-        self.submit([child := Child(source)])
+        await self.submit([child := Child(source)])
         result = Evaluation(Outcome.ERROR if self.latest is None else Outcome.OK, self.latest)
+        if self.latest == self.proposal.parents[0].score:
+            result = Evaluation(Outcome.DUPLICATE)
         return Attempt(len(self.children), self.proposal, child.completion, source, None, result)

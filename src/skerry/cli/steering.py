@@ -8,11 +8,11 @@ import typer
 from typer import Argument, Option
 
 from skerry.cli.options import AsJson, RunFolder, print_json
+from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, lines_of
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.store import inbox, summaries
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import reading
-from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, lines_of
 from skerry.evolve.system.files import storable
 from skerry.terminal import number, say, table, warn
 

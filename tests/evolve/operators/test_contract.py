@@ -76,7 +76,7 @@ def test_children_differ_from_their_parent_only_in_its_editable_text(make_operat
     sources = {child.source for child in search.children if child.source}
     assert len(sources - {SEED}) > 30
     assert {Layout.of(source).frame for source in sources} == {Layout.of(SEED).frame}
-    assert all((child.source is None) == (child.rejection is not None) for child in search.children)
+    assert all((child.fingerprint is None) == (child.rejection is not None) for child in search.children)
 
 
 def test_a_proposal_names_an_operator_and_parents_of_its_island(make_operator):

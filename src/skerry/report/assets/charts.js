@@ -3,7 +3,8 @@
 const SERIES = ["#2f8fd0", "#e39a22", "#2fa774", "#d6604d", "#9273d1", "#3db5c0", "#c969a8", "#8c9a3a", "#a07555", "#7d8b99"];
 const OUTCOMES = {
   ok: "#2fa774", duplicate: "#a3afbb", no_edit: "#9273d1", truncated: "#3db5c0", invalid: "#e39a22",
-  error: "#d6604d", timeout: "#a07555", memory: "#c969a8", evaluator_error: "#8c1d18", pending: "#d5dbe1",
+  error: "#d6604d", timeout: "#a07555", memory: "#c969a8", evaluator_error: "#8c1d18", refused: "#4a5b8c",
+  pending: "#d5dbe1",
 };
 const undrawn = [];
 
