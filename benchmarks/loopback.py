@@ -7,15 +7,16 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 SKERRY = [sys.executable, "-P", "-m", "skerry"]
 SEED = "# EVOLVE-BLOCK-START\ndef value():\n    return 0\n# EVOLVE-BLOCK-END\n"
 
 
-def trivial_problem(folder: Path) -> Path:
+def trivial_problem(folder: Path, seed: str = SEED) -> Path:
     folder.mkdir()
-    (folder / "seed.py").write_text(SEED)
+    (folder / "seed.py").write_text(seed)
     (folder / "evaluator.py").write_text("def evaluate(program):\n    return program.value()\n")
     return folder
 
@@ -27,9 +28,11 @@ def reply(rng: random.Random) -> str:
 class Loopback:
     """It notes when each request arrives, and answers after a delay between the two given."""
 
-    def __init__(self, least_delay: float = 0, most_delay: float = 0) -> None:
+    def __init__(
+        self, least_delay: float = 0, most_delay: float = 0, reply: Callable[[random.Random], str] = reply
+    ) -> None:
         self.arrivals: list[float] = []
-        self._delays, self._rng = (least_delay, most_delay), random.Random()
+        self._delays, self._rng, self._reply = (least_delay, most_delay), random.Random(), reply
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024))
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
@@ -52,7 +55,7 @@ class Loopback:
                 await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                 self.arrivals.append(time.monotonic())
                 await asyncio.sleep(self._rng.uniform(*self._delays))
-                choice = {"message": {"role": "assistant", "content": reply(self._rng)}, "finish_reason": "stop"}
+                choice = {"message": {"role": "assistant", "content": self._reply(self._rng)}, "finish_reason": "stop"}
                 usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
                 body = json.dumps({"choices": [choice], "usage": usage}).encode()
                 writer.write(

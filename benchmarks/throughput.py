@@ -1,62 +1,94 @@
-"""Candidates a second, with an instant model and 2 workers: throughput.py [PYTHON_WITH_OPENEVOLVE]"""
+"""Candidates a second at three sizes, with an instant model and 2 workers: throughput.py [PYTHON_WITH_OPENEVOLVE]"""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from loopback import SEED, SKERRY, Loopback, trivial_problem
+import psutil
+import workloads
+from loopback import SKERRY, Loopback, trivial_problem
 
-CANDIDATES = 1200
 THEIR_EVALUATOR = (
     "import runpy\n\ndef evaluate(path):\n    return {'combined_score': runpy.run_path(path)['value']()}\n"
 )
+WARM_UP = 50
 
 
-def skerry(folder: Path) -> float:
-    model = Loopback()
-    command = model.command(trivial_problem(folder / "ours"), folder / "run", "--samples", CANDIDATES, "--workers", 2)
-    subprocess.run(command, check=True, capture_output=True)
-    status = json.loads(subprocess.check_output([*SKERRY, "status", folder / "run", "--json"]))
-    assert status["outcomes"] == {"ok": CANDIDATES}, status
-    print("Sandbox:", status["protections"])
-    return model.rate()
+class Work(NamedTuple):
+    name: str
+    program_size: int
+    reply_size: int
+    candidates: int
+
+    def model(self) -> Loopback:
+        reply = partial(workloads.reply, program_size=self.program_size, reply_size=self.reply_size)
+        return Loopback(reply=reply)
 
 
-def openevolve(folder: Path, python: str) -> float:
-    model = Loopback()
+class Result(NamedTuple):
+    rate: float
+    coordinator_ms: float
+    stored_kb: float
+
+
+TOY, REAL, LARGE = Work("Toy", 0, 0, 1200), Work("10 KB", 10_000, 30_000, 1200), Work("100 KB", 100_000, 120_000, 400)
+
+
+def skerry(work: Work, folder: Path) -> Result:
+    model, out, marks = work.model(), folder / "run", []
+    problem = trivial_problem(folder / "ours", workloads.program(work.program_size))
+    command = model.command(problem, out, "--samples", work.candidates, "--workers", 2)
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        for count in (WARM_UP, work.candidates - WARM_UP):
+            while len(model.arrivals) < count:
+                assert run.poll() is None
+                time.sleep(0.02)
+            marks.append((len(model.arrivals), sum(run.cpu_times()[:2])))
+    status = json.loads(subprocess.check_output([*SKERRY, "status", out, "--json"]))
+    assert status["outcomes"] == {"ok": work.candidates}, status
+    assert all(status["protections"].values()), status
+    (first, began), (last, ended) = marks
+    stored = sum(path.stat().st_size for path in out.glob("run.db*"))
+    return Result(model.rate(), 1000 * (ended - began) / (last - first), stored / work.candidates / 1000)
+
+
+def openevolve(work: Work, folder: Path, python: str) -> float:
+    model = work.model()
     config = {
-        "max_iterations": CANDIDATES,
+        "max_iterations": work.candidates,
+        "max_code_length": 200_000,
         "diff_based_evolution": False,
         "log_level": "ERROR",
         "llm": {"api_base": model.url, "api_key": "none", "models": [{"name": "scripted"}]},
         "evaluator": {"parallel_evaluations": 2, "cascade_evaluation": False},
     }
-    for name, text in (
-        ("initial_program.py", SEED),
-        ("evaluator.py", THEIR_EVALUATOR),
-        ("config.yaml", json.dumps(config)),
-    ):
+    files = {"seed.py": workloads.program(work.program_size), "evaluator.py": THEIR_EVALUATOR}
+    for name, text in (files | {"config.yaml": json.dumps(config)}).items():
         (folder / name).write_text(text)
-    command = [
-        os.path.abspath(python),
-        "-m",
-        "openevolve.cli",
-        "initial_program.py",
-        "evaluator.py",
-        "-c",
-        "config.yaml",
-    ]
+    command = [os.path.abspath(python), "-m", "openevolve.cli", *files, "-c", "config.yaml"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    assert len(model.arrivals) == CANDIDATES
+    assert len(model.arrivals) == work.candidates
     return model.rate()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as place:
-        print(f"Skerry: {(ours := skerry(Path(place))):.0f} candidates a second")
-        if sys.argv[1:]:
-            theirs = openevolve(Path(place), sys.argv[1])
-            print(f"OpenEvolve: {theirs:.1f} candidates a second. Skerry does {ours / theirs:.1f} times as many.")
+    results = {}
+    for work in (TOY, REAL, LARGE):
+        with tempfile.TemporaryDirectory() as place:
+            rate, milliseconds, kilobytes = results[work] = skerry(work, Path(place))
+            print(
+                f"{work.name}: {rate:.0f} a second, {milliseconds:.1f} ms in the coordinator, {kilobytes:.1f} KB stored"
+            )
+            if sys.argv[1:] and work is not LARGE:
+                theirs = openevolve(work, Path(place), sys.argv[1])
+                print(f"  OpenEvolve: {theirs:.1f} a second. Skerry does {rate / theirs:.1f} times as many.")
+    print(f"The rate at 10 KB is {results[REAL].rate / results[TOY].rate:.2f} of the toy's.")
+    print(
+        f"The coordinator takes {results[LARGE].coordinator_ms / results[REAL].coordinator_ms:.1f} times as long at 100 KB."
+    )

@@ -26,8 +26,13 @@ def parse(made: "str | partial[str]", filename: str) -> Parsed:
         return Parsed(source, rejection=Evaluation(Outcome.ERROR, feedback=f"SyntaxError: {error}"))
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Answer the coordinator until it closes the connection whose descriptor the command line gives."""
     coordinator: Connection[Any, Any] = Connection(int(sys.argv[1]))
     with suppress(EOFError, ConnectionError):
         while True:
             coordinator.send(parse(*coordinator.recv()))
+
+
+if __name__ == "__main__":
+    main()

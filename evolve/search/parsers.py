@@ -7,13 +7,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from skerry.evolve.errors import SkerryError
 from skerry.evolve.search import parser
 from skerry.evolve.system.link import Link
-from skerry.evolve.types import Child, Evaluation, Outcome, Parsed
+from skerry.evolve.types import Child, Evaluation, Parsed
 
 _MAX_INLINE_CHARACTERS = 2000  # Less than this is parsed sooner than it is sent.
-_MAX_PROCESSES, _TRIES = 8, 3
+_MAX_PROCESSES = 8
 
 
 class Parsers:
@@ -29,42 +28,43 @@ class Parsers:
         made = child.made
         if isinstance(made, Evaluation):
             return Parsed(None, rejection=made)
-        if sum(map(len, [made] if isinstance(made, str) else made.args)) <= _MAX_INLINE_CHARACTERS:
-            return parser.parse(made, self._filename)
-        async with self._slots:
-            for tried in range(_TRIES):  # A process may have been killed from outside.
-                link = self._idle.pop() if self._idle and not tried else self._start()
-                with suppress(EOFError, ConnectionError):
-                    parsed: Parsed = await link.ask((made, self._filename))
-                    self._idle.append(link)
-                    return parsed
-                self._end(link)
-        return Parsed(None, rejection=Evaluation(Outcome.NO_EDIT, feedback="the reply could not be parsed"))
+        if sum(map(len, [made] if isinstance(made, str) else made.args)) > _MAX_INLINE_CHARACTERS:
+            async with self._slots:
+                with suppress(EOFError, OSError):
+                    return await self._parse_elsewhere(made)
+        # A process that was killed or could not start is no fault of the reply, so that is parsed here too.
+        return parser.parse(made, self._filename)
 
     def close(self) -> None:
         """End every process."""
         for link in list(self._processes):
             self._end(link)
 
+    async def _parse_elsewhere(self, made: object) -> Parsed:
+        link = self._idle.pop() if self._idle else self._start()
+        try:
+            parsed: Parsed = await link.ask((made, self._filename))
+        except BaseException:
+            self._end(link)
+            raise
+        self._idle.append(link)
+        return parsed
+
     def _start(self) -> Link:
         ours, theirs = socket.socketpair()
-        command = [sys.executable, "-P", "-m", parser.__name__, str(theirs.fileno())]
-        try:
-            with theirs:
-                process = subprocess.Popen(
-                    command,
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise SkerryError(f"Cannot start a process to parse replies: {error}.") from None
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", parser.__name__, str(theirs.fileno())],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
         self._processes[link := Link(ours)] = process
         return link
 
     def _end(self, link: Link) -> None:
-        process = self._processes.pop(link)
-        process.kill()
-        process.wait()
-        link.close()
+        if process := self._processes.pop(link, None):
+            process.kill()
+            process.wait()
+            link.close()

@@ -65,7 +65,7 @@ def test_an_edit_of_the_problems_file_counts_as_given_and_an_empty_value_unsets(
 def test_the_cap_follows_a_new_model_and_its_price_does_not(problem, out, server):
     settings = {"api": PRICES, "stop": {"cost": 0.3}, "sampling": {"max_tokens": 10}, "concurrency": 1}
     search(problem, out, server, samples=2, **settings)
-    with pytest.raises(InputError, match="prices? of other"):
+    with pytest.raises(InputError, match=r"price.*other|other.*price"):
         skerry.run(problem, out, samples=500, model="other")
     status = skerry.run(problem, out, samples=500, model="scripted").status()
     assert (status["stopped"], status["model"]) == ("cost", "scripted")

@@ -41,7 +41,8 @@ def test_a_killed_parser_is_replaced(tmp_path, out):
         search.add(seed.replace("return 0", "return 1"))
         (parser,) = (one for one in descendants() if "skerry.evolve.search.parser" in one.cmdline())
         parser.kill()
-        assert search.add(seed.replace("return 0", "return 2")).score == 2
+        assert [search.add(seed.replace("return 0", f"return {n}")).score for n in (2, 3)] == [2, 3]
+        assert [one for one in descendants() if "skerry.evolve.search.parser" in one.cmdline()]
 
 
 @pytest.fixture
