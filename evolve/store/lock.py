@@ -24,7 +24,7 @@ def locked(folder: Path) -> Iterator[None]:
         held = lock.acquire()
     except Timeout:
         raise SkerryError(
-            f"Another process, or an open Search, is running in {folder}. Stop it, or choose another folder."
+            f"Another process, or an open Search, is already running in {folder}. Stop it, or choose another folder."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
