@@ -3,15 +3,15 @@
 import ast
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 
 from skerry.evolve.code.blocks import with_final_newline
-from skerry.evolve.code.frozen import FrozenCode, MarkedFile, quoted
-from skerry.evolve.code.statements import Statement, indented, read_lines, statements_of, text_of
+from skerry.evolve.code.frozen import FrozenCode, MarkedFile, quoted, read_file
+from skerry.evolve.code.statements import Line, Statement, imports_end, indented, read_lines, statements_of, text_of
 from skerry.evolve.code.syntax import is_c_like, try_python
 from skerry.evolve.errors import NoEdit
 
 _FUTURE = "from __future__ "
+_METHOD = re.compile(r"(?:@.*\n)*+(?:async )?def \w+\(\s*+(?:self|cls)\b")
 _NESTS_FUNCTIONS = (".rs", ".js", ".ts", ".swift")
 
 
@@ -44,6 +44,47 @@ def with_additions(
     ]
 
 
+def split_class_body(file: MarkedFile, block: int, lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
+    """A new block in two parts: the lines that were meant for the module, not for a class around it, and the rest."""
+    if not (members := file.members(block)):
+        return [], list(lines)
+    statements, old = list(statements_of(lines)), list(statements_of(file.blocks[block]))
+    code = "\n".join(line.code for line in [*lines, *file.lines[members.start : members.stop]])
+    placed = {*re.findall(r"\b(?:self|cls)\.(\w+)", code), *_globals(statements)}
+    placed |= {name for each in old if each.kind != "import" for name in each.names} - _globals(old)
+    bare = {name for each in statements for name in set(re.findall(r"(?<![\w.])\w+", each.code)) - each.names}
+    outer: list[Line] = []
+    moved: set[int] = set()
+    for each in statements:
+        is_method = each.kind == "function" and not each.code.startswith("class ") and _METHOD.match(each.code)
+        if (each.kind == "import" or each.names & bare) and not is_method and placed.isdisjoint(each.names):
+            outer += read_lines(with_final_newline(indented(each.lines, "")), file.name)
+            moved.update(range(each.start, each.stop))
+    return outer, [line for number, line in enumerate(lines) if number not in moved]
+
+
+def _globals(statements: Sequence[Statement]) -> set[str]:
+    return {name for each in statements if each.lines[0].code.startswith("global ") for name in each.names}
+
+
+def with_needed(text: str, name: str, code: str) -> str:
+    """The file with those imports and definitions of the code that it uses and lacks."""
+    offered = list(statements_of(read_lines(indented(read_lines(code, name), ""), name)))
+    if any(each.kind == "other" for each in offered):
+        return text
+    file, frozen = read_file(text, name)
+    present = [*frozen.statements, *(each for block in file.blocks for each in statements_of(block))]
+    bound, keys = {name for each in present for name in each.names}, {each.key for each in present}
+    words = set(re.findall(r"(?<![\w.])\w+", "\n".join(line.code for block in file.blocks for line in block)))
+    assigned = set(re.findall(r"(?m)^[ \t]*+(\w++) ?=", text))
+    needed: list[Statement] = []
+    for each in reversed(offered):
+        if each.key not in keys and ((each.names - bound - assigned) & words or not each.names):
+            needed.insert(0, each)
+            words.update(re.findall(r"\w+", each.code))
+    return file.layout.filled(with_additions(file, frozen, file.layout.blocks, [needed])) if needed else text
+
+
 def is_misplaced_future(file: MarkedFile, block: int, statement: Statement) -> bool:
     """Whether the statement imports from `__future__` into a block that follows other code, which Python forbids."""
     return statement.lines[0].code.startswith(_FUTURE) and any(
@@ -63,7 +104,7 @@ def _placed(file: MarkedFile, frozen: FrozenCode, block: int, statements: Sequen
             raise NoEdit(f"{line} is outside the evolve block, and cannot be moved inside {quoted(headers[-1])}")
     text = "".join(_written(each, frozen, margin) for each in statements)
     names = {name for each in statements if each.lines[0].level == (0, 0) for name in each.names} - frozen.names
-    if names and headers and headers[-1].startswith("class ") and file.name.endswith(".py"):
+    if names and file.members(block):
         # Methods do not see the names of their class's body.
         return f"{margin}global {', '.join(sorted(names))}\n{text}"
     return text
@@ -87,10 +128,7 @@ def _written(statement: Statement, frozen: FrozenCode, margin: str) -> str:
 
 
 def _prepended(text: str, block: str, filename: str) -> str:
-    """The block with the text at its start, but after its imports from `__future__`."""
-    if not text or _FUTURE not in block:
-        return text + block
-    lines = read_lines(block, filename)
-    futures = takewhile(lambda each: each.lines[0].code.startswith(_FUTURE), statements_of(lines))
-    start = max((each.stop for each in futures), default=0)
-    return text_of(lines[:start]) + text + text_of(lines[start:])
+    """The block with the text at its start, but after the imports that the text may need."""
+    lines = read_lines(block, filename) if text else []
+    start = imports_end(lines) if text and not text.lstrip().startswith(_FUTURE) else 0
+    return text_of(lines[:start]) + text + block[len(text_of(lines[:start])) :]

@@ -6,9 +6,12 @@ A program of several files is still one text, in which a `### FILE: name` line o
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
-from skerry.evolve.code.markers import code_before_marker, markers_of
+from skerry.evolve.code.markers import code_before_marker, marker_of, markers_of
 
+TRIPLE_QUOTES = ('"""', "'''")
 _HEADER = re.compile(r"^### FILE: (\S.*)\n", re.MULTILINE)
 _STATEMENT_HEAD = re.compile(r'^(?:"""|\w[\w *&]*+(?=[(:=])|(?:\w|#\w).*)', re.MULTILINE)
 
@@ -22,6 +25,17 @@ def lines_of(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
+def lines_holding(text: str, *parts: str) -> list[tuple[int, str]]:
+    """The lines that hold any of the parts, with their offsets. This is far faster than reading every line."""
+    lines = {}
+    for part in parts:
+        stop = text.find(part[0])  # One character is found much faster than several.
+        while stop >= 0 and (found := text.find(part, stop)) >= 0:
+            start, stop = text.rfind("\n", 0, found) + 1, text.find("\n", found) + 1 or len(text)
+            lines[start] = text[start:stop]
+    return sorted(lines.items())
+
+
 def indent_of(line: str) -> str:
     """The spaces and tabs at the start of a line."""
     return line[: len(line) - len(line.lstrip(" \t"))]
@@ -29,10 +43,11 @@ def indent_of(line: str) -> str:
 
 def without_markers(text: str) -> str:
     """The text without its markers. Code that shares a line with one stays."""
-    lines = lines_of(text)
-    return "".join(
-        code_before_marker(line) if marker else line for line, marker in zip(lines, markers_of(lines), strict=True)
-    )
+    pieces, start = [], 0
+    for offset, line, _ in _marker_lines(text):
+        pieces += [text[start:offset], code_before_marker(line)]
+        start = offset + len(line)
+    return "".join(pieces) + text[start:]
 
 
 def with_final_newline(text: str) -> str:
@@ -66,7 +81,7 @@ class Layout:
     def of(cls, source: str) -> "Layout":
         """The layout of a program. Raises MarkerError if its markers do not pair up."""
         if not _HEADER.match(source):
-            parts = _alternating_parts(source)
+            parts = list(_alternating_parts(source))
         else:
             parts = [""]
             _, *files = _HEADER.split(source)
@@ -118,27 +133,27 @@ def _marked_blocks(text: str) -> str:
     return "".join(lines_of(before)[-1] + block + lines_of(after)[0] for before, block, after in parts)
 
 
-def _alternating_parts(text: str) -> list[str]:
-    if "EVOLVE-BLOCK-" not in text:
-        return ["", text, ""]
-    parts: list[list[str]] = [[]]
-    lines = lines_of(text)
-    for number, (line, marker) in enumerate(zip(lines, markers_of(lines), strict=True), 1):
-        inside = len(parts) % 2 == 0
-        match marker:
-            case None:
-                parts[-1].append(line)
-            case "START" if not inside:
-                parts[-1].append(line)
-                parts.append([])
-            case "END" if inside and not parts[-1] and code_before_marker(line):
-                raise MarkerError(
-                    f"the block that ends on line {number} is empty; put its markers on lines of their own"
-                )
-            case "END" if inside:
-                parts.append([line])
-            case _:
-                raise MarkerError(f"line {number} has an EVOLVE-BLOCK-{marker} out of turn")
-    if len(parts) % 2 == 0:
+def _marker_lines(text: str) -> list[tuple[int, str, str]]:
+    """The offset, the text and the marker of each line that has one."""
+    lines = lines_holding(text, "EVOLVE-BLOCK-")
+    if not all(marker_of(line) for _, line in lines):
+        lines = lines_holding(text, "EVOLVE-BLOCK-", *TRIPLE_QUOTES)
+    markers = markers_of([line for _, line in lines])
+    return [(offset, line, marker) for (offset, line), marker in zip(lines, markers, strict=True) if marker]
+
+
+@lru_cache(16)
+def _alternating_parts(text: str) -> tuple[str, ...]:
+    cuts = [0]
+    for offset, line, marker in _marker_lines(text):
+        inside = len(cuts) % 2 == 0
+        if inside != (marker == "END"):
+            number = text.count("\n", 0, offset) + 1
+            raise MarkerError(f"line {number} has an EVOLVE-BLOCK-{marker} out of turn")
+        if inside and offset == cuts[-1] and code_before_marker(line):
+            number = text.count("\n", 0, offset) + 1
+            raise MarkerError(f"the block that ends on line {number} is empty; put its markers on lines of their own")
+        cuts.append(offset if inside else offset + len(line))
+    if len(cuts) % 2 == 0:
         raise MarkerError("an EVOLVE-BLOCK-START has no EVOLVE-BLOCK-END; add one on a line of its own below the block")
-    return ["".join(part) for part in parts] if len(parts) > 1 else ["", text, ""]
+    return tuple(text[start:stop] for start, stop in pairwise([*cuts, len(text)])) if cuts[1:] else ("", text, "")

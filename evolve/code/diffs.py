@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice, takewhile
 from operator import eq
 
-from skerry.evolve.code.blocks import Layout, MarkerError, lines_of, split_files
+from skerry.evolve.code.blocks import Layout, MarkerError, editable_text, lines_holding, lines_of, split_files
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.matching import Edit, apply_edit
 from skerry.evolve.code.reasoning import answer_of
@@ -21,15 +21,17 @@ _CLOSER = re.compile(r"^[ \t]*+>{5,9} ?REPLACE", re.MULTILINE)
 
 def has_diffs(reply: str) -> bool:
     """Whether the reply opens a SEARCH/REPLACE block."""
-    return _OPENER.search(reply) is not None
+    return any(_OPENER.match(line) for _, line in lines_holding(reply, "<<<<<"))
 
 
 def apply_diffs(source: str, reply: str) -> str:
     """The source after the reply's SEARCH/REPLACE blocks, wherever in it they match. Raises NoEdit."""
-    lead, *blocks = _OPENER.split(reply)
+    # Only the last few lines of the prose before the first block can name its file.
+    start = next((offset for offset, _ in lines_holding(reply, "<<<<<")), 0)
+    lead, *blocks = _OPENER.split(reply[max(start - 1000, 0) :])
     files, file, edits = split_files(source, ""), None, []
     for number, block in enumerate(blocks[: MAX_BLOCKS + 1], 1):
-        titles = [title for line in lines_of(lead)[-4:] if (title := name_alone(line))]
+        titles = [title for line in lead.rsplit("\n", 5)[-5:] if (title := name_alone(line))]
         file = next(iter(files_mentioned(" ".join(titles), files)), file)
         body, *after = _CLOSER.split(block.removeprefix("\n"), maxsplit=1)
         halves = _DIVIDER.split(body)
@@ -46,10 +48,22 @@ def apply_edits(source: str, edits: Sequence[Edit], noun: str) -> str:
         raise NoEdit(f"the reply has more than {MAX_BLOCKS} {noun}s")
     for number, edit in enumerate(edits, 1):
         try:
-            source = apply_edit(source, edit)
+            source = _across_blocks(source, edit) or apply_edit(source, edit)
         except NoEdit as reason:
             raise NoEdit(f"{noun} {number} {reason}") from None
     return source
+
+
+def _across_blocks(source: str, edit: Edit) -> str | None:
+    """The source after an edit that was copied from the prompt, which shows the blocks with nothing between them."""
+    if edit.search in source or not ("EVOLVE-BLOCK-" in edit.search or "### FILE: " in edit.search):
+        return None
+    with suppress(NoEdit, MarkerError):
+        shown = editable_text(source)
+        old, new = Layout.of(shown), Layout.of(apply_edit(shown, edit))
+        if [part.split() for part in old.frame] == [part.split() for part in new.frame]:
+            return Layout.of(source).filled(new.blocks)
+    return None
 
 
 def diff_between(parent: str, child: str) -> str | None:

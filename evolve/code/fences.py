@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from skerry.evolve.code.blocks import indent_of, lines_of, with_final_newline
+from skerry.evolve.code.blocks import TRIPLE_QUOTES, indent_of, lines_holding, lines_of, with_final_newline
 from skerry.evolve.code.markers import quote_open_after
 
 __all__ = ["DELIMITER", "PROSE_LABELS", "Fence", "fenced", "fences_of", "quote_open_after"]
@@ -43,36 +44,38 @@ def fenced(code: str, language: str) -> str:
 
 def fences_of(reply: str, *, python: bool) -> Iterator[Fence]:
     """The outermost fences. `python` says whether one without a label holds Python."""
-    lines = lines_of(reply)
-    lead = number = 0
-    while number < len(lines):
-        if opener := DELIMITER.match(lines[number]):
-            delimiter, info, margin = opener[1], opener[2].strip(), indent_of(lines[number])
-            stop, closed = _end(lines, number, delimiter, _label(info) or "python" * python)
-            code = "".join(line.removeprefix(margin) for line in lines[number + 1 : stop])
-            yield Fence("".join(lines[lead:number]), delimiter, info, code, closed)
-            lead, number = stop + 1, stop
-        number += 1
+    lines = [(offset, line) for offset, line in lines_holding(reply, "```", "~~~") if DELIMITER.match(line)]
+    lead = 0
+    for number, (offset, line) in enumerate(lines):
+        if offset >= lead and (opener := DELIMITER.match(line)):
+            delimiter, info, margin = opener[1], opener[2].strip(), indent_of(line)
+            stop, closed = _end(reply, lines[number:], delimiter, _label(info) or "python" * python)
+            code = reply[offset + len(line) : stop]
+            code = "".join(each.removeprefix(margin) for each in lines_of(code)) if margin else code
+            yield Fence(reply[lead:offset], delimiter, info, code, closed)
+            lead = reply.find("\n", stop) + 1 or len(reply)
 
 
 def _label(info: str) -> str:
     return re.split(r"[^\w+#./-]", info.lower(), maxsplit=1)[0]
 
 
-def _end(lines: Sequence[str], start: int, delimiter: str, label: str) -> tuple[int, bool]:
-    """The number of the line at which a fence ends, and whether that line is known to close it."""
-    quote, depth, last = "", 0, len(lines)
-    for number in range(start + 1, len(lines)):
-        match = DELIMITER.match(lines[number])
-        is_context = label in ("diff", "patch") and indent_of(lines[number]) > indent_of(lines[start])
+def _end(reply: str, lines: Sequence[tuple[int, str]], delimiter: str, label: str) -> tuple[int, bool]:
+    """The offset at which the fence that the first delimiter line opens ends, and whether it is known to be closed."""
+    quote, depth, last = "", 0, len(reply)
+    for (previous, _), (offset, line) in pairwise(lines):
+        # A reply's only other delimiter ends the fence in any case, so the strings before it need not be read.
+        if label in _PYTHON_LABELS and len(lines) > 2:
+            for _, quoting in lines_holding(reply[previous:offset], *TRIPLE_QUOTES):
+                quote = quote_open_after(quoting, quote)
+        match = DELIMITER.match(line)
+        is_context = label in ("diff", "patch") and indent_of(line) > indent_of(lines[0][1])
         if match and match[1].startswith(delimiter) and not is_context:
             if match[2].strip():
                 depth += label in PROSE_LABELS
             elif not quote and not depth:
-                return number, True
+                return offset, True
             else:
-                depth, last = max(depth - 1, 0), number
-        if label in _PYTHON_LABELS:
-            quote = quote_open_after(lines[number], quote)
+                depth, last = max(depth - 1, 0), offset
     # A string that is never closed must not take the closing fence with it.
-    return last if quote else len(lines), False
+    return last if quote else len(reply), False

@@ -1,6 +1,7 @@
 """A parent's frozen text, and what an edit has done to its copy of that text."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, zip_longest
 
 from skerry.evolve.code.blocks import Layout, indent_of, lines_of
@@ -8,6 +9,7 @@ from skerry.evolve.code.markers import marker_of
 from skerry.evolve.code.statements import (
     Line,
     Statement,
+    body_of,
     import_origins,
     margin_of,
     read_lines,
@@ -61,13 +63,23 @@ class MarkedFile:
                 numbers.insert(0, number)
         return numbers
 
+    def members(self, block: int) -> range:
+        """The line numbers of the body of the Python class that the block is directly in. It is empty if none."""
+        headers = self.headers(block) if self.name.endswith(".py") else []
+        if not headers or not self.lines[headers[-1]].code.startswith("class "):
+            return range(0)
+        body = body_of(self.lines, headers[-1])
+        return range(body.start, max(body.stop, self.spans[block].start + 1))
+
 
 class FrozenCode:
-    """What the frozen parts of a file hold and define."""
+    """What the frozen parts of a file, or those among a range of its lines, hold and define."""
 
-    def __init__(self, file: MarkedFile) -> None:
-        editable = {number for span in file.spans for number in span}
-        self.statements = [each for each in statements_of(file.lines) if each.start not in editable]
+    def __init__(self, file: MarkedFile, scope: range | None = None) -> None:
+        scope = scope or range(len(file.lines))
+        self.lines = file.lines[scope.start : scope.stop]
+        editable = {number - scope.start for span in file.spans for number in span}
+        self.statements = [each for each in statements_of(self.lines) if each.start not in editable]
         self.keys = {each.key for each in self.statements if editable.isdisjoint(range(each.start, each.stop))}
         self.names = {name for each in self.statements for name in each.names}
         imports = [import_origins(each.lines) for each in self.statements if each.kind == "import"]
@@ -126,6 +138,13 @@ class FrozenCode:
         for old, new in zip_longest(_code_outside(original, extended), _code_outside(copy, additions)):
             if not old or not new or old.key != new.key:
                 raise frozen_change(old or new)
+
+
+@lru_cache(8)
+def read_file(text: str, name: str) -> tuple[MarkedFile, FrozenCode]:
+    """One of a parent's files and its frozen code. They are kept, since a parent has many children."""
+    file = MarkedFile(text, name)
+    return file, FrozenCode(file)
 
 
 def _code_outside(lines: Sequence[Line], statements: Sequence[Statement]) -> list[Line]:

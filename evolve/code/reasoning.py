@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from skerry.evolve.code.blocks import lines_of
+from skerry.evolve.code.blocks import TRIPLE_QUOTES, lines_holding
 from skerry.evolve.code.fences import DELIMITER
 from skerry.evolve.code.syntax import try_python
 from skerry.evolve.errors import NoEdit
@@ -19,17 +19,25 @@ _SEARCH, _REPLACE = "<<<<<", ">>>>>"
 def answer_of(reply: str) -> str:
     """The reply without its reasoning, and with plain newlines. Raises NoEdit if it is unfinished or too long."""
     answer = plain_newlines(reply)
-    if (_START in answer or _END in answer) and not try_python(answer[:MAX_REPLY_CHARACTERS]):
+    if (tags := lines_holding(answer, _START, _END)) and not _is_program(answer, *tags[0]):
         answer = _after_reasoning(answer)
     if len(answer) > MAX_REPLY_CHARACTERS:
         raise NoEdit(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
     return answer
 
 
+def _is_program(reply: str, offset: int, line: str) -> bool:
+    """Whether the reply is bare Python, which has the first tag, on this line, in a string or a comment."""
+    in_long_string = any(reply.count(quote, 0, offset) % 2 for quote in TRIPLE_QUOTES)
+    before, _, after = line.partition("think>")
+    may_be = in_long_string or "#" in before or any(quote in before and quote in after for quote in "'\"")
+    return may_be and try_python(reply[:MAX_REPLY_CHARACTERS]) is not None
+
+
 def _after_reasoning(reply: str) -> str:
     # Reasoning that has been opened ends at its first closing tag, even if it has left a fence open.
     if reply.lstrip().startswith(_START):
-        ends = (offset + end for offset, line in _lines_with_offsets(reply) if (end := _tag_end(line)))
+        ends = (offset + end for offset, line in lines_holding(reply, _END) if (end := _tag_end(line)))
         reply = reply[next(ends, 0) :]
     start, thinking = 0, False
     for offset, line in _lines_outside_code(reply):
@@ -43,20 +51,16 @@ def _after_reasoning(reply: str) -> str:
 
 def _tag_end(line: str) -> int:
     """The offset after the first closing tag that is not in quotes, or else 0."""
-    return next((match.end() for match in _STRING_OR_END.finditer(line) if match[2]), 0) if _END in line else 0
-
-
-def _lines_with_offsets(reply: str) -> Iterator[tuple[int, str]]:
-    offset = 0
-    for line in lines_of(reply):
-        yield offset, line
-        offset += len(line)
+    before, tag, after = line.partition(_END)
+    if not tag or not (any(quote in after for quote in "\"'`")):
+        return len(before + tag) if tag else 0
+    return next((match.end() for match in _STRING_OR_END.finditer(line) if match[2]), 0)
 
 
 def _lines_outside_code(reply: str) -> Iterator[tuple[int, str]]:
-    """The lines that are in no closed fence or SEARCH/REPLACE block, with their offsets."""
+    """The lines with a tag or a delimiter that are in no closed fence or SEARCH/REPLACE block, with their offsets."""
     closer, inside = "", list[tuple[int, str]]()
-    for offset, line in _lines_with_offsets(reply):
+    for offset, line in lines_holding(reply, _START, _END, "```", "~~~", _SEARCH, _REPLACE):
         text = line.strip()
         fence = DELIMITER.match(text if closer else line[_tag_end(line) :])
         if not closer:

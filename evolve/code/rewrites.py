@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from skerry.evolve.code.additions import with_additions
+from skerry.evolve.code.additions import split_class_body, with_additions
 from skerry.evolve.code.blocks import (
     Layout,
     indent_of,
@@ -12,22 +12,31 @@ from skerry.evolve.code.blocks import (
     with_final_newline,
     without_markers,
 )
-from skerry.evolve.code.frozen import FrozenCode, MarkedFile
+from skerry.evolve.code.frozen import MarkedFile, read_file
 from skerry.evolve.code.markers import markers_of
-from skerry.evolve.code.statements import Line, indented, margin_of, text_of
-from skerry.evolve.code.syntax import try_python
+from skerry.evolve.code.omitted import with_omitted
+from skerry.evolve.code.statements import Line, definition_of, indented, margin_of, read_lines, statements_of, text_of
+from skerry.evolve.code.syntax import is_prose, try_python
 from skerry.evolve.code.unmarked import find_block
 from skerry.evolve.errors import NoEdit
 
 
-def apply_rewrites(parent: str, rewrites: Mapping[str, str], main: str) -> str:
-    """The parent with the blocks of the named files taken from their new code. Raises NoEdit."""
-    files = split_files(parent, main)
+def apply_rewrites(parent: str, rewrites: Mapping[str, str], main: str, *, partial: bool = True) -> str:
+    """The parent with the blocks of the named files taken from their new code. Raises NoEdit.
+
+    If the code may be `partial`, the old definitions that it leaves out stay where they are still needed.
+    """
+    old = split_files(parent, main)
+    files = dict(old)
     for name, code in rewrites.items():
         if name not in files:
             raise NoEdit(f"the program has no file {name[:80]}; its files are {', '.join(files)}")
-        marked = any(Layout.of(files[name]).frame)
-        files[name] = _rewritten(MarkedFile(files[name], name), code) if marked else without_markers(code)
+        files[name] = (
+            _rewritten(files[name], name, code) if any(Layout.of(files[name]).frame) else without_markers(code)
+        )
+    for name in rewrites if partial else ():
+        others = "\n".join(text for other, text in files.items() if other != name)
+        files[name] = with_omitted(read_file(old[name], name)[0], files[name], others)
     return with_final_newline(join_files(files))
 
 
@@ -42,12 +51,11 @@ def restore_frozen(parent: str, edited: str, main: str) -> str:
     if list(files) != list(old_files):
         raise NoEdit("the edit changes a ### FILE line, which is outside the evolve block")
     for name, text in files.items():
-        file, given = MarkedFile(old_files[name], name), MarkedFile(text, name)
+        (file, frozen), given = read_file(old_files[name], name), MarkedFile(text, name)
         if file.layout.frame == given.layout.frame:
             continue
         if len(file.blocks) != len(given.blocks) or not (any(file.frame) and any(given.frame)):
             raise NoEdit("the edit adds or removes markers, which are outside the evolve block")
-        frozen = FrozenCode(file)
         additions = [frozen.additions_in(part) for part in given.frame]
         for copy, original, added in zip(given.frame, file.frame, additions, strict=True):
             frozen.require_whole(copy, original, added)
@@ -57,8 +65,8 @@ def restore_frozen(parent: str, edited: str, main: str) -> str:
     return join_files(files)
 
 
-def _rewritten(file: MarkedFile, code: str) -> str:
-    frozen = FrozenCode(file)
+def _rewritten(text: str, name: str, code: str) -> str:
+    file, frozen = read_file(text, name)
     markers = sum(marker is not None for marker in markers_of(lines_of(code)))
     frame: Sequence[Sequence[Line]]
     blocks: Sequence[Sequence[Line]]
@@ -69,12 +77,45 @@ def _rewritten(file: MarkedFile, code: str) -> str:
         parts = find_block(file, frozen, without_markers(code))
         frame, blocks = [parts.before, parts.after], [parts.block]
     else:
-        raise NoEdit(f"the rewrite must keep the markers of all {len(file.blocks)} evolve blocks of {file.name}")
-    additions = [frozen.additions_in(part) for part in frame]
+        texts = list(file.layout.blocks)
+        for block, piece in _pieces(file, code, markers).items():
+            (texts[block],) = Layout.of(_rewritten(_with_one_block(file.layout, block), name, piece)).blocks
+        return file.layout.filled(texts)
+    split = [split_class_body(file, number, block) for number, block in enumerate(blocks)]
+    blocks, outer = [rest for _, rest in split], [*(lines for lines, _ in split), []]
+    additions = [frozen.additions_in(part) + frozen.additions_in(more) for part, more in zip(frame, outer, strict=True)]
     texts = with_additions(file, frozen, _indented_to_fit(file, blocks), additions)
     if not any(text.strip() for text in texts):
         raise NoEdit("the rewrite leaves the evolve block empty")
     return file.layout.filled(texts)
+
+
+def _pieces(file: MarkedFile, code: str, markers: int) -> dict[int, str]:
+    """The code for each block, told by the names that it defines. Raises NoEdit if they do not settle it."""
+    names = [
+        {name for each in statements_of(block) if each.kind != "import" for name in each.names}
+        | {name for header in file.headers(number) for name in definition_of(file.lines[header])[1]}
+        for number, block in enumerate(file.blocks)
+    ]
+    lines = read_lines(without_markers(code), file.name)
+    owned = [(each, [n for n, own in enumerate(names) if own & each.names]) for each in statements_of(lines)]
+    owned = [(each, owners) for each, owners in owned if owners]
+    if not owned or markers > 2 * len(names) or any(len(owners) > 1 for _, owners in owned) or is_prose(file.name):
+        raise NoEdit(f"the rewrite must keep the markers of all {len(names)} evolve blocks of {file.name}")
+    pieces, start = dict[int, str](), 0
+    for each, (block,) in owned:
+        # New code goes with the next known definition, which is the likeliest to use it.
+        stop = len(lines) if each is owned[-1][0] else each.stop
+        piece = text_of(lines[start:stop])
+        pieces[block], start = pieces[block] + piece if block in pieces else piece.lstrip("\n"), stop
+    return pieces
+
+
+def _with_one_block(layout: Layout, block: int) -> str:
+    """The text with the markers of every other block removed."""
+    text, span = layout.filled(layout.blocks), layout.spans()[block]
+    start, stop = text.rfind("\n", 0, span.start - 1) + 1, text.find("\n", span.stop) + 1 or len(text)
+    return without_markers(text[:start]) + text[start:stop] + without_markers(text[stop:])
 
 
 def _indented_to_fit(file: MarkedFile, blocks: Sequence[Sequence[Line]]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import dropwhile
 
 from skerry.evolve.code.blocks import editable_text, lines_of, split_files, with_final_newline, without_markers
@@ -15,6 +16,7 @@ from skerry.evolve.errors import NoEdit
 NO_CODE = "the reply has neither a fenced program nor a SEARCH/REPLACE block"
 _NOT_CODE = {"text", "txt", "plaintext", "output", "console", "bash", "sh", "shell", "json", "diff", "math", "latex"}
 _SENTENCE = re.compile(r"\s*+$|[A-Z][a-z']*+[ ,!][^=;{}]*+$")
+_target = lru_cache(8)(Target)
 
 
 def rewrites_in(parent: str, fences: Sequence[Fence], main: str) -> dict[str, str]:
@@ -55,7 +57,7 @@ def bare_code(parent: str, reply: str, main: str) -> str:
 
 
 def _targets(parent: str, main: str) -> dict[str, Target]:
-    return {name: Target(text, name) for name, text in split_files(parent, main).items()}
+    return {name: _target(text, name) for name, text in split_files(parent, main).items()}
 
 
 def _snippets(targets: Mapping[str, Target], fences: Sequence[Fence], main: str) -> dict[str, list[Snippet]]:
@@ -66,7 +68,7 @@ def _snippets(targets: Mapping[str, Target], fences: Sequence[Fence], main: str)
     for number, fence in reversed(list(enumerate(fences))):
         for given, code in split_files(fence.code, "").items():
             name, named = (given, True) if given else _file_of(fence, targets, default)
-            if not (given or _may_hold(fence, name)) or not code.strip():
+            if not (given or may_hold(fence, name)) or not code.strip():
                 continue
             if name not in targets:
                 raise NoEdit(f"the program has no file {name[:80]}; its files are {', '.join(targets)}")
@@ -90,7 +92,7 @@ def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple
             return names[0], True
     # A sentence may mention a file that the code only uses, so what the code defines counts for more.
     mentioned = files_mentioned(fence.caption, targets) or files_mentioned(fence.lead, targets)
-    candidates = [name for name in targets if _may_hold(fence, name)] or [default]
+    candidates = [name for name in targets if may_hold(fence, name)] or [default]
     shared = {name: Snippet(targets[name], fence.code).shared_names for name in candidates}
     best = max(candidates, key=lambda name: (shared[name], name in mentioned, name == default))
     if titles and not shared[best] and language_of(titles[0]) == language_of(best):
@@ -98,7 +100,8 @@ def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple
     return best, best in mentioned and not Snippet(targets[best], fence.code).is_usage
 
 
-def _may_hold(fence: Fence, filename: str) -> bool:
+def may_hold(fence: Fence, filename: str) -> bool:
+    """Whether the fence's label allows it to hold code for the file."""
     label, language = fence.label, language_of(filename)
     if label in (language, filename.lower()):
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skerry.evolve.code.blocks import with_final_newline
-from skerry.evolve.code.frozen import MarkedFile
+from skerry.evolve.code.frozen import read_file
 from skerry.evolve.code.markers import markers_of
 from skerry.evolve.code.statements import Line, definition_of, indented, read_lines, statements_of
 from skerry.evolve.code.syntax import is_prose
@@ -22,7 +22,7 @@ class Target:
     """What the blocks of one of the parent's files define."""
 
     def __init__(self, text: str, name: str) -> None:
-        file = MarkedFile(text, name)
+        file, _ = read_file(text, name)
         self.text, self.name, self.block_count = text, name, len(file.blocks)
         marked = range(len(file.blocks) if any(file.frame) else 0)
         headers = [definition_of(file.lines[number]) for block in marked for number in file.headers(block)]

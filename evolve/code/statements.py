@@ -3,9 +3,10 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from skerry.evolve.code.blocks import indent_of, lines_of
+from skerry.evolve.code.blocks import TRIPLE_QUOTES, indent_of, lines_of
 from skerry.evolve.code.syntax import is_c_like, is_prose, try_python
 
 Kind = Literal["import", "function", "value", "other"]
@@ -26,7 +27,7 @@ _PREFIX = re.compile(r"@|#\[|template ?<.*>$")
 _CLAUSE = re.compile(r"\{|(?:else|elif|except|finally|catch|where|end)\b")
 _CONTROL = re.compile(r"(?:if|elif|else|for|while|do|try|with|switch|match|case|return|new|await|assert|lambda)\b")
 _KEYWORD = re.compile(r"(?:\w++ ){0,3}?(?:def|class|fn|func|function|interface|trait) (?:\([^()]*+\) )?(\w+)")
-_ASSIGNMENT = re.compile(r"(\w++(?:, ?\w++)*+) ?(?::[^=]++)?=(?!=)|# ?define (\w+)")
+_ASSIGNMENT = re.compile(r"(\w++(?:, ?\w++)*+) ?(?::[^=]++)?=(?!=)|(?:# ?define|global) (\w+(?:, \w+)*+)")
 _DECLARATION = re.compile(r"(?:(?:[\w:<>,]++[ *&]++)+?)(\w++(?:::\w++)*+) ?(?:\[[^\]]*+\] ?)*+([(={;]|:(?!:)|$)")
 
 
@@ -66,6 +67,16 @@ class Statement(NamedTuple):
     def key(self) -> str:
         """The code without its spacing and line breaks, for comparison."""
         return "".join(line.key for line in self.lines)
+
+    @property
+    def code(self) -> str:
+        """The code without its comments and docstrings."""
+        return "\n".join(line.code for line in self.lines)
+
+    @property
+    def head(self) -> str:
+        """The first line as far as its first parenthesis, which a changed copy is likely to share."""
+        return self.lines[0].key.partition("(")[0]
 
 
 def read_lines(text: str, filename: str) -> list[Line]:
@@ -140,7 +151,28 @@ def statement_at(lines: Sequence[Line], start: int) -> Statement:
     is_optional_import = first.code == "try:" and len(own) > 1 and _IMPORT.match(own[1].code)
     if _IMPORT.match(first.code) or is_optional_import:
         return Statement(start, own, "import", frozenset(import_origins(own)))
+    if first.code.startswith("typedef "):
+        name = re.search(r"\(\*(\w+)\)[^}]*$|(\w+)(?:\[\w*\])* ?;$", own[-1].code[-300:])
+        return Statement(start, own, "value", frozenset([name[1] or name[2]] if name else []))
     return Statement(start, own, *definition_of(head))
+
+
+def body_of(lines: Sequence[Line], header: int) -> range:
+    """The line numbers of the body of the Python statement that begins on a line."""
+    stop = statement_at(lines, header).stop
+    return range(next((number for number in range(header + 1, stop) if not lines[number].depth), stop), stop)
+
+
+def docstring_end(lines: Sequence[Line]) -> int:
+    """The number of the line after a docstring that precedes all code, or else 0."""
+    first_code = next((number for number, line in enumerate(lines) if line.code), len(lines))
+    return max((n + 1 for n in range(first_code) if lines[n].text.rstrip().endswith(TRIPLE_QUOTES)), default=0)
+
+
+def imports_end(lines: Sequence[Line]) -> int:
+    """The number of the line after the docstring and the imports with which the lines begin."""
+    imports = takewhile(lambda each: each.kind == "import", statements_of(lines))
+    return max((each.stop for each in imports), default=docstring_end(lines))
 
 
 def definition_of(line: Line) -> tuple[Kind, frozenset[str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from skerry.evolve.code.blocks import lines_of, with_final_newline
+from skerry.evolve.code.blocks import lines_holding, lines_of, with_final_newline
 from skerry.evolve.code.fences import Fence
 from skerry.evolve.code.filenames import files_mentioned
 from skerry.evolve.code.matching import Edit
@@ -20,7 +20,8 @@ def is_unified(fence: Fence) -> bool:
 
 def hunks_in(reply: str, fences: Sequence[Fence], files: Collection[str]) -> list[Edit]:
     """The hunks of the unified diffs in a reply, whether they are fenced or not."""
-    if _START.search(fences[0].lead if fences else reply) and (start := _START.search(reply)):
+    lead = fences[0].lead if fences else reply
+    if lines_holding(lead, "@@", "+++ ", "diff --git ") and _START.search(lead) and (start := _START.search(reply)):
         return list(_hunks(reply[start.start() :], "", files, fenced=False))
     return [edit for each in filter(is_unified, fences) for edit in _hunks(each.code, each.caption, files, fenced=True)]
 

@@ -1,13 +1,24 @@
 """Finding the evolve block in a rewrite that has left out the markers."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from skerry.evolve.code.additions import is_misplaced_future
 from skerry.evolve.code.frozen import FrozenCode, MarkedFile, frozen_change
-from skerry.evolve.code.statements import Line, Statement, definition_of, read_lines, statement_at, statements_of
+from skerry.evolve.code.statements import (
+    Line,
+    body_of,
+    definition_of,
+    docstring_end,
+    margin_of,
+    read_lines,
+    statement_at,
+    statements_of,
+)
 from skerry.evolve.code.syntax import is_c_like
 
+_ELISION = re.compile(r"\s*+(?:\.\.\.\s*+(?:#|$)|#\s*+(?:\.\.\.|…))")
 _IMPORTS = ("import ", "from ")
 
 
@@ -28,16 +39,38 @@ def find_block(file: MarkedFile, frozen: FrozenCode, code: str) -> Parts:
     if not headers:
         return Parts([], _without_frozen_statements(file, frozen, lines), [])
     own = {line.key for line in file.blocks[0]}
-    for header in headers:
+    # A reply may leave out a class's other methods, so a method around the block is looked for first.
+    for header in sorted(headers, key=lambda number: file.lines[number].code.startswith("class ")):
         original = file.lines[header]
         kind, names = definition_of(original)
         for number, line in enumerate(lines if original.key not in own else []):
             if line.key == original.key or (kind == "function" and definition_of(line) == (kind, names)):
+                if header == headers[-1] and _ends_in_class(file):
+                    body = body_of(lines, number)
+                    return Parts(lines[: body.start], _members(file, lines[body.start : body.stop]), lines[body.stop :])
                 return _inside_statement(file, frozen, header, lines, number)
     # Imports and constants at the left edge, above an indented block, were meant for the top of the file.
     start = next((each.start for each in statements_of(lines) if each.lines[0].level > (0, 0)), 0)
     start = start if file.margin(0) and any(line.code for line in lines[:start]) else 0
+    if _ends_in_class(file):
+        return Parts(lines[:start], _members(file, lines[start:]), [])
     return _between_copies(file, lines[start:])._replace(before=lines[:start])
+
+
+def _ends_in_class(file: MarkedFile) -> bool:
+    members = file.members(0)
+    return bool(members) and not any(line.code for line in file.lines[members.stop : file.spans[0].stop])
+
+
+def _members(file: MarkedFile, lines: list[Line]) -> list[Line]:
+    """The lines of a class's body without its frozen members, and without the dots that stand for them."""
+    frozen = FrozenCode(file, file.members(0))
+    stubs = [each for each in statements_of(lines) if each.names & frozen.names and each.key.endswith(":...")]
+    skipped = {number for each in stubs for number in range(each.start, each.stop)}
+    margin = (0, len(margin_of(lines)))
+    skipped |= {number for number, line in enumerate(lines) if line.level == margin and _ELISION.match(line.text)}
+    kept = _without_frozen_statements(file, frozen, [line for n, line in enumerate(lines) if n not in skipped])
+    return _trimmed(kept) if skipped else kept
 
 
 def _without_frozen_statements(file: MarkedFile, frozen: FrozenCode, lines: list[Line]) -> list[Line]:
@@ -48,30 +81,19 @@ def _without_frozen_statements(file: MarkedFile, frozen: FrozenCode, lines: list
     given = {each.key for each in statements}
     # A statement that begins like a missing frozen one is a changed copy, if other frozen ones are repeated.
     missing = [each for each in frozen.statements if each.key not in given] if given & frozen.keys else []
-    heads = {_head(each) for each in missing if each.kind == "other"} - {_head(each) for each in own}
-    kept, start = list[Line](), _docstring_end(lines) if _docstring_end(file.lines) else 0
-    start = 0 if _docstring_end(file.blocks[0]) else start
+    heads = {each.head for each in missing if each.kind == "other"} - {each.head for each in own}
+    kept, start = list[Line](), docstring_end(lines) if docstring_end(frozen.lines) else 0
+    start = 0 if docstring_end(file.blocks[0]) else start
     for statement in statements:
         repeated = statement.key in frozen.keys and statement.key not in own_keys
         if not repeated and not is_misplaced_future(file, 0, statement):
-            if frozen.redefined_by(statement) - own_names or _head(statement) in heads:
+            if frozen.redefined_by(statement) - own_names or statement.head in heads:
                 raise frozen_change(frozen.first_change(statement.lines))
             kept += lines[start : statement.stop]
         start = statement.stop
     if not statements or statements[-1].key not in frozen.keys - own_keys:
         kept += lines[start:]
     return lines if len(kept) == len(lines) else _trimmed(kept)
-
-
-def _head(statement: Statement) -> str:
-    return statement.lines[0].key.partition("(")[0]
-
-
-def _docstring_end(lines: Sequence[Line]) -> int:
-    """The number of the line after a docstring that precedes all code, or else 0."""
-    first_code = next((number for number, line in enumerate(lines) if line.code), len(lines))
-    ends = (number + 1 for number in range(first_code) if lines[number].text.rstrip().endswith(('"""', "'''")))
-    return max(ends, default=0)
 
 
 def _inside_statement(file: MarkedFile, frozen: FrozenCode, header: int, lines: list[Line], first: int) -> Parts:
@@ -84,8 +106,8 @@ def _inside_statement(file: MarkedFile, frozen: FrozenCode, header: int, lines: 
         stop = next(repeats, len(lines))
     start = first + _copy_length(lines[first:stop], file.lines[header : span.start], required=True)
     stop -= _copy_length(lines[start:stop][::-1], file.lines[span.stop : old_stop][::-1], required=True)
-    if _docstring_end(file.lines[header + 1 : span.start]):
-        start += _docstring_end(lines[start:stop])
+    if docstring_end(file.lines[header + 1 : span.start]):
+        start += docstring_end(lines[start:stop])
     # The repeated lines between the parts were compared above, in order.
     imports = [line for line in lines[first:start] if line.code.startswith(_IMPORTS)]
     return Parts(lines[: first + 1] + imports, _trimmed(lines[start:stop]), lines[stop:])

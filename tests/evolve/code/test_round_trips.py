@@ -27,7 +27,9 @@ def test_editable_text_leaves_out_the_frozen_text():
 def test_a_child_comes_back_from_its_editable_text_its_diff_and_its_source(parent, data):
     layout = Layout.of(parent)
     child = layout.filled([data.draw(BLOCKS) for _ in layout.blocks])
-    assert apply_reply(parent, fenced(editable_text(child), "python")) == child
+    # A rewrite keeps old definitions that it leaves out, so this one leaves out none.
+    longer = layout.filled([old + new for old, new in zip(layout.blocks, Layout.of(child).blocks, strict=True)])
+    assert apply_reply(parent, fenced(editable_text(longer), "python")) == longer
     assert apply_source(parent, child) == child
     assert child == parent or apply_reply(parent, diff_between(parent, child)) == child
 

@@ -1,0 +1,45 @@
+"""The commonest rewrites of Python, recognized by tests on their text that cost far less than reading the code."""
+
+import re
+from contextlib import suppress
+
+from skerry.evolve.code.blocks import Layout, MarkerError, without_markers
+
+_MARGIN = re.compile(r"^[ \t]*+(?=[^\s#])", re.MULTILINE)
+_HEAD = r"(?:import|from) [^\n(]*+(?:\([^)]*+\))?|(?:async )?def \w++(?:\(self)?|class \w++|\w++(?:, \w++)*+"
+
+
+def plain_rewrite(parent: str, code: str) -> str | None:
+    """The child if the code has every statement of the blocks, and all the frozen text or none. Otherwise None."""
+    if "### FILE: " in parent or "### FILE: " in code:
+        return None
+    with suppress(MarkerError):
+        old, new = Layout.of(parent), Layout.of(code)
+        blocks, frozen = new.blocks, "".join(old.frame)
+        if len(blocks) != len(old.blocks):
+            return None
+        if not any(new.frame):
+            before, after = without_markers(old.frame[0]), without_markers(old.frame[1])
+            if code.startswith(before) and code.endswith(after):
+                blocks = (code[len(before) : len(code) - len(after)],)
+        elif new.frame != old.frame and without_markers("".join(new.frame)).strip():
+            return None
+        if all(_is_whole(was, now, frozen) for was, now in zip(old.blocks, blocks, strict=True)):
+            return old.filled(blocks)
+    return None
+
+
+def _is_whole(old: str, new: str, frozen: str) -> bool:
+    """Whether a new block can stand as it is: it leaves nothing out, and has nothing that belongs elsewhere."""
+    first, given = _MARGIN.search(old), _MARGIN.search(new)
+    if not first or not given or (margin := first[0]) != given[0]:
+        return False
+    if margin and re.search(rf"\n(?!{margin})[ \t]*+\S", new):
+        return False
+    was, now, outside = (set(re.findall(f"\n{margin}({_HEAD})", "\n" + text)) for text in (old, new, frozen))
+    if not was or not was <= now or now & outside:
+        return False
+    if margin:
+        return all(head.endswith("(self") for head in now - was)
+    added = set(re.findall(r"\w+", " ".join(now - was))) - {"def", "class", "import", "from", "as"}
+    return not added or added.isdisjoint(["__future__", *re.findall(r"\w+", " ".join(outside))])
