@@ -15,7 +15,7 @@ def plain_rewrite(parent: str, code: str) -> str | None:
         return None
     with suppress(MarkerError):
         old, new = Layout.of(parent), Layout.of(code)
-        blocks, frozen = new.blocks, "".join(old.frame)
+        blocks = new.blocks
         if len(blocks) != len(old.blocks):
             return None
         if not any(new.frame):
@@ -24,18 +24,24 @@ def plain_rewrite(parent: str, code: str) -> str | None:
                 blocks = (code[len(before) : len(code) - len(after)],)
         elif new.frame != old.frame and without_markers("".join(new.frame)).strip():
             return None
-        if all(_is_whole(was, now, frozen) for was, now in zip(old.blocks, blocks, strict=True)):
+        if all(_is_whole(old, number, block) for number, block in enumerate(blocks)):
             return old.filled(blocks)
     return None
 
 
-def _is_whole(old: str, new: str, frozen: str) -> bool:
+def _is_whole(layout: Layout, number: int, new: str) -> bool:
     """Whether a new block can stand as it is: it leaves nothing out, and has nothing that belongs elsewhere."""
+    old, frozen = layout.blocks[number], "".join(layout.frame)
     first, given = _MARGIN.search(old), _MARGIN.search(new)
-    if not first or not given or (margin := first[0]) != given[0]:
+    if not first or not given or (margin := first[0]) != given[0] or not new.endswith("\n"):
         return False
     if margin and re.search(rf"\n(?!{margin})[ \t]*+\S", new):
         return False
+    above = reversed(layout.frame[number].rsplit("\n", 200))
+    header = next((line for line in above if _MARGIN.match(line) and not line.startswith(margin)), "") if margin else ""
+    if re.match(r"\s*+(?:def|for|while) ", header):
+        # Nothing is kept in a function's body, so it is enough that the block does not run on into frozen lines.
+        return new.rstrip().rpartition("\n")[2] + "\n" not in layout.frame[number + 1][:2000]
     was, now, outside = (set(re.findall(f"\n{margin}({_HEAD})", "\n" + text)) for text in (old, new, frozen))
     if not was or not was <= now or now & outside:
         return False
