@@ -37,15 +37,19 @@ class Api(Section):
     key_env: str | None = None
     """The environment variable that holds the server's key. Default: `OPENAI_API_KEY`, for one server only."""
     input_price: Weight | None = None
-    """Cost of a million prompt tokens."""
+    """Cost of a million prompt tokens. Default: the model's listed price in US dollars, if it has one."""
+    cached_input_price: Weight | None = None
+    """Cost of a million prompt tokens that the server had cached. Default: `input_price`, or the listed price."""
     output_price: Weight | None = None
-    """Cost of a million reply tokens, reasoning included."""
+    """Cost of a million reply tokens, reasoning included. Default: the listed price."""
     body: dict[str, Any] = {}
     """Further fields for each request, such as `reasoning_effort`."""
     retries: Count = 5
     """Further tries after a request fails for a reason that may pass."""
     timeout_seconds: Amount = 600
-    """Time for one request."""
+    """Time that a request may go without a byte from the server."""
+    outage_seconds: Weight = 3600
+    """Time to keep trying a server that has worked and now fails. With 0, only `retries` applies."""
 
 
 class ExtraModel(Api):

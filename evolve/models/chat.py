@@ -1,90 +1,143 @@
 """Sampling from any OpenAI-compatible chat server."""
 
+import json
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from skerry.evolve.config.model_settings import Api, Sampling
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.answers import completion_of
+from skerry.evolve.models.billing import prompt_was_cut, usage_of
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.models.dialect import Dialect
-from skerry.evolve.models.endpoint import Endpoint, Refused
+from skerry.evolve.models.dialect import Dialect, reply_limit
+from skerry.evolve.models.endpoint import Endpoint
+from skerry.evolve.models.failures import PROMPT_REFUSAL, Failure, Refused, Unanswerable
+from skerry.evolve.models.prices import Price, Rates, price_of
+from skerry.evolve.models.stream import MAX_REPLY_CHARACTERS, AnswerReader, Choice
+from skerry.evolve.system.files import storable
 from skerry.evolve.types import Completion, Prompt, Proposal, Usage
 
-_CAPPED_REPLY_TOKENS = 4096  # a cost cap can hold only if a reply's length is bounded
-_TEMPLATE_TOKENS = 16  # for each message
+_CAPPED_REPLY_TOKENS = 4096  # A cost cap can hold only if a reply's length is bounded.
+_TEMPLATE_TOKENS = 16  # A chat template adds these to each message.
+_AT_LIMIT = re.compile("length|max_tokens|context_window", re.I)
+_CUT_OFF = re.compile("abort|cancel|error|filter|insufficient|prohibited|recitation|refusal|safety|sensitive", re.I)
 
 
 class ChatPolicy:
     """A model behind the chat route, whose every request is counted against the cost cap."""
 
-    def __init__(self, endpoint: Endpoint, model: str, api: Api, sampling: Sampling, costs: CostTracker) -> None:
-        if costs.cap is not None and (api.input_price is None or api.output_price is None):
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        api: Api,
+        sampling: Sampling,
+        costs: CostTracker,
+        say: Callable[[str], None],
+    ) -> None:
+        price = price_of(model, endpoint.url, api)
+        if costs.cap is not None and price is None:
             raise InputError(f"stop.cost needs the prices of {model}: set its input_price and output_price.")
-        self._endpoint, self._api, self._costs = endpoint, api, costs
-        self._dialect = Dialect(model, sampling, api.body, _CAPPED_REPLY_TOKENS if costs.cap else None)
+        self._price = price or Price(Rates.of(api.input_price or 0, api.output_price or 0))
+        self._endpoint, self._costs, self._say = endpoint, costs, say
+        self._dialect = Dialect(model, sampling, api.body, None if costs.cap is None else _CAPPED_REPLY_TOKENS)
+        self._longest_reply = 0  # Some providers bill reasoning beyond the limit on a reply.
+        self._warned = False
 
     def fits(self, prompt: Prompt) -> bool:
+        """Estimate whether a prompt leaves room for a reply in the context window."""
         return self._dialect.fits(prompt)
 
     async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
+        """Ask for up to `count` replies. If the provider refuses the prompt, they are empty and name the cause."""
         while True:
             request = self._dialect.request(proposal.prompt, count)
             try:
-                answer, usage = await self._paid(proposal.model, request)
-                break
+                return (await self._ask(proposal, request, count))[:count]
+            except Unanswerable as error:
+                return [_refusal(str(error))] * count
             except Refused as refusal:
                 malformed = refusal.status in (400, 413, 422)
-                if not (malformed and self._dialect.adapt(proposal.prompt, request, refusal.reason)):
-                    raise
-        # An answer without choices is still a sample, so a broken server cannot keep a run going for ever.
-        choices = _field(answer, "choices", list)[:count] or [{}]
-        count = len(choices)
+                about_prompt = refusal.status not in (401, 402, 404, 429) and PROMPT_REFUSAL.search(refusal.reason)
+                if malformed and not about_prompt and self._dialect.adapt(proposal.prompt, request, refusal.reason):
+                    continue
+                if about_prompt or (malformed and self._endpoint.successes):
+                    return [_refusal(f"the provider {refusal.reason}")] * count
+                raise
+
+    async def _ask(self, proposal: Proposal, request: Mapping[str, Any], count: int) -> list[Completion]:
+        texts = [message["content"] for message in request["messages"]]
+        # No tokenizer makes more tokens than the text has bytes.
+        most_input = sum(len(text if text.isascii() else text.encode()) + _TEMPLATE_TOKENS for text in texts)
+        send = partial(self._try, proposal.model, request, json.dumps(request).encode(), most_input)
+        answer, usage = await self._endpoint.retrying(send)
+        self._dialect.accept(request)
+        if not self._warned and prompt_was_cut(answer.usage, characters := sum(map(len, texts))):
+            self._warned = True
+            self._say(
+                f"{proposal.model} counted only {usage.input_tokens:,} tokens in a prompt of {characters:,} "
+                "characters, so its server seems to have cut the prompt. Give it a longer context window, as with "
+                "OLLAMA_CONTEXT_LENGTH=32768 for Ollama, or set sampling.context_tokens to the window that it has."
+            )
+        # A paid answer without choices is still a sample, so a broken server cannot keep a run going for ever.
+        choices = [choice for _, choice in sorted(answer.choices.items())][:count] or [Choice()]
         return [
             replace(
-                _reply_in(choice, proposal.prompt),
-                input_tokens=(usage.input_tokens + index) // count,
-                output_tokens=(usage.output_tokens + index) // count,
-                cost=usage.cost / count,
-                seconds=usage.seconds / count,
+                self._completion(choice, proposal.prompt),
+                input_tokens=(usage.input_tokens + index) // len(choices),
+                output_tokens=(usage.output_tokens + index) // len(choices),
+                cost=usage.cost / len(choices),
+                seconds=usage.seconds / len(choices),
             )
             for index, choice in enumerate(choices)
         ]
 
-    async def _paid(self, model: str, request: Mapping[str, Any]) -> tuple[Any, Usage]:
-        # No tokenizer makes more tokens than the text has bytes.
-        most_input = sum(len(message["content"].encode()) + _TEMPLATE_TOKENS for message in request["messages"])
-        most_output = request.get("n", 1) * (self._dialect.reply_limit or 0)
-        worst = self._cost(most_input, most_output)
-        async with self._costs.reserving(model, worst) as lost:
+    async def _try(
+        self, model: str, request: Mapping[str, Any], data: bytes, most_input: int
+    ) -> tuple[AnswerReader, Usage]:
+        count, limit = request.get("n", 1), reply_limit(request)
+        most_output = count * max(limit, self._longest_reply) if limit else 0
+        answer = AnswerReader(count)
+        async with self._costs.reserving(model, self._price.worst_cost(most_input, most_output)) as bill:
             began = time.monotonic()
-            answer = await self._endpoint.json("/chat/completions", request, on_timeout=lost)
-            counted = _field(answer, "usage", dict)
-            given = _field(counted, "prompt_tokens", int)
-            produced = max(_field(counted, "completion_tokens", int), _field(counted, "total_tokens", int) - given)
-            cost = self._cost(given, produced) if counted else worst
-            usage = Usage(1, given, produced, cost, time.monotonic() - began)
-            self._costs.record(model, usage)
-        return answer, usage
+            try:
+                await answer.read(partial(self._endpoint.connection.send, "/chat/completions", data))
+            except Failure as failure:
+                failure.billable |= bool(answer.characters)
+                if not failure.billable:
+                    bill.usage = Usage()
+                raise
+            usage = usage_of(answer.usage, self._price, most_input, most_output or answer.characters)
+            bill.usage = usage._replace(seconds=time.monotonic() - began)
+        self._longest_reply = max(self._longest_reply, usage.output_tokens // count)
+        return answer, bill.usage
 
-    def _cost(self, given: int, produced: int) -> float:
-        return (given * (self._api.input_price or 0) + produced * (self._api.output_price or 0)) / 1e6
+    def _completion(self, choice: Choice, prompt: Prompt) -> Completion:
+        """Make a choice into a reply, with any reasoning before it in think tags."""
+        pieces = (choice.text, choice.reasoning, choice.refusal)
+        text, thoughts, refusal = (self._endpoint.connection.redacted("".join(piece)) for piece in pieces)
+        if refusal:
+            return _refusal(f"the model refused: {refusal}")
+        cut_off = _CUT_OFF.search(choice.finish_reason)
+        truncated = bool(cut_off or _AT_LIMIT.search(choice.finish_reason)) or len(text) > MAX_REPLY_CHARACTERS
+        if thoughts and not text.strip() and not truncated:
+            if "```" not in thoughts and "<<<<<" not in thoughts:
+                cause = "the reply had text only in reasoning_content, so check the server's reasoning parser"
+                return Completion(storable(f"<think>{thoughts}</think>"), provider_fault=cause)
+            text, thoughts = thoughts, ""  # The server's parser took the whole reply for reasoning.
+        text = text[:MAX_REPLY_CHARACTERS]
+        if thoughts and not prompt.prefill:
+            text = f"<think>{thoughts[:MAX_REPLY_CHARACTERS]}</think>\n{text}"
+        completion = completion_of(prompt, text, truncated=truncated)
+        if cut_off and completion.truncated:
+            cause = f"the provider cut the reply off with the finish reason {choice.finish_reason[:100]!r}"
+            return replace(completion, provider_fault=cause)
+        return completion
 
 
-def _reply_in(choice: Any, prompt: Prompt) -> Completion:
-    """The reply, with any reasoning before it in think tags."""
-    message = _field(choice, "message", dict)
-    parts = (_field(part, "text", str) for part in _field(message, "content", list))
-    text = _field(message, "content", str) or "".join(parts)
-    thoughts = _field(message, "reasoning", str) or _field(message, "reasoning_content", str)
-    if thoughts and not prompt.prefill:
-        text = f"<think>{thoughts}</think>\n{text}"
-    return completion_of(prompt, text, truncated=_field(choice, "finish_reason", str) == "length")
-
-
-def _field(table: Any, name: str, kind: type) -> Any:
-    """A value of the expected kind, or that kind's empty value, whatever the server sent."""
-    value = table.get(name) if isinstance(table, dict) else None
-    return value if isinstance(value, kind) else kind()
+def _refusal(cause: str) -> Completion:
+    return Completion(provider_fault=storable(cause[:500]))

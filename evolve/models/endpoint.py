@@ -4,104 +4,60 @@ import json
 import os
 import random
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, TypeVar
 
-import openai
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from skerry.evolve.config.model_settings import Api
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.models.connection import Connection
+from skerry.evolve.models.failures import Failure, Kind, Refused, Unanswerable
+from skerry.evolve.models.outage import Outage
+from skerry.evolve.models.stream import parse_answer
 from skerry.evolve.models.throttle import Throttle
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _MAX_WAIT_SECONDS = 900
-_CONNECT_SECONDS = 10
-_MIN_SECRET_LENGTH = 8  # A placeholder such as "x" or "EMPTY" is also ordinary text.
-_RATE_LIMITED = (429, 529)
-_BACKOFF = wait_exponential(multiplier=0.5, max=30)
+_MAX_LONE_FAILURES = 10
+_BACKOFF = wait_exponential(multiplier=0.5, max=10)
 
-
-class Refused(SkerryError):
-    """The server answered that the request is wrong, so sending it again would not help."""
-
-    def __init__(self, message: str, status: int, reason: str) -> None:
-        super().__init__(message)
-        self.status, self.reason = status, reason
+T = TypeVar("T")
+Retry = Literal["all", "connection", "none"]
 
 
 class Endpoint:
-    """An HTTP client for one OpenAI-compatible server, which retries failures and slows down at rate limits.
+    """A client for one OpenAI-compatible server, which retries failures, waits out outages and adapts its concurrency.
 
     The API key is `key`, or else the value of the environment variable that `api.key_env` names.
     """
 
-    def __init__(self, url: str, api: Api, *, key: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        api: Api,
+        *,
+        key: str | None = None,
+        say: Callable[[str], None] = lambda _: None,
+        wait: Callable[[str, str], None] = lambda *_: None,
+    ) -> None:
         self.url, self._api = url, api
-        self._key = key or _key_from(api.key_env)
-        self._throttle, self._successes = Throttle(), 0
-        self._client = openai.AsyncOpenAI(
-            base_url=url,
-            api_key=self._key or "none",
-            max_retries=0,
-            timeout=openai.Timeout(api.timeout_seconds, connect=_CONNECT_SECONDS),
-        )
+        self.connection = Connection(url, key or _key_from(api.key_env), api.timeout_seconds)
+        self._throttle, self._outage = Throttle(), Outage(url, say, wait)
+        self.successes = 0
 
     async def close(self) -> None:
         """Release the HTTP connections. No request can be sent afterwards."""
-        await self._client.close()
+        self._outage.end()
+        await self.connection.close()
 
-    async def json(
-        self, path: str, body: Mapping[str, Any] | None = None, *, on_timeout: Callable[[], None] | None = None
-    ) -> Any:
-        """Send a request as `text` does and parse the answer. An answer that is not JSON raises SkerryError."""
-        text = await self.text(path, body, on_timeout=on_timeout)
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            raise SkerryError(f"{self.url} did not answer in JSON. Does --api-base need /v1 at its end?") from None
+    async def text(self, path: str, body: Mapping[str, Any] | None = None, *, retry: Retry = "all") -> str:
+        """Send a GET, or a POST if there is a body, and return the text of the answer."""
+        return await self._fetch(path, body, str, retry)
 
-    async def text(
-        self,
-        path: str,
-        body: Mapping[str, Any] | None = None,
-        *,
-        on_timeout: Callable[[], None] | None = None,
-        retry: Literal["all", "connection", "none"] = "all",
-    ) -> str:
-        """Send a GET, or a POST if there is a body, and return the text of the answer.
-
-        `retry` names the failures after which the request is sent again. `on_timeout` is called for each
-        try that times out. An error status that is not retried raises Refused, and any other failure SkerryError.
-        """
-
-        def is_retryable(error: BaseException) -> bool:
-            if isinstance(error, openai.APIStatusError):
-                return retry == "all" and _is_transient(error)
-            return isinstance(error, openai.APIConnectionError)
-
-        def report_timeout(state: RetryCallState) -> None:
-            if on_timeout and isinstance(_error_of(state), openai.APITimeoutError):
-                on_timeout()
-
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(is_retryable),
-            after=report_timeout,
-            wait=_wait_seconds,
-            stop=self._stop_after(0 if retry == "none" else self._api.retries),
-            reraise=True,
-        )
-        try:
-            return await retrying(self._send, path, body)
-        except openai.APIStatusError as error:
-            trouble = f"answered {error.status_code}: {self._redacted(error.response.text)[:500]}"
-            if not is_retryable(error):
-                raise self._refusal(error.status_code, trouble) from None
-        except openai.APIConnectionError as error:
-            trouble = f"cannot be reached: {self._redacted(str(error.__cause__ or '') or str(error))}"
-        raise SkerryError(f"{self.url} {trouble}\nWhen it works again, repeat the command to resume.")
+    async def json(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        """Send a request as `text` does and parse the answer. An error inside it counts as that status."""
+        return await self._fetch(path, body, parse_answer, "all")
 
     async def model_cards(self) -> list[dict[str, Any]]:
         """List the server's entries under /models, and skip any that has no id."""
@@ -114,42 +70,88 @@ class Endpoint:
         """List the ids that the server accepts in a request's `model` field."""
         return [card["id"] for card in await self.model_cards()]
 
-    async def _send(self, path: str, body: Mapping[str, Any] | None) -> str:
-        # The typed methods would drop the fields that servers add, and cost more than the request itself.
-        async with self._throttle.slot():
-            if body is None:
-                text = await self._client.get(path, cast_to=str)
-            else:
-                text = await self._client.post(path, cast_to=str, body=body)
-        self._throttle.succeeded()
-        self._successes += 1
-        return self._redacted(text)
+    async def retrying(self, send: Callable[[], Awaitable[T]], retry: Retry = "all", *, counts: bool = True) -> T:
+        """Call `send` until it raises no Failure of the kinds that `retry` names.
 
-    def _stop_after(self, retries: int) -> Callable[[RetryCallState], bool]:
-        """Make the stop condition of one request. It also tells the throttle of each rate limit that it sees."""
-        successes = self._successes
+        A success shows that the server works if it `counts`. An error status that is not retried raises Refused,
+        and any other lasting failure raises SkerryError.
+        """
+
+        async def once() -> T:
+            async with self._throttle.slot():
+                began = time.monotonic()
+                result = await send()
+            self._throttle.succeeded(time.monotonic() - began)
+            self._outage.end()
+            self.successes += counts
+            return result
+
+        def is_retryable(error: BaseException) -> bool:
+            if not isinstance(error, Failure) or error.kind is Kind.REJECTED or retry == "none":
+                return False
+            if error.kind is Kind.GARBLED:
+                return self.successes > 0  # Until the server has worked, the likely cause is a wrong URL.
+            return retry == "all" or not error.status
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(is_retryable), wait=_wait_seconds, stop=self._stop_condition(), reraise=True
+        )
+        try:
+            return await retrying(once)
+        except Failure as failure:
+            reason = self.connection.redacted(failure.reason)
+            message = f"{self.url} {reason[:500]}\n{self._remedy(failure)}"
+            refused = failure.status and not is_retryable(failure)
+            raise (Refused(message, failure.status, reason) if refused else SkerryError(message)) from None
+
+    async def _fetch(self, path: str, body: Mapping[str, Any] | None, parse: Callable[[str], T], retry: Retry) -> T:
+        data = None if body is None else json.dumps(body).encode()
+
+        async def send() -> T:
+            answer = bytearray()
+            await self.connection.send(path, data, answer.extend)
+            return parse(self.connection.redacted(answer.decode(errors="replace")))
+
+        # A server can list its models and still be unable to run them.
+        return await self.retrying(send, retry, counts=body is not None)
+
+    def _stop_condition(self) -> Callable[[RetryCallState], bool]:
+        """Make the stop condition of one request. It also tells the throttle and the user of each failure."""
+        successes, lone_failures = self.successes, 0
 
         def stop(state: RetryCallState) -> bool:
-            nonlocal successes
-            error = _error_of(state)
-            if isinstance(error, openai.APIStatusError) and error.status_code in _RATE_LIMITED:
-                self._throttle.limited(min(state.upcoming_sleep, _MAX_WAIT_SECONDS))
-                if successes != self._successes:
-                    # While other requests get through, this one is only waiting for its turn.
-                    state.attempt_number, successes = 1, self._successes
-            return state.attempt_number > retries or state.upcoming_sleep > _MAX_WAIT_SECONDS
+            nonlocal successes, lone_failures
+            failure, sleep = _failure_of(state), state.upcoming_sleep
+            failure.reason = self.connection.redacted(failure.reason)
+            served, successes = self.successes - successes, self.successes
+            patience = self._api.outage_seconds if successes else 0
+            if sleep > max(_MAX_WAIT_SECONDS, patience):
+                return True
+            if failure.kind is Kind.QUEUED:
+                self._throttle.queued(served, self._api.timeout_seconds)
+            elif failure.kind is Kind.RATE_LIMIT or (failure.billable and patience and self._outage.seconds > 1):
+                self._throttle.limited(sleep)  # Probes that may be billed must be few.
+            if served and failure.kind is not Kind.RATE_LIMIT:
+                lone_failures += 1
+                if lone_failures > max(_MAX_LONE_FAILURES, self._api.retries):
+                    raise Unanswerable(f"{self.url} {failure.reason[:500]}")
+            if failure.kind is Kind.QUEUED or (served and failure.kind is Kind.RATE_LIMIT):
+                state.attempt_number = 0  # While other requests get through, this one is only waiting for its turn.
+            if state.attempt_number > self._api.retries and self._outage.seconds >= patience:
+                return True
+            self._outage.report(failure, patience)
+            return False
 
         return stop
 
-    def _refusal(self, status: int, trouble: str) -> Refused:
-        if status in (401, 403):
-            fix = f"Check the key in {self._api.key_env}." if self._api.key_env else "Name its key in `key_env`."
-        else:
-            fix = "Check --model and --api-base." if status == 404 else "Mend that, then repeat the command."
-        return Refused(f"{self.url} {trouble}\n{fix}", status, trouble)
-
-    def _redacted(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= _MIN_SECRET_LENGTH else text
+    def _remedy(self, failure: Failure) -> str:
+        if failure.status in (401, 403):
+            return f"Check the key in {self._api.key_env}." if self._api.key_env else "Name its key in `key_env`."
+        if failure.kind is Kind.REJECTED:
+            return "Check --model and --api-base." if failure.status == 404 else "Mend that, then repeat the command."
+        if failure.kind is Kind.GARBLED and not self.successes:
+            return "Does --api-base need /v1 at its end?"
+        return "When it works again, repeat the command to resume."
 
 
 def _key_from(variable: str | None) -> str:
@@ -162,27 +164,12 @@ def _key_from(variable: str | None) -> str:
     return key
 
 
-def _is_transient(error: openai.APIStatusError) -> bool:
-    spent = "insufficient_quota" in error.response.text
-    return (error.status_code in (408, 409, 429) or error.status_code >= 500) and not spent
-
-
-def _error_of(state: RetryCallState) -> BaseException | None:
-    return state.outcome.exception() if state.outcome else None
+def _failure_of(state: RetryCallState) -> Failure:
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, Failure)
+    return failure
 
 
 def _wait_seconds(state: RetryCallState) -> float:
     """Wait as long as the server asks, or else back off exponentially with jitter."""
-    error = _error_of(state)
-    asked = _retry_after(error.response.headers) if isinstance(error, openai.APIStatusError) else None
-    return asked or _BACKOFF(state) * random.uniform(0.75, 1.25)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    return _failure_of(state).retry_after or _BACKOFF(state) * random.uniform(0.75, 1.25)

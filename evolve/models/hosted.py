@@ -14,14 +14,14 @@ from skerry.evolve.protocols import Model
 async def open_hosted(context: Context, name: str | None, url: str, api: Api, weight: float = 1) -> Model:
     """A frozen model. Without a name, it is the only one that the server lists."""
     settings = context.settings
-    endpoint = Endpoint(url, with_default_key(settings, url, api))
+    endpoint = Endpoint(url, with_default_key(settings, url, api), say=context.say, wait=context.wait)
     context.stack.push_async_callback(endpoint.close)
     if name is None:
         if len(names := await endpoint.model_names()) != 1:
             raise InputError(f"Name one of the server's models with --model. It lists: {', '.join(names[:20])}")
         (name,) = names
     context.say(f"Model: {name} at {url}, frozen.")
-    policy = ChatPolicy(endpoint, name, api, settings.sampling, context.costs)
+    policy = ChatPolicy(endpoint, name, api, settings.sampling, context.costs, context.say)
     return Model(name, policy, settings.sampling.group_size or 1, settings.completing, weight)
 
 

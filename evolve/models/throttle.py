@@ -1,4 +1,4 @@
-"""Fewer requests at once after a rate limit, and slowly more again while all goes well."""
+"""Fewer requests at once after a rate limit or a long queue, and slowly more again while all goes well."""
 
 import asyncio
 import math
@@ -14,6 +14,7 @@ class Throttle:
         self.limit = math.inf
         self._active = 0
         self._paused_until = 0.0
+        self._slow_seconds = math.inf
         self._freed = asyncio.Event()
 
     @asynccontextmanager
@@ -29,12 +30,18 @@ class Throttle:
             self._active -= 1
             self._freed.set()
 
-    def succeeded(self) -> None:
-        """Raise the limit a little, so that it grows by about one for each full round of successful requests."""
-        self.limit += 1 / self.limit
+    def succeeded(self, seconds: float) -> None:
+        """Raise the limit by about one for each full round of requests, unless they are slow enough to queue again."""
+        if seconds < self._slow_seconds:
+            self.limit += 1 / self.limit
+
+    def queued(self, served: int, timeout: float) -> None:
+        """Lower the limit after a request timed out in the server's queue, while `served` others were answered."""
+        self.limit = max(1.0, min(self.limit, served / 2))
+        self._slow_seconds = timeout / 2
 
     def limited(self, seconds: float) -> None:
-        """Halve the limit after a rate limit, and pause new requests for `seconds`.
+        """Halve the limit after a rate limit or a long queue, and pause new requests for `seconds`.
 
         Requests that were already in flight meet the same rate limit, and do not halve it again during the pause.
         """

@@ -100,11 +100,14 @@ async def open_vllm(
 
 async def _endpoints(context: Context, urls: Sequence[str], process: VllmProcess | None) -> list[Endpoint]:
     settings = context.settings
-    endpoints = [Endpoint(url, with_default_key(settings, url, settings.api)) for url in urls]
+    endpoints = [
+        Endpoint(url, with_default_key(settings, url, settings.api), say=context.say, wait=context.wait) for url in urls
+    ]
     if process:
         context.stack.callback(process.close)
         await process.ensure_running()
-        endpoints.append(Endpoint(process.url, settings.api, key=process.key))
+        # Our own server is restarted when it dies, so waiting for it would only delay that.
+        endpoints.append(Endpoint(process.url, settings.api.model_copy(update={"outage_seconds": 0}), key=process.key))
     for endpoint in endpoints:
         context.stack.push_async_callback(endpoint.close)
     return endpoints

@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -31,6 +32,23 @@ class Request(NamedTuple):
 def chat(*texts, finish="stop", usage=(10, 5), **message):
     choices = [{"message": {"content": text, **message}, "finish_reason": finish} for text in texts]
     return Answer({"choices": choices, "usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1]}})
+
+
+def event(text=None, finish=None, index=0, **delta):
+    return {"choices": [{"index": index, "delta": {"content": text, **delta}, "finish_reason": finish}]}
+
+
+def stream(*events):
+    """Server-sent events. A string is sent as it is, a function is called, and None drops the connection."""
+
+    def chunks():
+        for one in events:
+            if callable(one):
+                one()
+            else:
+                yield f"data: {json.dumps(one)}\n\n" if isinstance(one, dict) else one
+
+    return Answer(chunks())
 
 
 def error(status, message, **headers):
@@ -86,6 +104,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send(self.server.respond(request))
 
     def send(self, answer):
+        if isinstance(answer.body, Iterator):
+            return self.send_chunks(answer.body)
         data = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
         self.send_response(answer.status)
         for name, value in (("Content_Type", "application/json"), ("Content_Length", len(data)), *answer.headers):
@@ -93,6 +113,20 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.end_headers()
             self.wfile.write(data)
+        return None
+
+    def send_chunks(self, chunks):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for chunk in chunks:
+            if chunk is None:
+                self.close_connection = True
+                return
+            data = chunk.encode() if isinstance(chunk, str) else chunk
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass

@@ -6,13 +6,14 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.models.endpoint import Endpoint, Refused
+from skerry.evolve.models.endpoint import Endpoint
+from skerry.evolve.models.failures import Refused
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.vllm.process import VllmProcess
@@ -133,7 +134,13 @@ class VllmPolicy:
             raise SkerryError(f"{server.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         produced = sum(len(choice["token_ids"]) for choice in choices)
         self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
-        return self.template.completions(proposal.prompt, replies, adapter.version, seconds)
+        completions = self.template.completions(proposal.prompt, replies, adapter.version, seconds)
+        return [
+            replace(completion, provider_fault=f"vLLM cut the reply off: {choice['finish_reason']}")
+            if completion.truncated and choice["finish_reason"] in ("abort", "error")
+            else completion
+            for completion, choice in zip(completions, choices, strict=True)
+        ]
 
     def versions_in_use(self) -> set[int]:
         return {adapter.version for adapter in +self._in_flight}

@@ -16,7 +16,7 @@ PRICES = {"input_price": 1.0, "output_price": 1000.0}
 
 def test_only_what_is_set_is_sent(problem, out, server):
     skerry.run(problem, out, api_base=server.url, samples=1, quiet=True)
-    assert set(server.requests[0].body) == {"model", "messages"}
+    assert set(server.requests[0].body) == {"model", "messages", "stream", "stream_options"}
     assert server.requests[0].body["model"] == "scripted"
 
 
@@ -100,14 +100,14 @@ def test_concurrency_backs_off_under_a_rate_limit(problem, out, server):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [(error(401, f"bad key {KEY}"), "OPENAI_API_KEY"), (error(404, "no such model"), "--model"),
-     (error(429, "insufficient_quota"), "quota"), (Answer("<html>"), "/v1"), (error(500, "down"), "500")],
+     (error(429, "insufficient_quota"), "quota"), (Answer("<html>"), "JSON"), (error(500, "down"), "500")],
 )  # fmt: skip
 def test_a_lasting_failure_stops_the_run_which_resumes_later(problem, out, server, answer, message, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     calls, climber = count(), Climber()
     server.respond = lambda request: answer if next(calls) == 2 else climber(request)
     with pytest.raises(SkerryError, match=message) as failure:
-        search(problem, out, server, samples=5, concurrency=1, api={"retries": 0})
+        search(problem, out, server, samples=5, concurrency=1, api={"retries": 0, "outage_seconds": 0})
     assert (failure.value.exit_status, len(server.requests)) == (1, 3)
     assert KEY not in str(failure.value)
     assert skerry.run(problem, out, quiet=True).status()["outcomes"] == {"ok": 5}

@@ -5,7 +5,8 @@ import pytest
 
 from skerry.evolve.config.settings import Api
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.models.endpoint import Endpoint, Refused
+from skerry.evolve.models.endpoint import Endpoint
+from skerry.evolve.models.failures import Refused
 from support.server import Answer, error
 
 DONE = Answer("done")
@@ -42,16 +43,16 @@ def test_a_wait_of_an_hour_stops_the_run_at_once(server):
 
 
 @pytest.mark.parametrize(("retry", "tries"), [("connection", 2), ("none", 1)])
-def test_every_timeout_is_reported_including_the_last(server, retry, tries):
-    server.respond, timeouts = lambda _: time.sleep(1) or DONE, []
+def test_a_timeout_is_retried_as_a_failed_connection(server, retry, tries):
+    server.respond = lambda _: time.sleep(1) or DONE
     with pytest.raises(SkerryError, match="cannot be reached"):
-        post(server, api=Api(retries=1, timeout_seconds=0.2), retry=retry, on_timeout=lambda: timeouts.append(1))
-    assert len(timeouts) == tries
+        post(server, api=Api(retries=1, timeout_seconds=0.3), retry=retry)
+    assert len(server.requests) == tries
 
 
 def test_a_rate_limit_uses_up_no_retries_while_other_requests_succeed(server):
     async def wait_for_turn():
-        endpoint, loop = Endpoint(server.url, Api(retries=1)), asyncio.get_running_loop()
+        endpoint, loop = Endpoint(server.url, Api(retries=1, outage_seconds=0)), asyncio.get_running_loop()
 
         def respond(_):
             if len(server.requests) == 1:
