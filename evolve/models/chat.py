@@ -46,7 +46,7 @@ class ChatPolicy:
         self._endpoint, self._costs, self._say = endpoint, costs, say
         self._dialect = Dialect(model, sampling, api.body, None if costs.cap is None else _CAPPED_REPLY_TOKENS)
         self._longest_reply = 0  # Some providers bill reasoning beyond the limit on a reply.
-        self._warned = False
+        self._warned = self._gives_finish_reasons = False
 
     def fits(self, prompt: Prompt) -> bool:
         """Estimate whether a prompt leaves room for a reply in the context window."""
@@ -101,7 +101,7 @@ class ChatPolicy:
     ) -> tuple[AnswerReader, Usage]:
         count, limit = request.get("n", 1), reply_limit(request)
         most_output = count * max(limit, self._longest_reply) if limit else 0
-        answer = AnswerReader(count)
+        answer = AnswerReader(count, expected=self._gives_finish_reasons)
         async with self._costs.reserving(model, self._price.worst_cost(most_input, most_output)) as bill:
             began = time.monotonic()
             try:
@@ -114,6 +114,7 @@ class ChatPolicy:
             usage = usage_of(answer.usage, self._price, most_input, most_output or answer.characters)
             bill.usage = usage._replace(seconds=time.monotonic() - began)
         self._longest_reply = max(self._longest_reply, usage.output_tokens // count)
+        self._gives_finish_reasons |= answer.is_whole()
         return answer, bill.usage
 
     def _completion(self, choice: Choice, prompt: Prompt) -> Completion:

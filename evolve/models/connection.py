@@ -10,6 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
+from skerry.evolve.errors import InputError
 from skerry.evolve.models.failures import Failure, Kind, status_failure
 
 _CONNECT_SECONDS = 10
@@ -49,7 +50,7 @@ class Connection:
         An error status, a timeout or a broken connection raises Failure.
         """
         method, url = "GET" if data is None else "POST", self._url + path if path.startswith("/") else path
-        chunks_before, started, clock = self._chunks, False, asyncio.get_running_loop().time
+        chunks_seen, started, clock = self._chunks, False, asyncio.get_running_loop().time
         try:
             async with (
                 asyncio.timeout(self._timeout) as deadline,
@@ -60,14 +61,15 @@ class Connection:
                     raise status_failure(response.status, self.redacted(await _error_body(response)), response.headers)
                 async for chunk in response.content.iter_any():
                     deadline.reschedule(clock() + self._timeout)
-                    self._chunks, started = self._chunks + 1, True
+                    self._chunks += 1
+                    chunks_seen, started = self._chunks, True
                     if receive(chunk):
                         break
                 if not response.content.is_eof():  # A connection is reused only once its answer has ended.
                     with suppress(TimeoutError):
                         await asyncio.wait_for(response.content.wait_eof(), _DRAIN_SECONDS)
         except (aiohttp.ClientError, OSError) as error:
-            silent, others_served = deadline.expired(), not started and self._chunks > chunks_before
+            silent, others_served = deadline.expired(), self._chunks > chunks_seen
             # The whole text of a response error names the proxy with its password.
             cause = f"it sent nothing for {self._timeout:g} s" if silent else getattr(error, "message", error)
             kind = Kind.QUEUED if silent and others_served else Kind.CONNECTION
@@ -81,6 +83,8 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
         return None
+    if proxy.startswith("socks"):
+        raise InputError(f"A SOCKS proxy is not supported. Set {parts.scheme}_proxy to an HTTP proxy, or use no_proxy.")
     return proxy if "://" in proxy else f"http://{proxy}"
 
 

@@ -78,6 +78,8 @@ class Dialect:
             if name in self._fields:
                 self._fields[name] = min(self._fields[name], value // 2)
             return value // 2 >= _MIN_LIMIT
+        if name in self._accepted and not _UNSUPPORTED.search(reason):
+            return False
         if name == "max_tokens" and name in self._fields:
             self._fields["max_completion_tokens"] = self._fields.pop(name)
         return name == "max_tokens"

@@ -31,13 +31,16 @@ class Choice:
 
 
 class AnswerReader:
-    """Assembles the answer to a request for `count` replies. It judges the format by the bytes, not by a header."""
+    """Assembles the answer to a request for `count` replies. It judges the format by the bytes, not by a header.
 
-    def __init__(self, count: int) -> None:
+    Some servers never give a finish reason. Unless one is `expected`, `[DONE]` also ends a stream well.
+    """
+
+    def __init__(self, count: int, *, expected: bool) -> None:
         self.choices: defaultdict[int, Choice] = defaultdict(Choice)
         self.usage: dict[str, Any] = {}
         self.characters = 0
-        self._count, self._bytes = count, 0
+        self._count, self._expected, self._bytes = count, expected, 0
         self._line, self._event, self._document = bytearray(), bytearray(), bytearray()
         self._streamed = self._done = self._too_long = False
 
@@ -47,11 +50,12 @@ class AnswerReader:
             await send(self._receive)
         except Failure as failure:
             # Whole replies are worth keeping even if the count of their tokens never comes.
-            if failure.status or not self._is_whole():
+            if failure.status or not self.is_whole():
                 raise
         self._finish()
 
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
+        """Tell whether every reply that has started has a finish reason."""
         return bool(self.choices) and all(choice.finish_reason for choice in self.choices.values())
 
     def _receive(self, chunk: bytes) -> bool:
@@ -78,7 +82,7 @@ class AnswerReader:
         self._read_line(self._line)
         if not self._streamed:
             self._add(parse_answer(self._document.decode(errors="replace") or " " * bool(self._bytes)))
-        elif not (self._is_whole() or self._done):
+        elif not (self.is_whole() or (self._done and not self._expected)):
             raise Failure(Kind.CONNECTION, "broke off its answer before a finish reason", billable=True)
         if not (self.choices or self.usage):
             raise Failure(Kind.SERVER_ERROR, "answered with no reply", billable=self._streamed)
@@ -93,7 +97,9 @@ class AnswerReader:
                 self._read_event(ended=False)
         elif self._event and not line.strip():
             self._read_event(ended=True)
-        elif not line.startswith(b":"):
+        elif line.startswith(b"error:"):  # Older builds of llama.cpp send an error in a field of its own.
+            _raise_inner_error({"error": parse_answer(line[6:].decode(errors="replace"))})
+        elif not (self._streamed or line.startswith(b":")):
             self._document += line.rstrip()
 
     def _read_event(self, *, ended: bool) -> None:

@@ -74,6 +74,10 @@ def test_plain_json_is_read_whatever_its_content_type(server):
     assert Client(server, stream("\n \n", json.dumps(GOOD.body, indent=2))).ask()[0].text == "good"
 
 
+def test_a_server_may_never_give_a_finish_reason(server):
+    assert Client(server, stream(event("good"), DONE)).ask()[0].text == "good"
+
+
 def test_the_timeout_counts_from_the_last_byte(server):
     slow = stream(*[event("a"), lambda: time.sleep(0.15)] * 8, event("", "stop"))
     assert Client(server, slow, timeout_seconds=0.9, retries=0).ask()[0].text == "a" * 8
@@ -99,6 +103,8 @@ def test_streaming_fields_are_dropped_if_refused(server, field, complaint, left)
         (stream(event("half"), {"error": {"code": "server_error"}}), True),
         (stream(event("half")), True),
         (stream(event("half"), None), True),
+        (stream(event("half"), DONE), True),
+        (stream('error: {"code": 500}\n\n'), False),
         (stream(event("half"), "data: {broken\n\n", event("", "stop")), True),
         (stream('{"choices": [', None), True),
         (Answer(""), False),
@@ -266,5 +272,9 @@ def test_only_other_hosts_use_a_proxy(server, monkeypatch):
         monkeypatch.setenv("no_proxy", "near.invalid")
         Client(server, GOOD).ask()
         assert not proxy.requests
+        client = Client(proxy, GOOD)
+        client.url = "http://far.invalid/v1"
+        client.ask()
+        assert proxy.requests[0].path == "http://far.invalid/v1/chat/completions"
     hosts = ["localhost:1", "[::1]:1", "127.0.0.2", "near.invalid", "far.invalid"]
     assert [proxy_for(f"http://{host}/v1") for host in hosts] == [None, None, None, None, address]
