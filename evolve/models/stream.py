@@ -111,8 +111,9 @@ class AnswerReader:
             if self._event.strip() and not self._done:
                 raise Failure(Kind.CONNECTION, "sent an event that is not JSON", billable=True) from None
             event = {}
+        if b'"error"' in self._event:  # This test spares nearly every event a search.
+            _raise_inner_error(event)
         self._event.clear()
-        _raise_inner_error(event)
         self._add(event)
 
     def _add(self, event: Any) -> None:

@@ -1,3 +1,4 @@
+import subprocess
 import threading
 import time
 from itertools import count
@@ -8,7 +9,7 @@ import skerry
 from skerry import SkerryError
 from skerry.evolve.errors import InputError
 from support.server import Answer, Climber, Server, chat, error, reserved_port, rewrite
-from support.tools import cli, search, traces
+from support.tools import SKERRY, cli, search, traces, wait_until
 
 KEY = "sk-made-up-for-this-test"
 PRICES = {"input_price": 1.0, "output_price": 1000.0}
@@ -147,6 +148,22 @@ def test_the_cost_cap_holds_with_requests_in_flight(problem, out, server):
         assert (status["stopped"], status["samples"]) == ("cost", len(server.requests))
         assert 1.8 < status["cost"] == pytest.approx(len(server.requests) * 0.10005)
         assert status["cost"] <= 2
+
+
+def test_requests_in_flight_at_a_kill_count_against_the_cap(problem, out, server):
+    killed = threading.Event()
+    server.respond = lambda _: killed.wait(60) and chat("does not parse", usage=(50, 100))
+    settings = ["stop.cost=0.45", "api.input_price=1", "api.output_price=1000", "sampling.max_tokens=100"]
+    words = ["run", problem, "--out", out, "--api-base", server.url, "--concurrency", 3]
+    words += [word for setting in settings for word in ("--set", setting)]
+    with subprocess.Popen([*SKERRY, *map(str, words)], stderr=subprocess.DEVNULL) as run:
+        try:
+            wait_until(lambda: len(server.requests) == 3)
+        finally:
+            run.kill()
+            killed.set()
+    status = search(problem, out, server, stop={"cost": 0.45}, api=PRICES, sampling={"max_tokens": 100}).status()
+    assert (status["stopped"], len(server.requests)) == ("cost", 4)
 
 
 def test_a_cap_without_prices_is_refused(problem, out, server):
