@@ -1,3 +1,4 @@
+import subprocess
 import threading
 import time
 from itertools import count
@@ -8,7 +9,7 @@ import skerry
 from skerry import SkerryError
 from skerry.evolve.errors import InputError
 from support.server import Answer, Climber, Server, chat, error, reserved_port, rewrite
-from support.tools import cli, search, traces
+from support.tools import SKERRY, cli, search, traces, wait_until
 
 KEY = "sk-made-up-for-this-test"
 PRICES = {"input_price": 1.0, "output_price": 1000.0}
@@ -16,7 +17,7 @@ PRICES = {"input_price": 1.0, "output_price": 1000.0}
 
 def test_only_what_is_set_is_sent(problem, out, server):
     skerry.run(problem, out, api_base=server.url, samples=1, quiet=True)
-    assert set(server.requests[0].body) == {"model", "messages"}
+    assert set(server.requests[0].body) == {"model", "messages", "stream", "stream_options"}
     assert server.requests[0].body["model"] == "scripted"
 
 
@@ -100,14 +101,14 @@ def test_concurrency_backs_off_under_a_rate_limit(problem, out, server):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [(error(401, f"bad key {KEY}"), "OPENAI_API_KEY"), (error(404, "no such model"), "--model"),
-     (error(429, "insufficient_quota"), "quota"), (Answer("<html>"), "/v1"), (error(500, "down"), "500")],
+     (error(429, "insufficient_quota"), "quota"), (Answer("<html>"), "JSON"), (error(500, "down"), "500")],
 )  # fmt: skip
 def test_a_lasting_failure_stops_the_run_which_resumes_later(problem, out, server, answer, message, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     calls, climber = count(), Climber()
     server.respond = lambda request: answer if next(calls) == 2 else climber(request)
     with pytest.raises(SkerryError, match=message) as failure:
-        search(problem, out, server, samples=5, concurrency=1, api={"retries": 0})
+        search(problem, out, server, samples=5, concurrency=1, api={"retries": 0, "outage_seconds": 0})
     assert (failure.value.exit_status, len(server.requests)) == (1, 3)
     assert KEY not in str(failure.value)
     assert skerry.run(problem, out, quiet=True).status()["outcomes"] == {"ok": 5}
@@ -147,6 +148,22 @@ def test_the_cost_cap_holds_with_requests_in_flight(problem, out, server):
         assert (status["stopped"], status["samples"]) == ("cost", len(server.requests))
         assert 1.8 < status["cost"] == pytest.approx(len(server.requests) * 0.10005)
         assert status["cost"] <= 2
+
+
+def test_requests_in_flight_at_a_kill_count_against_the_cap(problem, out, server):
+    killed = threading.Event()
+    server.respond = lambda _: killed.wait(60) and chat("does not parse", usage=(50, 100))
+    settings = ["stop.cost=0.45", "api.input_price=1", "api.output_price=1000", "sampling.max_tokens=100"]
+    words = ["run", problem, "--out", out, "--api-base", server.url, "--concurrency", 3]
+    words += [word for setting in settings for word in ("--set", setting)]
+    with subprocess.Popen([*SKERRY, *map(str, words)], stderr=subprocess.DEVNULL) as run:
+        try:
+            wait_until(lambda: len(server.requests) == 3)
+        finally:
+            run.kill()
+            killed.set()
+    status = search(problem, out, server, stop={"cost": 0.45}, api=PRICES, sampling={"max_tokens": 100}).status()
+    assert (status["stopped"], len(server.requests)) == ("cost", 4)
 
 
 def test_a_cap_without_prices_is_refused(problem, out, server):
