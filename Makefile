@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 CHECKED := .venv/.checked
 
-.PHONY: demo test lint test-browser test-install test-ray test-vllm bench
+.PHONY: demo test lint test-browser test-install test-ray test-soak test-vllm soak bench
 
 demo: $(READY)
 	$(BIN)/skerry run formula --out runs/demo --samples 512
@@ -21,6 +21,12 @@ lint: $(CHECKED)
 
 test-browser test-install: test-%: $(CHECKED)
 	$(BIN)/pytest -m $*
+
+test-soak: $(CHECKED)
+	$(BIN)/pytest -m soak -rP
+
+soak: $(CHECKED)
+	SKERRY_SOAK_SAMPLES=10000 $(BIN)/pytest -m soak -rP
 
 test-ray: $(CHECKED)
 	tests/support/offline $(BIN)/pytest -m ray

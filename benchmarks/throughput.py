@@ -88,7 +88,6 @@ if __name__ == "__main__":
             if sys.argv[1:] and work is not LARGE:
                 theirs = openevolve(work, Path(place), sys.argv[1])
                 print(f"  OpenEvolve: {theirs:.1f} a second. Skerry does {rate / theirs:.1f} times as many.")
-    print(f"The rate at 10 KB is {results[REAL].rate / results[TOY].rate:.2f} of the toy's.")
-    print(
-        f"The coordinator takes {results[LARGE].coordinator_ms / results[REAL].coordinator_ms:.1f} times as long at 100 KB."
-    )
+    toy, real, large = results.values()
+    print(f"The rate at 10 KB is {real.rate / toy.rate:.2f} of the toy's.")
+    print(f"At 100 KB the coordinator takes {large.coordinator_ms / real.coordinator_ms:.1f} times as long.")

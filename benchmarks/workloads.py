@@ -1,6 +1,6 @@
 """Programs and replies of realistic sizes.
 
-Their text is read from Python's standard library, so that it is as hard to parse and to compress as real code and prose.
+Their text is read from Python's standard library, so it is as hard to parse and to compress as real code and prose.
 """
 
 import ast

@@ -21,8 +21,8 @@ A setting can come from six places. Later ones win:
 5. `--set section.key=value`, where the value is TOML or a plain string;
 6. a flag such as `--samples`, or a keyword of `skerry.run`.
 
-Paths are relative to the file that holds them. A resumed run keeps its `samples` and, unless you name another
-model or server, its model, `api`, `vllm`, `rl.enabled` and `stop.cost`. Give everything else again.
+Paths are relative to the file that holds them. A [resumed run](runs.md#resuming) keeps every setting
+that is not given again, and an empty value such as `--set stop.cost=` goes back to the default.
 
 `python docs/make_settings.py` writes this page.
 """

@@ -286,7 +286,7 @@ class Update:
 
 
 class Usage(NamedTuple):
-    """What calls to a model took. The cost is in the currency of the prices that the user gave."""
+    """What calls to a model took. The cost is in US dollars, or in the currency of the user's own prices."""
 
     calls: int = 0
     input_tokens: int = 0

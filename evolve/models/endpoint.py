@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from skerry.evolve.config.model_settings import Api
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import InputError, SkerryError, Stop
 from skerry.evolve.models.connection import Connection
 from skerry.evolve.models.failures import Failure, Kind, Refused, Unanswerable
 from skerry.evolve.models.outage import Outage
@@ -40,8 +40,9 @@ class Endpoint:
         key: str | None = None,
         say: Callable[[str], None] = lambda _: None,
         wait: Callable[[str, str], None] = lambda *_: None,
+        is_stopping: Callable[[], bool] = bool,
     ) -> None:
-        self.url, self._api = url, api
+        self.url, self._api, self._is_stopping = url, api, is_stopping
         self.connection = Connection(url, key or _key_from(api.key_env), api.timeout_seconds)
         self._throttle, self._outage = Throttle(), Outage(url, say, wait)
         self.successes = 0
@@ -121,6 +122,8 @@ class Endpoint:
 
         def stop(state: RetryCallState) -> bool:
             nonlocal successes, lone_failures
+            if self._is_stopping():  # A run that has reached a stop rule does not wait out an outage.
+                raise Stop
             failure, sleep = _failure_of(state), state.upcoming_sleep
             failure.reason = self.connection.redacted(failure.reason)
             served, successes = self.successes - successes, self.successes

@@ -22,6 +22,7 @@ class Context:
     costs: CostTracker
     say: Callable[[str], None]
     wait: Callable[[str, str], None]  # shows what a topic is waiting for, until it is given an empty reason
+    is_stopping: Callable[[], bool]
     stack: AsyncExitStack
     retelling: Callable[[Settings], Retell]
 

@@ -14,7 +14,7 @@ from skerry.evolve.protocols import Model
 async def open_hosted(context: Context, name: str | None, url: str, api: Api, weight: float = 1) -> Model:
     """A frozen model. Without a name, it is the only one that the server lists."""
     settings = context.settings
-    endpoint = Endpoint(url, with_default_key(settings, url, api), say=context.say, wait=context.wait)
+    endpoint = endpoint_for(context, url, api)
     context.stack.push_async_callback(endpoint.close)
     if name is None:
         if len(names := await endpoint.model_names()) != 1:
@@ -25,7 +25,13 @@ async def open_hosted(context: Context, name: str | None, url: str, api: Api, we
     return Model(name, policy, settings.sampling.group_size or 1, settings.completing, weight)
 
 
-def with_default_key(settings: Settings, url: str, api: Api) -> Api:
+def endpoint_for(context: Context, url: str, api: Api) -> Endpoint:
+    """A client for one of the run's servers, which tells the user of its waits."""
+    api = _with_default_key(context.settings, url, api)
+    return Endpoint(url, api, say=context.say, wait=context.wait, is_stopping=context.is_stopping)
+
+
+def _with_default_key(settings: Settings, url: str, api: Api) -> Api:
     """OPENAI_API_KEY goes to one server only: OpenAI's if the run uses it, else the first that names no key."""
     servers = [(base, settings.api) for base in (settings.api_base, *settings.vllm.servers) if base]
     servers += [(model.api_base, model) for model in settings.models]

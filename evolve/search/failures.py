@@ -40,7 +40,7 @@ class Triage:
             await self._pause(next(pauses, None), "the evaluator now fails on the seed too", check)
 
     def note_reply(self, attempt: Attempt) -> None:
-        """A provider may refuse a prompt or cut off a reply now and then. A streak of those raises SkerryError."""
+        """Note how a request ended. A streak of refused prompts or of replies cut off raises SkerryError."""
         model, failed = attempt.proposal.model, attempt.evaluation and attempt.evaluation.owner is Owner.PROVIDER
         self._streaks[model] = self._streaks[model] + 1 if failed else 0
         if self._streaks[model] >= _MAX_PROVIDER_STREAK:

@@ -81,7 +81,7 @@ class Pipeline:
         except BudgetSpent:
             progress.stopped = progress.stopped or "cost"
         except Stop:
-            progress.stopped = progress.stopped or "requested"
+            progress.stopped = self.stop_reason or "requested"
         except Exception as error:
             progress.stopped, self._failure = "error", self._failure or error
 

@@ -14,7 +14,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.models.ensemble import Context, Ensemble
-from skerry.evolve.models.hosted import with_default_key
+from skerry.evolve.models.hosted import endpoint_for
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter
 from skerry.rl.models import hardware, hub
@@ -89,9 +89,11 @@ async def open_vllm(
     replicas = Replicas(placement.trainers)
     context.stack.callback(replicas.close)
     rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
-    await replicas.call(
-        Assignment(weights, settings.picklable(), "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous)
+    assignment = Assignment(
+        weights, settings.picklable(), "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous
     )
+    if warning := await replicas.call(assignment):
+        context.say(warning)
     if sleeps:
         policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
     learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
@@ -100,9 +102,7 @@ async def open_vllm(
 
 async def _endpoints(context: Context, urls: Sequence[str], process: VllmProcess | None) -> list[Endpoint]:
     settings = context.settings
-    endpoints = [
-        Endpoint(url, with_default_key(settings, url, settings.api), say=context.say, wait=context.wait) for url in urls
-    ]
+    endpoints = [endpoint_for(context, url, settings.api) for url in urls]
     if process:
         context.stack.callback(process.close)
         await process.ensure_running()

@@ -57,6 +57,7 @@ class OpenRun:
     def __init__(self, job: Job, parts: Parts, pool: Pool, parsers: Parsers, store: Store, observer: Observer) -> None:
         self.job, self.pool, self.store, self.observer = job, pool, store, observer
         self._parts, self._parsers = parts, parsers
+        self._pipeline: Pipeline | None = None
         self.evaluator = Repeated(pool, job.settings.noise, job.problem.goal)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
 
@@ -70,7 +71,16 @@ class OpenRun:
             return await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
         async with AsyncExitStack() as stack:
             retelling = partial(registry.retelling, job.problem)
-            context = Context(job.settings, store, self._costs, self.observer.say, self.observer.wait, stack, retelling)
+            context = Context(
+                job.settings,
+                store,
+                self._costs,
+                self.observer.say,
+                self.observer.wait,
+                self._is_stopping,
+                stack,
+                retelling,
+            )
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
             operators = registry.share_samples(ensemble.settings.edits, job.problem, prompted, job.operators)
@@ -104,7 +114,7 @@ class OpenRun:
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         triage = Triage(self.evaluator, self.observer, state.seed_program.source)
-        pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
+        self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
         main = next(iter(ensemble.models), None)
         return Coordinator(plan, pipeline, Proposer(operators, state), self._parts.advisors, main, ensemble.learner)
 
@@ -114,6 +124,9 @@ class OpenRun:
         store.set_meta(protections=pool.protections, stopped=reason)
         await final_checks(store, pool, self.observer)
         await export_programs(store, store.best(DEFAULT_TOP), store.folder / EXPORT, pool)
+
+    def _is_stopping(self) -> bool:
+        return bool(self._pipeline and self._pipeline.stop_reason)
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.(?:py|toml|c))\n")
 def made_small(words, model, server):
     if "--api-base" in words:
         return [*words, "--api-base", server.url, "--samples", "2"]
-    if "none" in words:
+    if "none" in words or words[0] == "resume":
         return [*words, "--samples", "8"]
     sampling = ["--model", model, "--samples", "32" if "runs/first" in words else "4", "--set", "sampling.group_size=4"]
     if words[0] == "train":  # a tiny model may discover nothing, so add a run that does

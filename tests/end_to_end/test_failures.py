@@ -101,3 +101,9 @@ def test_a_streak_of_refusals_stops_the_run_with_the_cause(problem, out, server)
     assert cli_json("status", out)["samples"] < 30
     server.respond = Climber()
     cli(*words, "--samples", 30)
+
+
+def test_a_stop_rule_ends_the_wait_for_a_server(problem, out, server):
+    server.respond = lambda _: chat("no") if len(server.requests) == 1 else error(503, "down")
+    status = search(problem, out, server, concurrency=1, stop={"minutes": 0.01}).status()
+    assert (status["stopped"], status["samples"]) == ("time", 1)

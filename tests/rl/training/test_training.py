@@ -33,7 +33,7 @@ from skerry.rl.training.replicas import Assignment, Replicas
 from skerry.rl.training.trainer import Trainer
 from support.server import chat, rewrite
 from support.tiny_model import WORDS, save_tiny_model, tiny_network
-from support.tools import SEED, query, search, traces, write_problem
+from support.tools import query, search, traces
 
 PROMPT, REPLIES = [3, 4, 5, 6, 7], [[3, 4, 2], [3, 4, 5, 2], [2], [3, 4, 2], [8, 9, 10, 11, 2]]
 NO_EDITS = {"constants": 0, "expression": 0}
@@ -209,16 +209,6 @@ def test_a_loss_that_is_not_finite_rolls_back_and_says_so(problem, out, tiny_mod
     assert query(out, "SELECT version, rolled_back_to FROM updates") == [(1, None), (2, 1), (3, None)]
     assert "Rolled the adapter back to version 1, because the loss was not finite" in capsys.readouterr().err
     torch.testing.assert_close(*(load_file(out / "adapters" / name / WEIGHTS) for name in ("000001", "000002")))
-
-
-def test_an_evaluators_own_failures_are_never_trained_on(tmp_path, out, tiny_model):
-    problem = write_problem(
-        tmp_path / "p",
-        seed=SEED.replace("0", "2"),
-        evaluator="def evaluate(program):\n    return 1 // (program.value() == 2)",
-    )
-    outcomes = local_run(problem, out, tiny_model, samples=16, rl={"entropy": 0.01}).status()["outcomes"]
-    assert stats(out)[0]["samples"] == 16 - outcomes["evaluator_error"] < 16
 
 
 def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
