@@ -28,6 +28,7 @@ class WorkerSpec:
     evaluator: tuple[Path, str] | bytes
     filename: str
     objectives: Mapping[str, str]
+    features: tuple[str, ...]
     parameters: Mapping[str, Any]
     result_limit: int
     import_path: list[str]

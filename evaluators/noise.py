@@ -1,13 +1,17 @@
 """Scoring with an evaluator that gives a different answer each time."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from statistics import fmean, stdev
+from statistics import mean, stdev
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.config.settings import Noise
 from skerry.evolve.types import Direction, Evaluation
+
+SEEDS_METRIC = "score_seeds"
 
 
 class Repeated:
@@ -22,21 +26,28 @@ class Repeated:
         self._confirm = noise.repeats * (noise.repeats > 1) if noise.confirm is None else noise.confirm
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
-        result = await self._mean(source, start, range(self._repeats))
+        """Score a program, and confirm its score if its fitness is above `record`."""
+        result = await mean_over(range(self._repeats), self._pool, source, start)
         if result.score is None or record is None or not self._confirm:
             return result
         if self._direction.fitness(result.score) <= record:
             return result
-        fresh = await self._mean(source, start, range(self._repeats, self._repeats + self._confirm))
+        fresh = await mean_over(range(self._repeats, self._repeats + self._confirm), self._pool, source, start)
         return replace(fresh, seconds=result.seconds + fresh.seconds)
 
-    async def _mean(self, source: str, start: str | None, seeds: range) -> Evaluation:
-        results = []
-        for seed in seeds:
-            results.append(await self._pool.evaluate(source, start=start, seed=seed))
-            if results[-1].score is None:
-                return results[-1]
-        return _averaged(results) if len(results) > 1 else results[0]
+
+async def mean_over(seeds: range, pool: Pool, source: str, start: str | None) -> Evaluation:
+    """Average one evaluation for each seed, or return the first failure.
+
+    Unless the only seed is 0, a metric holds the first and the last, so that the score can be reproduced.
+    """
+    results = []
+    for seed in seeds:
+        results.append(await pool.evaluate(source, start=start, seed=seed))
+        if results[-1].score is None:
+            return results[-1]
+    result = _averaged(results) if len(results) > 1 else results[0]
+    return replace(result, metrics={**result.metrics, SEEDS_METRIC: [seeds[0], seeds[-1]]}) if seeds[-1] else result
 
 
 def _averaged(results: Sequence[Evaluation]) -> Evaluation:
@@ -46,11 +57,19 @@ def _averaged(results: Sequence[Evaluation]) -> Evaluation:
         values = [result.metrics.get(name) for result in results]
         numbers = [value for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
         if len(numbers) == len(values):
-            metrics[name] = fmean(numbers)
+            with suppress(OverflowError):  # An integer may be too large for a float.
+                metrics[name] = float(mean(numbers))
     return replace(
         results[0],
-        score=fmean(scores),
-        metrics=metrics | {"score_sd": stdev(scores)},
+        score=mean(scores),  # Unlike fmean, this sums exactly and cannot overflow.
+        metrics=metrics | {"score_sd": _deviation(scores)},
         signature=signature_of([result.signature for result in results]),
         seconds=sum(result.seconds for result in results),
     )
+
+
+def _deviation(scores: Sequence[float]) -> float:
+    try:
+        return stdev(scores)
+    except OverflowError:
+        return sys.float_info.max

@@ -2,28 +2,27 @@
 
 import asyncio
 import os
-import signal
-import socket
-import subprocess
-import sys
+import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.foreign.problem import ForeignProblem
-from skerry.evaluators.sandbox.launch import start_fork_server, thread_variables
+from skerry.evaluators.reply import Reply, evaluator_failure, machine_failure
+from skerry.evaluators.worker_process import WorkerProcess
 from skerry.evaluators.worker_spec import worker_spec
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.problem import Problem
-from skerry.evolve.system.link import Link
-from skerry.evolve.types import Evaluation, Outcome
+from skerry.evolve.types import Evaluation
 
-_GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
+MAX_INTERRUPTIONS = 2
 _START_SECONDS = 300
 
 
@@ -32,48 +31,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Worker:
-    """An evaluator's process and its fork server."""
-
-    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
-        ours, theirs = socket.socketpair()
-        control, served = socket.socketpair()
-        with theirs, control, served:
-            self._server = start_fork_server(served, settings.limits, settings.sandbox, hidden=hidden, preload=preload)
-            descriptors = [theirs.fileno(), control.fileno()]
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
-                env={"PYTHONUTF8": "1", **thread_variables(settings.sandbox.threads), **os.environ},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if quiet else 2,  # Standard output is kept for JSON.
-                stderr=subprocess.DEVNULL if quiet else 2,
-                pass_fds=descriptors,
-                start_new_session=True,
-            )
-        self.link = Link(ours)
-
-    def kill(self) -> None:
-        """Kill the evaluator's process. The fork server then finds its socket closed, and ends its candidate."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self.link.close()
-
-    @property
-    def gone(self) -> bool:
-        return self._server.poll() is not None
-
-    def join(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._server.wait(5)
-
-
 class LocalPool(Pool):
     """A pool of up to `size` worker processes on this machine.
 
     Entering it with `async with` loads the evaluator and finds out which of the sandbox's protections are active.
     Candidates cannot read the problem's folder or the paths in `hidden`. With `quiet`, what the evaluator prints is
     discarded.
+
+    An interrupted evaluation is reported as the machine's failure, but only MAX_INTERRUPTIONS times in a row for one
+    request. After that its result stands, because the program may be the cause.
     """
 
     def __init__(
@@ -91,9 +57,11 @@ class LocalPool(Pool):
         texts = [text for seed in problem.seeds for text in split_files(seed, problem.filename).values()]
         self._preload = sorted({module for text in texts for module in imported_modules(text)})
         self._slots = asyncio.Semaphore(size)
-        self._idle: list[_Worker] = []
-        self._live: set[_Worker] = set()
-        self._killed: list[_Worker] = []
+        self._idle: list[WorkerProcess] = []
+        self._live: set[WorkerProcess] = set()
+        self._killed: list[WorkerProcess] = []
+        self._files: set[str] = set()
+        self._interruptions: Counter[int] = Counter()
         self.size = size
 
     async def __aenter__(self) -> Self:
@@ -108,49 +76,86 @@ class LocalPool(Pool):
         for worker in list(self._live):
             self._kill(worker)
         for worker in self._killed:
-            worker.join()
+            worker.join(5)
 
     async def files_read(self) -> list[Path]:
-        return [Path(path) for worker in self._idle for path in await worker.link.ask(["files"], _START_SECONDS)]
+        for worker in list(self._idle):
+            with suppress(EOFError, ConnectionError):
+                self._files.update(await worker.ask(["files"], _START_SECONDS))
+        return [Path(path) for path in sorted(self._files)]
 
     async def run(self, *message: Any) -> Evaluation:
-        seconds = self._settings.limits.seconds + _GRACE_SECONDS
         async with self._slots:
-            for _ in range(2):  # A worker may die through no fault of this evaluation.
-                worker = self._idle.pop() if self._idle else await self._start_worker()
-                try:
-                    result: Evaluation = await worker.link.ask(message, seconds)
-                except TimeoutError:
-                    self._kill(worker)
-                    reason = "The evaluator ran out of time (limits.seconds)."
-                    return Evaluation(Outcome.TIMEOUT, feedback=reason, seconds=seconds)
-                except (EOFError, ConnectionError):
-                    self._kill(worker)
-                else:
-                    self._idle.append(worker)
-                    return result
-        return Evaluation(Outcome.EVALUATOR_ERROR, feedback="The evaluator's process crashed or exited.")
+            began = time.perf_counter()
+            reply = await self._serve(message)
+        result, request = reply.result, hash(message)
+        if reply.interruption:
+            self._interruptions[request] += 1
+            if self._interruptions[request] <= MAX_INTERRUPTIONS:
+                result = machine_failure(reply.interruption)
+        else:
+            del self._interruptions[request]
+        return result if result.seconds else replace(result, seconds=time.perf_counter() - began)
 
-    async def _start_worker(self) -> _Worker:
+    async def _serve(self, message: Sequence[Any]) -> Reply:
+        while self._idle:
+            if (worker := self._idle.pop()).alive:
+                with suppress(ConnectionError):  # It died while it was idle.
+                    return await self._run_in(worker, message)
+            self._kill(worker)
         try:
-            worker = _Worker(self._settings, self._hidden, self._preload, self._quiet)
-            self._live.add(worker)
-            handshake = await worker.link.ask(self._spec, _START_SECONDS)
-        except TimeoutError:
-            raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
-        except (EOFError, ConnectionError):
-            raise SkerryError("The evaluator or its sandbox crashed while loading. Try `skerry doctor`.") from None
+            return await self._run_in(await self._start_worker(), message)
+        except InputError as error:
+            return Reply(evaluator_failure(str(error)))
+        except (SkerryError, ConnectionError) as error:
+            return Reply(machine_failure(str(error)))
+
+    async def _run_in(self, worker: WorkerProcess, message: Sequence[Any]) -> Reply:
+        try:
+            reply = await worker.run(message)
+        except BaseException:
+            self._kill(worker)
+            raise
+        self._files.update(reply.files)
+        if reply.retire:
+            self._kill(worker)
+        else:
+            self._idle.append(worker)
+        return reply
+
+    async def _start_worker(self) -> WorkerProcess:
+        """Start a worker. A failure raises InputError if it is the evaluator's, and otherwise SkerryError."""
+        try:
+            worker = WorkerProcess(self._settings, self._hidden, self._preload, self._quiet)
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
+        self._live.add(worker)
+        try:
+            await self._load(worker)
+        except BaseException:
+            self._kill(worker)
+            raise
+        return worker
+
+    async def _load(self, worker: WorkerProcess) -> None:
+        try:
+            handshake = await worker.ask(self._spec, _START_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
+        except (EOFError, ConnectionError) as error:
+            worker.kill()
+            if worker.killed_from_outside or isinstance(error, ConnectionError):
+                raise SkerryError("A worker was killed or crashed as it started. Try `skerry doctor`.") from None
+            raise InputError("The evaluator crashed while loading.") from None
         if isinstance(handshake, SkerryError):
             raise handshake
         self.protections, self.functions = handshake
         missing = [name for name, active in self.protections.items() if not active]
         if missing and self._settings.sandbox.strict:
             raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")
-        return worker
 
-    def _kill(self, worker: _Worker) -> None:
-        worker.kill()
-        self._live.remove(worker)
-        self._killed = [other for other in (*self._killed, worker) if not other.gone]
+    def _kill(self, worker: WorkerProcess) -> None:
+        if worker in self._live:
+            worker.kill()
+            self._live.remove(worker)
+            self._killed = [other for other in (*self._killed, worker) if not other.join(0)]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -16,24 +16,23 @@ from skerry.evolve.system.files import storable
 from skerry.evolve.types import Evaluation, Outcome
 
 MAX_FEEDBACK_CHARACTERS = 4000
-MAX_METRICS_CHARACTERS = 100_000
+MAX_METRICS_CHARACTERS = 4000
+_SHORT_METRIC_CHARACTERS = 100
 _RESERVED = ("score", "feedback", "signature", "solution")
 
 
-def evaluation_of(result: Any, objectives: Mapping[str, str]) -> Evaluation:
+def evaluation_of(result: Any, objectives: Mapping[str, str], features: Sequence[str] = ()) -> Evaluation:
     """Turn an evaluator's number or dict into an Evaluation. A missing or non-finite score raises Invalid."""
     if not isinstance(result, Mapping):
         result = {"score": result}
     score_name = "score" if "score" in result else next(iter(objectives), "score")
     score, *others = (_finite(result, name) for name in (score_name, *objectives))
-    metrics = {str(name): plain(value) for name, value in result.items() if name not in _RESERVED}
-    if len(json.dumps(metrics)) > MAX_METRICS_CHARACTERS:
-        metrics = {name: value for name, value in metrics.items() if len(json.dumps(value)) < 200}
+    metrics = {storable(str(name)): plain(value) for name, value in result.items() if name not in _RESERVED}
     solution = result.get("solution")
     return Evaluation(
         Outcome.OK,
         score,
-        metrics,
+        _capped(metrics, {*objectives, *features}),
         clipped(result.get("feedback")),
         signature_of([score, *others, result.get("signature")]),
         None if solution is None else json.dumps(plain(solution), separators=(",", ":")),
@@ -66,6 +65,19 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         return [plain(item) for item in value]
     return storable(str(value))
+
+
+def _capped(metrics: dict[str, Any], needed: Collection[str]) -> dict[str, Any]:
+    """Keep the numbers that the search needs, then short metrics, then long ones, for as long as there is room."""
+    if len(json.dumps(metrics)) <= MAX_METRICS_CHARACTERS:
+        return metrics
+    sizes = {name: len(json.dumps({name: value})) for name, value in metrics.items()}
+    kept, room = {}, MAX_METRICS_CHARACTERS
+    for name in sorted(metrics, key=lambda name: (name not in needed, sizes[name] > _SHORT_METRIC_CHARACTERS)):
+        if sizes[name] <= room or (name in needed and isinstance(metrics[name], Real)):
+            kept[name] = metrics[name]
+            room -= sizes[name]
+    return kept | {"metrics_dropped": len(metrics) - len(kept)}
 
 
 def _finite(result: Mapping[str, Any], name: str) -> float:

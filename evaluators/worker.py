@@ -3,15 +3,23 @@
 import os
 import socket
 import sys
+import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
 from skerry.evaluators.loading import load
 from skerry.evaluators.runner import Runner
 from skerry.evaluators.sandbox import libc
+from skerry.evaluators.sandbox.clock import ProgramClock
+from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evaluators.sandbox.wire import Channel, decode
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, SkerryError
+
+MAX_LEAKED_BYTES, MAX_LEAKED_DESCRIPTORS, MAX_LEAKED_THREADS = 256 * MEGABYTE, 64, 32
 
 
 class FileLog:
@@ -20,14 +28,22 @@ class FileLog:
     def __init__(self) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._recording = True
+        self._recording, self._began = True, time.time()
         sys.addaudithook(self._note)
 
     def close(self) -> list[str]:
         """Stop recording, and list the files that were read or imported but never written."""
         self._recording = False
         modules = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
-        return sorted((self._read | {path for path in modules if isinstance(path, str)}) - self._written)
+        paths = (self._read | {path for path in modules if isinstance(path, str)}) - self._written
+        return sorted(path for path in paths if not self._changed(path))
+
+    def _changed(self, path: str) -> bool:
+        """Tell whether a file changed since recording began, as the output of an evaluator's subprocess does."""
+        try:
+            return self._began <= os.stat(path).st_ctime <= time.time()
+        except (OSError, ValueError):
+            return False
 
     def _note(self, event: str, details: tuple[Any, ...]) -> None:
         if event == "open" and self._recording and not isinstance(details[0], int):
@@ -35,28 +51,64 @@ class FileLog:
             (self._written if writes else self._read).add(os.path.abspath(os.fsdecode(details[0])))
 
 
+class LeakCheck:
+    """A comparison of what this process holds with what it held after its first evaluation."""
+
+    def __init__(self) -> None:
+        self._process = psutil.Process()
+        self._limits: tuple[int, int, int] | None = None
+
+    def has_leaked(self) -> bool:
+        """Tell whether the memory, descriptors or threads have grown so much that the worker should be replaced."""
+        try:
+            held = self._process.memory_info().rss, len(os.listdir("/dev/fd")), threading.active_count()
+        except (OSError, psutil.Error):  # No descriptor is left.
+            return True
+        memory, descriptors, threads = held
+        self._limits = self._limits or (
+            memory + max(MAX_LEAKED_BYTES, memory // 2),
+            descriptors + MAX_LEAKED_DESCRIPTORS,
+            threads + MAX_LEAKED_THREADS,
+        )
+        return any(amount > limit for amount, limit in zip(held, self._limits, strict=True))
+
+
 def main() -> None:
     """Load the evaluator, then serve the coordinator's requests until it closes the connection.
 
-    The command line gives the descriptors of two sockets, which lead to the coordinator and to the fork server.
+    The command line gives the descriptors of two sockets, which lead to the coordinator and to the fork server,
+    and that of the program's clock.
     """
     libc.die_with_parent()
-    to_coordinator, to_sandbox = map(int, sys.argv[1:3])
-    for descriptor in (to_coordinator, to_sandbox):
+    to_coordinator, to_sandbox, clock = descriptors = list(map(int, sys.argv[1:4]))
+    for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     coordinator: Connection[Any, Any] = Connection(to_coordinator)
     control = Channel(socket.socket(fileno=to_sandbox))
+    # The others learn of this process's end from its sockets, so the evaluator's forks must not keep them open.
+    os.register_at_fork(after_in_child=coordinator.close)
+    os.register_at_fork(after_in_child=control.socket.close)
     spec, files = coordinator.recv(), FileLog()
     try:
         functions = load(spec)
+        protections = decode(control.receive())
     except InputError as error:
         coordinator.send(error)
         return
-    coordinator.send((decode(control.receive()), functions.optional()))
-    runner = Runner(spec, functions, control)
+    except (EOFError, ConnectionError):
+        coordinator.send(SkerryError("The sandbox could not be started. Try `skerry doctor`."))
+        return
+    runner, leaks = Runner(spec, functions, control, ProgramClock(clock)), LeakCheck()
+    coordinator.send((protections, functions.optional()))
     while True:
         method, *arguments = coordinator.recv()
-        coordinator.send(files.close() if method == "files" else getattr(runner, method)(*arguments))
+        if method == "files":
+            coordinator.send(files.close())
+            continue
+        reply = getattr(runner, method)(*arguments)
+        if reply.retire or leaks.has_leaked():
+            reply = reply._replace(retire=True, files=tuple(files.close()))
+        coordinator.send(reply)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
         (evaluate, read_text(evaluate)) if isinstance(evaluate, Path) else _pickled(evaluate, problem),
         problem.filename,
         dict(problem.objectives),
+        settings.islands.features,
         settings.parameters,
         settings.limits.result_mb * MEGABYTE,
         [os.path.abspath(path) for path in sys.path],

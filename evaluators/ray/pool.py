@@ -45,9 +45,8 @@ class _RemoteWorker:
     async def files_read(self) -> list[Path]:
         await self._pool.evaluate(self._problem.seeds[0])
         folder = self._problem.folder
-        return [
-            path.relative_to(folder) for path in await self._pool.files_read() if folder and path.is_relative_to(folder)
-        ]
+        paths = await self._pool.files_read()
+        return [path.relative_to(folder) if folder and path.is_relative_to(folder) else path for path in paths]
 
 
 _workers: dict[str, _RemoteWorker] = {}
@@ -118,7 +117,7 @@ class RayPool(Pool):
 
     async def files_read(self) -> list[Path]:
         folder = self._problem.folder
-        return [folder / path for path in await self._call("files_read")] if folder else []
+        return [folder / path if folder else path for path in await self._call("files_read")]
 
     async def _call(self, method: str, *arguments: Any) -> Any:
         """Run a task and wait for it. A failure of the cluster stops the run, and is never blamed on a candidate."""

@@ -1,32 +1,36 @@
 """Starts a fork server, inside namespaces where the host allows them.
 
-This process stays outside them, to remove the scratch folder at the end.
+This process stays outside them, to end the remaining processes and remove the scratch folder however the server ends.
 """
 
 import json
 import os
+import select
 import signal
 import socket
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 
 from skerry.evaluators.sandbox import libc, namespaces, scratch
 from skerry.evaluators.sandbox.spec import Spec
 
 _REFUSED = 77
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def main() -> None:
     """Serve candidates until the control socket closes, without namespaces if the host refuses them."""
-    control, spec = socket.socket(fileno=int(sys.argv[1])), Spec(**json.loads(sys.argv[2]))
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    descriptor, clock, worker = map(int, sys.argv[1:4])
+    control, spec = socket.socket(fileno=descriptor), Spec(**json.loads(sys.argv[4]))
 
     def serve(*, isolated: bool) -> int:
+        _handle_ending_signals(signal.SIG_DFL)
         # Imported late: numpy may start threads, and only a single thread can enter a user namespace.
         from skerry.evaluators.sandbox import server
 
-        server.serve(control, spec, namespaces=isolated)
+        server.serve(control, clock, spec, namespaces=isolated)
         return 0
 
     def unshare() -> int:
@@ -35,12 +39,43 @@ def main() -> None:
     def mount_and_serve() -> int:
         return serve(isolated=True) if _succeeds(namespaces.arrange_mounts, spec) else _REFUSED
 
+    _handle_ending_signals(signal.SIG_IGN)
+    libc.adopt_orphans()
+    os.mkdir(spec.scratch, 0o700)
     try:
         if not libc.LINUX or "namespaces" in spec.disable or _in_child(unshare) == _REFUSED:
-            serve(isolated=False)
+            _in_child(lambda: serve(isolated=False))
     finally:
-        scratch.empty(spec.scratch)
-        os.rmdir(spec.scratch)
+        _end_processes(control, worker)
+        with suppress(FileNotFoundError):
+            scratch.empty(spec.scratch)
+            os.rmdir(spec.scratch)
+
+
+def _handle_ending_signals(handler: signal.Handlers) -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, handler)
+
+
+def _end_processes(control: socket.socket, worker: int) -> None:
+    """Kill what the server left, and also what the evaluator started if the worker has ended."""
+    events = select.poll()
+    events.register(control, select.POLLHUP)
+    if events.poll(0):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(worker, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                _kill_descendants()
+
+
+def _kill_descendants() -> None:
+    import psutil
+
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _succeeds(step: Callable[[Spec], None], spec: Spec) -> bool:

@@ -1,5 +1,6 @@
 """The candidate's side of the channel. Nothing here is trusted once the candidate's code has run."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from skerry.evaluators.sandbox import runtime
 from skerry.evaluators.sandbox.wire import Channel, WireError, decode, encode
 
 _TRACEBACK_FRAMES = 4
+_MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENOMEM, errno.ENFILE)
 
 
 def serve(channel: Channel) -> None:
@@ -45,7 +47,7 @@ class Guest:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._module = ModuleType("program")
-        self._files: list[str] = []
+        self._files: dict[str, str] = {}
         self._calling_back = threading.Lock()
 
     def receive(self) -> Any:
@@ -62,18 +64,27 @@ class Guest:
             kind = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
             return encode(["raised", kind, self._describe(error)])
 
-    def load(self, files: dict[str, str], main: str, seed: int) -> list[str]:
-        """Write the files, run the main one if it is Python, and return the names of its functions."""
-        self._files = list(files)
-        for name, text in files.items():
-            self.write(name, text.encode())
+    def install(self, files: dict[str, str]) -> str | None:
+        """Write the program's files, and return the cause if the machine cannot. None of its code has run yet."""
+        self._files = files
+        try:
+            for name, text in files.items():
+                self.write(name, text.encode())
+        except OSError as error:
+            if error.errno in _MACHINE_ERRORS or not os.stat(".").st_nlink:
+                return error.strerror
+            raise
+        return None
+
+    def load(self, main: str, seed: int) -> list[str]:
+        """Run the main file if it is Python, and return the names of its functions."""
         runtime.seed_generators(seed)
         if not main.endswith(".py"):
             return []
         sys.path.insert(0, os.getcwd())
         self._module.__file__ = os.path.abspath(main)
         sys.modules["program"] = self._module
-        exec(compile(files[main], main, "exec", dont_inherit=True), vars(self._module))
+        exec(compile(self._files[main], main, "exec", dont_inherit=True), vars(self._module))
         return [name for name, value in vars(self._module).items() if callable(value)]
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:

@@ -3,11 +3,9 @@
 import json
 import os
 import site
-import socket
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -24,30 +22,35 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 
 
-def start_fork_server(
-    control: socket.socket, limits: Limits, grants: Sandbox, *, hidden: Iterable[Path], preload: Sequence[str]
-) -> subprocess.Popen[bytes]:
-    """Start a fork server with a new scratch folder. It lives until the other end of `control` closes.
+def fork_server_spec(
+    limits: Limits, grants: Sandbox, scratch: str, *, hidden: Iterable[Path], preload: Sequence[str]
+) -> Spec:
+    """Describe a fork server that will create the folder `scratch`, and remove it at the end.
 
     Candidates cannot read the paths in `hidden`. The modules in `preload` are imported once, before any fork.
     """
-    spec = Spec(
-        **limits.model_dump(),
+    return Spec(
+        **limits.model_dump(exclude={"evaluator_seconds"}),
+        evaluator_seconds=limits.evaluator_limit,
         readable=_readable(grants),
         hidden=[str(path.resolve()) for path in (*hidden, _PACKAGE / "problems", Path.home())],
         preload=list(preload),
         network=grants.network,
         gpu=grants.gpu,
         disable=list(grants.disable),
-        scratch=os.path.realpath(tempfile.mkdtemp(prefix="skerry-")),
+        scratch=scratch,
     )
+
+
+def start_fork_server(spec: Spec, grants: Sandbox, *, control: int, clock: int, worker: int) -> subprocess.Popen[bytes]:
+    """Start a fork server for the worker with this pid. It lives until the other end of `control` closes."""
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __package__, str(control.fileno()), json.dumps(spec._asdict())],
+        [sys.executable, "-P", "-m", __package__, *map(str, (control, clock, worker)), json.dumps(spec._asdict())],
         env=_environment(grants),
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
-        pass_fds=[control.fileno()],
+        pass_fds=[control, clock],
         start_new_session=True,
     )
 

@@ -10,17 +10,21 @@ from contextlib import suppress
 from typing import NoReturn
 
 from skerry.evaluators.sandbox import guest, libc, runtime, scratch
+from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.confinement import Confinement
 from skerry.evaluators.sandbox.spec import FINISH, START, Spec
 from skerry.evaluators.sandbox.supervisor import Supervisor
 from skerry.evaluators.sandbox.wire import Channel, encode
 
 _CHANNEL = 3
+_MAX_NEW_DESCRIPTORS = 32
 
 
-def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
+def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bool) -> None:
     """Report the active protections on `control`, then run one candidate for each request until it closes."""
     libc.adopt_orphans()
+    clock = ProgramClock(clock_file)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.chdir(spec.scratch)
     runtime.prepare(spec.scratch, shared_memory=namespaces)
     for module in spec.preload:
@@ -30,20 +34,23 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
     guest.warm_up()
     gc.freeze()  # A collection in the child would copy every page that holds an object.
     reports = Channel(control)
+    # Without the close_range call, Python closes every number in a range, so the range is kept short.
+    descriptors_end = max(map(int, os.listdir("/dev/fd"))) + _MAX_NEW_DESCRIPTORS
     with suppress(ConnectionError):
         reports.send(encode(confinement.protections()))
         unreaped = None
         while True:
             # The next process is forked and confined while the kernel tears down the last, and before it is asked for.
-            spare = _Spare(confinement)
+            spare = _Spare(confinement, descriptors_end)
             if unreaped:
                 os.waitpid(unreaped, 0)
             for folder in confinement.writable:
                 scratch.empty(folder)
             request, channels, _, _ = socket.recv_fds(control, 1, 1)
             if request != START:
+                spare.discard()
                 return
-            report, unreaped = spare.start(channels[0]).watch(control.fileno())
+            report, unreaped = spare.start(channels[0]).watch(control.fileno(), clock)
             if control.recv(1) != FINISH:
                 return
             reports.send(encode(list(report)))
@@ -52,16 +59,20 @@ def serve(control: socket.socket, spec: Spec, *, namespaces: bool) -> None:
 class _Spare:
     """A candidate's process that waits for its channel."""
 
-    def __init__(self, confinement: Confinement) -> None:
+    def __init__(self, confinement: Confinement, descriptors_end: int) -> None:
         self._confinement = confinement
         self._output, output_end = os.pipe()
         self._handover, handover_end = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
             self._handover.close()
-            _become_candidate(confinement, output_end, handover_end)
+            _become_candidate(confinement, output_end, handover_end, descriptors_end)
         os.close(output_end)
         handover_end.close()
+
+    def discard(self) -> None:
+        self._handover.close()
+        os.waitpid(self._pid, 0)
 
     def start(self, channel: int) -> Supervisor:
         with self._handover:
@@ -73,17 +84,17 @@ class _Spare:
         return Supervisor(self._confinement, self._pid, self._output, listeners[0] if listeners else None)
 
 
-def _become_candidate(confinement: Confinement, output: int, handover: socket.socket) -> NoReturn:
+def _become_candidate(confinement: Confinement, output: int, handover: socket.socket, end: int) -> NoReturn:
     try:
         listener = confinement.apply()
         socket.send_fds(handover, [b"."], [] if listener is None else [listener])
         os.dup2(output, 1)
         os.dup2(output, 2)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         _, (channel,), _, _ = socket.recv_fds(handover, 1, 1)
         os.dup2(channel, _CHANNEL)
         os.set_inheritable(_CHANNEL, False)
-        os.closerange(_CHANNEL + 1, 2**20 if libc.LINUX else 1024)
+        # A new descriptor takes the lowest free number, so the few that were opened for this process lie below `end`.
+        os.closerange(_CHANNEL + 1, end)
         guest.serve(Channel(socket.socket(fileno=_CHANNEL)))
     except (ConnectionError, ValueError):  # The server ended, and no channel came.
         pass

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.spec import FINISH, START, Report
 from skerry.evaluators.sandbox.wire import Channel, WireError, decode, encode
 
@@ -20,8 +21,8 @@ class ProgramOutOfMemory(ProgramError):
 class Session:
     """The evaluator's connection to one candidate's process, from its start to the supervisor's report."""
 
-    def __init__(self, control: Channel, result_limit: int) -> None:
-        self._control = control
+    def __init__(self, control: Channel, clock: ProgramClock, result_limit: int) -> None:
+        self._control, self._clock = control, clock
         self._functions: list[Callable[..., Any]] = []
         self._lock = threading.Lock()
         self._abandoned = False
@@ -40,9 +41,11 @@ class Session:
         """
         data = encode(list(message), self._register)  # A failure here is the evaluator's own.
         with self._lock:
+            self._clock.start()
             try:
                 return self._await_result(data)
             finally:
+                self._clock.stop()
                 self._functions.clear()
 
     def finish(self) -> Report:

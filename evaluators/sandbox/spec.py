@@ -1,15 +1,18 @@
 """What a fork server is told when it starts, and what it tells about each candidate."""
 
+import signal
 from typing import NamedTuple
 
 MEGABYTE = 2**20
 START, FINISH = b"s", b"f"
+OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # No crash sends one of these.
 
 
 class Spec(NamedTuple):
     """The limits and permissions that a fork server applies to every candidate. It is passed as JSON."""
 
     seconds: float
+    evaluator_seconds: float
     memory_mb: int
     processes: int
     scratch_mb: int
@@ -29,3 +32,4 @@ class Report(NamedTuple):
     breach: str | None  # This names the limit in Spec that the candidate passed.
     exit_code: int  # It is negative if a signal ended the process.
     output: str
+    suspended: bool

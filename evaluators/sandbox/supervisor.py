@@ -7,11 +7,13 @@ import signal
 import time
 
 from skerry.evaluators.sandbox import scratch
+from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.confinement import Confinement
 from skerry.evaluators.sandbox.process_tree import ProcessTree
 from skerry.evaluators.sandbox.spec import MEGABYTE, Report
 
 _TICK_SECONDS = 0.025
+_MAX_PAUSE_SECONDS = 1
 _OUTPUT_TAIL_BYTES = 1000
 
 
@@ -26,13 +28,15 @@ class Supervisor:
         self._tail = b""
         self._breach: str | None = None
 
-    def watch(self, control: int) -> tuple[Report, int | None]:
+    def watch(self, control: int, clock: ProgramClock) -> tuple[Report, int | None]:
         """Wait until the evaluator is done, or the candidate ends or passes a limit, and kill all its processes.
 
         It returns the report, and the pid of a killed process that the caller must still reap, if there is one.
         """
+        stopwatch = Stopwatch(clock)
         try:
-            self._wait(control)
+            self._wait(control, stopwatch)
+            clock.expired = self._breach == "seconds"
         finally:
             if self._listener is not None:
                 os.close(self._listener)  # From here on, every fork fails.
@@ -45,26 +49,30 @@ class Supervisor:
             self._breach = self._breach or "memory_mb"
         if self._process_tree.exit_code == -signal.SIGXFSZ or self._scratch_is_full():
             self._breach = self._breach or "scratch_mb"
-        return Report(self._breach, self._process_tree.exit_code or 0, self._tail.decode(errors="replace")), unreaped
+        output = self._tail.decode(errors="replace")
+        suspended = stopwatch.longest_pause > min(_MAX_PAUSE_SECONDS, self._spec.seconds)
+        return Report(self._breach, self._process_tree.exit_code or 0, output, suspended), unreaped
 
-    def _wait(self, control: int) -> None:
+    def _wait(self, control: int, stopwatch: Stopwatch) -> None:
         events = select.poll()
         for descriptor in (control, self._output, self._listener):
             if descriptor is not None:
                 events.register(descriptor, select.POLLIN)
-        now = time.monotonic()
-        deadline, next_check = now + self._spec.seconds, now + _TICK_SECONDS
+        next_check = time.monotonic() + _TICK_SECONDS
         while not self._breach and self._process_tree.exit_code is None:
-            ready = events.poll(1000 * max(0, min(deadline, next_check) - now))
+            interval = max(0, min(next_check - time.monotonic(), self._spec.seconds - stopwatch.program))
+            ready = events.poll(1000 * interval)
+            stopwatch.update(interval)
             for descriptor, event in ready:
                 if descriptor == control:
                     return
                 if not event & select.POLLIN or not self._serve(descriptor):
                     events.unregister(descriptor)
-            now = time.monotonic()
-            if now >= deadline:
+            if stopwatch.program >= self._spec.seconds:
                 self._breach = "seconds"
-            elif now >= next_check:
+            elif stopwatch.evaluator >= self._spec.evaluator_seconds:
+                self._breach = "evaluator_seconds"
+            elif (now := time.monotonic()) >= next_check:
                 self._process_tree.reap()
                 self._breach = self._breach or self._passed_limit()
                 # Checks take at most a tenth of the time, however many processes the host has.

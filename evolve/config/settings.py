@@ -43,7 +43,9 @@ class Limits(Section):
     """What one evaluation may use."""
 
     seconds: Amount = 30
-    """Wall time for one evaluation."""
+    """Wall time that the evaluator may spend waiting for the program in one evaluation."""
+    evaluator_seconds: Amount | None = None
+    """Wall time for the evaluator's own work in one evaluation. Default: the larger of 10 and `seconds`."""
     memory_mb: Positive = 2048
     """Memory that a candidate and its children may use together."""
     processes: Positive = 64
@@ -52,6 +54,11 @@ class Limits(Section):
     """Size of a candidate's scratch folder."""
     result_mb: Annotated[int, Field(gt=0, le=1024)] = 32
     """Size of one value that a candidate returns."""
+
+    @property
+    def evaluator_limit(self) -> float:
+        """The value of `evaluator_seconds`, or its default."""
+        return self.evaluator_seconds or max(10, self.seconds)
 
 
 class Sandbox(Section):

@@ -1,113 +1,74 @@
 """Hashes of everything that decides a score, so that a run never mixes scores of two problems."""
 
-import hashlib
-import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import CodeType
-from typing import Any
 
-import numpy as np
-
-from skerry.evolve.code.syntax import fingerprint
+from skerry.evaluators.hashing import code_parts, file_hash, folder_hash, is_users_file, object_hash, text_hash
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.evolve.system.files import read_text
 
-_FILE = "file "
+_FILE, _OUTSIDE, _GRANT = "file ", "outside file ", "sandbox.read "
+_MODULE_SUFFIXES = (".py", ".pyc", ".so")
 
 
 def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[str, str]:
     """Hash the seeds, direction, parameters, evaluator and data files separately, so that a change can be named.
 
-    `files` are those that the evaluator has read. Only the ones inside the problem's folder are hashed.
+    `files` are those that the evaluator has read. Those of the system, of Python and of packages are left out.
     """
     parts = {
-        "seed": _hash("\0".join(problem.seeds)),
-        "direction": _hash(json.dumps([problem.direction, dict(problem.objectives)])),
-        "parameters": _hash(json.dumps(settings.parameters, sort_keys=True, default=str)),
+        "seed": text_hash("\0".join(problem.seeds)),
+        "direction": text_hash(json.dumps([problem.direction, dict(problem.objectives)])),
+        "parameters": text_hash(json.dumps(settings.parameters, sort_keys=True, default=str)),
     }
     if isinstance(problem.evaluate, Path):
-        parts["evaluator"] = _file_hash(problem.evaluate)
+        parts["evaluator"] = file_hash(problem.evaluate)
     else:
-        functions = filter(None, (problem.evaluate, *problem.stages, problem.holdout))
-        parts["evaluator"] = _hash(
-            "\0".join(part for function in functions for part in _function_parts(function, set()))
-        )
+        functions = list(filter(None, (problem.evaluate, *problem.stages, problem.holdout)))
+        parts["evaluator"] = text_hash("\0".join(part for each in functions for part in code_parts(each, set())))
+        parts["evaluator's bound values"] = object_hash(functions, {})
+    folder = problem.folder
     for path in files:
-        if (
-            problem.folder
-            and path != problem.evaluate
-            and path.is_relative_to(problem.folder)
-            and _is_users_own(path, problem.folder)
-        ):
-            parts[_FILE + path.relative_to(problem.folder).as_posix()] = _file_hash(path)
-    return parts
+        if folder and path.is_relative_to(folder):
+            # A virtual environment may lie inside the problem's folder.
+            relative = path.relative_to(folder)
+            if path != problem.evaluate and not {"__pycache__", "site-packages"} & set(relative.parts):
+                parts[_FILE + relative.as_posix()] = file_hash(path)
+        elif _is_outside_data(path, folder):
+            parts[f"{_OUTSIDE}{path}"] = f"{file_hash(path)} {os.path.relpath(path, folder) if folder else path}"
+    return parts | _grants(settings.sandbox.read, folder)
 
 
 def changes(problem: Problem, settings: Settings, stored: Mapping[str, str]) -> list[str]:
     """Name the parts of a stored digest that no longer match the problem. An empty list means that none changed."""
     names = [part.removeprefix(_FILE) for part in stored if part.startswith(_FILE)]
     now = digest(problem, settings, [problem.folder / name for name in names] if problem.folder else [])
+    for part, value in stored.items():
+        if part.startswith(_OUTSIDE) and _is_unchanged(Path(part.removeprefix(_OUTSIDE)), value, problem.folder):
+            now[part] = value
     return [part for part in stored if now.get(part) != stored[part]]
 
 
-def _is_users_own(path: Path, folder: Path) -> bool:
-    """Exclude caches and installed packages, since a virtual environment may lie inside the problem's folder."""
-    return not {"__pycache__", "site-packages"} & set(path.relative_to(folder).parts)
+def _is_outside_data(path: Path, folder: Path | None) -> bool:
+    """Leave out the modules of packages, and those of a script that makes a Problem, which also hold its settings."""
+    if path.suffix in _MODULE_SUFFIXES and (not folder or os.path.exists(path.with_name("__init__.py"))):
+        return False
+    return os.path.isfile(path) and is_users_file(path)
 
 
-def _file_hash(path: Path) -> str:
-    """Hash a file. A Python module's comments and line endings are ignored, because they change no score."""
-    if path.suffix == ".py":
-        with suppress(InputError, SyntaxError):
-            return fingerprint(read_text(path), path.name)
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    except OSError:
-        return "unreadable"
+def _is_unchanged(path: Path, stored: str, folder: Path | None) -> bool:
+    """Compare an outside file where it was, and also relative to the folder, with which it may have been moved."""
+    expected, _, relative = stored.partition(" ")
+    places = {path, Path(os.path.abspath(folder / relative)) if folder else path}
+    return {file_hash(place) for place in places if os.path.isfile(place)} == {expected}
 
 
-def _function_parts(function: Callable[..., Any], seen: set[int]) -> Iterator[str]:
-    """Yield text for a function's code, the plain data that it uses, and the functions it uses from its module."""
-    if not inspect.isfunction(function):
-        yield type(function).__qualname__
-        return
-    seen.add(id(function))
-    codes = list(_codes(function.__code__))
-    for code in codes:
-        constants = [_stable(value) for value in code.co_consts if not isinstance(value, CodeType)]
-        yield f"{code.co_code.hex()} {code.co_names} {constants}"
-    used = [function.__globals__.get(name) for code in codes for name in code.co_names]
-    used += [*inspect.getclosurevars(function).nonlocals.values(), function.__defaults__]
-    for value in used:
-        if inspect.isfunction(value) and value.__module__ == function.__module__ and id(value) not in seen:
-            yield from _function_parts(value, seen)
-        else:
-            yield _stable(value)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-def _stable(value: Any) -> str:
-    """Represent plain data as text that is the same in every process. Anything else gives empty text."""
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        return _hash(f"{value.shape}{value.tobytes().hex()}")
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_stable, value))}]"
-    if isinstance(value, dict | set | frozenset):
-        return str(sorted(map(_stable, value.items() if isinstance(value, dict) else value)))
-    return repr(value) if isinstance(value, int | float | complex | str | bytes | np.generic) else ""
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+def _grants(paths: Iterable[Path], folder: Path | None) -> dict[str, str]:
+    """Hash what `sandbox.read` names. The keys hold no folder's path, so that they still match after a move."""
+    hashes: dict[str, list[str]] = {}
+    for path in filter(is_users_file, paths):
+        name = "." if folder and path.resolve() == folder.resolve() else path.name
+        hashes.setdefault(_GRANT + name, []).append(file_hash(path) if path.is_file() else folder_hash(path))
+    return {name: " ".join(sorted(values)) for name, values in hashes.items()}

@@ -3,11 +3,12 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names
-from skerry.evaluators.noise import Repeated
+from skerry.evaluators.noise import SEEDS_METRIC, mean_over
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.config.loading import merge, validate
@@ -15,6 +16,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
+from skerry.exporting import MANIFEST
 
 MAX_SOLUTION_BYTES = 32_000_000
 
@@ -25,18 +27,24 @@ def score_program(
     """Score the program at `path`, or else the seed, in the sandbox. `given` overrides the problem's settings.
 
     `start` is a JSON file with the construction to start from. It defaults to the NAME.start.json that an export
-    leaves beside the program. With `holdout`, the result is the holdout score.
+    leaves beside the program. With `holdout`, the result is the holdout score. An exported program is scored with
+    the random seeds of its stored score, unless `given` asks for another number of repeats than the run's.
     """
     settings = validate(merge(problem.defaults(given), given))
     source = _read_program(problem, path) if path else problem.seeds[0]
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside
     construction = _read_json(start) if start else None
+    seeds = range(settings.noise.repeats)
+    if path and (stored := _stored_seeds(path)):
+        repeats = stored.start or len(stored)  # The seeds of a confirmation follow those of the repeats.
+        if repeats == len(seeds) or "repeats" not in merge(given).get("noise", {}):
+            seeds = stored
 
     async def score() -> Evaluation:
         async with LocalPool(problem, settings, quiet=False) as pool:
             if not holdout:
-                return await Repeated(pool, settings.noise, problem.goal).evaluate(source, start=construction)
+                return await mean_over(seeds, pool, source, construction)
             if "holdout" not in pool.functions:
                 raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
             return await pool.holdout(source, start=construction)
@@ -78,6 +86,16 @@ def _read_program(problem: Problem, path: Path) -> str:
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})
     return join_files(files | split_files(read_text(path), problem.filename))
+
+
+def _stored_seeds(path: Path) -> range | None:
+    """Find the random seeds behind an exported program's score in the manifest beside it, if there is one."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        for entry in json.loads((path.parent / MANIFEST).read_bytes())["programs"]:
+            if entry["file"] == path.name:
+                first, last = entry["metrics"][SEEDS_METRIC]
+                return range(first, last + 1)
+    return None
 
 
 def _read_json(path: Path) -> str:

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ import pytest
 import skerry
 from skerry import Invalid, Problem, SkerryError
 from skerry.catalog import find_problem
+from skerry.evaluators.noise import mean_over
 from skerry.evaluators.scores import evaluation_of
+from skerry.scoring import score_program
 from support.server import chat, rewrite
 from support.tools import SEED, Scorer, cli, cli_json, search, traces, write_files, write_problem
 
@@ -98,6 +101,37 @@ def test_a_lucky_score_is_not_believed(tmp_path, out, server):
     assert search(problem, out, server, samples=1, noise={"confirm": 1}).best()[0].score == 0.5
     (tmp_path / "lucky.py").write_text(seed.replace("0.5", lucky))
     assert cli_json("eval", problem, tmp_path / "lucky.py", "--set", "noise.repeats=2")["score"] == 50
+
+
+@pytest.mark.parametrize("noise", [{"confirm": 1}, {"repeats": 2, "confirm": 3}])
+def test_an_export_scores_the_same_again(tmp_path, out, server, noise):
+    server.respond = lambda _: chat(rewrite("5 + random.random()"))
+    seed = "import random\n" + SEED.replace("return 0", "return random.random()")
+    problem = write_problem(tmp_path / "p", seed=seed)
+    search(problem, out, server, samples=1, noise=noise)
+    for entry in json.loads((out / "export" / "manifest.json").read_text())["programs"]:
+        assert score_program(find_problem(problem), out / "export" / entry["file"], {}).score == entry["score"]
+
+
+def test_the_largest_scores_are_averaged():
+    def evaluate(program):
+        return {"score": program.value(), "same": program.value(), "huge": 10**400}
+
+    sources = ["def value(): return -M", "import random\nS = random.random() > 0.5\ndef value(): return M if S else -M"]
+    with Scorer(Problem(SEED, evaluate)) as score:
+        for source, expected in zip(sources, (-sys.float_info.max, 0), strict=True):
+            result = score.runner.run(mean_over(range(2), score.pool, f"M = {sys.float_info.max}\n{source}", None))
+            assert result.score == result.metrics["same"] == expected
+            json.dumps(result.metrics, allow_nan=False)
+
+
+def test_metrics_are_capped_and_the_needed_ones_stay():
+    many = {f"case {number}": number for number in range(20_000)}
+    result = {"score": 1, "log": "x" * 3000, **many, "cost": 2, "depth": 3}
+    metrics = evaluation_of(result, {"cost": "minimize"}, ["depth"]).metrics
+    assert len(json.dumps(metrics)) < 4100
+    assert (metrics["cost"], metrics["depth"], metrics["case 0"]) == (2, 3, 0)
+    assert metrics["metrics_dropped"] == len(result) - len(metrics)
 
 
 def test_several_objectives_give_a_front(out, server):

@@ -173,6 +173,13 @@ def test_evaluators_are_unreadable(guarded, folder):
     )
 
 
+def test_no_descriptor_or_shared_memory_is_inherited(score):
+    opened = "import fcntl\nfound = []\nfor n in range(256):\n    try:\n        fcntl.fcntl(n, fcntl.F_GETFD)\n"
+    opened += "        found.append(n)\n    except OSError:\n        pass\nreturn found"
+    assert score(opened).metrics["value"] == [0, 1, 2, 3]
+    assert not score("return [line for line in open('/proc/self/maps') if 'rw-s' in line]").metrics.get("value")
+
+
 def test_the_environment_is_clean(score):
     assert "made-up" not in str(score("return dict(os.environ)").metrics["value"])
 
@@ -264,9 +271,10 @@ def test_a_hanging_or_dying_evaluator_is_replaced():
 
         return {1: lambda: time.sleep(60), 2: lambda: os._exit(3)}.get(program.value(), lambda: 7)()
 
-    with Scorer(Problem(SEED, evaluate), limits={"seconds": 0.5}) as score:
-        outcomes = [score(f"def value(): return {number}").outcome for number in (1, 2, 3)]
-    assert outcomes == ["timeout", "evaluator_error", "ok"]
+    with Scorer(Problem(SEED, evaluate), limits={"evaluator_seconds": 0.5}) as score:
+        results = [score(f"def value(): return {number}") for number in (1, 2, 3)]
+    assert [result.outcome for result in results] == ["evaluator_error", "evaluator_error", "ok"]
+    assert [result.owner for result in results[:2]] == ["evaluator", "evaluator"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="this user is an ordinary one already")

@@ -1,0 +1,69 @@
+"""Dividing an evaluation's time between the program and the evaluator, without the time spent suspended."""
+
+import mmap
+import time
+
+_WAITED, _EXPIRED = range(2)
+_MAX_LATENESS_SECONDS = 0.1
+
+
+class ProgramClock:
+    """The total time for which a worker has waited for programs.
+
+    It lies in a file that the worker, its fork server and the coordinator all map, so a call costs no message.
+    """
+
+    SIZE = 16
+
+    def __init__(self, descriptor: int) -> None:
+        memory = mmap.mmap(descriptor, self.SIZE)
+        if hasattr(mmap, "MADV_DONTFORK"):
+            memory.madvise(mmap.MADV_DONTFORK)  # No candidate may inherit the clock that limits it.
+        self._cells = memoryview(memory).cast("d")
+        self._total = self._origin = 0.0
+
+    def start(self) -> None:
+        """Run the clock. It then holds the moment at which it would have read zero, which is positive."""
+        self._cells[_WAITED] = self._origin = time.monotonic() - self._total
+
+    def stop(self) -> None:
+        """Stop the clock. It then holds its negated reading, so that one store changes both state and value."""
+        self._total = time.monotonic() - self._origin
+        self._cells[_WAITED] = -self._total
+
+    def read(self, now: float) -> float:
+        """Return the seconds waited so far, in any of the processes."""
+        value = self._cells[_WAITED]
+        return now - value if value > 0 else -value
+
+    @property
+    def expired(self) -> bool:
+        """Whether the supervisor found that the latest program ran out of time."""
+        return bool(self._cells[_EXPIRED])
+
+    @expired.setter
+    def expired(self, value: bool) -> None:
+        self._cells[_EXPIRED] = value
+
+
+class Stopwatch:
+    """The seconds that the program and the evaluator have each used, as seen by a process that looks regularly.
+
+    A look that comes late means that the process was suspended, and nobody is charged for the delay.
+    """
+
+    def __init__(self, clock: ProgramClock) -> None:
+        self.program = self.evaluator = self.longest_pause = 0.0
+        self._clock, self._last, self._date = clock, time.monotonic(), time.time()
+        self._waited = clock.read(self._last)
+
+    def update(self, interval: float) -> None:
+        """Charge the time since the last look, which was meant to be at most `interval` seconds ago."""
+        now, date = time.monotonic(), time.time()
+        waited, elapsed, cap = self._clock.read(now), now - self._last, interval + _MAX_LATENESS_SECONDS
+        share = min(max(waited - self._waited, 0), elapsed)
+        self.program += min(share, cap)
+        self.evaluator += min(elapsed - share, cap)
+        # Only the date advances while a laptop sleeps.
+        self.longest_pause = max(self.longest_pause, elapsed - interval, date - self._date - interval)
+        self._last, self._date, self._waited = now, date, waited

@@ -1,0 +1,146 @@
+"""The coordinator's handle on one worker and its fork server."""
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
+from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
+from skerry.evaluators.sandbox.launch import fork_server_spec, start_fork_server, thread_variables
+from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.system.link import Link
+from skerry.evolve.types import Evaluation, Outcome
+
+_GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
+_TICK_SECONDS = 0.1
+
+
+class WorkerProcess:
+    """An evaluator's process and its fork server. Creating one raises OSError if the machine cannot start them."""
+
+    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
+        self._limits, self._was_stopped = settings.limits, False
+        self._scratch = os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
+        spec = fork_server_spec(settings.limits, settings.sandbox, self._scratch, hidden=hidden, preload=preload)
+        ours, theirs = socket.socketpair()
+        control, served = socket.socketpair()
+        self._link = Link(ours)
+        with theirs, control, served, tempfile.TemporaryFile(buffering=0) as clock:
+            clock.write(bytes(ProgramClock.SIZE))
+            self._clock = ProgramClock(clock.fileno())
+            descriptors = [theirs.fileno(), control.fileno(), clock.fileno()]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
+                env={"PYTHONUTF8": "1", **thread_variables(settings.sandbox.threads), **os.environ},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL if quiet else 2,  # Standard output is kept for JSON.
+                stderr=subprocess.DEVNULL if quiet else 2,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+            try:
+                self._server = start_fork_server(
+                    spec, settings.sandbox, control=served.fileno(), clock=clock.fileno(), worker=self._process.pid
+                )
+            except BaseException:
+                self.kill()
+                raise
+
+    @property
+    def alive(self) -> bool:
+        """Whether the worker and its fork server are both still running."""
+        return self._process.poll() is None and self._server.poll() is None
+
+    @property
+    def killed_from_outside(self) -> bool:
+        """Whether a worker that has ended got a signal that a crash does not send."""
+        return -self._process.returncode in OUTSIDE_SIGNALS
+
+    async def ask(self, message: Any, seconds: float) -> Any:
+        """Send a message and return the answer, for which the evaluator may use `seconds` of its own time.
+
+        It raises TimeoutError if either clock runs out, and EOFError if the worker ended. ConnectionError means that
+        it ended before it had read the message.
+        """
+        self._stopwatch, self._was_stopped, self._clock.expired = Stopwatch(self._clock), False, False
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def look() -> None:
+            nonlocal timer
+            self._stopwatch.update(_TICK_SECONDS)
+            with suppress(psutil.Error):
+                self._was_stopped |= psutil.Process(self._process.pid).status() == psutil.STATUS_STOPPED
+            if self._stopwatch.evaluator > seconds or self._program_is_overdue():
+                deadline.reschedule(loop.time() + _TICK_SECONDS)  # An answer that has just arrived is still read.
+            else:
+                timer = loop.call_later(_TICK_SECONDS, look)
+
+        timer = loop.call_later(_TICK_SECONDS, look)
+        try:
+            async with asyncio.timeout(None) as deadline:
+                return await self._link.ask(message)
+        except (EOFError, ConnectionError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)  # Its own exit status must not be replaced by that of our signal.
+            raise
+        finally:
+            timer.cancel()
+
+    async def run(self, message: Sequence[Any]) -> Reply:
+        """Have the worker serve one request. If it hangs or ends, the reply says whose failure that is."""
+        try:
+            reply: Reply = await self.ask(message, self._limits.evaluator_limit)
+        except TimeoutError:
+            return self._timed_out()
+        except EOFError:
+            self.kill()
+            if self.killed_from_outside:
+                return interrupted("The evaluator's process was killed.")
+            status = self._process.returncode
+            return Reply(evaluator_failure(f"The evaluator's process crashed or exited ({status=})."), retire=True)
+        return reply._replace(interruption=SUSPENDED) if self._was_stopped else reply
+
+    def kill(self) -> None:
+        """Kill the evaluator's processes. The fork server then finds its socket closed, and ends its candidate."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._link.close()
+
+    def join(self, seconds: float) -> bool:
+        """Wait for the fork server of a killed worker to end, and tell whether it did."""
+        if self._server.poll() is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._server.pid, signal.SIGCONT)  # A suspended server could not clean up.
+        try:
+            self._server.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return False
+        shutil.rmtree(self._scratch, ignore_errors=True)  # The server has done this, unless it was killed.
+        return True
+
+    def _program_is_overdue(self) -> bool:
+        return self._stopwatch.program > self._limits.seconds + _GRACE_SECONDS
+
+    def _timed_out(self) -> Reply:
+        if self._was_stopped:
+            return interrupted(SUSPENDED)
+        if self._clock.expired and self._program_is_overdue():  # A callback outlasted the program that made it.
+            return Reply(Evaluation(Outcome.TIMEOUT, feedback=PROGRAM_TIMEOUT), retire=True)
+        if self._program_is_overdue():
+            return interrupted("The sandbox stopped responding.")
+        return Reply(evaluator_failure(EVALUATOR_TIMEOUT), retire=True)
