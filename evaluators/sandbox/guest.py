@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -35,10 +36,18 @@ def serve(channel: Channel) -> None:
 
 def warm_up() -> None:
     """Exercise what Python sets up on first use, once in the fork server, so that no candidate pays for it."""
-    for _ in range(20):
-        runtime.seed_generators(0)
-        exec(compile("def f(x):\n    return x", "warm", "exec"), {})
-        decode(encode(["returned", ({"a": 1.0},)]))
+    ours, theirs = socket.socketpair()
+    client, guest = Channel(ours), Guest(served := Channel(theirs))
+    requests = [["install", {"warm.py": "def f(x):\n    return x"}], ["load", "warm.py", 0], ["call", "f", [(1.0,)], {}]]
+    for request in requests * 20:
+        client.send(encode(request))
+        operation, *arguments = guest.receive()
+        served.send(guest.perform(operation, arguments))
+        client.receive()
+    client.close()
+    served.close()
+    sys.path[:] = [path for path in sys.path if path != os.getcwd()]
+    del sys.modules["program"]
 
 
 class Guest:

@@ -8,8 +8,10 @@ from pathlib import Path
 import py_landlock
 from py_landlock import AccessFs, AccessNet, Scope
 
+from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.spec import Spec
 
+_SYS_RESTRICT_SELF = 446
 _RESOLVE_UNIX = 1 << 16  # py_landlock has no name for the right to connect to a socket file.
 _RIGHTS_SINCE = {1: (1 << 13) - 1, 2: AccessFs.REFER, 3: AccessFs.TRUNCATE, 5: AccessFs.IOCTL_DEV, 9: _RESOLVE_UNIX}
 _READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
@@ -42,7 +44,7 @@ class Landlock:
 
     def apply(self) -> None:
         """Restrict this process and its future children to the ruleset. This cannot be undone."""
-        py_landlock.restrict_self(self._ruleset, None)
+        libc.call("syscall", _SYS_RESTRICT_SELF, self._ruleset, 0)
 
     def _allow(self, path: Path, rights: int) -> None:
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):

@@ -8,8 +8,10 @@ import sys
 LINUX = sys.platform == "linux"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
+_CAPABILITY_HEADER = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_fork = ctypes.PyDLL(None, use_errno=True).fork  # PyDLL holds the GIL during the call.
 
 
 def call(name: str, *arguments: int | bytes | None) -> int:
@@ -20,6 +22,22 @@ def call(name: str, *arguments: int | bytes | None) -> int:
         code = ctypes.get_errno()
         raise OSError(code, f"{name}: {os.strerror(code)}")
     return result
+
+
+def fork() -> int:
+    """Fork without Python's own handlers, which cost a millisecond and only clear up after other threads."""
+    if not LINUX or len(sys._current_frames()) > 1:
+        return os.fork()
+    pid: int = _fork()
+    if pid < 0:
+        raise OSError(ctypes.get_errno(), "fork failed")
+    return pid
+
+
+def warm_up() -> None:
+    """Look up the functions that confine a candidate, once in the fork server and not in every fork."""
+    for name in ("prctl", "capset", "syscall") if LINUX else ():
+        getattr(_libc, name)
 
 
 def die_with_parent() -> None:
@@ -38,4 +56,4 @@ def drop_privileges() -> None:
     """Give up every capability, for good. Root is then an ordinary owner of its files."""
     if LINUX:
         call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-        call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+        call("capset", _CAPABILITY_HEADER, bytes(24))

@@ -31,6 +31,7 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
         with suppress(Exception):  # The candidate's own import will report a failure.
             importlib.import_module(module)
     confinement = Confinement(spec, namespaces=namespaces)
+    libc.warm_up()
     guest.warm_up()
     gc.freeze()  # A collection in the child would copy every page that holds an object.
     reports = Channel(control)
@@ -63,7 +64,7 @@ class _Spare:
         self._confinement = confinement
         self._output, output_end = os.pipe()
         self._handover, handover_end = socket.socketpair()
-        self._pid = os.fork()
+        self._pid = libc.fork()
         if self._pid == 0:
             self._handover.close()
             _become_candidate(confinement, output_end, handover_end, descriptors_end)
