@@ -1,12 +1,15 @@
 """Hashes of an evaluator's files and functions. Runs store them, so no release may change their values."""
 
 import ast
+import dis
 import hashlib
 import inspect
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -76,7 +79,8 @@ def code_parts(function: Callable[..., Any], seen: set[int]) -> Iterator[str]:
         return
     seen.add(id(function))
     yield from _bytecode(function)
-    for value in (*_used(function), function.__defaults__):
+    names = [name for code in _codes(function.__code__) for name in code.co_names]
+    for value in (*_used(function, names), function.__defaults__):
         if inspect.isfunction(value) and value.__module__ == function.__module__ and id(value) not in seen:
             yield from code_parts(value, seen)
         else:
@@ -88,7 +92,7 @@ def object_hash(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
 
     Of a library's objects only the type counts, because their state may differ from one process to the next.
     """
-    if isinstance(value, Enum | Decimal | Fraction | range | PurePath | None):
+    if isinstance(value, Enum | Decimal | Fraction | range | date | timedelta | re.Pattern | PurePath | None):
         return repr(value)
     if not isinstance(value, list | tuple | dict | set | frozenset) and (text := _plain(value)):
         return text
@@ -109,8 +113,10 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, property):
         return [value.fget]
     if inspect.isfunction(value) and _is_users_code(value):
+        steps = [step for code in _codes(value.__code__) for step in dis.get_instructions(code)]
+        names = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
         # A global path is often made from `__file__`, and so changes when the project moves.
-        used = [item for item in _used(value) if not isinstance(item, PurePath)]
+        used = [item for item in _used(value, names) if not isinstance(item, PurePath)]
         return [*_bytecode(value), *used, value.__defaults__, value.__kwdefaults__]
     if inspect.isclass(value) and _is_users_code(value):
         members = {name: item for name, item in vars(value).items() if name[:2] != "__" or inspect.isfunction(item)}
@@ -119,6 +125,9 @@ def _parts(value: Any) -> list[Any]:
         return [type(value), object.__getstate__(value)]
     if inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, np.ufunc):
         return [getattr(value, "__name__", ""), getattr(value, "__wrapped__", None)]
+    with suppress(Exception):  # A data frame or a tensor may refuse to become an array.
+        array = value.__array__()
+        return [array.tolist() if array.dtype.kind == "O" else array]
     return [type(value).__name__]
 
 
@@ -154,8 +163,8 @@ def _bytecode(function: FunctionType) -> Iterator[str]:
         yield f"{code.co_code.hex()} {code.co_names} {constants}"
 
 
-def _used(function: FunctionType) -> list[Any]:
-    used = [function.__globals__.get(name) for code in _codes(function.__code__) for name in code.co_names]
+def _used(function: FunctionType, names: Iterable[str]) -> list[Any]:
+    used = [function.__globals__.get(name) for name in names]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # The variable has no value yet.
             used.append(cell.cell_contents)

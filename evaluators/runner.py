@@ -23,7 +23,7 @@ from skerry.evaluators.reply import (
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, ProgramOutOfMemory, Session
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS, Report
-from skerry.evaluators.sandbox.wire import Channel
+from skerry.evaluators.sandbox.wire import Channel, WireError
 from skerry.evaluators.scores import clipped, evaluation_of
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.errors import Invalid
@@ -97,7 +97,7 @@ class Runner:
             failure = session.request("install", {**files, **spec.driver})
         except OSError as error:
             failure = error.strerror
-        except ProgramError as error:
+        except (ProgramError, WireError) as error:
             if not session.ended:
                 return Reply(Evaluation(Outcome.ERROR, feedback=clipped(error)), retire=True)
             failure = "its process ended"

@@ -20,6 +20,7 @@ from skerry.evaluators.sandbox.wire import Channel, decode
 from skerry.evolve.errors import InputError, SkerryError
 
 MAX_LEAKED_BYTES, MAX_LEAKED_DESCRIPTORS, MAX_LEAKED_THREADS = 256 * MEGABYTE, 64, 32
+_CHECK_SECONDS = 0.02
 
 
 class FileLog:
@@ -57,9 +58,13 @@ class LeakCheck:
     def __init__(self) -> None:
         self._process = psutil.Process()
         self._limits: tuple[int, int, int] | None = None
+        self._next_check = 0.0
 
     def has_leaked(self) -> bool:
         """Tell whether the memory, descriptors or threads have grown so much that the worker should be replaced."""
+        if (now := time.monotonic()) < self._next_check:
+            return False
+        self._next_check = now + _CHECK_SECONDS
         try:
             held = self._process.memory_info().rss, len(os.listdir("/dev/fd")), threading.active_count()
         except (OSError, psutil.Error):  # No descriptor is left.

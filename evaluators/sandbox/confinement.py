@@ -37,7 +37,14 @@ class Confinement:
                 self.seccomp = self._make_seccomp()
         memory = psutil.Process().memory_info()
         self.inherited_memory: int = memory.rss
-        self._data_limit = getattr(memory, "data", 0) + (spec.memory_mb + _RESERVED_MB) * MEGABYTE
+        limits = {
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_NOFILE: _OPEN_FILES,
+            resource.RLIMIT_FSIZE: spec.scratch_mb * MEGABYTE,
+        }
+        if libc.LINUX and not spec.gpu:  # A GPU driver reserves far more than it uses.
+            limits[resource.RLIMIT_DATA] = memory.data + (spec.memory_mb + _RESERVED_MB) * MEGABYTE
+        self._limits = {kind: _within_hard_limit(kind, value) for kind, value in limits.items()}
 
     def protections(self) -> dict[str, bool]:
         """Map the name of each layer of isolation to whether it is active on this host."""
@@ -52,11 +59,8 @@ class Confinement:
         """Confine this process for good. Return seccomp's listener, which the caller must hand over and close."""
         os.setsid()
         libc.die_with_parent()
-        _lower(resource.RLIMIT_CORE, 0)
-        _lower(resource.RLIMIT_NOFILE, _OPEN_FILES)
-        _lower(resource.RLIMIT_FSIZE, self.spec.scratch_mb * MEGABYTE)
-        if libc.LINUX and not self.spec.gpu:  # A GPU driver reserves far more than it uses.
-            _lower(resource.RLIMIT_DATA, self._data_limit)
+        for kind, value in self._limits.items():
+            resource.setrlimit(kind, (value, value))
         libc.drop_privileges()
         if self.landlock:
             self.landlock.apply()
@@ -84,10 +88,9 @@ class Confinement:
         return seccomp
 
 
-def _lower(limit: int, value: int) -> None:
-    _, hard = resource.getrlimit(limit)
-    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
-    resource.setrlimit(limit, (value, value))
+def _within_hard_limit(kind: int, value: int) -> int:
+    _, hard = resource.getrlimit(kind)
+    return value if hard == resource.RLIM_INFINITY else min(value, hard)
 
 
 def _probe(apply: Callable[[], object]) -> None:

@@ -38,7 +38,11 @@ def warm_up() -> None:
     """Exercise what Python sets up on first use, once in the fork server, so that no candidate pays for it."""
     ours, theirs = socket.socketpair()
     client, guest = Channel(ours), Guest(served := Channel(theirs))
-    requests = [["install", {"warm.py": "def f(x):\n    return x"}], ["load", "warm.py", 0], ["call", "f", [(1.0,)], {}]]
+    requests = [
+        ["install", {"warm.py": "def f(x):\n    return x"}],
+        ["load", "warm.py", 0],
+        ["call", "f", [(1.0,)], {}],
+    ]
     for request in requests * 20:
         client.send(encode(request))
         operation, *arguments = guest.receive()
@@ -109,8 +113,11 @@ class Guest:
         if folder := os.path.dirname(name):
             os.makedirs(folder, exist_ok=True)
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700)
-        with open(descriptor, "wb") as file:
-            file.write(data)
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
 
     def run(self, command: list[str], given: bytes, limit: int) -> list[Any]:
         """Run a command with `given` as its input. Return its status and up to `limit` bytes of each output."""

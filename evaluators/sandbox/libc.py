@@ -40,6 +40,12 @@ def warm_up() -> None:
         getattr(_libc, name)
 
 
+def release_free_memory() -> None:
+    """Return the heap's free pages to the system, so that no fork has to map them."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
+
+
 def die_with_parent() -> None:
     """Have Linux kill this process when its parent ends. On other systems this does nothing."""
     if LINUX:

@@ -96,8 +96,12 @@ class ProcessTree:
 
 def _peak_memory(pid: int) -> int | None:
     """Read a process's peak resident memory in bytes, or return None if it is already ending."""
-    with suppress(OSError, IndexError), open(f"/proc/{pid}/status", "rb", 0) as status:
-        return 1024 * int(status.read(4096).partition(b"\nVmHWM:")[2].split(maxsplit=1)[0])
+    with suppress(OSError, IndexError):
+        descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
+        try:
+            return 1024 * int(os.read(descriptor, 4096).partition(b"\nVmHWM:")[2].split(maxsplit=1)[0])
+        finally:
+            os.close(descriptor)
     return None
 
 

@@ -9,6 +9,7 @@ import random
 import sys
 import tempfile
 from ctypes import addressof, c_char
+from functools import lru_cache
 from typing import Any
 
 import numpy.random.bit_generator
@@ -44,8 +45,13 @@ def prepare(scratch: str, *, shared_memory: bool) -> None:
 
 def seed_generators(seed: int) -> None:
     """Seed `random`, NumPy's global generator, and every generator that is later created without a seed."""
-    _entropy.seed(seed)
     random.seed(seed)
+    _seed_once(seed)
+
+
+@lru_cache(1)  # A fork inherits these generators as the fork server seeded them, and usually needs that same seed.
+def _seed_once(seed: int) -> None:
+    _entropy.seed(seed)
     numpy.random.seed(seed)
 
 

@@ -61,6 +61,8 @@ class Seccomp:
             raise OSError(f"libseccomp is not installed ({error})") from None
         self._library = pyseccomp
         self._filter = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+        with suppress(OSError, AttributeError):  # The kernel installs a search tree faster than a list of rules.
+            self._filter.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, 2)
         self._topics: dict[int, str] = {}
         self._add_refusals(gaps, gpu=gpu)
         if not network:

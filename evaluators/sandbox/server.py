@@ -33,6 +33,8 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
     confinement = Confinement(spec, namespaces=namespaces)
     libc.warm_up()
     guest.warm_up()
+    gc.collect()
+    libc.release_free_memory()
     gc.freeze()  # A collection in the child would copy every page that holds an object.
     reports = Channel(control)
     # Without the close_range call, Python closes every number in a range, so the range is kept short.

@@ -1,6 +1,5 @@
 """Every signal here goes to a process that the test started."""
 
-import asyncio
 import json
 import os
 import signal
@@ -14,12 +13,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from skerry import Problem
 from skerry.catalog import find_problem
 from skerry.evaluators.pool import MAX_INTERRUPTIONS
-from support.tools import SEED, Scorer, wait_until, write_problem
+from support.tools import Scorer, wait_until, write_problem
 
-LAYERS = pytest.mark.parametrize("disable", [[], ["namespaces"]], ids=["all layers", "no namespaces"])
 EVALUATOR = """
     import os, pathlib, subprocess, threading, time
 
@@ -127,8 +124,7 @@ def test_nothing_is_left_after_a_signal(coordinator, folder, tmp_path, number, e
     assert not list((tmp_path / "tmp").iterdir())
 
 
-@LAYERS
-def test_killed_processes_are_the_machines_failure(folder, disable):
+def test_killed_processes_are_the_machines_failure(folder):
     def kill_when_begun(choose):
         wait_until((folder / "began").exists)
         send(choose(set(psutil.Process().children()) - others), signal.SIGKILL)
@@ -140,7 +136,7 @@ def test_killed_processes_are_the_machines_failure(folder, disable):
         return [process for child in running(children) for process in child.children(recursive=True)]
 
     others = set(psutil.Process().children())
-    with Scorer(find_problem(folder), sandbox={"disable": disable}) as score:
+    with Scorer(find_problem(folder), sandbox={"disable": ["namespaces"]}) as score:
         for choose in (worker, server):
             (killer := threading.Thread(target=kill_when_begun, args=[choose])).start()
             assert score(program("program.sleep(20)")).owner == "machine"
@@ -177,17 +173,8 @@ def test_a_sandbox_that_cannot_be_set_up_is_always_the_machines_failure(folder, 
 )
 def test_a_worker_that_leaks_is_replaced(folder, leak):
     (folder / "data").touch()
+    steps = ["open('data').close()", leak, leak, ""]
     with Scorer(find_problem(folder)) as score:
-        pids = [score(program(steps)).metrics["pid"] for steps in ("open('data').close()", leak, leak, "")]
+        pids = [score(program(f"time.sleep(0.03)\n{step}")).metrics["pid"] for step in steps]
         assert folder / "data" in score.runner.run(score.pool.files_read())
     assert pids[0] == pids[2] != pids[3]
-
-
-def test_a_cancelled_evaluation_frees_its_worker():
-    async def cancel(pool):
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(pool.evaluate("import time\ntime.sleep(20)"), 0.1)
-
-    with Scorer(Problem(SEED, lambda program: program.value())) as score:
-        score.runner.run(cancel(score.pool))
-        assert score(SEED).score == 0

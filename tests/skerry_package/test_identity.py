@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from skerry import Problem, identity
@@ -57,6 +58,7 @@ def digest_after_scoring(problem, **settings):
         lambda k: partial(scaled, k=Path(f"{k}.csv")),
         lambda k: partial(scaled, k={"inner": Scaled(k)}),
         lambda k: partial(scaled, k=[min, max][k - 1]),
+        lambda k: partial(scaled, k=np.array([k, None])),
         Scaled,
         lambda k: Slotted(k).score,
         with_keyword_default,
