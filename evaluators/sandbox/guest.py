@@ -1,6 +1,8 @@
 """The candidate's side of the channel. Nothing here is trusted once the candidate's code has run."""
 
+import errno
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from skerry.evaluators.sandbox import runtime
 from skerry.evaluators.sandbox.wire import Channel, WireError, decode, encode
 
 _TRACEBACK_FRAMES = 4
+_MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENOMEM, errno.ENFILE)
 
 
 def serve(channel: Channel) -> None:
@@ -33,10 +36,22 @@ def serve(channel: Channel) -> None:
 
 def warm_up() -> None:
     """Exercise what Python sets up on first use, once in the fork server, so that no candidate pays for it."""
-    for _ in range(20):
-        runtime.seed_generators(0)
-        exec(compile("def f(x):\n    return x", "warm", "exec"), {})
-        decode(encode(["returned", ({"a": 1.0},)]))
+    ours, theirs = socket.socketpair()
+    client, guest = Channel(ours), Guest(served := Channel(theirs))
+    requests = [
+        ["install", {"warm.py": "def f(x):\n    return x"}],
+        ["load", "warm.py", 0],
+        ["call", "f", [(1.0,)], {}],
+    ]
+    for request in requests * 20:
+        client.send(encode(request))
+        operation, *arguments = guest.receive()
+        served.send(guest.perform(operation, arguments))
+        client.receive()
+    client.close()
+    served.close()
+    sys.path[:] = [path for path in sys.path if path != os.getcwd()]
+    del sys.modules["program"]
 
 
 class Guest:
@@ -45,7 +60,7 @@ class Guest:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._module = ModuleType("program")
-        self._files: list[str] = []
+        self._files: dict[str, str] = {}
         self._calling_back = threading.Lock()
 
     def receive(self) -> Any:
@@ -62,18 +77,27 @@ class Guest:
             kind = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
             return encode(["raised", kind, self._describe(error)])
 
-    def load(self, files: dict[str, str], main: str, seed: int) -> list[str]:
-        """Write the files, run the main one if it is Python, and return the names of its functions."""
-        self._files = list(files)
-        for name, text in files.items():
-            self.write(name, text.encode())
+    def install(self, files: dict[str, str]) -> str | None:
+        """Write the program's files, and return the cause if the machine cannot. None of its code has run yet."""
+        self._files = files
+        try:
+            for name, text in files.items():
+                self.write(name, text.encode())
+        except OSError as error:
+            if error.errno in _MACHINE_ERRORS or not os.stat(".").st_nlink:
+                return error.strerror
+            raise
+        return None
+
+    def load(self, main: str, seed: int) -> list[str]:
+        """Run the main file if it is Python, and return the names of its functions."""
         runtime.seed_generators(seed)
         if not main.endswith(".py"):
             return []
         sys.path.insert(0, os.getcwd())
         self._module.__file__ = os.path.abspath(main)
         sys.modules["program"] = self._module
-        exec(compile(files[main], main, "exec", dont_inherit=True), vars(self._module))
+        exec(compile(self._files[main], main, "exec", dont_inherit=True), vars(self._module))
         return [name for name, value in vars(self._module).items() if callable(value)]
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -89,8 +113,11 @@ class Guest:
         if folder := os.path.dirname(name):
             os.makedirs(folder, exist_ok=True)
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700)
-        with open(descriptor, "wb") as file:
-            file.write(data)
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
 
     def run(self, command: list[str], given: bytes, limit: int) -> list[Any]:
         """Run a command with `given` as its input. Return its status and up to `limit` bytes of each output."""
