@@ -36,7 +36,7 @@ class StopRules(Section):
     plateau: Positive | None = None
     """Stop after this many samples without a new best."""
     cost: Amount | None = None
-    """Never spend more than this on servers, summed over resumes. Each model needs a listed price or one of your own."""
+    """Never spend more than this on servers, summed over resumes. Each model needs a listed price or your own."""
 
 
 class Limits(Section):

@@ -191,9 +191,7 @@ def test_a_long_run_under_random_faults(tmp_path):
 
     coordinator, everything, processes = zip(*readings, strict=True)
     quarter = len(readings) // 4
-    print(
-        f"Memory: {min(coordinator):.0f} to {max(coordinator):.0f} MB in the coordinator, {max(everything):.0f} MB in all."
-    )
+    print(f"Coordinator: {min(coordinator):.0f} to {max(coordinator):.0f} MB. In all: {max(everything):.0f} MB.")
     assert median(coordinator[-quarter:]) < median(coordinator[:quarter]) + 10 + SAMPLES / 1000
     assert max(everything) < min(everything) + 800  # The evaluator leaks 500 MB for each thousand samples.
     assert median(processes[-quarter:]) <= median(processes[:quarter]) + 2
