@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/skerry report runs/demo
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(CHECKED)
 	$(BIN)/ruff check .

@@ -161,11 +161,18 @@ def validate(layer: Mapping[str, Any], origin: Path | None = None, others: Itera
         raise InputError("\n".join(problems)) from None
 
 
-def _set_only(layer: Mapping[str, Any]) -> Layer:
+def _set_only(layer: Mapping[str, Any], prefix: str = "") -> Layer:
+    """A key that is no setting stays, so that it is reported."""
+
+    def is_unset(key: str, value: object) -> bool:
+        return (
+            isinstance(value, str) and value == UNSET and (prefix == "api.body." or f"{prefix}{key}" in setting_names())
+        )
+
     return {
-        key: _set_only(value) if isinstance(value, Mapping) and key not in _OPAQUE_TABLES else value
+        key: _set_only(value, f"{prefix}{key}.") if isinstance(value, Mapping) else value
         for key, value in layer.items()
-        if not (isinstance(value, str) and value == UNSET)
+        if not is_unset(key, value)
     }
 
 

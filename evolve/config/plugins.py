@@ -30,11 +30,6 @@ def load_plugin(path: str | Callable[..., Any]) -> Callable[..., Any]:
     """The function at a path, whose exceptions become errors that show the user's own traceback."""
     if callable(path):
         return path
-    if path.startswith(STORED_PREFIX):
-        raise InputError(
-            f"This run was given the Python function `{name_of(path)}`. Give it to skerry.run again, or take its "
-            "setting back with `--set rl.reward=` or `--set islands.selection=`."
-        )
     home, _, name = path.rpartition(":")
     # The `skerry` command does not import from the working directory, as a script would.
     file = Path(home if home.endswith(".py") else f"{home}.py")

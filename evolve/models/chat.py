@@ -41,7 +41,10 @@ class ChatPolicy:
     ) -> None:
         price = price_of(model, endpoint.url, api)
         if costs.cap is not None and price is None:
-            raise InputError(f"stop.cost needs the prices of {model}: set its input_price and output_price.")
+            raise InputError(
+                f"stop.cost needs the prices of {model}: set api.input_price and api.output_price, "
+                "or those keys in its [[models]] table."
+            )
         self._price = price or Price(Rates.of(api.input_price or 0, api.output_price or 0))
         self._endpoint, self._costs, self._say = endpoint, costs, say
         self._dialect = Dialect(model, sampling, api.body, None if costs.cap is None else _CAPPED_REPLY_TOKENS)
@@ -100,7 +103,7 @@ class ChatPolicy:
         self, model: str, request: Mapping[str, Any], data: bytes, most_input: int
     ) -> tuple[AnswerReader, Usage]:
         count, limit = request.get("n", 1), reply_limit(request)
-        most_output = count * max(limit, self._longest_reply) if limit else 0
+        most_output = count * max(limit or _CAPPED_REPLY_TOKENS, self._longest_reply)
         answer = AnswerReader(count, expected=self._gives_finish_reasons)
         async with self._costs.reserving(model, self._price.worst_cost(most_input, most_output)) as bill:
             began = time.monotonic()

@@ -14,6 +14,11 @@ from skerry.evolve.search.state import State
 from skerry.evolve.system.calls import call_on_loop
 from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
 
+_CAP_REACHED = (
+    "The run stops, because one more request could pass stop.cost if its reply took all the tokens that it may. "
+    "Raise stop.cost or lower sampling.max_tokens to go on."
+)
+
 
 class Pipeline:
     """Settles attempts, and knows whether the run should go on."""
@@ -80,6 +85,7 @@ class Pipeline:
             yield
         except BudgetSpent:
             progress.stopped = progress.stopped or "cost"
+            self.state.say_once("cost", _CAP_REACHED)
         except Stop:
             progress.stopped = self.stop_reason or "requested"
         except Exception as error:

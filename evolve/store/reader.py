@@ -126,10 +126,10 @@ class Reader:
         found = self.query("SELECT version, stats, rolled_back_to, note FROM updates ORDER BY version")
         return [Update(version, json.loads(stats), *rest) for version, stats, *rest in found]
 
-    def usage(self) -> dict[str, Usage]:
-        """The totals of each model."""
-        sql = f"SELECT model, {', '.join(Usage._fields)} FROM usage ORDER BY model"
-        return {model: Usage(*totals) for model, *totals in self.query(sql)}
+    def usage(self, *, reserved: bool = False) -> dict[str, Usage]:
+        """The totals of each model. With `reserved`, requests in flight count as the most that they can cost."""
+        sql = "SELECT model, calls, input_tokens, output_tokens, cost + ? * reserved, seconds FROM usage ORDER BY model"
+        return {model: Usage(*totals) for model, *totals in self.query(sql, reserved)}
 
     def holdout(self, id: int) -> float | None:
         """A program's holdout score, if it has one."""

@@ -77,7 +77,7 @@ def _cost_rows(settings: Settings, samples: int, least: tuple[int, int], most: t
             low, high = (requests * price.cost(given, group * produced) for given, produced in (least, most))
             cost = f"{low:,.4g} with short replies, to {high:,.4g} with replies of {most[1]:,} tokens"
         else:
-            cost = "unknown; set its input_price and output_price"
+            cost = "unknown without its input_price and output_price, so a run with stop.cost is refused"
         rows.append(["projected cost", f"{name}: {cost}"])
     cap = [["cap", f"the run stops before it spends more than {settings.stop.cost:g}"]] if settings.stop.cost else []
     return [*rows, *cap] if rows else [["projected cost", "none, since the model runs on this machine"]]

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import UNSET, Layer, flattened, merge, without
 from skerry.evolve.config.plugins import STORED_PREFIX, stored_name
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
@@ -32,7 +33,7 @@ def with_remembered(folder: Path, problem: Problem, given: Layer) -> Layer:
     new = merge(edited, given)
     if new.get("strategy", effective["strategy"]) != effective["strategy"]:
         remembered = without(remembered, STRATEGIES.get(new["strategy"], {}))
-    return merge(remembered, _left_behind(effective, new), new)
+    return merge(remembered, _functions_in(remembered), _left_behind(effective, new), new)
 
 
 def record_of(problem: Problem, given: Layer) -> dict[str, Any]:
@@ -41,8 +42,8 @@ def record_of(problem: Problem, given: Layer) -> dict[str, Any]:
 
 
 def describe_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """A line for each setting whose value differs."""
-    old, new = flattened(merge(before)), flattened(merge(after))
+    """A line for each setting whose value differs. A setting that an older release lacked had its default."""
+    old, new = flattened(merge(as_json(Settings().model_dump()), before)), flattened(merge(after))
     return [
         f"Changed {key}: {_shown(old.get(key))} -> {_shown(new.get(key))}"
         for key in {**new, **old}
@@ -66,6 +67,15 @@ def _left_behind(effective: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
         untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX)
         layer = merge(layer, _OF_THE_MODEL, {"rl": {"enabled": UNSET}} if untrainable else {})
     return layer
+
+
+def _functions_in(remembered: Layer) -> Layer:
+    """Only the names of Python functions are stored, so their settings go back to the defaults."""
+    return {
+        section: {key: UNSET}
+        for section, key in (("rl", "reward"), ("islands", "selection"))
+        if str(remembered.get(section, {}).get(key)).startswith(STORED_PREFIX)
+    }
 
 
 def _differences(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:

@@ -42,13 +42,16 @@ class Run:
     def status(self) -> dict[str, Any]:
         """What `skerry status --json` prints."""
         with reading(self.folder) as run:
-            problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage()
+            running = is_locked(self.folder)
+            problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage(reserved=not running)
             (best,), outcomes = run.best(1), run.outcomes()
             return {
                 "problem": problem["name"],
                 "direction": problem["direction"],
-                "running": is_locked(self.folder),
+                "running": running,
                 "stopped": run.meta("stopped"),
+                "error": run.meta("error"),
+                "waiting": run.meta("waiting") if running else None,
                 "samples": (samples := run.samples()),
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),

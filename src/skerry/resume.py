@@ -30,13 +30,14 @@ async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observ
     record = _record_of(problem)
     if stored and problem.folder == store.folder.resolve() / PROBLEM:
         record |= {key: stored[key] for key in ("name", "location")}
-    if stored and store.has_attempts() and not job.rescore:
+        observer.say(f"The problem is no longer in {stored['location']}, so the run's copy is used: {problem.folder}")
+    if stored and store.has_attempts() and not (job.rescore or _rescoring_is_unfinished(job, store)):
         if changed := identity.changes(problem, job.settings, stored["digest"]):
             raise InputError(
                 f"The problem changed since the run in {store.folder} began: {', '.join(changed)}.\n"
-                "Add --rescore to score the stored programs again and go on, or choose another --out."
+                "Add --rescore to score the stored programs again and go on, or undo the change, or start a new run."
             )
-        store.set_meta(problem=stored | record)
+        store.set_meta(problem=stored | record, rescoring=None)
     else:
         seeds = [await _scored_seed(source, problem, Triage(evaluator, observer, None)) for source in problem.seeds]
         record["digest"] = identity.digest(problem, job.settings, await pool.files_read())
@@ -45,6 +46,11 @@ async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observ
         else:
             store.begin(record, seeds)
     keep_copy(problem, store.folder)
+
+
+def _rescoring_is_unfinished(job: Job, store: Store) -> bool:
+    digest = store.meta("rescoring")
+    return bool(digest) and not identity.changes(job.problem, job.settings, digest)
 
 
 def _record_of(problem: Problem) -> dict[str, Any]:

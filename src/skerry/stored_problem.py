@@ -10,7 +10,7 @@ from skerry.evaluators.ray.bundle import Bundle
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
-from skerry.evolve.store.schema import PROBLEM
+from skerry.evolve.store.schema import DATABASE, PROBLEM
 
 MAX_COPY_MEGABYTES = 8
 _MARK = ".copy"  # Without it, a folder of this name is the user's own.
@@ -34,6 +34,8 @@ def keep_copy(problem: Problem, folder: Path) -> None:
 def problem_of(folder: Path) -> Problem:
     """The problem of the run in this folder. The run's copy serves if the problem's own folder is gone."""
     if not (record := stored_meta(folder := folder.expanduser(), "problem")):
+        if (folder / DATABASE).exists():
+            raise InputError(f"{folder / DATABASE} is empty or damaged. Restore it, or start a run in another folder.")
         raise InputError(f"{folder} holds no run to go on with. Start one with `skerry run PROBLEM --out {folder}`.")
     if not (location := record["location"]):
         raise InputError(f"The problem of {folder} was made in Python. Call skerry.run with it and this folder again.")

@@ -1,7 +1,7 @@
 """Putting a run together from its parts, and taking it apart again."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 
@@ -12,7 +12,7 @@ from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
 from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.plugins import name_of
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.operators import registry
@@ -125,6 +125,10 @@ class OpenRun:
         await final_checks(store, pool, self.observer)
         await export_programs(store, store.best(DEFAULT_TOP), store.folder / EXPORT, pool)
 
+    def _wait(self, topic: str, reason: str) -> None:
+        self.observer.wait(topic, reason)
+        self.store.set_meta(waiting=reason or None)
+
     def _is_stopping(self) -> bool:
         return bool(self._pipeline and self._pipeline.stop_reason)
 
@@ -140,11 +144,26 @@ async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
         ):
             _announce(job, pool, observer)
             run = OpenRun(job, parts, pool, parsers, store, observer)
-            await begin(job, store, pool, run.evaluator, observer)
-            if job.rescore or not store.has_attempts():  # The stored scores now follow from these settings.
-                run.record_settings()
-            store.set_meta(protections=pool.protections, stopped=None)
-            yield run
+            with _recording_errors(store):
+                digest = (store.meta("problem") or {}).get("digest")
+                await begin(job, store, pool, run.evaluator, observer)
+                # The stored scores now follow from these settings, whether or not the model can be opened.
+                if not store.has_attempts() or store.meta("problem")["digest"] != digest:
+                    run.record_settings()
+                store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
+                yield run
+
+
+@contextmanager
+def _recording_errors(store: Store) -> Iterator[None]:
+    """Someone who comes back after days learns from `status` why the run stopped. A wrong command is not recorded."""
+    try:
+        yield
+    except SkerryError as error:
+        with suppress(SkerryError):  # The error may be that the disk is full.
+            if not isinstance(error, InputError):
+                store.set_meta(error=str(error))
+        raise
 
 
 def _pool(job: Job) -> Pool:

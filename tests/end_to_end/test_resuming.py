@@ -53,6 +53,7 @@ def test_an_edit_of_the_problems_file_counts_as_given_and_an_empty_value_unsets(
     write_files(problem, {"problem.toml": "[limits]\nseconds = 5\nmemory_mb = 700"})
     search(problem, out, server, samples=1, limits={"seconds": 6, "memory_mb": 800}, stop={"plateau": 50})
     write_files(problem, {"problem.toml": "[limits]\nseconds = 7\nmemory_mb = 700"})
+    assert "Did you mean stop.plateau" in cli("resume", out, "--set", "stop.platau=", status=2).stderr
     cli("resume", out, "--set", "stop.plateau=")
     settings = stored(out)
     assert (settings["limits"]["seconds"], settings["limits"]["memory_mb"], settings["stop"]["plateau"]) == (
@@ -88,10 +89,10 @@ def test_a_preset_does_not_follow_a_new_model(problem, out, server):
     assert len(server.requests) == 4
 
 
-def test_a_reward_function_is_asked_for_again(problem, out, tiny_model):
+def test_a_reward_function_that_is_not_given_again_is_a_change(problem, out, tiny_model, capsys):
     skerry.run(problem, out, model=tiny_model, samples=2, rl={"reward": lambda *_: 0}, quiet=True)
-    with pytest.raises(InputError, match="given the Python function"):
-        skerry.run(problem, out, samples=4)
+    skerry.run(problem, out, samples=4)
+    assert 'Changed rl.reward: "python:lambda" -> "progress"' in capsys.readouterr().err
 
 
 def test_a_damaged_optimiser_is_left_behind(problem, out, tiny_model, capsys):
@@ -108,6 +109,7 @@ def test_a_run_whose_database_is_gone_is_not_overwritten(problem, out, server):
     before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
     with pytest.raises(InputError, match="Nothing was changed"):
         search(problem, out, server, samples=2)
+    assert "run.db" in cli("resume", out, status=2).stderr
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
 
 
@@ -145,6 +147,7 @@ def test_an_unfinished_rescoring_leaves_the_old_results_and_goes_on_where_it_was
     with pytest.raises(SkerryError, match="stopped"):
         search(problem, out, server, rescore=True)
     assert [trace["score"] for trace in traces(out)] == scores
-    search(problem, out, server, rescore=True)
+    assert "stopped" in cli_json("status", out)["error"]
+    search(problem, out, server)
     assert [trace["score"] for trace in traces(out)] == [score and -score for score in scores]
     assert len(scored) - len(set(scored)) == 1

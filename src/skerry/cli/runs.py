@@ -120,7 +120,7 @@ def resumable() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        # A rescoring that has finished must not be repeated, and one that has not will be asked for.
+        # A rescoring that has finished must not be repeated, and one that has not goes on by itself.
         command = shlex.join(["skerry", *(word for word in sys.argv[1:] if word != "--rescore")])
         warn(f"\nStopped. Every reply so far is stored. To resume:\n  {command}")
         raise typer.Exit(130) from None

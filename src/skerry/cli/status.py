@@ -42,6 +42,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
     origin = f"attempt {best}, by {state['best_operator']}" if best > 0 else "a seed"
     return [
         ["problem", f"{state['problem']} ({state['direction']}), {'running' if state['running'] else ended}"],
+        *([name, state[name]] for name in ("error", "waiting") if state[name]),
         ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
         ["outcomes", ", ".join(outcomes) or "-"],
         *usages,

@@ -18,9 +18,10 @@ from skerry.terminal import number, say, table, warn
 
 app = typer.Typer()
 MAX_HINT_CHARACTERS = 4000
+_DASHES_ARE_TEXT = {"ignore_unknown_options": True}  # Further seeds have the ids -1, -2 and so on.
 
 
-@app.command()
+@app.command(context_settings=_DASHES_ARE_TEXT)
 def show(
     folder: RunFolder,
     id: Annotated[int | None, Argument(metavar="[ID]", help="An attempt's number. Default: the best.")] = None,
