@@ -72,14 +72,7 @@ class OpenRun:
         async with AsyncExitStack() as stack:
             retelling = partial(registry.retelling, job.problem)
             context = Context(
-                job.settings,
-                store,
-                self._costs,
-                self.observer.say,
-                self.observer.wait,
-                self._is_stopping,
-                stack,
-                retelling,
+                job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
             )
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
