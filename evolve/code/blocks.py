@@ -107,6 +107,7 @@ class Layout:
         return spans
 
 
+@lru_cache(256)  # The same parents and examples are shown again and again.
 def editable_text(source: str) -> str:
     """The text that a rewrite must return: a lone block by itself, or else each block between its markers.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Fence(NamedTuple):
         return self.lead.rstrip().rpartition("\n")[2].strip()
 
 
+@lru_cache(256)
 def fenced(code: str, language: str) -> str:
     """The code in a fence that nothing inside it can close."""
     longest = max((len(run) for run in re.findall("`+", code)), default=0)

@@ -46,6 +46,7 @@ def _verdict(attempt: Attempt, parent: Program, direction: Direction) -> str:
     return f"scored {attempt.score:.12g}, which is {comparison}"
 
 
+@lru_cache(256)
 def _reason_in(reply: str) -> str:
     """The prose before the edit. A model's private reasoning is far too long to show."""
     answer = reply.rpartition("</think>")[2].partition("<think>")[0]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from skerry.evolve.config.settings import Settings
@@ -17,6 +18,7 @@ from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Parsed, Program, Proposal, Update, Usage
 
 MAX_HINTS = 8
+_ATTEMPTS_CACHED = 256  # A favoured parent's history is shown again and again.
 _MAX_ATTEMPTS_RECALLED = 64  # a parent may have thousands of children, and a prompt must not cost more for that
 
 
@@ -39,6 +41,7 @@ class State:
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
         self._unadmitted: set[int] = set()
         self._said: set[str] = set()
+        self._finished_attempt = lru_cache(_ATTEMPTS_CACHED)(store.attempt)
         last_id, self._proposals = history.last_ids(store)
         self.deduplicator = Deduplicator(last_id, history.fingerprints(store), _near_duplicates(store, settings))
         self.hints: Sequence[str] = store.meta("hints") or []
@@ -134,7 +137,7 @@ class State:
                     latest.setdefault((ending.outcome, ending.score, ending.feedback), ending.id)
                 if len(latest) == count:
                     break
-        return [self.store.attempt(id) for id in reversed(latest.values())]
+        return [self._finished_attempt(id) for id in reversed(latest.values())]
 
     def say_once(self, topic: str, message: str) -> None:
         """Tell the user, unless the topic has come up before."""
