@@ -22,7 +22,8 @@ from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.problem import Problem
 from skerry.evolve.types import Evaluation
 
-MAX_INTERRUPTIONS = 2
+# A long evaluation on a troubled machine can be interrupted three times by chance. A run gives up after six.
+MAX_INTERRUPTIONS = 4
 _START_SECONDS = 300
 
 
