@@ -1,6 +1,5 @@
 """Hashes of an evaluator's files and functions. Runs store them, so no release may change their values."""
 
-import ast
 import dis
 import hashlib
 import inspect
@@ -20,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from skerry.evolve.code.syntax import parse_python
+from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.errors import InputError
 from skerry.evolve.store.schema import DATABASE
 from skerry.evolve.system.files import read_text
@@ -42,8 +41,7 @@ def file_hash(path: Path) -> str:
     """Hash a file. A Python module's comments, docstrings and layout are ignored, because they change no score."""
     if path.suffix == ".py":
         with suppress(InputError, SyntaxError):
-            essence = _python_essence(read_text(path))
-            return hashlib.blake2b(essence.encode(errors="replace"), digest_size=12).hexdigest()
+            return fingerprint(read_text(path), path.name)
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:24]
@@ -143,18 +141,6 @@ def _installed_folders() -> frozenset[Path]:
     prefixes = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
     folders = [*map(Path, _SYSTEM_FOLDERS), *(Path(prefix, name) for prefix in prefixes for name in _PREFIX_FOLDERS)]
     return frozenset(Path(os.path.realpath(folder)) for folder in (*folders, *_PACKAGE.iterdir()))
-
-
-def _python_essence(text: str) -> str:
-    tree = parse_python(text)
-    for node in ast.walk(tree):
-        documented = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-        if isinstance(node, documented) and ast.get_docstring(node, clean=False) is not None:
-            del node.body[0]
-    try:
-        return ast.dump(tree)
-    except (RecursionError, ValueError):  # The tree is too deep to print, or holds an integer that is too long.
-        return text
 
 
 def _bytecode(function: FunctionType) -> Iterator[str]:

@@ -64,15 +64,11 @@ def imported_modules(text: str) -> set[str]:
     return modules
 
 
-def module_names(text: str) -> set[str]:
-    """The names that its `import` statements bind, such as `np`."""
-    tree = try_python(text)
-    imports = [node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.Import)]
-    return {alias.asname or alias.name.partition(".")[0] for node in imports for alias in node.names}
-
-
 def fingerprint(source: str, main: str) -> str:
-    """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse."""
+    """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse.
+
+    Runs store these hashes, of programs and of evaluators, so no release may change their values.
+    """
     essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())
     return hashlib.blake2b(essence.encode(errors="replace"), digest_size=12).hexdigest()
 

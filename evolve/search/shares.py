@@ -10,7 +10,7 @@ _SAMPLES_AHEAD = 64
 
 
 class Shares:
-    """Apportions the samples as Webster's method does seats. Random draws would miss a small share by far."""
+    """A weighted round robin over the operators. Random draws would miss a small share by far."""
 
     def __init__(self, shares: Mapping[Operator, float], used: Mapping[str, int]) -> None:
         whole, total = sum(shares.values()), sum(used.values())

@@ -8,8 +8,8 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.system.interrupts import run_to_end
-from skerry.job import PathName, make_job
-from skerry.results import Run
+from skerry.job import make_job
+from skerry.results import PathName, Run
 from skerry.wiring import open_run
 
 

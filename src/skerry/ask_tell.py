@@ -18,8 +18,8 @@ from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.system.files import storable
 from skerry.evolve.types import Attempt, Program, Proposal
-from skerry.job import Job, PathName, make_job
-from skerry.results import Run
+from skerry.job import Job, make_job
+from skerry.results import PathName, Run
 from skerry.wiring import open_run
 
 T = TypeVar("T")

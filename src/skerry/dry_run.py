@@ -18,8 +18,9 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Prompt
-from skerry.job import Job, PathName, make_job
+from skerry.job import Job, make_job
 from skerry.models import settings_of_main_model
+from skerry.results import PathName
 from skerry.terminal import table
 from skerry.wiring import open_run
 

@@ -15,8 +15,8 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.remembered import with_remembered
+from skerry.results import PathName
 
-PathName = str | PathLike[str]
 Function = Callable[..., Any]
 
 
