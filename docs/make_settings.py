@@ -42,13 +42,19 @@ def table(title: str, fields: dict[str, FieldInfo]) -> str:
     return "\n".join([f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
 
 
+def section_table(title: str, section: type[BaseModel]) -> str:
+    if section is Api or not issubclass(section, Api):
+        return table(title, section.model_fields)
+    own = {name: field for name, field in section.model_fields.items() if name not in Api.model_fields}
+    return table(title, own) + "\nIt also takes every key of `[api]`.\n"
+
+
 def page() -> str:
     sections = {
         name: field.default for name, field in Settings.model_fields.items() if isinstance(field.default, BaseModel)
     }
-    own = {name: field for name, field in ExtraModel.model_fields.items() if name not in Api.model_fields}
-    tables = [table(f"[{name}]", type(section).model_fields) for name, section in sections.items()]
-    extra = table("[[models]]", own) + "\nEach also takes every key of `[api]`.\n"
+    tables = [section_table(f"[{name}]", type(section)) for name, section in sections.items()]
+    extra = section_table("[[models]]", ExtraModel)
     return "\n".join([INTRODUCTION, table("Top level", Settings.model_fields), *tables, extra])
 
 

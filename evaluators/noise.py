@@ -8,7 +8,7 @@ from statistics import mean, stdev
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.scores import signature_of
-from skerry.evolve.config.settings import Noise
+from skerry.evolve.config.scoring_settings import Noise
 from skerry.evolve.types import Direction, Evaluation
 
 SEEDS_METRIC = "score_seeds"

@@ -18,7 +18,8 @@ class Problem:
     """A seed program, or several, and a function that scores programs.
 
     Args:
-        seed: The text of the program to start from, or a list of such texts.
+        seed: The text of the program to start from, or a list of such texts. With None, the first programs are
+            written from the description.
         evaluate: `evaluate(program)` calls the candidate's functions as `program.name(...)`, and returns a number or
             a dict with a `"score"`.
         description: The task, as the model is told it.
@@ -32,7 +33,7 @@ class Problem:
         best_known: A score to show beside the results.
     """
 
-    seed: str | Sequence[str]
+    seed: str | Sequence[str] | None
     evaluate: Callable[..., Any] | Path
     _: KW_ONLY
     description: str = ""
@@ -56,14 +57,18 @@ class Problem:
                 raise InputError(f"Unknown direction {direction!r}. {suggestion(str(direction), Direction)}")
         if not self.seeds:
             raise InputError("A problem needs a seed program.")
-        for seed in self.seeds:
+        if self.seed is None and not self.description.strip():
+            raise InputError("A problem needs a seed program, or a description from which a model can write one.")
+        for seed in () if self.seed is None else self.seeds:
             _check_seed(seed)
         object.__setattr__(self, "settings", anchored(self.settings, Path.cwd()))
         validate(self.settings)
 
     @property
     def seeds(self) -> list[str]:
-        """The seed programs, with plain newlines."""
+        """The seed programs, with plain newlines. A problem without a seed has one empty text."""
+        if self.seed is None:
+            return [""]
         texts = [self.seed] if isinstance(self.seed, str) else self.seed
         if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
             raise InputError("A problem's seed must be the text of a program, or a list of such texts.")

@@ -47,9 +47,9 @@ def main() -> None:
             _in_child(lambda: serve(isolated=False))
     finally:
         _end_processes(control, worker)
-        with suppress(FileNotFoundError):
-            scratch.empty(spec.scratch)
-            os.rmdir(spec.scratch)
+        for folder in filter(None, (spec.scratch, os.path.dirname(spec.workspace))):
+            with suppress(FileNotFoundError):
+                scratch.remove(folder)
 
 
 def _handle_ending_signals(handler: signal.Handlers) -> None:

@@ -3,7 +3,7 @@
 import mmap
 import time
 
-_WAITED, _EXPIRED = range(2)
+_WAITED, _EXPIRED, _PAUSED = range(3)
 _MAX_LATENESS_SECONDS = 0.1
 
 
@@ -13,7 +13,7 @@ class ProgramClock:
     It lies in a file that the worker, its fork server and the coordinator all map, so a call costs no message.
     """
 
-    SIZE = 16
+    SIZE = 24
 
     def __init__(self, descriptor: int) -> None:
         memory = mmap.mmap(descriptor, self.SIZE)
@@ -45,6 +45,15 @@ class ProgramClock:
     def expired(self, value: bool) -> None:
         self._cells[_EXPIRED] = value
 
+    @property
+    def paused(self) -> bool:
+        """Whether the evaluator is waiting for a model, which is neither its time nor the program's."""
+        return bool(self._cells[_PAUSED])
+
+    @paused.setter
+    def paused(self, value: bool) -> None:
+        self._cells[_PAUSED] = value
+
 
 class Stopwatch:
     """The seconds that the program and the evaluator have each used, as seen by a process that looks regularly.
@@ -62,8 +71,9 @@ class Stopwatch:
         now, date = time.monotonic(), time.time()
         waited, elapsed, cap = self._clock.read(now), now - self._last, interval + _MAX_LATENESS_SECONDS
         share = min(max(waited - self._waited, 0), elapsed)
-        self.program += min(share, cap)
-        self.evaluator += min(elapsed - share, cap)
+        if not self._clock.paused:
+            self.program += min(share, cap)
+            self.evaluator += min(elapsed - share, cap)
         # Only the date advances while a laptop sleeps.
         self.longest_pause = max(self.longest_pause, elapsed - interval, date - self._date - interval)
         self._last, self._date, self._waited = now, date, waited

@@ -71,7 +71,7 @@ class Confinement:
 
         # The host's /proc would show other processes' command lines.
         readable = [*self.spec.readable, *["/proc"] * (self.namespaces or self.spec.gpu)]
-        landlock = Landlock(self.spec, self.writable, readable)
+        landlock = Landlock(self.spec, [*self.writable, *filter(None, [self.spec.workspace])], readable)
         _probe(landlock.apply)
         return landlock
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skerry.evaluators.sandbox.spec import Spec
-from skerry.evolve.config.settings import Limits, Sandbox
+from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 from skerry.evolve.errors import InputError
 
 _PACKAGE = Path(__file__).parents[2]

@@ -10,42 +10,48 @@ from contextlib import suppress
 MAX_ENTRIES = 10_000
 
 
-def exceeds(folders: Sequence[str], limit: int) -> bool:
+def exceeds(folders: Sequence[str], limit: int, max_entries: int = MAX_ENTRIES) -> bool:
     """Tell whether the folders hold more than `limit` bytes, too many entries, or something that cannot be read."""
     total = 0
     try:
         for count, (_, status) in enumerate(entry for folder in folders for entry in _entries(folder)):
             total += status.st_blocks * 512
-            if total > limit or count > MAX_ENTRIES:
+            if total > limit or count > max_entries:
                 return True
     except OSError:  # What cannot be measured could hide any amount.
         return True
     return False
 
 
-def make_executable(folder: str) -> None:
-    """Make every file in the folder executable. Linkers need chmod, and the real call could reach files outside."""
+def make_executable(folder: str, since: float = 0) -> None:
+    """Make the files changed after `since` executable. Linkers need chmod, and the real call could reach outside."""
     with suppress(OSError):
         for _, _, names, directory in os.fwalk(folder):
             for name in names:
                 with suppress(OSError):
-                    file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
-                    os.fchmod(file, 0o700)
-                    os.close(file)
+                    if os.lstat(name, dir_fd=directory).st_mtime >= since:
+                        file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+                        os.fchmod(file, 0o700)
+                        os.close(file)
 
 
 def empty(folder: str) -> None:
     """Delete everything in the folder, whatever its permissions. No process of the candidate may still be running."""
     os.chmod(folder, 0o700)
-    for entry in os.scandir(folder):
-        if not entry.is_dir(follow_symlinks=False):
-            os.unlink(entry.path)
-            continue
-        try:
-            shutil.rmtree(entry.path)
-        except (OSError, RecursionError):
-            subprocess.run(["chmod", "-R", "u+rwx", entry.path], check=False, stderr=subprocess.DEVNULL)
-            subprocess.run(["rm", "-rf", entry.path], check=True)
+    for name in os.listdir(folder):
+        remove(os.path.join(folder, name))
+
+
+def remove(path: str) -> None:
+    """Delete a file, a link, or a folder with all that it holds."""
+    if not stat.S_ISDIR(os.lstat(path).st_mode):
+        os.unlink(path)
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        subprocess.run(["chmod", "-R", "u+rwx", path], check=False, stderr=subprocess.DEVNULL)
+        subprocess.run(["rm", "-rf", path], check=True)
 
 
 def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -24,6 +24,8 @@ class Spec(NamedTuple):
     network: bool
     gpu: bool
     disable: list[str]
+    workspace: str = ""  # This folder is writable too, and is not emptied. Its parent is removed at the end.
+    workspace_bytes: int = 0  # It may hold this much, and `scratch_mb` more.
 
 
 class Report(NamedTuple):

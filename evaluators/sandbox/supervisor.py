@@ -15,6 +15,8 @@ from skerry.evaluators.sandbox.spec import MEGABYTE, Report
 _TICK_SECONDS = 0.025
 _MAX_PAUSE_SECONDS = 1
 _OUTPUT_TAIL_BYTES = 1000
+_WORKSPACE_SECONDS = 2  # A large repository takes long to measure, which would disturb its benchmark.
+_MAX_WORKSPACE_ENTRIES = 1_000_000
 
 
 class Supervisor:
@@ -27,6 +29,7 @@ class Supervisor:
         self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
         self._tail = b""
         self._breach: str | None = None
+        self._began, self._workspace_measured = time.time(), time.monotonic()
 
     def watch(self, control: int, clock: ProgramClock) -> tuple[Report, int | None]:
         """Wait until the evaluator is done, or the candidate ends or passes a limit, and kill all its processes.
@@ -98,6 +101,8 @@ class Supervisor:
             return
         if notification.topic == "chmod":
             scratch.make_executable(self._spec.scratch)
+            if self._spec.workspace:  # The dates of files lag the clock by up to a tick.
+                scratch.make_executable(self._spec.workspace, self._began - _TICK_SECONDS)
             seccomp.respond(listener, notification)
         elif notification.topic == "signal" and not self._process_tree.includes(notification.argument):
             seccomp.respond(listener, notification, error=errno.EPERM)
@@ -115,4 +120,9 @@ class Supervisor:
         return "scratch_mb" if self._scratch_is_full() else None
 
     def _scratch_is_full(self) -> bool:
-        return scratch.exceeds(self._confinement.writable, self._spec.scratch_mb * MEGABYTE)
+        spec, limit = self._spec, self._spec.scratch_mb * MEGABYTE
+        if spec.workspace and time.monotonic() > self._workspace_measured + _WORKSPACE_SECONDS:
+            if scratch.exceeds([spec.workspace], spec.workspace_bytes + limit, _MAX_WORKSPACE_ENTRIES):
+                return True
+            self._workspace_measured = time.monotonic()
+        return scratch.exceeds(self._confinement.writable, limit)

@@ -3,24 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import Field, field_validator
 
-from skerry.evolve.config.fields import (
-    Amount,
-    Count,
-    Part,
-    Positive,
-    Range,
-    Section,
-    Share,
-    StoredByName,
-    Url,
-    Weight,
-    one_of,
-)
+from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.presets import TINY_MODEL
+from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.sandbox_settings import Limits, Sandbox
+from skerry.evolve.config.scoring_settings import Judge, Noise, Ray, Timing
 from skerry.evolve.config.strategies import STRATEGIES
 
 SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "uniform", "seeds")
@@ -37,69 +28,6 @@ class StopRules(Section):
     """Stop after this many samples without a new best."""
     cost: Amount | None = None
     """Never spend more than this on servers, summed over resumes. Each model needs a listed price or your own."""
-
-
-class Limits(Section):
-    """What one evaluation may use."""
-
-    seconds: Amount = 30
-    """Wall time that the evaluator may spend waiting for the program in one evaluation."""
-    evaluator_seconds: Amount | None = None
-    """Wall time for the evaluator's own work in one evaluation. Default: the larger of 10 and `seconds`."""
-    memory_mb: Positive = 2048
-    """Memory that a candidate and its children may use together."""
-    processes: Positive = 64
-    """Processes and threads that a candidate may have at once."""
-    scratch_mb: Positive = 256
-    """Size of a candidate's scratch folder."""
-    result_mb: Annotated[int, Field(gt=0, le=1024)] = 32
-    """Size of one value that a candidate returns."""
-
-    @property
-    def evaluator_limit(self) -> float:
-        """The value of `evaluator_seconds`, or its default."""
-        return self.evaluator_seconds or max(10, self.seconds)
-
-
-class Sandbox(Section):
-    """What candidates may reach."""
-
-    strict: bool = False
-    """Refuse to run when a protection is missing."""
-    read: tuple[Path, ...] = ()
-    """Further files and folders that candidates may read."""
-    env: tuple[str, ...] = ()
-    """Environment variables that candidates may see."""
-    network: bool = False
-    """Let candidates use the network."""
-    gpu: bool = False
-    """Let candidates use the GPUs."""
-    threads: Positive = 1
-    """Threads for a candidate's numerical libraries."""
-    disable: tuple[Literal["namespaces", "landlock", "seccomp"], ...] = ()
-    """Layers to leave out, for a host on which one of them breaks honest programs."""
-
-
-class Noise(Section):
-    """How an evaluator whose scores vary is averaged."""
-
-    repeats: Positive = 1
-    """Evaluations that are averaged into one score."""
-    confirm: Count | None = None
-    """Fresh evaluations whose mean replaces the score of a new best. Default: `repeats`, if that is above 1."""
-
-
-class Ray(Section):
-    """Evaluation on a cluster."""
-
-    address: str | None = None
-    """Evaluate on this Ray cluster: `auto`, or the head's `host:port`."""
-    cpus: Weight = 1
-    """CPUs that one evaluation takes on the cluster."""
-    gpus: Weight = 0
-    """GPUs that one evaluation takes on the cluster."""
-    wait_seconds: Amount = 300
-    """How long the run waits for a cluster that has no room for any evaluation."""
 
 
 class Prompting(Section):
@@ -204,68 +132,13 @@ class Advice(Section):
     """Evaluations spent on the numeric literals of each new best program. They are not samples."""
 
 
-class Learning(Section):
-    """How a local model is trained."""
-
-    enabled: bool | None = None
-    """Train the model's LoRA. Default: on for a local model."""
-    learner: Literal["grpo", "dpo", "entropic"] = "grpo"
-    """The training objective."""
-    reward: Annotated[Part, one_of(("progress", "ladder"), functions=True), StoredByName] = "progress"
-    """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
-    score_range: Range | None = None
-    """For `ladder`: the scores between which the reward rises. Default: it rises with the score's rank."""
-    shaping_power: Amount = 1
-    """For `ladder`: the exponent of the shaped reward."""
-    shaping_scale: Amount = 3
-    """For `ladder`: the reward at the better end."""
-    learning_rate: Amount = 4e-5
-    """Adam's step size."""
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    """Adam's first beta."""
-    average: Literal["tokens", "replies"] = "tokens"
-    """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
-    imitation: Weight = Field(default=1, validation_alias=AliasChoices("imitation", "rehearsal"))
-    """Weight of training on the children that were gains, whichever operator made them. `rehearsal` is the same key."""
-    groups_per_update: Positive | None = None
-    """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
-    max_staleness: Count = 2
-    """Replies from a policy more than this many versions old are not trained on."""
-    lora_rank: Positive = 16
-    """Rank of the LoRA, which covers every linear layer but the output."""
-    clip_low: Share = 0.2
-    """The probability ratio is clipped below at 1 minus this."""
-    clip_high: Weight = 0.28
-    """The probability ratio is clipped above at 1 plus this."""
-    importance_cap: Amount = 2
-    """Largest weight for the mismatch between sampler and trainer."""
-    epochs: Positive = 1
-    """Optimiser steps on the groups of one update."""
-    kl: Weight = 0
-    """Weight of the KL penalty against the model with its adapter off."""
-    entropy: Weight = 0
-    """Weight of the entropy bonus."""
-    novelty: Weight = 0.5
-    """For `progress`: the reward for new behaviour, however well it scores."""
-    dpo_beta: Amount = 0.4
-    """For `dpo`: the scale of the preference margin."""
-    dpo_percentile: Annotated[float, Field(ge=0, le=100)] = 30
-    """For `dpo`: a pair counts only if its winner reaches this percentile of recent scores."""
-    processes: Positive | None = None
-    """With vLLM: training processes. Default: one for each GPU that the server leaves free, or else 1."""
-    micro_batch_tokens: Positive = 2048
-    """Reply tokens in one forward pass. Halved whenever memory runs out."""
-    keep_adapters: Positive = 3
-    """Newest adapter versions kept on disk, besides the last good one."""
-
-
 class Settings(Section):
     """Every setting of a run, checked when it is made. Give it to `skerry.run` or `skerry.Search` as `config`.
 
     Args:
         samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
             The top-level settings.
-        stop, limits, sandbox, noise, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
+        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
             A dict of each section's settings. The manual's settings page lists them all.
 
     Example:
@@ -302,6 +175,8 @@ class Settings(Section):
     limits: Limits = Limits()
     sandbox: Sandbox = Sandbox()
     noise: Noise = Noise()
+    timing: Timing = Timing()
+    judge: Judge = Judge()
     sampling: Sampling = Sampling()
     api: Api = Api()
     vllm: Vllm = Vllm()

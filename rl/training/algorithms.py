@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from skerry.evolve.config.settings import Learning
+from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.types import Attempt, Direction, Tokens
 from skerry.rl.training import advantages
 from skerry.rl.training.batches import Example, Group, Step

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skerry.evolve.config.settings import Learning
+from skerry.evolve.config.rl_settings import Learning
 from skerry.rl.training import losses
 from skerry.rl.training.batches import Example, Group, Objective
 from skerry.rl.training.packing import Scored, score_replies

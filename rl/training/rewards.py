@@ -8,7 +8,7 @@ from numbers import Real
 from sortedcontainers import SortedList
 
 from skerry.evolve.config.plugins import load_plugin, name_of
-from skerry.evolve.config.settings import Learning
+from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
 

@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from skerry.evolve.config.settings import Learning
+from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import OPTIMISER
 from skerry.evolve.system.files import publish_folder

@@ -1,8 +1,9 @@
 """Reading a problem from a folder."""
 
 from pathlib import Path, PurePosixPath
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from skerry.evolve.code.blocks import join_files
 from skerry.evolve.config.loading import anchored, validate
@@ -19,6 +20,7 @@ class Manifest(BaseModel):
     objectives: dict[str, str] = {}
     seeds: list[str] = []
     files: list[str] = []
+    suffix: Annotated[str, Field(pattern=r"^\.?\w+$")] = ".py"
     best_known: float | None = None
     best_known_source: str = ""
 
@@ -38,11 +40,13 @@ def read_folder(folder: Path) -> Problem:
     settings = anchored({key: value for key, value in table.items() if key not in Manifest.model_fields}, folder)
     validate(settings, origin=path, others=Manifest.model_fields)
 
-    seeds = [folder / name for name in manifest.seeds] or [_only_seed(folder)]
-    filename = f"program{seeds[0].suffix}"
+    seeds = [folder / name for name in manifest.seeds] or _lone_seed(folder, required=not manifest.description.strip())
+    filename = f"program{seeds[0].suffix}" if seeds else f"program.{manifest.suffix.removeprefix('.')}"
+    if manifest.files and not seeds:
+        raise InputError(f"`files` in {path} names further files of a seed, and {folder} has no seed.")
     others = {_inside(name, filename): read_text(folder / name) for name in manifest.files}
     return Problem(
-        [join_files({filename: read_text(seed), **others}) for seed in seeds],
+        [join_files({filename: read_text(seed), **others}) for seed in seeds] or None,
         folder / "evaluator.py",
         description=manifest.description.strip(),
         direction=manifest.direction,
@@ -54,13 +58,14 @@ def read_folder(folder: Path) -> Problem:
     )
 
 
-def _only_seed(folder: Path) -> Path:
-    if (folder / "seed.py").exists():
-        return folder / "seed.py"
-    found = sorted(folder.glob("seed.*"))
-    if len(found) != 1:
-        raise InputError(f"{folder} needs one seed program: seed.py, or seed.c and the like.")
-    return found[0]
+def _lone_seed(folder: Path, *, required: bool) -> list[Path]:
+    found = [folder / "seed.py"] if (folder / "seed.py").exists() else sorted(folder.glob("seed.*"))
+    if len(found) > 1 or (required and not found):
+        raise InputError(
+            f"{folder} needs one seed program: seed.py, or seed.c and the like. "
+            "Without any, it needs a `description` in problem.toml."
+        )
+    return found
 
 
 def _inside(name: str, main: str) -> str:

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from skerry.evolve.config.settings import Api
+from skerry.evolve.config.model_settings import Api
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.models.failures import Refused

@@ -1,0 +1,73 @@
+"""The settings of reinforcement learning."""
+
+from typing import Annotated, Literal
+
+from pydantic import AliasChoices, Field
+
+from skerry.evolve.config.fields import (
+    Amount,
+    Count,
+    Part,
+    Positive,
+    Range,
+    Section,
+    Share,
+    StoredByName,
+    Weight,
+    one_of,
+)
+
+
+class Learning(Section):
+    """How a local model is trained."""
+
+    enabled: bool | None = None
+    """Train the model's LoRA. Default: on for a local model."""
+    learner: Literal["grpo", "dpo", "entropic"] = "grpo"
+    """The training objective."""
+    reward: Annotated[Part, one_of(("progress", "ladder"), functions=True), StoredByName] = "progress"
+    """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
+    score_range: Range | None = None
+    """For `ladder`: the scores between which the reward rises. Default: it rises with the score's rank."""
+    shaping_power: Amount = 1
+    """For `ladder`: the exponent of the shaped reward."""
+    shaping_scale: Amount = 3
+    """For `ladder`: the reward at the better end."""
+    learning_rate: Amount = 4e-5
+    """Adam's step size."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """Adam's first beta."""
+    average: Literal["tokens", "replies"] = "tokens"
+    """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
+    imitation: Weight = Field(default=1, validation_alias=AliasChoices("imitation", "rehearsal"))
+    """Weight of training on the children that were gains, whichever operator made them. `rehearsal` is the same key."""
+    groups_per_update: Positive | None = None
+    """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
+    max_staleness: Count = 2
+    """Replies from a policy more than this many versions old are not trained on."""
+    lora_rank: Positive = 16
+    """Rank of the LoRA, which covers every linear layer but the output."""
+    clip_low: Share = 0.2
+    """The probability ratio is clipped below at 1 minus this."""
+    clip_high: Weight = 0.28
+    """The probability ratio is clipped above at 1 plus this."""
+    importance_cap: Amount = 2
+    """Largest weight for the mismatch between sampler and trainer."""
+    epochs: Positive = 1
+    """Optimiser steps on the groups of one update."""
+    kl: Weight = 0
+    """Weight of the KL penalty against the model with its adapter off."""
+    entropy: Weight = 0
+    """Weight of the entropy bonus."""
+    novelty: Weight = 0.5
+    """For `progress`: the reward for new behaviour, however well it scores."""
+    dpo_beta: Amount = 0.4
+    """For `dpo`: the scale of the preference margin."""
+    dpo_percentile: Annotated[float, Field(ge=0, le=100)] = 30
+    """For `dpo`: a pair counts only if its winner reaches this percentile of recent scores."""
+    processes: Positive | None = None
+    """With vLLM: training processes. Default: one for each GPU that the server leaves free, or else 1."""
+    micro_batch_tokens: Positive = 2048
+    """Reply tokens in one forward pass. Halved whenever memory runs out."""
+    keep_adapters: Positive = 3
+    """Newest adapter versions kept on disk, besides the last good one."""

@@ -1,0 +1,58 @@
+"""The settings that say how and where a score is obtained."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from skerry.evolve.config.fields import Amount, Count, Positive, Section, Url, Weight
+from skerry.evolve.config.model_settings import Api
+
+
+class Noise(Section):
+    """How an evaluator whose scores vary is averaged."""
+
+    repeats: Positive = 1
+    """Evaluations that are averaged into one score."""
+    confirm: Count | None = None
+    """Fresh evaluations whose mean replaces the score of a new best. Default: `repeats`, if that is above 1."""
+
+
+class Timing(Section):
+    """How a program is timed against the seed."""
+
+    precision: Annotated[float, Field(gt=0, lt=1)] = 0.02
+    """Timing ends when the ratio is known to within this share. A smaller gain does not count."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.99
+    """The confidence level of the ratio's interval."""
+    max_pairs: Annotated[int, Field(ge=5, le=100_000)] = 100
+    """Timing ends after the program and the seed have each run this often."""
+    seconds: Amount = 120
+    """Timing ends after this long, though not before each has run five times."""
+
+
+class Judge(Api):
+    """The model behind an evaluator's `llm` argument."""
+
+    name: str | None = None
+    """The server's name for the model. Default: the run's own model."""
+    api_base: Url | None = None
+    """The URL of its OpenAI-compatible server. Default: the run's own server, with the settings of `[api]`."""
+    temperature: Weight | None = None
+    """Default: the server's own choice."""
+    max_tokens: Positive | None = None
+    """Length of a reply. Default: the server's own choice."""
+    max_calls: Positive = 1000
+    """Prompts that one evaluation may send."""
+
+
+class Ray(Section):
+    """Evaluation on a cluster."""
+
+    address: str | None = None
+    """Evaluate on this Ray cluster: `auto`, or the head's `host:port`."""
+    cpus: Weight = 1
+    """CPUs that one evaluation takes on the cluster."""
+    gpus: Weight = 0
+    """GPUs that one evaluation takes on the cluster."""
+    wait_seconds: Amount = 300
+    """How long the run waits for a cluster that has no room for any evaluation."""
