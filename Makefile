@@ -37,6 +37,7 @@ test-vllm: $(CHECKED) .venv-vllm/.ready
 bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/throughput.py .venv-openevolve/bin/python
 	$(BIN)/python benchmarks/sandbox.py
+	$(BIN)/python benchmarks/timing.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/in_flight.py
 	$(BIN)/python benchmarks/model.py

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
+from skerry.evaluators.llm import Judge
 from skerry.evolve.types import Evaluation, Outcome
 
 
@@ -14,6 +15,7 @@ class Pool(AbstractAsyncContextManager["Pool"]):
     size: int
     protections: dict[str, bool]
     functions: set[str]  # The optional functions that the evaluator defines, and the extra arguments that it takes.
+    judge: Judge | None = None  # This answers the evaluator's `llm`.
 
     @abstractmethod
     async def run(self, *message: Any) -> Evaluation:

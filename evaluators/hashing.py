@@ -37,9 +37,9 @@ def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
-def file_hash(path: Path) -> str:
-    """Hash a file. A Python module's comments, docstrings and layout are ignored, because they change no score."""
-    if path.suffix == ".py":
+def file_hash(path: Path, *, exact: bool = False) -> str:
+    """Hash a file. Unless `exact`, a Python module's comments and layout are ignored, as they change no score."""
+    if path.suffix == ".py" and not exact:
         with suppress(InputError, SyntaxError):
             return fingerprint(read_text(path), path.name)
     try:

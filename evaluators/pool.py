@@ -5,14 +5,18 @@ import os
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.llm import JudgeFailure
 from skerry.evaluators.reply import Reply, evaluator_failure, machine_failure
+from skerry.evaluators.repository.listing import snapshot_of
+from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.repository.runner import Checkout
 from skerry.evaluators.worker_process import WorkerProcess
 from skerry.evaluators.worker_spec import worker_spec
 from skerry.evolve.code.blocks import split_files
@@ -57,6 +61,11 @@ class LocalPool(Pool):
             )
         texts = [text for seed in problem.seeds for text in split_files(seed, problem.filename).values()]
         self._preload = sorted({module for text in texts for module in imported_modules(text)})
+        self._problem, self._stack = problem, ExitStack()
+        self._checkout: Checkout | None = None
+        if isinstance(problem, RepositoryProblem):
+            self._hidden.append(problem.table.path)
+            self._preload = []  # These would come from outside the working copy.
         self._slots = asyncio.Semaphore(size)
         self._idle: list[WorkerProcess] = []
         self._live: set[WorkerProcess] = set()
@@ -67,6 +76,9 @@ class LocalPool(Pool):
 
     async def __aenter__(self) -> Self:
         try:
+            if isinstance(problem := self._problem, RepositoryProblem):
+                snapshot = self._stack.enter_context(snapshot_of(problem.table.path, problem.listing))
+                self._checkout = Checkout(problem.table, problem.edited, snapshot)
             self._idle.append(await self._start_worker())
         except BaseException:
             await self.__aexit__()
@@ -78,6 +90,7 @@ class LocalPool(Pool):
             self._kill(worker)
         for worker in self._killed:
             worker.join(5)
+        self._stack.close()
 
     async def files_read(self) -> list[Path]:
         for worker in list(self._idle):
@@ -88,7 +101,10 @@ class LocalPool(Pool):
     async def run(self, *message: Any) -> Evaluation:
         async with self._slots:
             began = time.perf_counter()
-            reply = await self._serve(message)
+            try:
+                reply = await self._serve(message)
+            except JudgeFailure as failure:
+                raise failure.args[0] from None
         result, request = reply.result, hash(message)
         if reply.interruption:
             self._interruptions[request] += 1
@@ -113,7 +129,7 @@ class LocalPool(Pool):
 
     async def _run_in(self, worker: WorkerProcess, message: Sequence[Any]) -> Reply:
         try:
-            reply = await worker.run(message)
+            reply = await worker.run(message, self.judge)
         except BaseException:
             self._kill(worker)
             raise
@@ -126,8 +142,10 @@ class LocalPool(Pool):
 
     async def _start_worker(self) -> WorkerProcess:
         """Start a worker. A failure raises InputError if it is the evaluator's, and otherwise SkerryError."""
+        problem = self._problem
+        room = problem.disk_bytes if isinstance(problem, RepositoryProblem) else None
         try:
-            worker = WorkerProcess(self._settings, self._hidden, self._preload, self._quiet)
+            worker = WorkerProcess(self._settings, self._hidden, self._preload, self._quiet, workspace_bytes=room)
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         self._live.add(worker)
@@ -139,8 +157,9 @@ class LocalPool(Pool):
         return worker
 
     async def _load(self, worker: WorkerProcess) -> None:
+        checkout = self._checkout and self._checkout._replace(folder=Path(worker.workspace))
         try:
-            handshake = await worker.ask(self._spec, _START_SECONDS)
+            handshake = await worker.ask((self._spec, checkout), _START_SECONDS)
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError) as error:

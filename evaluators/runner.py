@@ -3,12 +3,15 @@
 import json
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from skerry.evaluators.llm import Llm
 from skerry.evaluators.loading import Functions, WorkerSpec, call, users_traceback
 from skerry.evaluators.proxy import ProgramProxy, SandboxHandle
 from skerry.evaluators.reply import (
@@ -29,6 +32,7 @@ from skerry.evolve.code.blocks import split_files
 from skerry.evolve.errors import Invalid
 from skerry.evolve.types import Evaluation, Outcome
 
+_MIN_TIMED_SECONDS = 1e-6  # No call into the sandbox is as fast as this.
 _BREACHES = {
     "seconds": Evaluation(Outcome.TIMEOUT, feedback=PROGRAM_TIMEOUT),
     "evaluator_seconds": evaluator_failure(EVALUATOR_TIMEOUT),
@@ -40,23 +44,72 @@ _BREACHES = {
 }
 
 
+class LazyProgram:
+    """A program that is loaded when the evaluator first uses it."""
+
+    def __init__(self, session: Session, main: str, seed: int) -> None:
+        self.__load = cache(lambda: ProgramProxy(session, session.request("load", main, seed)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__load(), name)
+
+
+Scoring = Callable[[Any, Mapping[str, Any]], Any]
+
+
 class Runner:
     """The part of a worker that serves a pool's requests, and turns every failure into a Reply."""
 
-    def __init__(self, spec: WorkerSpec, functions: Functions, control: Channel, clock: ProgramClock) -> None:
-        self._spec, self._functions, self._control, self._clock = spec, functions, control, clock
+    def __init__(self, spec: WorkerSpec, functions: Functions, control: Channel, clock: ProgramClock, llm: Llm) -> None:
+        self._spec, self._functions, self._control, self._clock, self._llm = spec, functions, control, clock, llm
+
+    def serve(self, method: str, *arguments: Any) -> Reply:
+        """Serve a request, which is the name of a method and its arguments."""
+        self._llm.calls = 0
+        reply: Reply = getattr(self, method)(*arguments)
+        return reply
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Reply:
         """Run the stages and then `evaluate` on one sandboxed candidate. A stage that returns False rejects it."""
+        evaluate = self._functions.evaluate
 
         def staged(program: ProgramProxy, extras: Mapping[str, Any]) -> Any:
             for stage in self._functions.stages:
-                verdict = call(stage, program, extras)
-                if isinstance(verdict, bool | np.bool_) and not verdict:
-                    raise Invalid(f"rejected by {getattr(stage, '__name__', 'a stage')}")
-            return call(self._functions.evaluate, program, extras)
+                _reject_if_false(stage, call(stage, program, extras))
+            result = call(evaluate, program, extras) if evaluate else None
+            if not self._spec.has_own_score:
+                return result
+            _reject_if_false(evaluate, result)
+            return {"score": 0, **result} if isinstance(result, Mapping) else 0
 
         return self._sandboxed(staged, source, start, seed, self._spec.objectives)
+
+    def measure(self, source: str, seed: int) -> Reply:
+        """Run the evaluator's benchmark in a sandbox of its own. The score is the program's time, loading included."""
+        benchmark, began = self._functions.benchmark, 0.0
+        assert benchmark
+
+        def waited() -> float:
+            return self._clock.read(time.monotonic())
+
+        @contextmanager
+        def untimed() -> Iterator[None]:
+            nonlocal began
+            before = waited()
+            try:
+                yield
+            finally:
+                began += waited() - before
+
+        def timed(program: LazyProgram, extras: Mapping[str, Any]) -> float:
+            nonlocal began
+            given, began = {**extras, "rng": np.random.default_rng(seed), "untimed": untimed}, waited()
+            _reject_if_false(benchmark, call(benchmark, program, given))
+            if (seconds := waited() - began) < _MIN_TIMED_SECONDS:
+                raise RuntimeError("The benchmark never called the program, so there is nothing to time.")
+            return seconds
+
+        return self._sandboxed(timed, source, None, 0, {}, lazy=True)
 
     def holdout(self, source: str, start: str | None) -> Reply:
         """Run the evaluator's `holdout` function on a sandboxed candidate, with random seed 0 and no stages."""
@@ -83,15 +136,16 @@ class Runner:
 
     def _sandboxed(
         self,
-        score: Callable[[ProgramProxy, Mapping[str, Any]], Any],
+        score: Scoring,
         source: str,
         start: str | None,
         seed: int,
         objectives: Mapping[str, str],
+        *,
+        lazy: bool = False,
     ) -> Reply:
         began, spec = time.perf_counter(), self._spec
         files = split_files(source, spec.filename)
-        main = next(iter(spec.driver), spec.filename)
         try:
             session = Session(self._control, self._clock, spec.result_limit)
             failure = session.request("install", {**files, **spec.driver})
@@ -105,10 +159,13 @@ class Runner:
             return Reply(machine_failure(f"The sandbox could not be set up: {failure}."), retire=True)
 
         def run() -> Any:
-            program = ProgramProxy(session, session.request("load", main, seed))
-            sandbox = SandboxHandle(session, files, spec.result_limit)
-            parent_solution = None if start is None else json.loads(start)
-            return score(program, {"sandbox": sandbox, "parameters": spec.parameters, "start": parent_solution})
+            program = LazyProgram(session, spec.filename, seed) if lazy else self._program(session, seed)
+            extras: dict[str, Any] = {
+                "sandbox": SandboxHandle(session, files, spec.result_limit),
+                "parameters": spec.parameters,
+            }
+            extras |= {"start": None if start is None else json.loads(start), "source": source, "llm": self._llm}
+            return score(program, extras if spec.filename.endswith(".py") else extras | {"text": source})
 
         result = _outcome_of(run, objectives, spec.features)
         try:
@@ -122,6 +179,14 @@ class Runner:
         if session.ended and not report.breach and -report.exit_code in OUTSIDE_SIGNALS:
             return Reply(result, "The program's process was killed.")
         return Reply(result, SUSPENDED if report.suspended else "")
+
+    def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
+        return ProgramProxy(session, session.request("load", next(iter(self._spec.driver), self._spec.filename), seed))
+
+
+def _reject_if_false(function: object, verdict: object) -> None:
+    if isinstance(verdict, bool | np.bool_) and not verdict:
+        raise Invalid(f"rejected by {getattr(function, '__name__', 'a stage')}")
 
 
 def _outcome_of(run: Callable[[], Any], objectives: Mapping[str, str], features: Sequence[str]) -> Evaluation:

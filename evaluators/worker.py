@@ -11,7 +11,9 @@ from typing import Any
 
 import psutil
 
+from skerry.evaluators.llm import Llm
 from skerry.evaluators.loading import load
+from skerry.evaluators.repository.runner import RepositoryRunner
 from skerry.evaluators.runner import Runner
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import ProgramClock
@@ -93,7 +95,7 @@ def main() -> None:
     # The others learn of this process's end from its sockets, so the evaluator's forks must not keep them open.
     os.register_at_fork(after_in_child=coordinator.close)
     os.register_at_fork(after_in_child=control.socket.close)
-    spec, files = coordinator.recv(), FileLog()
+    (spec, checkout), files = coordinator.recv(), FileLog()
     try:
         functions = load(spec)
         protections = decode(control.receive())
@@ -103,14 +105,16 @@ def main() -> None:
     except (EOFError, ConnectionError):
         coordinator.send(SkerryError("The sandbox could not be started. Try `skerry doctor`."))
         return
-    runner, leaks = Runner(spec, functions, control, ProgramClock(clock)), LeakCheck()
+    parts = spec, functions, control, (program_clock := ProgramClock(clock))
+    llm, leaks = Llm(coordinator, program_clock, spec.max_llm_calls), LeakCheck()
+    runner = RepositoryRunner(checkout, *parts, llm) if checkout else Runner(*parts, llm)
     coordinator.send((protections, functions.optional()))
     while True:
         method, *arguments = coordinator.recv()
         if method == "files":
             coordinator.send(files.close())
             continue
-        reply = getattr(runner, method)(*arguments)
+        reply = runner.serve(method, *arguments)
         if reply.retire or leaks.has_leaked():
             reply = reply._replace(retire=True, files=tuple(files.close()))
         coordinator.send(reply)

@@ -16,25 +16,40 @@ from typing import Any
 
 import psutil
 
+from skerry.evaluators.llm import Judge, JudgeFailure, Questions
 from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.launch import fork_server_spec, start_fork_server, thread_variables
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.system.link import Link
-from skerry.evolve.types import Evaluation, Outcome
+from skerry.evolve.types import Completion, Evaluation, Outcome
 
 _GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
 _TICK_SECONDS = 0.1
+_MAX_COMMANDS = 5  # In a repository, one request may run two builds, the tests, the benchmark and the evaluator.
 
 
 class WorkerProcess:
     """An evaluator's process and its fork server. Creating one raises OSError if the machine cannot start them."""
 
-    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        hidden: Sequence[Path],
+        preload: Sequence[str],
+        quiet: bool,
+        *,
+        workspace_bytes: int | None,
+    ) -> None:
         self._limits, self._was_stopped = settings.limits, False
         self._scratch = os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
         spec = fork_server_spec(settings.limits, settings.sandbox, self._scratch, hidden=hidden, preload=preload)
+        self.workspace = "" if workspace_bytes is None else f"{self._scratch}-work/copy"
+        if workspace_bytes is not None:
+            os.mkdir(os.path.dirname(self.workspace), 0o700)
+            os.mkdir(self.workspace)
+            spec = spec._replace(workspace=self.workspace, workspace_bytes=workspace_bytes)
         ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
         self._link = Link(ours)
@@ -69,7 +84,7 @@ class WorkerProcess:
         """Whether a worker that has ended got a signal that a crash does not send."""
         return -self._process.returncode in OUTSIDE_SIGNALS
 
-    async def ask(self, message: Any, seconds: float) -> Any:
+    async def ask(self, message: Any, seconds: float, judge: Judge | None = None) -> Any:
         """Send a message and return the answer, for which the evaluator may use `seconds` of its own time.
 
         It raises TimeoutError if either clock runs out, and EOFError if the worker ended. ConnectionError means that
@@ -92,7 +107,9 @@ class WorkerProcess:
         timer = loop.call_later(_TICK_SECONDS, look)
         try:
             async with asyncio.timeout(None) as deadline:
-                return await self._link.ask(message)
+                while isinstance(answer := await self._link.ask(message), Questions):
+                    message = await _answers(answer, judge)
+                return answer
         except (EOFError, ConnectionError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)  # Its own exit status must not be replaced by that of our signal.
@@ -100,10 +117,10 @@ class WorkerProcess:
         finally:
             timer.cancel()
 
-    async def run(self, message: Sequence[Any]) -> Reply:
+    async def run(self, message: Sequence[Any], judge: Judge | None) -> Reply:
         """Have the worker serve one request. If it hangs or ends, the reply says whose failure that is."""
         try:
-            reply: Reply = await self.ask(message, self._limits.evaluator_limit)
+            reply: Reply = await self.ask(message, self._limits.evaluator_limit, judge)
         except TimeoutError:
             return self._timed_out()
         except EOFError:
@@ -130,11 +147,13 @@ class WorkerProcess:
             self._server.wait(seconds)
         except subprocess.TimeoutExpired:
             return False
-        shutil.rmtree(self._scratch, ignore_errors=True)  # The server has done this, unless it was killed.
+        for folder in filter(None, (self._scratch, os.path.dirname(self.workspace))):
+            shutil.rmtree(folder, ignore_errors=True)  # The server has done this, unless it was killed.
         return True
 
     def _program_is_overdue(self) -> bool:
-        return self._stopwatch.program > self._limits.seconds + _GRACE_SECONDS
+        sandboxes = _MAX_COMMANDS if self.workspace else 1
+        return self._stopwatch.program > sandboxes * self._limits.seconds + _GRACE_SECONDS
 
     def _timed_out(self) -> Reply:
         if self._was_stopped:
@@ -144,3 +163,12 @@ class WorkerProcess:
         if self._program_is_overdue():
             return interrupted("The sandbox stopped responding.")
         return Reply(evaluator_failure(EVALUATOR_TIMEOUT), retire=True)
+
+
+async def _answers(questions: Questions, judge: Judge | None) -> list[Completion]:
+    if not judge:
+        return [Completion(provider_fault="this command asks no model")]
+    try:
+        return await judge(questions.prompts)
+    except Exception as error:
+        raise JudgeFailure(error) from None

@@ -10,6 +10,7 @@ import cloudpickle
 
 from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.loading import Functions, WorkerSpec
+from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
@@ -20,8 +21,13 @@ from skerry.evolve.system.files import read_text
 def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
     """Capture the evaluator as its file's text or as pickled functions, with the settings that a worker needs."""
     evaluate = problem.harness if isinstance(problem, ForeignProblem) else problem.evaluate
+    in_repository = isinstance(problem, RepositoryProblem)
+    if not isinstance(evaluate, Path):
+        evaluator: tuple[Path, str] | bytes | None = _pickled(evaluate, problem)
+    else:
+        evaluator = None if in_repository and not evaluate.exists() else (evaluate, read_text(evaluate))
     return WorkerSpec(
-        (evaluate, read_text(evaluate)) if isinstance(evaluate, Path) else _pickled(evaluate, problem),
+        evaluator,
         problem.filename,
         dict(problem.objectives),
         settings.islands.features,
@@ -29,12 +35,16 @@ def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
         settings.limits.result_mb * MEGABYTE,
         [os.path.abspath(path) for path in sys.path],
         problem.harness.files() if isinstance(problem, ForeignProblem) else {},
+        problem.benchmark if isinstance(problem.benchmark, str) else None,
+        settings.judge.max_calls,
+        bool(problem.table.benchmark) if isinstance(problem, RepositoryProblem) else problem.is_timed,
     )
 
 
 def _pickled(evaluate: Callable[..., Any], problem: Problem) -> bytes:
+    benchmark = problem.benchmark if callable(problem.benchmark) else None
     try:
-        return bytes(cloudpickle.dumps(Functions(evaluate, tuple(problem.stages), problem.holdout)))
+        return bytes(cloudpickle.dumps(Functions(evaluate, tuple(problem.stages), problem.holdout, benchmark)))
     except Exception as error:
         raise InputError(
             f"The evaluator cannot be sent to a worker process: {error}. "

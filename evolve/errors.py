@@ -20,8 +20,14 @@ class PromptTooLong(SkerryError):
     """The model refused a prompt for its length, and now knows to ask for shorter ones."""
 
 
-class BudgetSpent(Exception):
+class BudgetSpent(SkerryError):
     """One more request could pass the cost cap."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "One more request could pass stop.cost, if its reply took all the tokens that it may. "
+            "Raise stop.cost, or lower sampling.max_tokens or judge.max_tokens."
+        )
 
 
 class Stop(Exception):

@@ -25,6 +25,8 @@ class Problem:
         description: The task, as the model is told it.
         direction: "maximize" or "minimize".
         holdout: A second scoring function, whose results the search never sees.
+        benchmark: `benchmark(program)` calls the program on some work, which is timed against the seed. The score is
+            then the speedup, and `evaluate` only checks the program.
         stages: Cheap checks that run before `evaluate`, and reject a program by returning False.
         objectives: Metrics with their directions, for a Pareto archive.
         settings: Run settings, such as `{"limits": {"seconds": 5}}`.
@@ -39,6 +41,7 @@ class Problem:
     description: str = ""
     direction: str = ""  # the first objective's, or else "maximize"
     holdout: Callable[..., Any] | None = None
+    benchmark: Callable[..., Any] | str | None = None  # A problem's folder gives the name of a function.
     stages: Sequence[Callable[..., Any]] = ()
     objectives: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -49,8 +52,12 @@ class Problem:
     def __post_init__(self) -> None:
         if not callable(self.evaluate) and not isinstance(self.evaluate, Path):
             raise InputError("A problem's evaluator must be a function that takes a program.")
-        if any(map(inspect.iscoroutinefunction, (self.evaluate, self.holdout, *self.stages))):
+        if any(map(inspect.iscoroutinefunction, (self.evaluate, self.holdout, self.benchmark, *self.stages))):
             raise InputError("An evaluator must be a plain function. Call asyncio.run inside it for async work.")
+        if self.benchmark and not (callable(self.benchmark) or isinstance(self.evaluate, Path)):
+            raise InputError("A problem's benchmark must be a function that takes a program.")
+        if self.is_timed and self.seed is None:
+            raise InputError("A problem with a benchmark needs a seed, against which programs are timed.")
         object.__setattr__(self, "direction", self.direction or next(iter(self.objectives.values()), "maximize"))
         for direction in (self.direction, *self.objectives.values()):
             if direction not in list(Direction):
@@ -73,6 +80,11 @@ class Problem:
         if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
             raise InputError("A problem's seed must be the text of a program, or a list of such texts.")
         return [with_final_newline(plain_newlines(text.removeprefix("\ufeff"))) for text in texts]
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the score is a ratio of the seed's time and the program's."""
+        return bool(self.benchmark)
 
     @property
     def notices(self) -> list[str]:

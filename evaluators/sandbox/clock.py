@@ -2,6 +2,8 @@
 
 import mmap
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _WAITED, _EXPIRED, _PAUSED = range(3)
 _MAX_LATENESS_SECONDS = 0.1
@@ -47,12 +49,17 @@ class ProgramClock:
 
     @property
     def paused(self) -> bool:
-        """Whether the evaluator is waiting for a model, which is neither its time nor the program's."""
+        """Whether the worker is in a `pause`."""
         return bool(self._cells[_PAUSED])
 
-    @paused.setter
-    def paused(self, value: bool) -> None:
-        self._cells[_PAUSED] = value
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        """Charge neither the program nor the evaluator for the block, in which Skerry copies files or asks a model."""
+        self._cells[_PAUSED] = True
+        try:
+            yield
+        finally:
+            self._cells[_PAUSED] = False
 
 
 class Stopwatch:

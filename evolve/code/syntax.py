@@ -64,13 +64,13 @@ def imported_modules(text: str) -> set[str]:
     return modules
 
 
-def fingerprint(source: str, main: str) -> str:
-    """A hash that ignores comments and layout. Raises SyntaxError for Python that does not parse.
+def fingerprint(source: str, main: str, *, verbatim: bool = False) -> str:
+    """A hash that ignores comments and layout, unless `verbatim`. Raises SyntaxError for Python that does not parse.
 
     Runs store these hashes, of programs and of evaluators, so no release may change their values.
     """
     essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())
-    return hashlib.blake2b(essence.encode(errors="replace"), digest_size=12).hexdigest()
+    return hashlib.blake2b((source if verbatim else essence).encode(errors="replace"), digest_size=12).hexdigest()
 
 
 def _essence(text: str, filename: str) -> str:

@@ -26,3 +26,6 @@ ANNOUNCEMENTS = {
     ),
     NO_MODEL_PRESET: "which gives the samples to the operators that need no model, on one greedy island.",
 }
+
+# A build and a test suite need more than one function does.
+REPOSITORY_LIMITS = {"seconds": 300, "memory_mb": 4096, "processes": 256, "scratch_mb": 2048}

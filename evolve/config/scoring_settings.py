@@ -40,7 +40,7 @@ class Judge(Api):
     temperature: Weight | None = None
     """Default: the server's own choice."""
     max_tokens: Positive | None = None
-    """Length of a reply. Default: the server's own choice."""
+    """Length of a reply. Default: `sampling.max_tokens` for the run's own model, and else the server's choice."""
     max_calls: Positive = 1000
     """Prompts that one evaluation may send."""
 

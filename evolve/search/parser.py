@@ -12,7 +12,7 @@ from skerry.evolve.errors import NoEdit
 from skerry.evolve.types import Evaluation, Outcome, Parsed
 
 
-def parse(made: "str | partial[str]", filename: str) -> Parsed:
+def parse(made: "str | partial[str]", filename: str, verbatim: bool = False) -> Parsed:
     """The source that an operator made, with its fingerprint, or the reason why it need not be run."""
     try:
         source = made if isinstance(made, str) else made()
@@ -21,7 +21,7 @@ def parse(made: "str | partial[str]", filename: str) -> Parsed:
     except NoEdit as error:
         return Parsed(None, rejection=Evaluation(Outcome.NO_EDIT, feedback=str(error)))
     try:
-        return Parsed(source, fingerprint(source, filename))
+        return Parsed(source, fingerprint(source, filename, verbatim=verbatim))
     except SyntaxError as error:
         return Parsed(source, rejection=Evaluation(Outcome.ERROR, feedback=f"SyntaxError: {error}"))
 

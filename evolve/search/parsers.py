@@ -18,7 +18,8 @@ _MAX_PROCESSES = 8
 class Parsers:
     """Starts processes when they are needed. Each ends when its connection closes, however the coordinator ends."""
 
-    def __init__(self, filename: str, size: int) -> None:
+    def __init__(self, filename: str, size: int, *, verbatim: bool = False) -> None:
+        self._verbatim = verbatim
         self._filename, self._slots = filename, asyncio.Semaphore(min(size, _MAX_PROCESSES))
         self._processes: dict[Link, subprocess.Popen[bytes]] = {}
         self._idle: list[Link] = []
@@ -33,7 +34,7 @@ class Parsers:
                 with suppress(EOFError, OSError):
                     return await self._parse_elsewhere(made)
         # A process that was killed or could not start is no fault of the reply, so that is parsed here too.
-        return parser.parse(made, self._filename)
+        return parser.parse(made, self._filename, self._verbatim)
 
     def close(self) -> None:
         """End every process."""
@@ -43,7 +44,7 @@ class Parsers:
     async def _parse_elsewhere(self, made: object) -> Parsed:
         link = self._idle.pop() if self._idle else self._start()
         try:
-            parsed: Parsed = await link.ask((made, self._filename))
+            parsed: Parsed = await link.ask((made, self._filename, self._verbatim))
         except BaseException:
             self._end(link)
             raise

@@ -11,9 +11,12 @@ from typing import Any
 from skerry import identity
 from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.reply import evaluator_failure
+from skerry.evaluators.repository.edits import EditedFile, patch_of
+from skerry.evaluators.timing import describe_speedup
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.loading import validate
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.reader import Reader
@@ -29,7 +32,10 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
     best = store.best(DEFAULT_TOP)
     for program in [*best, *filter(None, [store.program(0)])] if "holdout" in pool.functions else ():
         if store.holdout(program.id) is None:
-            result = await pool.holdout(program.source, start=store.start(program.id))
+            try:
+                result = await pool.holdout(program.source, start=store.start(program.id))
+            except BudgetSpent:
+                result = evaluator_failure("its judge could pass stop.cost")
             store.add_holdout(program.id, result)
             if result.outcome is not Outcome.OK:
                 observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
@@ -44,7 +50,8 @@ def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
         problem, settings = problem_of(run.folder), validate(stored or {})
     except InputError:
         return nullcontext()
-    if identity.changes(problem, settings, record["digest"]):
+    has_no_evaluator = isinstance(problem.evaluate, Path) and not problem.evaluate.exists()
+    if has_no_evaluator or identity.changes(problem, settings, record["digest"]):
         return nullcontext()
     return LocalPool(problem, settings, hidden=[run.folder])
 
@@ -62,6 +69,10 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
             texts |= {f"{stem}/{path}": text for path, text in files.items()}
         entry: dict[str, Any] = {"rank": rank, "file": name, "id": program.id, "score": program.score}
         entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
+        if speedup := describe_speedup(program.metrics):
+            entry["timing"] = speedup
+        if run.meta("edited_files") and (patch := _patch(run, program)):
+            texts[f"{stem}.patch"], entry["patch"] = patch, f"{stem}.patch"
         if solution := run.solution(program.id):
             texts[f"{stem}.solution.json"] = solution + "\n"
             entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}
@@ -75,11 +86,31 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
 
 def export_traces(run: Reader, path: Path) -> None:
     """Write every attempt as a line of JSON."""
-    if path.resolve().parent == run.folder.resolve() and path.name.startswith("run."):
-        raise InputError(f"{path} belongs to the run. Choose another name for the traces.")
+    _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(trace, allow_nan=False) + "\n" for trace in run.traces())
+
+
+def export_patch(run: Reader, path: Path) -> None:
+    """Write the best program as a patch for its repository. It is empty if the seed is the best."""
+    if not run.meta("edited_files"):
+        raise InputError("--patch is for a run on a repository. `skerry show DIR --diff` shows any run's changes.")
+    _refuse_own_file(run, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_patch(run, *run.best(1)).encode())
+
+
+def _patch(run: Reader, program: Program) -> str:
+    """The line above the diff says what it gains, and `git apply` skips it."""
+    diff = patch_of(program.source, [EditedFile(*file) for file in run.meta("edited_files")])
+    result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {run.seed().score:.10g} before"
+    return f"Skerry's attempt {program.id}: {result}.\n\n{diff}" if diff else ""
+
+
+def _refuse_own_file(run: Reader, path: Path) -> None:
+    if path.resolve().parent == run.folder.resolve() and path.name.startswith("run."):
+        raise InputError(f"{path} belongs to the run. Choose another name.")
 
 
 def export_adapter(run: Path, folder: Path) -> None:

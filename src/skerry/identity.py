@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from skerry.evaluators.hashing import code_parts, file_hash, folder_hash, is_users_file, object_hash, text_hash
+from skerry.evaluators.repository.listing import repository_hash
+from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 
@@ -26,9 +28,15 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
     if isinstance(problem.evaluate, Path):
         parts["evaluator"] = file_hash(problem.evaluate)
     else:
-        functions = list(filter(None, (problem.evaluate, *problem.stages, problem.holdout)))
+        functions = list(filter(callable, (problem.evaluate, *problem.stages, problem.holdout, problem.benchmark)))
         parts["evaluator"] = text_hash("\0".join(part for each in functions for part in code_parts(each, set())))
         parts["evaluator's bound values"] = object_hash(functions, {})
+    if isinstance(problem, RepositoryProblem):
+        table = problem.table
+        parts["repository's commands"] = text_hash(repr((table.build, table.test, table.benchmark, table.metric)))
+        parts["repository's files"] = repository_hash(table.path, problem.listing)
+    else:
+        parts["benchmark"] = problem.benchmark if isinstance(problem.benchmark, str) else ""
     folder = problem.folder
     for path in files:
         if folder and path.is_relative_to(folder):

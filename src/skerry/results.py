@@ -86,8 +86,12 @@ class Run:
         front: bool = False,
         traces: PathName | None = None,
         adapter: PathName | None = None,
+        patch: PathName | None = None,
     ) -> list[Path]:
-        """Write the `top` programs, or the Pareto `front`, to a folder. Returns their paths, best first."""
+        """Write the `top` programs, or the Pareto `front`, to a folder. Returns their paths, best first.
+
+        `traces`, `adapter` and `patch` say where to write every attempt, the LoRA, and a repository's best change.
+        """
         from skerry import exporting
         from skerry.evolve.system.interrupts import run_to_end
 
@@ -101,6 +105,8 @@ class Run:
             try:
                 if adapter:
                     exporting.export_adapter(self.folder, Path(adapter))
+                if patch:
+                    exporting.export_patch(run, Path(patch))
                 if traces:
                     exporting.export_traces(run, Path(traces))
             except OSError as error:

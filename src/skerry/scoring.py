@@ -3,20 +3,26 @@
 import asyncio
 import json
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names
+from skerry.evaluators.choice import evaluator_for
 from skerry.evaluators.noise import SEEDS_METRIC, mean_over
 from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
 from skerry.evolve.code.blocks import join_files, split_files
+from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.loading import merge, validate
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, NoEdit
+from skerry.evolve.models.cost import CostTracker
+from skerry.evolve.models.judge import open_judge
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
 from skerry.exporting import MANIFEST
+from skerry.terminal import warn
 
 MAX_SOLUTION_BYTES = 32_000_000
 
@@ -32,6 +38,8 @@ def score_program(
     """
     settings = validate(merge(problem.defaults(given), given))
     source = read_program(path, problem.seeds[0], problem.filename) if path else problem.seeds[0]
+    if path and isinstance(problem, RepositoryProblem):
+        source = _as_edit(problem, source, path)
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside
     construction = _read_json(start) if start else None
@@ -42,12 +50,21 @@ def score_program(
             seeds = stored
 
     async def score() -> Evaluation:
-        async with LocalPool(problem, settings, quiet=False) as pool:
-            if not holdout:
-                return await mean_over(seeds, pool, source, construction)
-            if "holdout" not in pool.functions:
-                raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
-            return await pool.holdout(source, start=construction)
+        async with LocalPool(problem, settings, quiet=False) as pool, AsyncExitStack() as stack:
+            if "llm" in pool.functions:
+                costs = CostTracker({}, lambda *_: None, settings.stop.cost)
+                pool.judge = await open_judge(settings, None, costs, stack, say=warn)
+            if holdout:
+                if "holdout" not in pool.functions:
+                    raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
+                return await pool.holdout(source, start=construction)
+            if problem.is_timed:
+                result = await evaluator_for(problem, settings, pool).evaluate(source, start=construction)
+            else:
+                result = await mean_over(seeds, pool, source, construction)
+            if not path and result.score is not None and (warning := await unused_edits(problem, pool)):
+                warn(warning)
+            return result
 
     return asyncio.run(score())
 
@@ -70,8 +87,9 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
 
     async def score(name: str, slots: asyncio.Semaphore) -> tuple[Problem, Evaluation]:
         problem = built_in(name)
-        async with slots, LocalPool(problem, validate(problem.settings)) as pool:
-            return problem, await pool.evaluate(problem.seeds[0])
+        settings = validate(problem.settings)
+        async with slots, LocalPool(problem, settings) as pool:
+            return problem, await evaluator_for(problem, settings, pool).evaluate(problem.seeds[0])
 
     async def score_all() -> list[tuple[Problem, Evaluation]]:
         slots = asyncio.Semaphore(usable_cores())
@@ -86,6 +104,14 @@ def read_program(path: Path, seed: str, filename: str) -> str:
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})
     return join_files(files | split_files(read_text(path), filename))
+
+
+def _as_edit(problem: Problem, source: str, path: Path) -> str:
+    """A repository's own files have no markers, so the parts that may change are found by the text around them."""
+    try:
+        return apply_source(problem.seeds[0], source, main=problem.filename)
+    except NoEdit as error:
+        raise InputError(f"{path} is not an edit of what `edit` names: {error}.") from None
 
 
 def _stored_seeds(path: Path) -> range | None:

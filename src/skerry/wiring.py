@@ -6,8 +6,9 @@ from functools import partial
 from importlib.util import find_spec
 
 from skerry.evaluators.base import Pool
-from skerry.evaluators.noise import Repeated
+from skerry.evaluators.choice import evaluator_for
 from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
 from skerry.evolve.config.loading import with_preset
@@ -15,6 +16,7 @@ from skerry.evolve.config.plugins import name_of
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
+from skerry.evolve.models.judge import open_judge
 from skerry.evolve.operators import registry
 from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.operators.mixture import ModelMixture
@@ -58,8 +60,27 @@ class OpenRun:
         self.job, self.pool, self.store, self.observer = job, pool, store, observer
         self._parts, self._parsers = parts, parsers
         self._pipeline: Pipeline | None = None
-        self.evaluator = Repeated(pool, job.settings.noise, job.problem.goal)
+        self.evaluator = evaluator_for(job.problem, job.settings, pool)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
+
+    async def begin(self, stack: AsyncExitStack) -> None:
+        """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
+        job, store, pool = self.job, self.store, self.pool
+        if "llm" in pool.functions:
+            if job.settings.ray.address:
+                raise InputError("An evaluator that takes `llm` cannot run on Ray. Raise `workers` instead.")
+            display = {"say": self.observer.say, "wait": self._wait, "is_stopping": self._is_stopping}
+            pool.judge = await open_judge(job.settings, job.reply, self._costs, stack, **display)
+        digest = (store.meta("problem") or {}).get("digest")
+        await begin(job, store, pool, self.evaluator, self.observer)
+        # The stored scores now follow from these settings, whether or not the model can be opened.
+        if not store.has_attempts() or store.meta("problem")["digest"] != digest:
+            self.record_settings()
+            if warning := await unused_edits(job.problem, pool):
+                self.observer.say(warning)
+        if isinstance(job.problem, RepositoryProblem):
+            store.set_meta(edited_files=job.problem.edited)
+        store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
 
     async def search(self) -> str:
         """Open the models and search. Returns the name of the rule that ended the search."""
@@ -130,20 +151,15 @@ class OpenRun:
 async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
     """Start the job's run, or resume the one in its folder."""
     parts = Parts(job)
-    async with _pool(job) as pool:
+    async with _pool(job) as pool, AsyncExitStack() as stack:
         with (
             writing(job.folder, job.problem.goal) as store,
-            closing(Parsers(job.problem.filename, pool.size)) as parsers,
+            closing(Parsers(job.problem.filename, pool.size, verbatim="source" in pool.functions)) as parsers,
         ):
             _announce(job, pool, observer)
             run = OpenRun(job, parts, pool, parsers, store, observer)
             with _recording_errors(store):
-                digest = (store.meta("problem") or {}).get("digest")
-                await begin(job, store, pool, run.evaluator, observer)
-                # The stored scores now follow from these settings, whether or not the model can be opened.
-                if not store.has_attempts() or store.meta("problem")["digest"] != digest:
-                    run.record_settings()
-                store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
+                await run.begin(stack)
                 yield run
 
 
@@ -162,6 +178,8 @@ def _recording_errors(store: Store) -> Iterator[None]:
 def _pool(job: Job) -> Pool:
     problem, settings = job.problem, job.settings
     if settings.ray.address:
+        if isinstance(problem, RepositoryProblem):
+            raise InputError("A repository cannot be evaluated on Ray. Unset ray.address.")
         if not find_spec("ray"):
             raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
         from skerry.evaluators.ray.pool import RayPool

@@ -1,6 +1,5 @@
 """Commands that need no model: init, doctor, problems, eval and verify."""
 
-import shutil
 from pathlib import Path
 from shlex import quote
 from typing import Annotated, Any
@@ -14,23 +13,32 @@ from skerry.evolve.types import Evaluation, Outcome
 from skerry.terminal import number, say, table, warn
 
 app = typer.Typer()
-_STARTER = Path(__file__).parents[1] / "starter"
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
-    """Make a working problem to edit."""
-    names = ["seed.py", "evaluator.py", "problem.toml"]
-    if taken := [name for name in names if (folder / name).exists()]:
-        raise InputError(f"{folder} already has {', '.join(taken)}. Choose another folder.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in names:
-            shutil.copyfile(_STARTER / name, folder / name)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    say(f"Wrote {', '.join(names)} in {folder}. Edit them, then:")
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    repo: Annotated[
+        Path | None, Option(metavar="PATH", help="A repository to improve. It is never written to.")
+    ] = None,
+    edit: Annotated[list[str] | None, Option(metavar="FILE[:NAME]", help="What may change in it. Repeatable.")] = None,
+    build: Annotated[str | None, Option(metavar="COMMAND", help="Runs first, and is not timed.")] = None,
+    test: Annotated[str | None, Option(metavar="COMMAND", help="Must pass.")] = None,
+    benchmark: Annotated[str | None, Option(metavar="COMMAND", help="Is timed against the original.")] = None,
+    metric: Annotated[str | None, Option(metavar="PATTERN", help="Reads the score from the benchmark instead.")] = None,
+    direction: Annotated[str | None, Option(metavar="maximize|minimize", help="Which way the metric improves.")] = None,
+) -> None:
+    """Make a working problem to edit, or one from a repository."""
+    from skerry.starting import write_for_repository, write_starter
+
+    table = {"edit": edit, "build": build, "test": test, "benchmark": benchmark, "metric": metric}
+    if (repo or direction or any(table.values())) and not (repo and edit):
+        raise InputError("A problem from a repository needs both --repo PATH and --edit FILE[:NAME].")
+    names = write_for_repository(folder, repo, table, direction) if repo else write_starter(folder)
+    say(f"Wrote {', '.join(names)} in {folder}. {'Describe your aim in it' if repo else 'Edit them'}, then:")
     say(f"  skerry eval {quote(str(folder))}\n  skerry run {quote(str(folder))}")
+    if metric and not direction:
+        warn('A higher metric counts as better. For a loss or a time, set direction = "minimize" in problem.toml.')
 
 
 @app.command()

@@ -107,11 +107,16 @@ def export(
     front: Annotated[bool, Option("--front", help="The Pareto front, instead of the top K.")] = False,
     traces: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Also write every attempt.")] = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="Also write the adapter, in PEFT's layout.")] = None,
+    patch: Annotated[Path | None, Option(metavar="FILE", help="Also write the best change to a repository.")] = None,
 ) -> None:
     """Write the best programs, with their scores and lineage."""
-    paths = Run.open(folder).export(to, top=top, front=front, traces=traces, adapter=adapter)
-    for path in (*paths, paths[0].parent / "manifest.json", *filter(None, [traces, adapter])):
+    paths = (run := Run.open(folder)).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
+    for path in (*paths, paths[0].parent / "manifest.json", *filter(None, [traces, adapter, patch])):
         say(path)
+    if timing := run.status()["best"]["timing"]:
+        warn(f"The best program runs at {timing}.")
+    if patch and not patch.stat().st_size:
+        warn("No program beat the seed, so the patch is empty.")
 
 
 @contextmanager
@@ -127,7 +132,9 @@ def resumable() -> Iterator[None]:
 
 
 def _show_result(finished: Run) -> None:
-    path = min((finished.folder / EXPORT).glob("rank-1*"), key=lambda path: path.suffix == ".json")
-    lines = finished.best()[0].source.splitlines()
+    path = min(
+        (finished.folder / EXPORT).glob("rank-1*"), key=lambda path: (path.suffix != ".patch", path.suffix == ".json")
+    )
+    lines = (path.read_text(encoding="utf-8") if path.suffix == ".patch" else finished.best()[0].source).splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
     say(describe_status(finished.status(), [["program", str(path)]]))

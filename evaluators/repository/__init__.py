@@ -1,0 +1,1 @@
+"""Problems that edit a repository, and are scored by its own commands."""

@@ -1,0 +1,57 @@
+"""What the model is told about a repository, beside the files that it edits."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from os.path import commonpath
+from pathlib import Path, PurePosixPath
+
+from skerry.evaluators.repository.edits import EditedFile
+from skerry.evaluators.repository.table import Repository
+from skerry.evolve.code.blocks import Layout
+from skerry.evolve.code.fences import fenced
+from skerry.evolve.code.syntax import language_of
+from skerry.evolve.errors import InputError
+from skerry.evolve.prompting.outline import outlined
+from skerry.evolve.system.files import read_text
+
+_MAX_OUTLINES, _OUTLINE_CHARACTERS, _MAX_SHOWN_BYTES = 4, 1200, 50_000
+_IMPORT = re.compile(r"^[ \t]*(?:import|from|use|mod|#include|.*\brequire\()(.*)", re.MULTILINE)
+
+
+def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFile], goal: str) -> str:
+    """The user's `goal` or else a default, the commands, the files in `show`, and outlines of imported files."""
+    if not goal and table.benchmark:
+        goal = "Improve the benchmark's result." if table.metric else "Make the code faster, and keep its behaviour."
+    facts = [f"You are editing {', '.join(file.name for file in edited)} in a repository, and no other file."]
+    facts += [f"`{table.test}` must pass."] * bool(table.test)
+    if table.benchmark:
+        how = f"prints the score, as `{table.metric}`" if table.metric else "is timed against the original code"
+        facts.append(f"`{table.benchmark}` {how}.")
+    shown = [_section(name, "", read_text(table.path / name, _MAX_SHOWN_BYTES)) for name in table.show]
+    others = [name for name in _imported(files, edited) if name not in table.show][:_MAX_OUTLINES]
+    blocks = "".join(block for file in edited for block in Layout.of(file.marked).blocks)
+    for name in others:
+        with suppress(InputError):
+            outline = outlined(Layout((read_text(table.path / name), ""), (blocks,)), _OUTLINE_CHARACTERS)
+            shown.append(_section(name, " in outline", outline.frame[0]))
+    return "\n\n".join(filter(None, [goal, " ".join(facts), *shown]))
+
+
+def _section(name: str, how: str, text: str) -> str:
+    return f"For reference, this is {name}{how}:\n\n{fenced(text, language_of(name))}" if text.strip() else ""
+
+
+def _imported(files: Sequence[str], edited: Sequence[EditedFile]) -> Iterator[str]:
+    """For each name in a line that imports, the nearest file of that name and language."""
+    seen = {file.name for file in edited}
+    for file in edited:
+        words = re.findall(r"\w+", " ".join(_IMPORT.findall(file.original)))
+        suffixes = (PurePosixPath(file.name).suffix, ".h", ".hpp")
+        wanted = {word + suffix for word in words for suffix in suffixes}
+        matches = [name for name in files if name.rpartition("/")[2] in wanted]
+        for name in sorted(matches, key=lambda name: -len(commonpath([name, file.name]))):
+            if (base := Path(name).name) in wanted and name not in seen:
+                wanted.remove(base)
+                seen.add(name)
+                yield name

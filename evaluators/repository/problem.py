@@ -1,0 +1,90 @@
+"""A problem whose seed is part of a repository."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skerry.evaluators.base import Pool
+from skerry.evaluators.repository.description import describe
+from skerry.evaluators.repository.edits import EditedFile, find_edited, source_of
+from skerry.evaluators.repository.listing import Listing, is_environment, list_repository, regular_files
+from skerry.evaluators.repository.table import Repository
+from skerry.evolve.config.loading import Layer, merge
+from skerry.evolve.config.presets import REPOSITORY_LIMITS
+from skerry.evolve.errors import InputError
+from skerry.evolve.problem import Problem
+
+_TEST_FILE = re.compile(r"(?:^|[/_.])(?:tests?|conftest|bench|benchmarks?)[/_.]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepositoryProblem(Problem):
+    """Its `evaluate` names the folder's evaluator.py, which need not exist."""
+
+    table: Repository
+    listing: Listing
+    edited: Sequence[EditedFile]
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.table.benchmark and not self.table.metric)
+
+    @property
+    def disk_bytes(self) -> int:
+        """The room that a copy of the repository takes, if each file wastes a block."""
+        return sum(status.st_size + 4096 for status in self.listing.values())
+
+    @property
+    def notices(self) -> list[str]:
+        notices = [] if self.table.test else ["The repository has no `test` command, so no test checks a candidate."]
+        if suspects := [file.name for file in self.edited if _TEST_FILE.search(file.name)]:
+            notices.append(f"`edit` lets candidates change {', '.join(suspects)}, which may be tests or benchmarks.")
+        return notices
+
+    def defaults(self, given: Mapping[str, Any]) -> Layer:
+        return merge({"limits": REPOSITORY_LIMITS}, self.settings)
+
+
+def read_repository(folder: Path, table: Repository, description: str = "", **fields: Any) -> RepositoryProblem:
+    """Check the table of the problem in `folder` against its repository. `fields` are further ones of Problem."""
+    root, evaluator = (folder / table.path.expanduser()).resolve(), folder / "evaluator.py"
+    if not root.is_dir():
+        raise InputError(f"The repository {root} is not a folder.")
+    if not table.benchmark and not evaluator.is_file():
+        raise InputError("A repository needs a `benchmark` command, or an evaluator.py beside its problem.toml.")
+    for command in (table.build, table.test, table.benchmark):
+        _refuse_absolute_paths(command, root)
+    table = table.model_copy(update={"path": root})
+    listing = list_repository(root, table.exclude, [folder, evaluator, folder / "problem.toml"])
+    edited = find_edited(root, files := regular_files(listing), table.edit)
+    return RepositoryProblem(
+        source_of(edited),
+        evaluator,
+        description=describe(table, files, edited, description),
+        filename=edited[0].name,
+        table=table,
+        listing=listing,
+        edited=edited,
+        **fields,
+    )
+
+
+async def unused_edits(problem: Problem, pool: Pool) -> str:
+    """A warning if a repository's tests pass with nonsense in the editable files, and otherwise empty text."""
+    if not isinstance(problem, RepositoryProblem) or not problem.table.test or (await pool.run("probe")).score is None:
+        return ""
+    return (
+        f"`{problem.table.test}` passes even with nonsense in {', '.join(file.name for file in problem.edited)}, so "
+        "it does not check a candidate. It may use an installed copy, or an old build that `build` should renew."
+    )
+
+
+def _refuse_absolute_paths(command: str, root: Path) -> None:
+    for match in re.finditer(rf"(?<![\w./-]){re.escape(str(root))}(?:/([^/\s]*)|(?![\w.-]))", command):
+        if not (match[1] and is_environment(root / match[1])):
+            raise InputError(
+                f"The command `{command}` names {root}, and so would not see a candidate's changes. "
+                "It runs in a copy of that folder: write its paths relative to it."
+            )

@@ -1,0 +1,45 @@
+"""The `[repository]` table of problem.toml."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from skerry.evolve.config.fields import Section
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Repository(Section):
+    """A repository, what may change in it, and the shell commands that judge a change."""
+
+    path: Path
+    edit: Annotated[Names, Field(min_length=1)]
+    build: str = ""
+    test: str = ""
+    benchmark: str = ""
+    metric: str = ""
+    show: Names = ()
+    exclude: Names = ()
+
+    @field_validator("metric")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            if re.compile(pattern).groups > 1:
+                raise ValueError("it may have one group in parentheses, which holds the score")
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _has_something_to_read(self) -> Self:
+        if self.metric and not self.benchmark:
+            raise ValueError("`metric` is read from the output of `benchmark`, which is missing")
+        return self

@@ -1,0 +1,1 @@
+"""Statistics of the words in a text."""
