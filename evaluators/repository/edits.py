@@ -24,7 +24,6 @@ from skerry.evolve.errors import InputError, Invalid
 from skerry.evolve.system.files import plain_newlines
 
 _BYTE_ORDER_MARK = "\ufeff"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _ENTRY = re.compile(r"(.+?)(?:::?([\w.]+))?")
 
 
@@ -141,12 +140,11 @@ def _plain(original: str) -> str:
 
 
 def _with_endings_of(original: str, text: str) -> str:
-    """Lines that did not change keep their own ending, and new ones get that of the original's first line."""
+    """Each line gets the ending of the original's line that it repeats or replaces."""
     if "\r" not in original:
         return text
-    old, new = _LINE.findall(original.removeprefix(_BYTE_ORDER_MARK)), lines_of(text)
-    ending = old[0].removeprefix(old[0].rstrip("\r\n"))
-    lines = [line.replace("\n", ending) for line in new]
-    for start, at, size in difflib.SequenceMatcher(None, lines_of(_plain(original)), new).get_matching_blocks():
-        lines[at : at + size] = [line if line[-1] in "\r\n" else line + ending for line in old[start : start + size]]
+    endings, lines = re.findall(r"\r\n|\r|\n", original), lines_of(text)
+    for _, start, stop, first, last in difflib.SequenceMatcher(None, lines_of(_plain(original)), lines).get_opcodes():
+        for number in range(first, last):
+            lines[number] = lines[number][:-1] + endings[min(start + number - first, stop - 1, len(endings) - 1)]
     return "".join(lines)
