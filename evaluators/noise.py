@@ -4,10 +4,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from statistics import mean, stdev
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.scores import signature_of
+from skerry.evolve.cases import MAX_CASES
 from skerry.evolve.config.scoring_settings import Noise
 from skerry.evolve.types import Direction, Evaluation
 
@@ -59,13 +61,21 @@ def _averaged(results: Sequence[Evaluation]) -> Evaluation:
         if len(numbers) == len(values):
             with suppress(OverflowError):  # An integer may be too large for a float.
                 metrics[name] = float(mean(numbers))
+    names = dict.fromkeys(name for result in results for name in result.cases)
     return replace(
         results[0],
         score=mean(scores),  # Unlike fmean, this sums exactly and cannot overflow.
         metrics=metrics | {"score_sd": _deviation(scores)},
         signature=signature_of([result.signature for result in results]),
         seconds=sum(result.seconds for result in results),
+        cases={name: _case_mean(name, results) for name in islice(names, MAX_CASES)},
     )
+
+
+def _case_mean(name: str, results: Sequence[Evaluation]) -> float | None:
+    """A case is averaged over the evaluations that had it, and has failed if it failed in any."""
+    scores = [result.cases[name] for result in results if name in result.cases]
+    return None if None in scores else mean(score for score in scores if score is not None)
 
 
 def _deviation(scores: Sequence[float]) -> float:

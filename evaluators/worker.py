@@ -29,12 +29,11 @@ class FileLog:
     def __init__(self) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._recording, self._began = True, time.time()
+        self._began = time.time()
         sys.addaudithook(self._note)
 
-    def close(self) -> list[str]:
-        """Stop recording, and list the files that were read or imported but never written."""
-        self._recording = False
+    def listed(self) -> list[str]:
+        """List the files that have been read or imported, but never written."""
         modules = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
         paths = (self._read | {path for path in modules if isinstance(path, str)}) - self._written
         return sorted(path for path in paths if not self._changed(path))
@@ -47,7 +46,7 @@ class FileLog:
             return False
 
     def _note(self, event: str, details: tuple[Any, ...]) -> None:
-        if event == "open" and self._recording and not isinstance(details[0], int):
+        if event == "open" and not isinstance(details[0], int):
             writes = details[2] & (os.O_WRONLY | os.O_RDWR)
             (self._written if writes else self._read).add(os.path.abspath(os.fsdecode(details[0])))
 
@@ -108,11 +107,11 @@ def main() -> None:
     while True:
         method, *arguments = coordinator.recv()
         if method == "files":
-            coordinator.send(files.close())
+            coordinator.send(files.listed())
             continue
         reply = getattr(runner, method)(*arguments)
         if reply.retire or leaks.has_leaked():
-            reply = reply._replace(retire=True, files=tuple(files.close()))
+            reply = reply._replace(retire=True, files=tuple(files.listed()))
         coordinator.send(reply)
 
 

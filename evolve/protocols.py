@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple, Protocol
 
+from skerry.evolve.cases import WeakCase
 from skerry.evolve.types import Attempt, Child, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
 
 
@@ -33,7 +34,10 @@ class Population(Protocol):
         """Take in a program, and tell of any migrations that it set off."""
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
-        """At least one parent, and at most as many different programs as were asked for."""
+        """At most as many different programs as were asked for. There is a parent once any program has scored."""
+
+    def weakest_cases(self, program: Program, count: int, rng: Random) -> Sequence[WeakCase]:
+        """The test cases on which a program has most to gain."""
 
     def mark_tried(self, program: Program) -> None:
         """Note that a program was a parent before the run was resumed."""
@@ -43,15 +47,15 @@ class SearchView(Protocol):
     """What an operator may read when it plans a group."""
 
     population: Population
-    seed_program: Program
+    seed_program: Program | None  # in a problem without a seed, the first program that scored
     hints: Sequence[str]  # what the user has told the run, the oldest first
 
     @property
-    def best(self) -> Program:
-        """The best program so far."""
+    def best(self) -> Program | None:
+        """The best program so far, if any has scored."""
 
-    def tried_on(self, parent: Program, island: int, count: int) -> Sequence[Attempt]:
-        """The models' latest attempts on a parent that ended in different ways, the oldest first."""
+    def tried_on(self, parent: Program | None, island: int, count: int) -> Sequence[Attempt]:
+        """The models' latest attempts on a parent, or at a first program, that ended differently, oldest first."""
 
     def say_once(self, topic: str, message: str) -> None:
         """Tell the user, unless the topic has come up before."""

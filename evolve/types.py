@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple
 
+from skerry.evolve.cases import NO_CASES, Cases
+
 
 class Direction(StrEnum):
     """Whether a problem wants a high score or a low one."""
@@ -56,6 +58,7 @@ class Program:
         metrics: The evaluator's other results.
         feedback: The evaluator's message, and the tail of the program's output.
         parent: The id of the program that it was made from, or None.
+        cases: Its score on each named test case, if the evaluator returns `cases`.
     """
 
     id: int
@@ -67,6 +70,7 @@ class Program:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
     parent: int | None = None
+    cases: Cases = field(default_factory=lambda: NO_CASES)
 
 
 class ReplyFormat(NamedTuple):
@@ -96,7 +100,7 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """An operator's plan for one group of attempts. The children are made from the first parent."""
+    """An operator's plan for one group of attempts. The children are made from the first parent, if any."""
 
     operator: str
     island: int
@@ -110,6 +114,10 @@ class Proposal:
     number: int = 0
     seed: int = 0
     choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
+
+    def is_gain(self, child: Program) -> bool:
+        """Whether a child beats its parent. A first program has none, and gains by scoring at all."""
+        return not self.parents or child.fitness > self.parents[0].fitness
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +156,7 @@ class Evaluation:
     solution: str | None = None  # the construction, as JSON
     seconds: float = 0.0
     owner: Owner = Owner.CANDIDATE
+    cases: Mapping[str, float | None] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
         """What `skerry eval --json` prints."""
@@ -156,6 +165,7 @@ class Evaluation:
             "score": self.score,
             "metrics": dict(self.metrics),
             "feedback": self.feedback,
+            **({"cases": dict(self.cases)} if self.cases else {}),
         }
 
 
@@ -188,8 +198,9 @@ class Attempt:
         source: The program's whole text, or None if the reply held no program.
         feedback: The evaluator's message, or the reason for the failure.
         metrics: The evaluator's other results.
+        cases: Its score on each named test case, if the evaluator returns `cases`.
         operator: The name of the operator that made it.
-        parents: The programs that it was made from.
+        parents: The programs that it was made from. A first program, written from the description, has none.
         reply: The model's text, which is empty if no model was asked.
     """
 
@@ -219,6 +230,10 @@ class Attempt:
     @property
     def metrics(self) -> Mapping[str, Any]:
         return self.evaluation.metrics if self.evaluation else {}
+
+    @property
+    def cases(self) -> Mapping[str, float | None]:
+        return self.evaluation.cases if self.evaluation else {}
 
     @property
     def counts(self) -> bool:
@@ -252,6 +267,7 @@ class Attempt:
             metrics=result.metrics,
             feedback=result.feedback,
             parent=self.proposal.parents[0].id if self.proposal.parents else None,
+            cases=Cases(result.cases) if result.cases else NO_CASES,
         )
 
 

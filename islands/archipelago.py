@@ -1,14 +1,17 @@
 """Islands with migration, reset and an elite archive."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from random import Random
 
+from skerry.evolve.cases import WeakCase
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.protocols import Choices, Selection
-from skerry.evolve.types import Move, Program
+from skerry.evolve.types import Direction, Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
+from skerry.islands.cases import CaseLeaders
 from skerry.islands.draws import boltzmann_rank
 from skerry.islands.island import Island
 from skerry.islands.niches import make_niches
@@ -23,7 +26,9 @@ _DRAWS_FOR_ONE = 4
 class Archipelago:
     """The population: islands that evolve apart, and now and then send each other their best programs."""
 
-    def __init__(self, settings: Settings, objectives: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, settings: Settings, objectives: Mapping[str, str] | None = None, direction: Direction = Direction.MAXIMIZE
+    ) -> None:
         self._settings, self._seed, self._examples_from = (
             settings.islands,
             settings.seed,
@@ -33,6 +38,7 @@ class Archipelago:
         self.islands = [self._new_island() for _ in range(settings.islands.count)]
         size = settings.islands.archive
         self.archive = ParetoArchive(size, objectives) if objectives else EliteArchive(size)
+        self.case_leaders = CaseLeaders(direction)
         self.tree = Tree(settings.samples)
         names = dict.fromkeys([settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)])
         self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in names}
@@ -45,9 +51,10 @@ class Archipelago:
         self._record_is_untried = False
 
     def admit(self, program: Program) -> list[Move]:
+        if not self._record:  # Where a problem has no seed, the first program to score takes its place.
+            program = replace(program, island=None)
         if program.island is None:
-            self._note_record(program)
-            self.archive.add(program)
+            self._archive(program)
             for island in self.islands:
                 island.add(program, self._niche_of(program))
         elif self._settings.selection != "seeds":
@@ -61,8 +68,13 @@ class Archipelago:
         rng, record = choices.rng, self._record_to_follow(choices.rng)
         islands = dict.fromkeys(map(str, range(len(self.islands))), 1)
         home = self._home(record) if record else int(choices.pick("island", islands))
-        rule = self._rules["boltzmann" if record else choices.pick("selection", dict.fromkeys(self._rules, 1))]
-        island, first = self.islands[home], record or self._first_parent(home, rule, rng)
+        if not self._record:
+            return Selection(home, [], [])
+        name = "boltzmann" if record else choices.pick("selection", dict.fromkeys(self._rules, 1))
+        rule, leader = self._rules[name], None if record else self._case_leader(name, rng)
+        if leader and leader.island is not None:
+            choices.made["island"] = str(home := self._home(leader))
+        island, first = self.islands[home], record or leader or self._first_parent(home, rule, rng)
         taken = {first.signature}
 
         def unseen(programs: Iterator[Program], count: int) -> list[Program]:
@@ -75,7 +87,8 @@ class Archipelago:
                     break
             return kept
 
-        chosen = [first, *unseen(self._draws(island, rule, rng), parents - 1)]
+        mates = chain(self._other_case_leaders(home, rng) if leader else (), self._draws(island, rule, rng))
+        chosen = [first, *unseen(mates, parents - 1)]
         shown = unseen(self._examples(first, island, rule, rng), examples)
         if self._examples_from == "best-shot":
             ranked = sorted(chosen + shown, key=lambda program: -program.fitness)
@@ -85,7 +98,22 @@ class Archipelago:
     def mark_tried(self, program: Program) -> None:
         self._record_is_untried &= not self._record or self._record.id != program.id
 
-    def _note_record(self, program: Program) -> None:
+    def weakest_cases(self, program: Program, count: int, rng: Random) -> list[WeakCase]:
+        return self.case_leaders.weakest(program, count, rng)
+
+    def _case_leader(self, rule: str, rng: Random) -> Program | None:
+        """A program that leads on some case, if the draw falls to their share under this rule."""
+        share = {"cases": 1, "boltzmann": self._settings.case_share}.get(rule)
+        return self.case_leaders.draw(rng) if share and self.case_leaders.programs and rng.random() < share else None
+
+    def _other_case_leaders(self, home: int, rng: Random) -> Iterator[Program]:
+        """Leaders of different cases have most to gain from a crossover. Half of a mate's draws go to them."""
+        drawn = (self.case_leaders.draw(rng) for _ in range(_DRAWS_FOR_ONE // 2))
+        return (leader for leader in drawn if self._belongs(leader, home))
+
+    def _archive(self, program: Program) -> None:
+        self.archive.add(program)
+        self.case_leaders.add(program)
         if not self._record or program.fitness > self._record.fitness:
             self._record, self._record_is_untried = program, True
 
@@ -124,8 +152,7 @@ class Archipelago:
 
     def _land(self, program: Program) -> list[Move]:
         home = self._home(program)
-        self._note_record(program)
-        self.archive.add(program)
+        self._archive(program)
         self.islands[home].arrivals += 1
         self.islands[home].add(program, self._niche_of(program))
         self._arrivals += 1
@@ -137,7 +164,10 @@ class Archipelago:
         return (program.island or 0) % len(self.islands)
 
     def _elites_of(self, home: int) -> list[Program]:
-        return [elite for elite in self.archive.programs if elite.island is None or self._home(elite) == home]
+        return [elite for elite in self.archive.programs if self._belongs(elite, home)]
+
+    def _belongs(self, program: Program, home: int) -> bool:
+        return program.island is None or self._home(program) == home
 
     def _migrate(self, origin: int) -> list[Move]:
         """Migrants keep their id, and one that is already there stays home, so nothing is cloned."""

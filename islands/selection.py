@@ -52,6 +52,8 @@ class Rules:
         merits = [one.fitness - spread * min(cost, _MAX_COST) for one, cost in zip(leaders, costs, strict=True)]
         return sorted(range(len(leaders)), key=lambda index: -merits[index])[rank] if rank < len(leaders) else rank
 
+    cases = boltzmann  # This rule draws from the case leaders, and from the island only where there are none.
+
     def _warmed(self, island: Island) -> float:
         """The best program may be a dead end, so a stagnant island turns to those behind it."""
         usual, patience = self._settings.temperature, self._settings.patience

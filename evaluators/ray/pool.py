@@ -43,7 +43,8 @@ class _RemoteWorker:
         return await self._pool.run(*message), self._pool.protections
 
     async def files_read(self) -> list[Path]:
-        await self._pool.evaluate(self._problem.seeds[0])
+        if self._problem.seed is not None:
+            await self._pool.evaluate(self._problem.seeds[0])
         folder = self._problem.folder
         paths = await self._pool.files_read()
         return [path.relative_to(folder) if folder and path.is_relative_to(folder) else path for path in paths]

@@ -15,8 +15,8 @@ class AdvisorContext(Protocol):
     """What an advisor may read and do between groups."""
 
     @property
-    def best(self) -> Program:
-        """The best program so far."""
+    def best(self) -> Program | None:
+        """The best program so far, if any has scored."""
 
     @property
     def samples(self) -> int:

@@ -25,7 +25,7 @@ class Directions(Advisor):
         return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))
 
     async def consult(self, context: AdvisorContext) -> None:
-        if min(context.since_best, context.samples - self.state["asked_at"]) < self._patience:
+        if not context.best or min(context.since_best, context.samples - self.state["asked_at"]) < self._patience:
             return
         self.state["asked_at"] = context.samples
         answer = await context.ask(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
@@ -41,8 +42,7 @@ class Lessons(Advisor):
         if not self._settings.lessons_interval:
             return
         self.state["samples"] += len(group)
-        parent = group[0].proposal.parents[0]
-        for child in children:
+        for parent, child in product(group[0].parents[:1], children):
             self._keep("worked" if child.fitness > parent.fitness else "failed", _change(parent, child))
         for attempt in group:
             if attempt.fingerprint and attempt.evaluation and attempt.evaluation.score is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from skerry.evolve.advisors.base import Advisor
@@ -31,7 +31,8 @@ class Repair(Advisor):
         tried = int(proposal.choices["repair"]) if proposal.broken else 0
         if attempt.evaluation and tried < self._tries and not (tried and children):
             case: dict[str, Any] = {"id": attempt.id, "source": attempt.source, "error": attempt.evaluation.feedback}
-            case |= {"parent": asdict(proposal.parents[0]), "island": proposal.island, "try": tried + 1}
+            parent = _as_json(proposal.parents[0]) if proposal.parents else None
+            case |= {"parent": parent, "island": proposal.island, "try": tried + 1}
             self.state["waiting"] = [*self.state["waiting"], case][-_MAX_WAITING:]
 
     def advise(self, brief: Brief, choices: Choices) -> Brief:
@@ -40,4 +41,10 @@ class Repair(Advisor):
         case = self.state["waiting"].pop(0)
         choices.made = {"model": choices.made["model"], "repair": str(case["try"]), "mends": str(case["id"])}
         broken = Program(case["id"], case["source"], math.nan, math.nan, "", feedback=case["error"])
-        return replace(brief, island=case["island"], parents=[Program(**case["parent"])], examples=[], broken=broken)
+        parents = [Program(**case["parent"])] if case["parent"] else []
+        return replace(brief, island=case["island"], parents=parents, examples=[], broken=broken)
+
+
+def _as_json(parent: Program) -> dict[str, Any]:
+    """A repair does not show the parent's cases, and this state is stored again after every group."""
+    return {field.name: getattr(parent, field.name) for field in fields(parent) if field.name != "cases"}

@@ -30,7 +30,7 @@ class SystemPrompts(Advisor):
         if not tallies:
             tallies[proposal.prompt.system] = [0, 0]
         if tally := tallies.get(proposal.prompt.system):
-            tally[0] += sum(child.fitness > proposal.parents[0].fitness for child in children)
+            tally[0] += sum(proposal.is_gain(child) for child in children)
             tally[1] += len(group)
 
     async def consult(self, context: AdvisorContext) -> None:

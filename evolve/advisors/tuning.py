@@ -21,7 +21,7 @@ class Tuning(Advisor):
 
     async def consult(self, context: AdvisorContext) -> None:
         program = context.best
-        if program.id <= self.state["tuned"]:
+        if not program or program.id <= self.state["tuned"]:
             return
         trials, rng, left = _UnsampledTrials(context, program, self._direction), Random(program.id), self._evaluations
         while left:
@@ -33,7 +33,7 @@ class Tuning(Advisor):
         self.state["tuned"] = program.id
         if trials.result:
             await context.adopt(trials.best.source, trials.result, program, "tune")
-            if context.best.source == trials.best.source:
+            if context.best and context.best.source == trials.best.source:
                 self.state["tuned"] = context.best.id
 
 

@@ -48,7 +48,8 @@ class MarkedFile:
     def margin(self, block: int) -> str:
         """The indentation of a block's code, or that of its closing marker if it has no code."""
         lines = self.blocks[block]
-        return margin_of(lines) if any(line.code for line in lines) else indent_of(self.frame[block + 1][0].text)
+        closing = next((line.text for line in self.frame[block + 1]), "")  # A file without markers has none.
+        return margin_of(lines) if any(line.code for line in lines) else indent_of(closing)
 
     def headers(self, block: int) -> list[int]:
         """The numbers of the lines that open the statements around a block, from the outermost in."""

@@ -14,7 +14,7 @@ from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 from skerry.evolve.config.scoring_settings import Judge, Noise, Ray, Timing
 from skerry.evolve.config.strategies import STRATEGIES
 
-SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "uniform", "seeds")
+SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "cases", "uniform", "seeds")
 
 
 class StopRules(Section):
@@ -49,6 +49,8 @@ class Prompting(Section):
     """Sentences, of which each prompt shows one."""
     history: Annotated[int, Field(ge=0, le=32)] = 5
     """Earlier attempts on the parent that a chat prompt shows. With 0 it does not tell the best score either."""
+    cases: Count = 6
+    """The parent's weakest cases that a prompt names, if the evaluator returns `cases`."""
     frozen_characters: Count = 5000
     """Frozen text that is longer than this is shown as an outline of about this length."""
     operators: dict[Annotated[str, one_of((), functions=True)], Weight] = {}
@@ -85,6 +87,8 @@ class Islands(Section):
     """How much the rule explores. Lower is greedier."""
     record_share: Share = 0.1
     """For `boltzmann`: share of parents that are the best program so far. Above 0, a new best is the next parent."""
+    case_share: Share = 0.25
+    """For `boltzmann`, if the evaluator returns `cases`: share of parents drawn from the programs that lead on one."""
     patience: Count = 32
     """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
     parsimony: Weight = 0

@@ -102,5 +102,9 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "prompt": {"examples": 1, "examples_from": "branches"},
         "rl": {"learner": "entropic"},
     },
+    "gepa": {
+        "islands": {"count": 1, "selection": "cases", "elite_share": 0, "reset_interval": 0},
+        "prompt": {"diff": 0, "rewrite": 0.8, "crossover": 0.2, "examples": 0},
+    },
     "adaptive": {"adapt": ["selection", "operator", "island"], "advice": {"stagnation": 128}},
 }

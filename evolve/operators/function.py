@@ -22,9 +22,9 @@ class FunctionOperator:
     def __init__(self, mutate: Callable[..., Any], filename: str) -> None:
         self.name, self._mutate, self._filename = name_of(mutate), mutate, filename
 
-    def propose(self, search: SearchView, choices: Choices) -> Proposal:
+    def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
         island, parents, _ = search.population.select(choices, 2, 0)
-        return Proposal(self.name, island, tuple(parents))
+        return Proposal(self.name, island, tuple(parents)) if parents else None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         source = await call_off_loop(self._mutate, list(proposal.parents), Random(proposal.seed))

@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
+from skerry.evolve.code.first_program import first_program
 from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.config.settings import Prompting
 from skerry.evolve.errors import InputError
@@ -28,6 +29,7 @@ class Task(NamedTuple):
 
 
 DIFF, REWRITE, CROSSOVER = Task("diff", "diff"), Task("rewrite", "rewrite"), Task("crossover", "crossover", 2)
+WRITE = Task("write", "write", 0)
 REPAIR = Task(
     "repair", "instruct", 1, lambda *_: "This program failed, as its feedback says. Mend it, and keep its idea."
 )
@@ -60,18 +62,20 @@ class PromptedOperator(ABC):
             selection = search.population.select(choices, self._task.parents, examples)
             if proposal := self._fitted(self._brief(selection, search, choices), choices.rng):
                 return proposal
+            if not selection.parents:
+                break
             search.say_once(
                 "context window",
                 f"Program {selection.parents[0].id} does not fit the context window of {self._model.name}, even "
                 "without its frozen text, so shorter programs are parents in its place. "
                 "Lower sampling.max_tokens, or choose a model with a longer window.",
             )
-        seed = Selection(selection.island, [search.seed_program], [])
+        seed = Selection(selection.island, list(filter(None, [search.seed_program])), [])
         if proposal := self._fitted(self._brief(seed, search, choices), choices.rng):
             return proposal
         raise InputError(
-            "The seed and a reply do not fit the model's context window. "
-            "Shorten the seed, lower sampling.max_tokens, or choose a model with a longer window."
+            f"The {'seed' if seed.parents else 'description'} and a reply do not fit the model's context window. "
+            "Shorten it, lower sampling.max_tokens, or choose a model with a longer window."
         )
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
@@ -86,9 +90,10 @@ class PromptedOperator(ABC):
             return Child(Evaluation(outcome, feedback=completion.provider_fault, owner=Owner.PROVIDER), completion)
         if completion.truncated:
             return Child(Evaluation(Outcome.TRUNCATED, feedback="the reply reached the token limit"), completion)
-        return Child(
-            self._edit(proposal.broken or proposal.parents[0].source, completion.text, proposal.prompt), completion
-        )
+        if not proposal.broken and not proposal.parents:
+            return Child(partial(first_program, completion.text, main=self._briefing.filename), completion)
+        parent = proposal.broken or proposal.parents[0].source
+        return Child(self._edit(parent, completion.text, proposal.prompt), completion)
 
     @abstractmethod
     def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
@@ -104,16 +109,27 @@ class PromptedOperator(ABC):
         for advise in self._briefing.advise:
             brief = advise(brief, choices)
         brief = replace(brief, hints=tuple(search.hints))
-        if brief.broken or not settings.history:
+        if brief.broken:
+            return brief
+        if not brief.parents:  # Only its failures can tell the model what the evaluator calls, so one is always shown.
+            return replace(brief, history=search.tried_on(None, brief.island, settings.history or 1))
+        brief = replace(brief, weak_cases=search.population.weakest_cases(brief.current, settings.cases, choices.rng))
+        if not settings.history:
             return brief
         history = search.tried_on(brief.parents[0], brief.island, settings.history)
         return replace(brief, history=history, best=search.best)
 
     def _fitted(self, whole: Brief, rng: Random) -> Proposal | None:
         for brief in whole.shrinking():
-            task = REPAIR if brief.broken else REWRITE if len(brief.parents) < self._task.parents else self._task
-            name, prompt = self._write(task, brief, rng)
+            name, prompt = self._write(self._task_for(brief), brief, rng)
             if self._model.policy.fits(prompt):
                 broken = brief.broken.source if brief.broken else None
                 return Proposal(name, brief.island, tuple(brief.parents), prompt, self._model.name, self.size, broken)
         return None
+
+    def _task_for(self, brief: Brief) -> Task:
+        if brief.broken:
+            return REPAIR
+        if not brief.parents:
+            return WRITE
+        return REWRITE if len(brief.parents) < self._task.parents else self._task

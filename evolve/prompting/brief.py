@@ -1,19 +1,24 @@
 """The contents of a prompt, before they are put into words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from skerry.evolve.cases import WeakCase
 from skerry.evolve.types import Attempt, Program
+
+_BLANK = Program(0, "", math.nan, math.nan, "")
 
 
 @dataclass(frozen=True)
 class Brief:
-    """What a prompt is to hold."""
+    """What a prompt is to hold. One without parents asks for a first program."""
 
     island: int
     parents: Sequence[Program]
     examples: Sequence[Program] = ()
     history: Sequence[Attempt] = ()  # earlier attempts on the first parent
+    weak_cases: Sequence[WeakCase] = ()  # of the first parent
     best: Program | None = None
     notes: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()  # the user's own, which stay when the notes must go
@@ -24,8 +29,8 @@ class Brief:
 
     @property
     def current(self) -> Program:
-        """The program that the reply will edit."""
-        return self.broken or self.parents[0]
+        """The program that the reply will edit. It is blank, and has no score, if there is none yet."""
+        return self.broken or next(iter(self.parents), _BLANK)
 
     def shrinking(self) -> Iterator["Brief"]:
         """Ever shorter briefs. The last shows only the part of the parent that may change."""
@@ -33,4 +38,4 @@ class Brief:
             yield replace(self, examples=self.examples[:kept])
         yield (brief := replace(self, parents=self.parents[:1], examples=(), notes=(), history=self.history[-1:]))
         yield (brief := replace(brief, frozen_text=False))
-        yield replace(brief, history=(), feedback=False)
+        yield replace(brief, history=(), weak_cases=(), feedback=False)

@@ -28,7 +28,7 @@ def describe_attempt(attempt: Attempt, parent: Program, direction: Direction) ->
     """A paragraph on one attempt. The evaluator's feedback is quoted as it was given."""
     feedback = "" if attempt.feedback == parent.feedback else _ends_of(attempt.feedback)
     reason = _reason_in(attempt.reply)
-    change = _change(parent.source, attempt.source) if attempt.source else ""
+    change = _change(parent.source, attempt.source) if attempt.source and parent.source else ""
     lines = [
         f"Attempt {attempt.id} {_verdict(attempt, parent, direction)}" + (f": {feedback}" if feedback else "."),
         reason and f"Its reply began: {reason}",

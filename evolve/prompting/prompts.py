@@ -22,7 +22,7 @@ from skerry.evolve.types import Direction, Program, Prompt, ReplyFormat
 
 _BUILT_IN = Path(__file__).with_name("templates")
 _TASK_FIELDS = ("description", "better", "objectives", "seconds", "memory", "frozen", "context")
-_REQUEST_FIELDS = (*_TASK_FIELDS, "task", "reason", "whole", "function", "instruction")
+_REQUEST_FIELDS = (*_TASK_FIELDS, "task", "reason", "whole", "language", "function", "instruction")
 _REQUEST_FIELDS_THAT_VARY = ("examples", "mate", "parent", "history", "best", "notes")
 _FIELDS = {"task": _TASK_FIELDS, "program": ("title", "score", "metrics", "code", "feedback")}
 _MAX_METRICS_SHOWN = 12
@@ -51,6 +51,7 @@ class Prompts:
             "task": self._templates["task"].safe_substitute(fields),
             "reason": _WITH_REASON if reason else _WITHOUT_REASON,
             "whole": _what_to_rewrite(layout),
+            "language": self._language or "text",
             "function": function,
             "instruction": instruction,
         }
@@ -61,7 +62,8 @@ class Prompts:
             fields["description"] = "\n\n".join(filter(None, [self._problem.description, *_notes_of(brief)]))
         fields |= self._varying_fields(brief, without_markers(shown) if function else shown)
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
-        longest = max([code, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
+        failed = _latest_failed_program(brief)
+        longest = max([code, failed, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
         return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest))
 
     def _task_fields(self, layout: Layout, brief: Brief) -> dict[str, str]:
@@ -103,11 +105,14 @@ class Prompts:
 
         parent, mates = brief.current, () if brief.broken else brief.parents[1:]
         tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in brief.history]
+        if failed := _latest_failed_program(brief):
+            tried.append(f"The latest program that failed:\n{fenced(failed, self._language)}")
+        heading = "# Already tried on this program" if parent.source else "# Already tried"
         return {
             "examples": "".join(f"{other('Earlier program', example)}\n\n" for example in brief.examples),
             "mate": "".join(other("Second program", mate) for mate in mates),
-            "parent": self._program("Current program", parent, code, feedback=brief.feedback),
-            "history": "\n\n".join(["# Already tried on this program", *tried, ""]) if tried else "",
+            "parent": self._program("Current program", parent, code, feedback=brief.feedback) + _weak_cases(brief),
+            "history": "\n\n".join([heading, *tried, ""]) if tried else "",
             "best": _best_score(brief),
             "notes": "".join(f"{note}\n\n" for note in _notes_of(brief) if note),
         }
@@ -139,6 +144,21 @@ def _better(direction: Direction) -> str:
 
 def _notes_of(brief: Brief) -> list[str]:
     return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints)]
+
+
+def _latest_failed_program(brief: Brief) -> str:
+    """A first program is easier to mend than to write again, so the latest is shown whole while there is room."""
+    shown = brief.history if not brief.parents and brief.frozen_text else ()
+    return next((attempt.source for attempt in reversed(shown) if attempt.source), "")
+
+
+def _weak_cases(brief: Brief) -> str:
+    lines = [
+        f"\n- {' '.join(name.split())}: {'no score' if score is None else format(score, '.12g')}"
+        + ("" if best is None else f" (another program reached {best:.12g})")
+        for name, score, best in brief.weak_cases
+    ]
+    return "".join(["\nIts weakest cases:", *lines]) if lines else ""
 
 
 def _best_score(brief: Brief) -> str:

@@ -28,7 +28,7 @@ class AdvisorRunner:
             advisor.state |= stored.get(advisor.name, {})
 
     @property
-    def best(self) -> Program:
+    def best(self) -> Program | None:
         return self._state.best
 
     @property

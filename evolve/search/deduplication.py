@@ -25,8 +25,9 @@ class Deduplicator:
             return attempt(None, rejection)
         if (original := self._known.get(fingerprint)) is not None:
             return attempt(None, _duplicate("the same", original), original)
-        # An operator without a model makes small changes on purpose.
-        if self._near and proposal.model and (original := self._near.find(self._last_id, source, proposal)) is not None:
+        # An operator without a model makes small changes on purpose, and a small change may mend a first program.
+        near = self._near if proposal.model and proposal.parents else None
+        if near and (original := near.find(self._last_id, source, proposal)) is not None:
             return attempt(None, _duplicate("nearly the same", original), original)
         self._known[fingerprint] = self._last_id
         return attempt(fingerprint, None)

@@ -91,13 +91,10 @@ class Coordinator:
 
     def added(self, source: str) -> tuple[Proposal, Child]:
         """A program of the user's own as a child of the seed, whose frozen text it must keep. It is not a sample."""
-        seed, number, filename = (
-            self.state.seed_program,
-            self.state.next_proposal(),
-            self.state.store.meta("problem")["filename"],
-        )
-        proposal = Proposal(ADDED, number % self.state.islands, (seed,), sampled=False, number=number)
-        return proposal, Child(partial(apply_source, seed.source, source, main=filename))
+        store, number = self.state.store, self.state.next_proposal()
+        parents, frame = ((seed,), seed.source) if (seed := store.seed()) else ((), "")
+        proposal = Proposal(ADDED, number % self.state.islands, parents, sampled=False, number=number)
+        return proposal, Child(partial(apply_source, frame, source, main=store.meta("problem")["filename"]))
 
     async def read_inbox(self) -> None:
         """Take the hints and the programs that other processes have left for the run."""

@@ -1,6 +1,7 @@
 """The path of a child from its operator on: store, evaluate, store, admit, tell the callbacks."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -57,7 +58,8 @@ class Pipeline:
     async def evaluate(self, source: str, parents: Sequence[Program]) -> Evaluation:
         """Score a source, starting from its first parent's solution."""
         start = self.state.store.solution(parents[0].id) if parents else None
-        return await self._triage.evaluate(source, start=start, record=self.state.best.fitness)
+        best = self.state.best
+        return await self._triage.evaluate(source, start=start, record=best.fitness if best else -math.inf)
 
     async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
         """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""

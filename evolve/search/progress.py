@@ -14,7 +14,7 @@ class Progress:
     """The figures that the display shows and that the stop rules read."""
 
     budget: int
-    best: Program
+    best: Program | None
     samples: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     policy_version: int = 0
@@ -28,7 +28,7 @@ class Progress:
         """The name of the first rule that holds, if any does."""
         if self.stopped:
             return self.stopped
-        if rules.target is not None and self.best.fitness >= direction.fitness(rules.target):
+        if rules.target is not None and self.best and self.best.fitness >= direction.fitness(rules.target):
             return "target"
         if rules.minutes is not None and elapsed >= 60 * rules.minutes:
             return "time"

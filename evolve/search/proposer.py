@@ -38,6 +38,11 @@ class Proposer:
                     seed = rng.getrandbits(31)
                     return operator, replace(proposal, size=size, number=number, seed=seed, choices=choices.made)
                 self._shares.charge(operator, self._shares.allowance(operator))  # it forfeits its turn
+        if not self._state.best:
+            raise InputError(
+                "This problem has no seed, and only a model can write a first program. Name one with --model, or "
+                f"give a program that scores with `skerry add {self._state.store.folder} FILE` and then resume."
+            )
         names = " or ".join(operator.name for operator in self._shares.in_turn())
         raise InputError(
             f"The program's editable text holds nothing that {names} can change. "

@@ -15,7 +15,7 @@ from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.store import history
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Parsed, Program, Proposal, Update, Usage
+from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update, Usage
 
 MAX_HINTS = 8
 _ATTEMPTS_CACHED = 256  # A favoured parent's history is shown again and again.
@@ -36,7 +36,7 @@ class State:
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
         self.population, self.seed_program = population, store.seed()
-        self.bandits = Bandits(settings.adapt, self.seed_program.fitness)
+        self.bandits = Bandits(settings.adapt, self.seed_program.fitness if self.seed_program else 0)
         self._listeners = [*listeners, *[self.bandits.credit] * bool(settings.adapt)]
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
         self._unadmitted: set[int] = set()
@@ -45,8 +45,8 @@ class State:
         last_id, self._proposals = history.last_ids(store)
         self.deduplicator = Deduplicator(last_id, history.fingerprints(store), _near_duplicates(store, settings))
         self.hints: Sequence[str] = store.meta("hints") or []
-        (best,) = store.best(1)
-        outcomes, since_best = Counter(store.outcomes()), history.samples_since(store, best.id)
+        best = next(iter(store.best(1)), None)
+        outcomes, since_best = Counter(store.outcomes()), history.samples_since(store, best.id if best else 0)
         self.progress = Progress(
             settings.samples,
             best,
@@ -59,17 +59,17 @@ class State:
         )
 
     @property
-    def best(self) -> Program:
-        """The best program that has been admitted."""
+    def best(self) -> Program | None:
+        """The best program that has been admitted. A problem without a seed starts with none."""
         return self.progress.best
 
     def replay(self, learner: Learner | None, *, by_id: bool) -> None:
         """Bring the population, the bandits and the learner to where the stored attempts had left them."""
         for program in self.store.programs(by_id=by_id):
-            self.population.admit(program)
+            self._enter(program)
             if learner:
                 learner.recall(program)
-        if history.has_children(self.store, self.best.id):
+        if self.best and history.has_children(self.store, self.best.id):
             self.population.mark_tried(self.best)
         for credit in history.credits(self.store) if self._listeners else ():
             self._pass_on(credit)
@@ -99,9 +99,9 @@ class State:
             progress.outcomes[attempt.outcome] += 1
             progress.since_best += 1
         if program:
-            if moves := self.population.admit(program):
+            if moves := self._enter(program):
                 self.store.add_moves(attempt.id, moves)
-            if (program.fitness, -program.id) > (progress.best.fitness, -progress.best.id):
+            if not progress.best or (program.fitness, -program.id) > (progress.best.fitness, -progress.best.id):
                 progress.best, progress.since_best = program, 0
         else:
             progress.latest_failures[attempt.outcome] = attempt.feedback
@@ -125,10 +125,10 @@ class State:
             self.observer.say(update.note)
         self.observer.show(self.progress)
 
-    def tried_on(self, parent: Program, island: int, count: int) -> list[Attempt]:
-        """The models' latest attempts on a parent that ended in different ways, the oldest first."""
+    def tried_on(self, parent: Program | None, island: int, count: int) -> list[Attempt]:
+        """The models' latest attempts on a parent, or at a first program, that ended differently, oldest first."""
         latest: dict[object, int] = {}
-        with closing(history.reply_endings(self.store, parent.id)) as endings:
+        with closing(history.reply_endings(self.store, parent.id if parent else None)) as endings:
             # The store runs ahead of admission by an amount that depends on timing, which must not reach a prompt.
             admitted = (ending for ending in endings if ending.id not in self._unadmitted)
             for ending in islice(admitted, _MAX_ATTEMPTS_RECALLED):
@@ -144,6 +144,11 @@ class State:
         if topic not in self._said:
             self._said.add(topic)
             self.observer.say(message)
+
+    def _enter(self, program: Program) -> Sequence[Move]:
+        if not self.seed_program:
+            self.seed_program, self.bandits.seed_fitness = program, program.fitness
+        return self.population.admit(program)
 
     def _pass_on(self, credit: Credit) -> None:
         for listener in self._listeners:

@@ -22,7 +22,7 @@ class Ending(NamedTuple):
 
 def last_ids(run: Reader) -> tuple[int, int]:
     """The highest attempt id and the highest proposal number."""
-    return run.value("SELECT max(id) FROM attempts"), run.value("SELECT max(number) FROM proposals") or 0
+    return run.value("SELECT max(id) FROM attempts") or 0, run.value("SELECT max(number) FROM proposals") or 0
 
 
 def fingerprints(run: Reader) -> dict[str, int]:
@@ -58,10 +58,10 @@ def latest_prefills(run: Reader, count: int) -> list[str]:
     return [prefill for (prefill,) in run.query(sql, count)][::-1]
 
 
-def reply_endings(run: Reader, parent: int) -> Generator[Ending, None, None]:
+def reply_endings(run: Reader, parent: int | None) -> Generator[Ending, None, None]:
     """How the models' replies about a parent ended, the newest first. Only the candidates' own failures count."""
     sql = f"""SELECT id, island, outcome, score, feedback FROM {_JOINED}
-        WHERE parent = ? AND model != '' AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC"""
+        WHERE parent IS ? AND model != '' AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC"""
     return (Ending(*row) for row in run.query(sql, parent))
 
 

@@ -85,15 +85,15 @@ def _to_format_1(db: Database) -> None:
         db.execute(statement)
 
 
-_RESULT = (
-    "outcome TEXT, score REAL, fitness REAL, signature TEXT, metrics TEXT, feedback TEXT, solution TEXT, seconds REAL"
-)
+_RESULT = """outcome TEXT, score REAL, fitness REAL, signature TEXT, metrics TEXT, feedback TEXT, solution TEXT,
+    seconds REAL, cases TEXT"""
 
 
 def _to_format_2(db: Database) -> None:
-    """Attempts name their operator, parent, cost and owner. Long texts and the results of rescoring get tables."""
+    """Attempts name their operator, parent, cost, owner and cases. Long texts and rescored results get tables."""
     attempts = db.table("attempts")
-    for name, kind in {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str}.items():
+    columns = {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str, "cases": str}
+    for name, kind in columns.items():
         attempts.add_column(name, kind)
     db.execute(
         """UPDATE attempts SET owner = CASE outcome WHEN 'evaluator_error' THEN 'evaluator' END, (made_by, parent) =

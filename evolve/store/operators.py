@@ -1,5 +1,6 @@
 """What each operator of a run has tried, gained and cost."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -31,9 +32,8 @@ def operator_of(run: Reader, id: int) -> str:
 def _records(run: Reader) -> Counter[str]:
     """From the best program back to the seed, each record is the best of the attempts before the one after it."""
     records: Counter[str] = Counter()
-    (best,) = run.best(1)
-    id, fitness, operator = best.id, best.fitness, operator_of(run, best.id)
-    while id > 0:
-        records[operator] += 1
-        id, fitness, operator = run.query(_BEST_BEFORE, fitness, id).fetchone()
+    record = run.query(_BEST_BEFORE, math.inf, math.inf).fetchone()
+    while record and record["id"] > 0:
+        records[record["made_by"]] += 1
+        record = run.query(_BEST_BEFORE, record["fitness"], record["id"]).fetchone()
     return records

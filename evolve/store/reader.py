@@ -18,8 +18,8 @@ from skerry.evolve.types import Attempt, Outcome, Program, Update, Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"
-_PROGRAMS = f"""SELECT id, unpacked(source), score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent
-    FROM {_JOINED}"""
+_PROGRAMS = f"""SELECT id, unpacked(source), score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent,
+    unpacked(cases) FROM {_JOINED}"""
 
 
 def schema_version(connection: sqlite3.Connection, folder: Path) -> int:
@@ -144,11 +144,9 @@ class Reader:
         """The ids of the attempts that wait for an evaluation."""
         return [id for (id,) in self.query("SELECT id FROM attempts WHERE outcome IS NULL ORDER BY id")]
 
-    def seed(self) -> Program:
-        """The first seed."""
-        seed = self.program(0)
-        assert seed
-        return seed
+    def seed(self) -> Program | None:
+        """The first seed, unless the problem has none."""
+        return self.program(0)
 
     def adapter(self) -> Path | None:
         """The newest adapter. Version 0 has a folder only if the run began from an adapter."""
@@ -204,7 +202,7 @@ class Reader:
         return list(json.loads(self.value(f"SELECT parents FROM {_JOINED} WHERE id = ?", id) or "[]"))
 
     def lineage(self, id: int) -> list[dict[str, Any]]:
-        """The line of first parents, from a seed to this attempt."""
+        """The line of first parents, from a seed or a first program to this attempt."""
         sql = f"SELECT id, parents, operator, island, score, policy_version FROM {_JOINED} WHERE id = ?"
         line: list[dict[str, Any]] = []
         ids = [id]
@@ -229,7 +227,7 @@ class Reader:
     def traces(self) -> Iterator[dict[str, Any]]:
         """Every attempt as plain data, the seeds first."""
         sql = f"""SELECT id, island, parents, operator, unpacked(system) AS system, unpacked(prompt) AS prompt,
-            unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics,
+            unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics, unpacked(cases) AS cases,
             feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
         for row in self.query(sql):
@@ -237,4 +235,5 @@ class Reader:
                 "parents": json.loads(row["parents"] or "[]"),
                 "operator": row["operator"] or "seed",
                 "metrics": json.loads(row["metrics"] or "{}"),
+                "cases": json.loads(row["cases"] or "{}"),
             }

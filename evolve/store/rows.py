@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from skerry.evolve.cases import NO_CASES, Cases
 from skerry.evolve.types import (
     Attempt,
     Completion,
@@ -19,7 +20,8 @@ from skerry.evolve.types import (
     Tokens,
 )
 
-TEXT_COLUMNS = ("source", "reply", "solution", "system", "prompt")  # These may be long, and then hold a key of `texts`.
+# These may be long, and then hold a key of `texts`.
+TEXT_COLUMNS = ("source", "reply", "solution", "cases", "system", "prompt")
 
 
 def pack(numbers: Sequence[float], kind: str) -> bytes:
@@ -79,6 +81,7 @@ def result_row(result: Evaluation, direction: Direction, elapsed: float) -> dict
         "fitness": None if result.score is None else direction.fitness(result.score),
         "signature": result.signature,
         "metrics": json.dumps(result.metrics, allow_nan=False),
+        "cases": json.dumps(result.cases, allow_nan=False) if result.cases else None,
         "feedback": result.feedback,
         "solution": result.solution,
         "seconds": result.seconds,
@@ -122,12 +125,12 @@ def _evaluation_of(row: Mapping[str, Any]) -> Evaluation | None:
         row["solution"],
         row["seconds"],
         Owner(row["owner"] or Owner.CANDIDATE),
+        json.loads(row["cases"] or "{}"),
     )
 
 
 def program_of(row: sqlite3.Row) -> Program:
     """The program in a row with exactly its fields."""
-    id, source, score, fitness, signature, island, metrics, feedback, parent = row
-    return Program(
-        id, source, score, fitness, signature, island, {} if metrics == "{}" else json.loads(metrics), feedback, parent
-    )
+    id, source, score, fitness, signature, island, metrics, feedback, parent, cases = row
+    metrics, cases = {} if metrics == "{}" else json.loads(metrics), Cases(json.loads(cases)) if cases else NO_CASES
+    return Program(id, source, score, fitness, signature, island, metrics, feedback, parent, cases)

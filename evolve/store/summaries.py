@@ -9,7 +9,7 @@ from skerry.evolve.store.reader import Reader
 _DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals.operator, proposals.model,
         attempts.outcome, attempts.score, attempts.metrics, attempts.feedback, attempts.policy_version,
         attempts.seconds, unpacked(attempts.source) AS source, unpacked(attempts.reply) AS reply,
-        unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt
+        unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt, unpacked(attempts.cases) AS cases
     FROM attempts LEFT JOIN proposals ON proposals.number = attempts.proposal WHERE attempts.id = ?"""
 
 
@@ -20,7 +20,8 @@ def attempt_count(run: Reader) -> int:
 
 def attempt_ids(run: Reader) -> range:
     """Give the range from the lowest id to the highest. Seeds count down from 0, and samples up from 1."""
-    return range(run.value("SELECT min(id) FROM attempts"), run.value("SELECT max(id) FROM attempts") + 1)
+    first, last = run.value("SELECT min(id) FROM attempts"), run.value("SELECT max(id) FROM attempts")
+    return range(1, 1) if first is None else range(first, last + 1)
 
 
 def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
@@ -31,6 +32,7 @@ def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
         "parents": json.loads(row["parents"] or "[]"),
         "operator": row["operator"] or "seed",
         "metrics": json.loads(row["metrics"] or "{}"),
+        "cases": json.loads(row["cases"] or "{}"),
     }
 
 
@@ -87,6 +89,19 @@ def failures(run: Reader) -> Iterator[tuple[int, str, str]]:
     """Yield the id, outcome and feedback of each attempt that failed. A duplicate is not a failure."""
     sql = "SELECT id, outcome, feedback FROM attempts WHERE outcome NOT IN ('ok', 'duplicate')"
     return ((id, outcome, feedback or "") for id, outcome, feedback in run.query(sql))
+
+
+def why_nothing_scored(run: Reader) -> str:
+    """Explain a run that has no program to show, with how its attempts ended and the latest failure."""
+    message = "No program has scored, so there is nothing to export."
+    sql = "SELECT id, feedback FROM attempts WHERE outcome != 'duplicate' ORDER BY id DESC"
+    if not (latest := run.query(sql).fetchone()):
+        return message
+    return (
+        f"{message} The latest failure is attempt {latest['id']}:\n{latest['feedback']}\n"
+        "Say in the description what the evaluator calls and expects, or give a program with `skerry add`. "
+        "Then resume with more samples."
+    )
 
 
 def moves(run: Reader) -> list[dict[str, Any]]:

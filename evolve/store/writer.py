@@ -19,7 +19,7 @@ from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
 
-_RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds"
+_RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
 
 
 @contextmanager
@@ -182,7 +182,8 @@ class Store(Reader):
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
 
     def _result_row(self, result: Evaluation) -> dict[str, Any]:
-        return rows.result_row(result, self.direction, self.elapsed) | {"solution": self._texts.pack(result.solution)}
+        row = rows.result_row(result, self.direction, self.elapsed)
+        return row | {name: self._texts.pack(row[name]) for name in ("solution", "cases")}
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

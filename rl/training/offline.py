@@ -78,9 +78,11 @@ def discoveries(run: Reader) -> Iterator[tuple[Program, Program]]:
 
 def _problem_of(run: Reader) -> Problem:
     """Enough of the run's problem to write prompts."""
-    record = run.meta("problem")
+    record, seed = run.meta("problem"), run.seed()
     return Problem(
-        run.seed().source, run.folder, **{key: record[key] for key in ("description", "direction", "filename")}
+        seed.source if seed else None,
+        run.folder,
+        **{key: record[key] for key in ("description", "direction", "filename")},
     )
 
 

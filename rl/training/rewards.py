@@ -80,7 +80,7 @@ def progress(attempt: Attempt, ranking: Ranking, *, novelty: float) -> float:
     child = ranking.children.get(attempt.id if attempt.duplicate_of is None else attempt.duplicate_of)
     if child is None:
         return _NOTHING_NEW
-    gained = child.fitness > attempt.parents[0].fitness
+    gained = attempt.proposal.is_gain(child)
     if not ranking.known.is_new(child):
         return _NOTHING_NEW * (1 - gained * ranking.rank(child))
     return novelty + ranking.rank(child) + gained + ranking.is_record(child)
@@ -99,8 +99,8 @@ def ladder(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:
 
 
 def _custom(attempt: Attempt, ranking: Ranking, *, function: Callable[..., object], name: str) -> float:
-    child = ranking.children.get(attempt.id)
-    value = function(str(attempt.outcome), child, attempt.parents[0], bool(child and ranking.known.is_new(child)))
+    child, parent = ranking.children.get(attempt.id), next(iter(attempt.parents), None)
+    value = function(str(attempt.outcome), child, parent, bool(child and ranking.known.is_new(child)))
     if not isinstance(value, Real) or not math.isfinite(value):
         raise SkerryError(f"The reward `{name}` returned {value!r:.80}, and a reward must be a finite number.")
     return float(value)

@@ -32,7 +32,8 @@ class Request:
 
     Attributes:
         messages: The prompt, as the messages of a chat API.
-        parents: The programs that the prompt is about. The reply edits the first.
+        parents: The programs that the prompt is about. The reply edits the first. There are none while a
+            problem without a seed has no program that scores.
     """
 
     messages: list[dict[str, str]]

@@ -55,9 +55,10 @@ class Display(Observer):
                 self._live = Live(console=self._console, redirect_stdout=False, refresh_per_second=4)
                 self._live.start()
         self._progress = progress
-        plain = _PLAIN_SECONDS if progress.best.id == self._shown_best else _PLAIN_SECONDS_AFTER_A_RECORD
+        best = progress.best.id if progress.best else 0
+        plain = _PLAIN_SECONDS if best == self._shown_best else _PLAIN_SECONDS_AFTER_A_RECORD
         if now - self._shown_at >= (_LIVE_SECONDS if self._live else plain):
-            self._shown_at, self._shown_best = now, progress.best.id
+            self._shown_at, self._shown_best = now, best
             self._draw(progress)
 
     def _draw(self, progress: Progress) -> None:
@@ -75,7 +76,8 @@ class Display(Observer):
         if done > self._first[1]:
             rate = (done - self._first[1]) / (time.monotonic() - self._first[0])
             pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
-        lines = [pace, f"best {progress.best.score:.8g} (#{progress.best.id}), policy v{progress.policy_version}"]
+        best = f"best {progress.best.score:.8g} (#{progress.best.id})" if progress.best else "no score yet"
+        lines = [pace, f"{best}, policy v{progress.policy_version}"]
         if (spent := total_usage(progress.usage.values()).cost) or progress.cap:
             lines[1] += f", spent {spent:.4g}" + (f" of {progress.cap:g}" if progress.cap else "")
         if done:

@@ -62,6 +62,7 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
             texts |= {f"{stem}/{path}": text for path, text in files.items()}
         entry: dict[str, Any] = {"rank": rank, "file": name, "id": program.id, "score": program.score}
         entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
+        entry |= {"cases": dict(program.cases)} if program.cases else {}
         if solution := run.solution(program.id):
             texts[f"{stem}.solution.json"] = solution + "\n"
             entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}

@@ -11,6 +11,7 @@ from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.schema import EXPORT
+from skerry.evolve.store.summaries import why_nothing_scored
 from skerry.evolve.types import Program, total_usage
 
 if TYPE_CHECKING:
@@ -35,7 +36,10 @@ class Run:
         return f"Run.open({str(self.folder)!r})"
 
     def best(self, k: int = 1) -> list[Program]:
-        """The k best programs, best first. Each has an `id`, a `source`, a `score` and `metrics`."""
+        """The k best programs, best first. Each has an `id`, a `source`, a `score`, `metrics` and `cases`.
+
+        The list is empty if the problem has no seed and nothing has scored.
+        """
         with reading(self.folder) as run:
             return run.best(_at_least_one(k))
 
@@ -44,7 +48,7 @@ class Run:
         with reading(self.folder) as run:
             running = is_locked(self.folder)
             problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage(reserved=not running)
-            (best,), outcomes = run.best(1), run.outcomes()
+            seed, best, outcomes = run.seed(), next(iter(run.best(1)), None), run.outcomes()
             return {
                 "problem": problem["name"],
                 "direction": problem["direction"],
@@ -56,9 +60,11 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
-                "seed": {"score": run.seed().score, "holdout": run.holdout(0)},
-                "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)},
-                "best_operator": operator_of(run, best.id),
+                "seed": {"score": seed.score if seed else None, "holdout": run.holdout(0)},
+                "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)}
+                if best
+                else dict.fromkeys(["id", "score", "holdout"]),
+                "best_operator": operator_of(run, best.id) if best else None,
                 "operators": operator_tallies(run),
                 "best_known": problem["best_known"],
                 "model": settings.get("model"),
@@ -70,11 +76,13 @@ class Run:
             }
 
     def dataframe(self) -> "pd.DataFrame":
-        """One row for each attempt, the seeds first. A metric `m` is the column `metrics.m`."""
+        """One row for each attempt, the seeds first. A metric `m` is the column `metrics.m`, a case `cases.c`."""
         import pandas as pd
 
         with reading(self.folder) as run:
             frame = pd.json_normalize(list(run.traces()), max_level=1)
+            if frame.empty:
+                frame = pd.DataFrame(columns=["id", "island", "proposal", "operator", "outcome", "score"])
             frame["holdout"] = frame["id"].map(run.holdouts())
         return frame.astype({"island": "Int64", "proposal": "Int64", "score": float, "holdout": float})
 
@@ -105,6 +113,8 @@ class Run:
                     exporting.export_traces(run, Path(traces))
             except OSError as error:
                 raise SkerryError(f"Cannot export: {error}.") from None
+            if not programs:
+                raise SkerryError(why_nothing_scored(run))
             return run_to_end(write(run, programs))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections import deque
 from typing import Any
 
@@ -39,13 +40,24 @@ async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observ
             )
         store.set_meta(problem=stored | record, rescoring=None)
     else:
-        seeds = [await _scored_seed(source, problem, Triage(evaluator, observer, None)) for source in problem.seeds]
+        sources = [] if problem.seed is None else problem.seeds
+        triage = Triage(evaluator, observer, next(iter(sources), None))
+        seeds = [await _scored_seed(source, problem, triage) for source in sources]
         record["digest"] = identity.digest(problem, job.settings, await pool.files_read())
         if store.has_attempts():
-            await _rescore(store, record, seeds, Triage(evaluator, observer, problem.seeds[0]), pool.size, observer)
+            await _rescore(store, record, seeds, triage, pool.size, observer)
         else:
             store.begin(record, seeds)
+    if job.settings.islands.selection == "cases" and any(not best.cases for best in store.best(1)):
+        observer.say("The best program has no table of `cases`. Without any, parents are drawn by their score alone.")
     keep_copy(problem, store.folder)
+
+
+async def note_files_read(job: Job, store: Store, pool: Pool) -> None:
+    """Without a seed, the digest was made before any evaluation, so it lacks the data files that one reads."""
+    if job.problem.seed is None:
+        digest, record = identity.digest(job.problem, job.settings, await pool.files_read()), store.meta("problem")
+        store.set_meta(problem=record | {"digest": digest | record["digest"]})
 
 
 def _rescoring_is_unfinished(job: Job, store: Store) -> bool:
@@ -65,8 +77,8 @@ def _record_of(problem: Problem) -> dict[str, Any]:
     }
 
 
-async def _scored_seed(source: str, problem: Problem, evaluator: Evaluator) -> tuple[str, str, Evaluation]:
-    result = await evaluator.evaluate(source)
+async def _scored_seed(source: str, problem: Problem, triage: Triage) -> tuple[str, str, Evaluation]:
+    result = await triage.on_a_sound_machine(source)
     if result.outcome is Outcome.EVALUATOR_ERROR:
         raise InputError(f"The evaluator failed on the seed:\n{result.feedback}")
     if result.outcome is not Outcome.OK:
@@ -85,16 +97,23 @@ async def _rescore(
     """The old results stand until every new one is in. Each program starts from what it first started from."""
     waiting, direction = deque(store.begin_rescoring(record["digest"])), store.direction
     observer.say(f"Scoring {len(waiting):,} stored programs again.")
-    best = max(direction.fitness(result.score or 0) for *_, result in seeds)
+    best = max((direction.fitness(result.score or 0) for *_, result in seeds), default=-math.inf)
+
+    async def score(id: int) -> None:
+        nonlocal best
+        result = await evaluator.evaluate(source_of(store, id) or "", start=store.start(id), record=best)
+        store.add_rescored(id, result)
+        best = best if result.score is None else max(best, direction.fitness(result.score))
 
     async def work() -> None:
-        nonlocal best
         while waiting:
-            id = waiting.popleft()
-            result = await evaluator.evaluate(source_of(store, id) or "", start=store.start(id), record=best)
-            store.add_rescored(id, result)
-            best = best if result.score is None else max(best, direction.fitness(result.score))
+            await score(waiting.popleft())
 
+    # Without a seed, the former best goes first, as the likeliest to prove that the evaluator works.
+    for former in () if seeds else store.best(1):
+        if former.id in waiting:
+            waiting.remove(former.id)
+            await score(former.id)
     try:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(workers):

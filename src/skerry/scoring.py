@@ -31,6 +31,8 @@ def score_program(
     the random seeds of its stored score, unless `given` asks for another number of repeats than the run's.
     """
     settings = validate(merge(problem.defaults(given), given))
+    if not path and problem.seed is None:
+        raise InputError(f"{problem.name} has no seed, so name the program to score.")
     source = read_program(path, problem.seeds[0], problem.filename) if path else problem.seeds[0]
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside

@@ -28,7 +28,7 @@ from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
-from skerry.evolve.store import history, inbox
+from skerry.evolve.store import history, inbox, summaries
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
 from skerry.exporting import DEFAULT_TOP, export_programs, final_checks
@@ -36,7 +36,7 @@ from skerry.islands.archipelago import Archipelago
 from skerry.job import Job
 from skerry.models import open_models
 from skerry.remembered import as_json, describe_changes, record_of
-from skerry.resume import begin
+from skerry.resume import begin, note_files_read
 
 
 class Parts:
@@ -44,7 +44,7 @@ class Parts:
 
     def __init__(self, job: Job) -> None:
         problem, settings = job.problem, job.settings
-        self.population = Archipelago(settings, problem.objectives)
+        self.population = Archipelago(settings, problem.objectives, problem.goal)
         self.advisors = make_advisors(settings.advice, problem)
         self.tasks = registry.tasks_of(settings.prompt)
         advise = [advisor.advise for advisor in self.advisors]
@@ -106,7 +106,7 @@ class OpenRun:
         listeners = [population.tree.credit] * population.uses_tree
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
-        triage = Triage(self.evaluator, self.observer, state.seed_program.source)
+        triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
         self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
         main = next(iter(ensemble.models), None)
         return Coordinator(plan, pipeline, Proposer(operators, state), self._parts.advisors, main, ensemble.learner)
@@ -115,6 +115,10 @@ class OpenRun:
         """Record why the run ended, give the best programs their holdout, and export them."""
         store, pool = self.store, self.pool
         store.set_meta(protections=pool.protections, stopped=reason)
+        if not store.best(1):
+            self.observer.say(summaries.why_nothing_scored(store))
+            return
+        await note_files_read(self.job, store, pool)
         await final_checks(store, pool, self.observer)
         await export_programs(store, store.best(DEFAULT_TOP), store.folder / EXPORT, pool)
 

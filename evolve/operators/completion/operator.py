@@ -62,7 +62,7 @@ def prefilled(
     prompts: Prompts, template: str, brief: Brief, function: Function, prefill: str, instruction: str = ""
 ) -> Prompt:
     """A prompt whose reply starts with the prefill, and ends where the function does."""
-    if extends_result(prefill):
+    if extends_result(prefill) and brief.parents:
         # The prefill holds the function. A small model that has seen it twice only copies it.
         parent, *mates = brief.parents
         shown = replace(parent, source=function.replaced_in(parent.source, ""))

@@ -19,8 +19,9 @@ class ConstantsOperator:
         self._fitter, self._direction = Fitter(filename), direction
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
-        island, (parent,), _ = search.population.select(choices, 1, 0)
-        return Proposal(self.name, island, (parent,), keeps_neutral=False) if self._fitter.can_fit(parent) else None
+        island, parents, _ = search.population.select(choices, 1, 0)
+        can_fit = parents and self._fitter.can_fit(parents[0])
+        return Proposal(self.name, island, tuple(parents), keeps_neutral=False) if can_fit else None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         (parent,), rng = proposal.parents, Random(proposal.seed)

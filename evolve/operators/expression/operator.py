@@ -32,6 +32,8 @@ class ExpressionOperator:
         self._added: deque[tuple[int, str]] = deque(maxlen=_TERMS_REMEMBERED)
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
+        if not search.seed_program:
+            return None
         island, (parent,), _ = search.population.select(choices, 1, 0)
         self._seed_fitness = search.seed_program.fitness
         has_sites = bool(sites_of(parent.source, self._filename))

@@ -127,6 +127,9 @@ def resumable() -> Iterator[None]:
 
 
 def _show_result(finished: Run) -> None:
+    if not finished.best():
+        say(describe_status(state := finished.status()))
+        raise typer.Exit(1 if state["samples"] else 0)
     path = min((finished.folder / EXPORT).glob("rank-1*"), key=lambda path: path.suffix == ".json")
     lines = finished.best()[0].source.splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))

@@ -39,7 +39,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         for name, usage in state["usage"].items()
     ]
     best = state["best"]["id"]
-    origin = f"attempt {best}, by {state['best_operator']}" if best > 0 else "a seed"
+    origin = f"attempt {best}, by {state['best_operator']}" if best and best > 0 else "a seed"
     return [
         ["problem", f"{state['problem']} ({state['direction']}), {'running' if state['running'] else ended}"],
         *([name, state[name]] for name in ("error", "waiting") if state[name]),
@@ -48,6 +48,6 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *usages,
         ["policy", f"version {state['policy_version']}"],
         ["sandbox", ", ".join(protections)],
-        ["seed", scores(state["seed"])],
-        ["best", f"{scores(state['best'])} ({origin})"],
+        ["seed", "none" if state["seed"]["score"] is None else scores(state["seed"])],
+        ["best", "no program has scored" if best is None else f"{scores(state['best'])} ({origin})"],
     ]

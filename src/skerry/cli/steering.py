@@ -18,6 +18,7 @@ from skerry.terminal import number, say, table, warn
 
 app = typer.Typer()
 MAX_HINT_CHARACTERS = 4000
+_MAX_CASES_SHOWN = 20
 _DASHES_ARE_TEXT = {"ignore_unknown_options": True}  # Further seeds have the ids -1, -2 and so on.
 
 
@@ -54,7 +55,7 @@ def add(
     from skerry.scoring import read_program
 
     with reading(folder) as run:
-        seed, filename = run.seed().source, run.meta("problem")["filename"]
+        seed, filename = program.source if (program := run.seed()) else "", run.meta("problem")["filename"]
     if len(source := read_program(file, seed, filename)) > MAX_SOURCE_CHARACTERS:
         raise InputError(f"{file} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters.")
     try:
@@ -88,7 +89,9 @@ def _when(folder: Path) -> str:
 def _attempt(folder: Path, id: int | None) -> dict[str, Any]:
     with reading(folder) as run:
         ids = summaries.attempt_ids(run)
-        id = run.best(1)[0].id if id is None else id
+        if not ids:
+            raise InputError(f"{folder} has no seed, and no attempt yet.")
+        id = next((best.id for best in run.best(1)), ids[-1]) if id is None else id
         if id not in ids or not (attempt := summaries.attempt_details(run, id)):
             raise InputError(f"{folder} has no attempt {id}. Its attempts go from {ids[0]} to {ids[-1]}.")
         parent = next(iter(attempt["parents"]), None)
@@ -101,6 +104,7 @@ def _attempt(folder: Path, id: int | None) -> dict[str, Any]:
 
 def _summary(attempt: dict[str, Any]) -> str:
     parents = ", ".join(map(str, attempt["parents"]))
+    cases = [f"{name} {number(score)}" for name, score in attempt["cases"].items()]
     rows = {
         "attempt": str(attempt["id"]),
         "operator": attempt["operator"] + (f" ({attempt['model']})" if attempt["model"] else ""),
@@ -108,6 +112,7 @@ def _summary(attempt: dict[str, Any]) -> str:
         "outcome": attempt["outcome"] or "pending",
         "score": "" if attempt["score"] is None else number(attempt["score"]),
         "metrics": ", ".join(f"{name} {value!s:.200}" for name, value in attempt["metrics"].items()),
+        "cases": ", ".join(cases[:_MAX_CASES_SHOWN]) + ", ... (--json has all)" * (len(cases) > _MAX_CASES_SHOWN),
         "feedback": attempt["feedback"],
     }
     return f"{table([[name, text] for name, text in rows.items() if text])}\n\n{attempt['source'] or ''}".rstrip()

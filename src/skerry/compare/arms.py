@@ -103,7 +103,8 @@ def _run_one(problem: Problem, folder: Path, settings: Layer, coordinator: int) 
     if os.getpid() != coordinator:
         threading.Thread(target=_end_with, args=[coordinator], daemon=True).start()
     state = api.run(problem, folder, quiet=True, **settings).status()
-    return f"{folder.parent.name}, {folder.name}: best {state['best']['score']:.6g} in {state['seconds']:.0f} s"
+    best = "no score" if (score := state["best"]["score"]) is None else f"best {score:.6g}"
+    return f"{folder.parent.name}, {folder.name}: {best} in {state['seconds']:.0f} s"
 
 
 def _end_with(coordinator: int) -> None:

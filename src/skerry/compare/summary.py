@@ -1,5 +1,6 @@
 """The figures of a comparison, with intervals from resampling its seeds."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -68,7 +69,12 @@ def describe(summary: dict[str, Any]) -> str:
         table([["arm", *(MEASURES[name] for name in measures), "behaviours", "seconds"], *arms]),
         table([["paired by seed", "measure", "won-tied-lost", "mean gain", "verdict"], *differences]),
     ]
-    return "\n\n".join(parts if differences else parts[:2])
+    unscored = Counter(run["arm"] for run in summary["runs"] if run["best"] is None)
+    notes = [
+        f"Nothing scored in {count} of the runs of {arm}. Its scores and pairs leave them out, which flatters it."
+        for arm, count in unscored.items()
+    ]
+    return "\n\n".join([*(parts if differences else parts[:2]), *notes])
 
 
 def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any]]:
@@ -76,15 +82,15 @@ def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any
     rows = []
     for arm in arms:
         with reading(run_folder(folder, arm, seed)) as run:
-            (best,) = run.best(1)
+            best = next(iter(run.best(1)), None)
             rows.append(
                 {
                     "arm": arm,
                     "seed": seed,
                     "direction": run.meta("problem")["direction"],
                     "samples": run.samples(),
-                    "best": best.score,
-                    "holdout": np.nan if (holdout := run.holdout(best.id)) is None else holdout,
+                    "best": best.score if best else np.nan,
+                    "holdout": np.nan if not best or (holdout := run.holdout(best.id)) is None else holdout,
                     "behaviours": summaries.behaviour_count(run),
                     "seconds": run.seconds(),
                 }
@@ -92,7 +98,8 @@ def _runs_of(folder: Path, arms: Sequence[str], seed: int) -> list[dict[str, Any
     quickest = min(row["seconds"] for row in rows)
     for row in rows:
         with reading(run_folder(folder, row["arm"], seed)) as run:
-            row["best_at_equal_time"] = summaries.best_score_within(run, quickest)
+            score = summaries.best_score_within(run, quickest)
+            row["best_at_equal_time"] = np.nan if score is None else score
     return rows
 
 

@@ -18,8 +18,9 @@ def detail(run: Reader, id: int) -> dict[str, Any] | None:
     if not (attempt := summaries.attempt_details(run, id)):
         return None
     before = summaries.source_of(run, attempt["parents"][0]) if attempt["parents"] else None
+    cases = attempt.pop("cases")
     attempt |= {
-        "metrics": json.dumps(attempt["metrics"], indent=1, ensure_ascii=False),
+        "metrics": json.dumps(attempt["metrics"] | ({"cases": cases} if cases else {}), indent=1, ensure_ascii=False),
         "prompt": "\n\n".join(filter(None, [attempt.pop("system"), attempt["prompt"]])),
         "diff": _diff(before, attempt["source"]) if before and attempt["source"] else "",
     }

@@ -31,11 +31,16 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
     """
     status = Run.open(folder).status()
     with reading(folder) as run:
-        (best,), problem, updates = run.best(1), run.meta("problem"), _updates(run)
-        ancestry, records, moves = run.lineage(best.id), summaries.records(run), summaries.moves(run)
+        best, problem, updates = next(iter(run.best(1)), None), run.meta("problem"), _updates(run)
+        ancestry, records, moves = run.lineage(best.id) if best else [], summaries.records(run), summaries.moves(run)
         shown = ancestry[:1] + ancestry[1:][-_MAX_STEPS:]
         front = pareto_front(run.programs(), problem["objectives"]) if problem["objectives"] else []
-        first = [best.id, 0, *(step["id"] for step in reversed(shown)), *(id for id, _ in reversed(records))]
+        first = [
+            *([best.id] if best else []),
+            0,
+            *(step["id"] for step in reversed(shown)),
+            *(id for id, _ in reversed(records)),
+        ]
         first += [program.id for program in front]
         attempts = select_attempts(run, first, max_count=max_attempts, max_bytes=max_bytes)
         kept_moves = _select_moves(moves, ancestors={step["id"] for step in ancestry})
@@ -49,7 +54,7 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
         return {
             "status": status,
             "description": problem["description"][:2000],
-            "last": summaries.attempt_ids(run)[-1],
+            "last": summaries.attempt_ids(run).stop - 1,
             "records": _downsample(records, _MAX_POINTS),
             "attempts": attempts,
             "ancestry": shown,
@@ -66,7 +71,7 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
                 "evaluation": summaries.evaluation_seconds(run),
                 "training": sum(update.get("seconds", 0) for update in updates),
             },
-            "drawing": _drawing(run, best),
+            "drawing": _drawing(run, best) if best else None,
             "grid": _grid(run),
             "front": _front(_downsample(front, _MAX_POINTS), problem["objectives"]),
             "thinned": [f"{kept:,} of {of:,} {what}" for what, (kept, of) in counts.items() if kept < of],

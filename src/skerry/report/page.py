@@ -68,8 +68,11 @@ def _curves(overviews: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Compute the median best-so-far score of each arm's runs, with a bootstrap interval."""
     curves = []
     for arm in dict.fromkeys(run["arm"] for run in overviews) if len(overviews) > 1 else ():
-        runs = [run for run in overviews if run["arm"] == arm]
-        samples = np.unique(np.linspace(0, min(run["last"] for run in runs), _CURVE_POINTS).round())
+        if not (runs := [run for run in overviews if run["arm"] == arm and run["records"]]):
+            continue
+        first = max(run["records"][0][0] for run in runs)  # Without a seed, the runs have a score only from here on.
+        last = max(first, min(run["last"] for run in runs))
+        samples = np.unique(np.linspace(first, last, _CURVE_POINTS).round())
         records = [np.array(run["records"]).T for run in runs]
         bests = np.array([scores[np.searchsorted(ids, samples, "right") - 1] for ids, scores in records])
         points = [estimate(column, np.median, resamples=1000) for column in bests.T]

@@ -126,3 +126,12 @@ def test_a_reward_of_ones_own_is_a_function_or_its_path(tmp_path):
     ]
     with pytest.raises(SkerryError, match="returned None"):
         rewards([2], [7], reward=lambda *_: None)
+
+
+@pytest.mark.parametrize("name", ["progress", "ladder"])
+def test_first_programs_are_ranked_with_no_parent_and_nothing_known(name):
+    results = [Evaluation(Outcome.ERROR), *(Evaluation(Outcome.OK, score, signature=str(score)) for score in (-9, -2))]
+    group = [Attempt(id, Proposal("write", 0, ()), Completion(), "x", None, one) for id, one in enumerate(results, 1)]
+    reward, ranking = make_reward(validate({"rl": {"reward": name}}).rl), Ranking(group, Known(), Direction.MAXIMIZE)
+    failed, worse, better = (reward(attempt, ranking) for attempt in group)
+    assert failed < worse < better

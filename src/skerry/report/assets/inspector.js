@@ -28,7 +28,7 @@ async function inspect(id) {
 }
 
 function facts(attempt) {
-  const origin = attempt.parents.length ? [attempt.operator, `island ${attempt.island}`, attempt.model, `policy v${attempt.policy_version}`] : [];
+  const origin = attempt.id > 0 ? [attempt.operator, `island ${attempt.island}`, attempt.model, `policy v${attempt.policy_version}`] : [];
   return el("div.row.soft",
     attempt.score !== null && el("b", `score ${number(attempt.score, 12)}`),
     origin.filter(Boolean).map((fact) => el("span", fact)),

@@ -19,6 +19,7 @@ function headline({ status, description, thinned }) {
 }
 
 function progress(run) {
+  if (!run.records.length) return card("full", "Best so far", "No program has scored.");
   const scored = run.attempts.filter((one) => one.score !== null);
   const records = [...run.records, [run.last, run.records.at(-1)[1]]];
   const strip = (items, x, name, marker, height) => ({ name, marker, mode: "markers", yaxis: "y2", x: items.map(x), y: items.map(() => height) });
@@ -57,6 +58,7 @@ function drawing(run) {
 }
 
 function ancestry(run) {
+  if (!run.ancestry.length) return null;
   const sign = run.status.direction === "maximize" ? 1 : -1;
   const steps = run.ancestry.map((step, index) => {
     const attempt = run.attempts.find((one) => one.id === step.id);
@@ -65,10 +67,10 @@ function ancestry(run) {
     return el("li",
       el("div.row", link(step.id), el("b", number(step.score)),
         change !== 0 && el(sign * change > 0 ? "span.gain" : "span.loss", `${change > 0 ? "+" : ""}${number(change, 3)}`),
-        index > 0 && el("span.soft", `${step.operator}, island ${step.island}, policy v${step.policy_version}`)),
+        step.id > 0 && el("span.soft", `${step.operator}, island ${step.island}, policy v${step.policy_version}`)),
       attempt && (index ? diffView(attempt.diff) : el("pre", attempt.source)));
   });
-  return card("half", "How the winner came about", "From the seed, one change at a time.", el("ol.steps", steps));
+  return card("half", "How the winner came about", "From the first program, one change at a time.", el("ol.steps", steps));
 }
 
 function lineage(run) {
