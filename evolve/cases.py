@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,9 +31,10 @@ class Cases(Mapping[str, float | None]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def scored(self) -> list[tuple[str, float]]:
-        """The names and scores of the cases that did not fail."""
-        return [pair for pair in zip(self._positions, self._scores, strict=True) if not math.isnan(pair[1])]
+    def items(self) -> ItemsView[str, float | None]:
+        """The names and scores, several times sooner than by looking up each name."""
+        pairs = zip(self._positions, self._scores, strict=True)
+        return {name: None if math.isnan(score) else score for name, score in pairs}.items()
 
 
 class WeakCase(NamedTuple):
@@ -47,6 +48,3 @@ class WeakCase(NamedTuple):
 @lru_cache(16)
 def _positions_of(names: tuple[str, ...]) -> dict[str, int]:
     return {name: position for position, name in enumerate(names)}
-
-
-NO_CASES = Cases({})

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple
 
-from skerry.evolve.cases import NO_CASES, Cases
+from skerry.evolve.cases import Cases
 
 
 class Direction(StrEnum):
@@ -70,7 +70,7 @@ class Program:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
     parent: int | None = None
-    cases: Cases = field(default_factory=lambda: NO_CASES)
+    cases: Mapping[str, float | None] = field(default_factory=dict)
 
 
 class ReplyFormat(NamedTuple):
@@ -267,7 +267,7 @@ class Attempt:
             metrics=result.metrics,
             feedback=result.feedback,
             parent=self.proposal.parents[0].id if self.proposal.parents else None,
-            cases=Cases(result.cases) if result.cases else NO_CASES,
+            cases=Cases(result.cases) if result.cases else {},
         )
 
 

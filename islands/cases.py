@@ -35,7 +35,9 @@ class CaseLeaders:
     def add(self, program: Program) -> None:
         """Keep the program if it beats the best on a case, or equals it there and is fitter over all."""
         reached = []
-        for name, score in program.cases.scored():
+        for name, score in program.cases.items():
+            if score is None:
+                continue
             if name not in self._cases and len(self._cases) < MAX_CASES:
                 self._cases[name] = _Case(-math.inf, set(), program)
                 self._kept_for[program.id] += 1
@@ -62,8 +64,7 @@ class CaseLeaders:
 
         The second kind names the cases that no program has solved. Ties fall at random, so that all get their turn.
         """
-        own = dict.fromkeys(program.cases, -math.inf)
-        own |= {name: self._sign * score for name, score in program.cases.scored()}
+        own = {name: -math.inf if score is None else self._sign * score for name, score in program.cases.items()}
         best = {name: case.best for name in own if (case := self._cases.get(name)) and case.best > own[name]}
         behind = nsmallest(math.ceil(count / 2), best, key=lambda name: (own[name] - best[name], rng.random()))
         top = max(own.values(), default=0)

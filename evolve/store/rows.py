@@ -6,7 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skerry.evolve.cases import NO_CASES, Cases
+from skerry.evolve.cases import Cases
 from skerry.evolve.types import (
     Attempt,
     Completion,
@@ -132,5 +132,5 @@ def _evaluation_of(row: Mapping[str, Any]) -> Evaluation | None:
 def program_of(row: sqlite3.Row) -> Program:
     """The program in a row with exactly its fields."""
     id, source, score, fitness, signature, island, metrics, feedback, parent, cases = row
-    metrics, cases = {} if metrics == "{}" else json.loads(metrics), Cases(json.loads(cases)) if cases else NO_CASES
+    metrics, cases = {} if metrics == "{}" else json.loads(metrics), Cases(json.loads(cases)) if cases else {}
     return Program(id, source, score, fitness, signature, island, metrics, feedback, parent, cases)
