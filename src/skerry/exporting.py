@@ -73,6 +73,7 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
             entry["timing"] = speedup
         if run.meta("edited_files") and (patch := _patch(run, program)):
             texts[f"{stem}.patch"], entry["patch"] = patch, f"{stem}.patch"
+        entry |= {"cases": dict(program.cases)} if program.cases else {}
         if solution := run.solution(program.id):
             texts[f"{stem}.solution.json"] = solution + "\n"
             entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}

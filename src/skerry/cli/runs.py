@@ -1,5 +1,6 @@
 """Commands for one run: run, resume, status and export."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -132,9 +133,11 @@ def resumable() -> Iterator[None]:
 
 
 def _show_result(finished: Run) -> None:
-    path = min(
-        (finished.folder / EXPORT).glob("rank-1*"), key=lambda path: (path.suffix != ".patch", path.suffix == ".json")
-    )
+    if not finished.best():
+        say(describe_status(state := finished.status()))
+        raise typer.Exit(1 if state["samples"] else 0)
+    paths = [path for path in (finished.folder / EXPORT).glob("rank-1*") if re.match(r"rank-1\b", path.name)]
+    path = min(paths, key=lambda path: (path.suffix != ".patch", path.suffix == ".json"))
     lines = (path.read_text(encoding="utf-8") if path.suffix == ".patch" else finished.best()[0].source).splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
     say(describe_status(finished.status(), [["program", str(path)]]))
