@@ -6,6 +6,7 @@ from skerry.evaluators.timing import Timed
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
+from skerry.evolve.types import Evaluation, Outcome
 
 
 def evaluator_for(problem: Problem, settings: Settings, pool: Pool) -> Evaluator:
@@ -13,3 +14,13 @@ def evaluator_for(problem: Problem, settings: Settings, pool: Pool) -> Evaluator
     if problem.is_timed:
         return Timed(pool, problem.seeds[0], settings.timing, problem.goal)
     return Repeated(pool, settings.noise, problem.goal)
+
+
+class Unscored:
+    """An evaluator that runs nothing, for showing a prompt where scoring the seed would cost money."""
+
+    def __init__(self, feedback: str) -> None:
+        self._feedback = feedback
+
+    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
+        return Evaluation(Outcome.OK, 0.0, feedback=self._feedback)

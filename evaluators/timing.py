@@ -18,6 +18,7 @@ from skerry.evaluators.base import Pool
 from skerry.evaluators.reply import evaluator_failure
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.config.scoring_settings import Timing
+from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.types import Direction, Evaluation, Owner
 
 MIN_PAIRS = 5
@@ -153,14 +154,6 @@ def _is_tight(speedup: Speedup, bar: float, precision: float) -> bool:
 def _is_decided(speedup: Speedup, bar: float) -> bool:
     is_hopeless = speedup.ratio <= bar and speedup.pairs >= _MIN_PAIRS_TO_GIVE_UP
     return is_hopeless or not speedup.low <= bar <= speedup.high
-
-
-def describe_speedup(metrics: Mapping[str, Any]) -> str:
-    """Put a timed program's metrics into words. Those of any other program give empty text."""
-    match metrics:
-        case {"speedup": float(ratio), "speedup_interval": [float(low), float(high)], "confidence": float(level)}:
-            return f"{ratio:.3f} times the seed's speed ({100 * level:g}% interval {low:.3f} to {high:.3f})"
-    return ""
 
 
 def _scored(checked: Evaluation, score: float, metrics: Mapping[str, Any], sentence: str = "") -> Evaluation:

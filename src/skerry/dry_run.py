@@ -35,7 +35,7 @@ def describe_dry_run(problem: PathName, out: PathName | None, keywords: Mapping[
         return "This run asks no model, so it has no prompt and costs nothing."
     job = replace(job, settings=settings_of_main_model(job))
     with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
-        prompt = run_to_end(_first_prompt(replace(job, folder=Path(folder))))
+        prompt = run_to_end(_first_prompt(replace(job, folder=Path(folder), dry_run=True)))
     text = "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in prompt.messages)
     tokens, settings = _tokens(text), job.settings
     samples = round(_samples_left(job) * max(0, 1 - settings.edits.constants - settings.edits.expression))

@@ -13,11 +13,11 @@ from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
 from skerry.evaluators.reply import evaluator_failure
 from skerry.evaluators.repository.edits import EditedFile, patch_of
-from skerry.evaluators.timing import describe_speedup
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
@@ -105,7 +105,9 @@ def export_patch(run: Reader, path: Path) -> None:
 def _patch(run: Reader, program: Program) -> str:
     """The line above the diff says what it gains, and `git apply` skips it."""
     diff = patch_of(program.source, [EditedFile(*file) for file in run.meta("edited_files")])
-    result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {run.seed().score:.10g} before"
+    seed = run.seed()
+    assert seed
+    result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {seed.score:.10g} before"
     return f"Skerry's attempt {program.id}: {result}.\n\n{diff}" if diff else ""
 
 

@@ -37,6 +37,8 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
         parts["repository's files"] = repository_hash(table.path, problem.listing)
     else:
         parts["benchmark"] = problem.benchmark if isinstance(problem.benchmark, str) else ""
+    if settings.judge.name:
+        parts["judge.name"] = settings.judge.name
     folder = problem.folder
     for path in files:
         if folder and path.is_relative_to(folder):

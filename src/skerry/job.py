@@ -32,6 +32,7 @@ class Job:
     reply: Function | None = None  # the model, if it is a function
     operators: Sequence[Function] = ()
     callbacks: Sequence[Function] = ()
+    dry_run: bool = False
 
 
 def make_job(

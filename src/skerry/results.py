@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.pareto import pareto_front
+from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
@@ -64,6 +65,7 @@ class Run:
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)}
                 if best
                 else dict.fromkeys(["id", "score", "holdout"]),
+                "timing": describe_speedup(best.metrics if best else {}) or None,
                 "best_operator": operator_of(run, best.id) if best else None,
                 "operators": operator_tallies(run),
                 "best_known": problem["best_known"],

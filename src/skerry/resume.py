@@ -42,7 +42,7 @@ async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observ
     else:
         sources = [] if problem.seed is None else problem.seeds
         triage = Triage(evaluator, observer, next(iter(sources), None))
-        seeds = [await _scored_seed(source, problem, triage) for source in sources]
+        seeds = [await _scored_seed(source, problem, triage, "source" in pool.functions) for source in sources]
         record["digest"] = identity.digest(problem, job.settings, await pool.files_read())
         if store.has_attempts():
             await _rescore(store, record, seeds, triage, pool.size, observer)
@@ -77,7 +77,7 @@ def _record_of(problem: Problem) -> dict[str, Any]:
     }
 
 
-async def _scored_seed(source: str, problem: Problem, triage: Triage) -> tuple[str, str, Evaluation]:
+async def _scored_seed(source: str, problem: Problem, triage: Triage, verbatim: bool) -> tuple[str, str, Evaluation]:
     result = await triage.on_a_sound_machine(source)
     if result.outcome is Outcome.EVALUATOR_ERROR:
         raise InputError(f"The evaluator failed on the seed:\n{result.feedback}")
@@ -86,7 +86,7 @@ async def _scored_seed(source: str, problem: Problem, triage: Triage) -> tuple[s
             f"The seed must score before a run can start, and its outcome is {result.outcome}:\n{result.feedback}"
         )
     try:
-        return source, fingerprint(source, problem.filename), result
+        return source, fingerprint(source, problem.filename, verbatim=verbatim), result
     except SyntaxError as error:
         raise InputError(f"The seed is not valid Python: {error}") from None
 

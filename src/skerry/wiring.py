@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 
 from skerry.evaluators.base import Pool
-from skerry.evaluators.choice import evaluator_for
+from skerry.evaluators.choice import Unscored, evaluator_for
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
 from skerry.evolve.advisors import make_advisors
@@ -66,7 +66,9 @@ class OpenRun:
     async def begin(self, stack: AsyncExitStack) -> None:
         """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
         job, store, pool = self.job, self.store, self.pool
-        if "llm" in pool.functions:
+        if "llm" in pool.functions and job.dry_run:
+            self.evaluator = Unscored("A dry run asks no judge, so this score is made up.")
+        elif "llm" in pool.functions:
             if job.settings.ray.address:
                 raise InputError("An evaluator that takes `llm` cannot run on Ray. Raise `workers` instead.")
             display = {"say": self.observer.say, "wait": self._wait, "is_stopping": self._is_stopping}

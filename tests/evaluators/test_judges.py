@@ -4,6 +4,7 @@ import pytest
 
 import skerry
 from skerry import Problem
+from skerry.dry_run import describe_dry_run
 from skerry.evolve.errors import InputError
 from support.server import Server, chat, error
 from support.tools import ROOT, SEED, cli_json, search, traces
@@ -27,6 +28,7 @@ def test_the_example_evolves_a_prompt(out, server):
         return chat("<think>Hm.</think>mixed" if request.prompt.startswith("Reply with") else "It depends.")
 
     server.respond = respond
+    assert "Is this review" in describe_dry_run(ROOT / "examples/prompt", out, {"api_base": server.url})
     run = search(ROOT / "examples/prompt", out, server, samples=1)
     assert run.best()[0].source == "Reply with one word.\n" and run.best()[0].score == pytest.approx(1 / 3)
     assert run.status()["usage"]["scripted"]["calls"] == len(server.requests) == 13

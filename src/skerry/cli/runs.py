@@ -114,7 +114,7 @@ def export(
     paths = (run := Run.open(folder)).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
     for path in (*paths, paths[0].parent / "manifest.json", *filter(None, [traces, adapter, patch])):
         say(path)
-    if timing := run.status()["best"]["timing"]:
+    if timing := run.status()["timing"]:
         warn(f"The best program runs at {timing}.")
     if patch and not patch.stat().st_size:
         warn("No program beat the seed, so the patch is empty.")

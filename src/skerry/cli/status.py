@@ -50,4 +50,5 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         ["sandbox", ", ".join(protections)],
         ["seed", "none" if state["seed"]["score"] is None else scores(state["seed"])],
         ["best", "no program has scored" if best is None else f"{scores(state['best'])} ({origin})"],
+        *[["timing", state["timing"]]] * bool(state["timing"]),
     ]
