@@ -12,7 +12,7 @@ from skerry.evolve.code.blocks import Layout
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
 from skerry.evolve.errors import InputError
-from skerry.evolve.prompting.outline import outlined
+from skerry.evolve.prompting.outline import definitions_used
 from skerry.evolve.system.files import read_text
 
 _MAX_OUTLINES, _OUTLINE_CHARACTERS, _MAX_SHOWN_BYTES = 4, 1200, 50_000
@@ -29,22 +29,23 @@ def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFil
         how = f"prints the score, as `{table.metric}`" if table.metric else "is timed against the original code"
         facts.append(f"`{table.benchmark}` {how}.")
     shown = [_section(name, "", read_text(table.path / name, _MAX_SHOWN_BYTES)) for name in table.show]
-    others = [name for name in _imported(files, edited) if name not in table.show][:_MAX_OUTLINES]
     blocks = "".join(block for file in edited for block in Layout.of(file.marked).blocks)
-    for name in others:
+    outlines = []
+    for name in _imported(files, edited, table.show):
         with suppress(InputError):
-            outline = outlined(Layout((read_text(table.path / name), ""), (blocks,)), _OUTLINE_CHARACTERS)
-            shown.append(_section(name, " in outline", outline.frame[0]))
+            outline = definitions_used(read_text(table.path / name), blocks, _OUTLINE_CHARACTERS)
+            outlines += [_section(name, " in outline", outline)] * bool(outline)
+    shown += outlines[:_MAX_OUTLINES]
     return "\n\n".join(filter(None, [goal, " ".join(facts), *shown]))
 
 
 def _section(name: str, how: str, text: str) -> str:
-    return f"For reference, this is {name}{how}:\n\n{fenced(text, language_of(name))}" if text.strip() else ""
+    return f"For reference, this is {name}{how}:\n\n{fenced(text, language_of(name))}"
 
 
-def _imported(files: Sequence[str], edited: Sequence[EditedFile]) -> Iterator[str]:
+def _imported(files: Sequence[str], edited: Sequence[EditedFile], shown: Sequence[str]) -> Iterator[str]:
     """For each name in a line that imports, the nearest file of that name and language."""
-    seen = {file.name for file in edited}
+    seen = {*shown, *(file.name for file in edited)}
     for file in edited:
         words = re.findall(r"\w+", " ".join(_IMPORT.findall(file.original)))
         suffixes = (PurePosixPath(file.name).suffix, ".h", ".hpp")

@@ -92,7 +92,8 @@ class RepositoryRunner(Runner):
 
     def probe(self) -> Reply:
         """Build and test with nonsense in the editable files. If that passes, the tests do not use them."""
-        tree, store = self._build({file.name: "this is ( not a program\n" for file in self._edited}, self._base)
+        nonsense = {file.name: "this is ( not a program\n" for file in self._edited}
+        tree, store = self._build(nonsense, self._built(self._seed))
         try:
             return Reply(self._run("test", tree))
         finally:

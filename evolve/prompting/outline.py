@@ -23,6 +23,7 @@ _DEFINITION = re.compile(
 _TYPE = re.compile(r"[ \t]*(?:\w+ )*?(?:class|struct)\b")
 _ATTRIBUTE = re.compile(r"(?:\.|->)([^\W\d]\w*)")
 _ASSIGNED = re.compile(r"\.(\w+)(?:: [^=\n]+)? = ")
+_LONG_STRING = re.compile(r'^[ \t]*r?""".*?"""', re.DOTALL | re.MULTILINE)
 _DOCSTRING = re.compile(r'[ \t]*"""')
 
 
@@ -49,12 +50,29 @@ def outlined(layout: Layout, budget: int) -> Layout:
         number for number, marker in enumerate(markers_of(lines)) if marker or lines[number].startswith("### FILE: ")
     }
     kept.update(*blocks)
-    for wanted in _by_importance(lines, blocks, budget):
+    for wanted in _by_importance(_without_prose(lines), blocks, budget):
         cost = sum(len(lines[number]) for number in wanted if number not in kept)
         if cost and cost + _GAP_CHARACTERS <= budget:
             kept.update(wanted)
             budget -= cost + _GAP_CHARACTERS
     return Layout(tuple(_with_gaps(lines, part, kept) for part in frame), layout.blocks)
+
+
+def definitions_used(text: str, code: str, budget: int) -> str:
+    """The definitions in a file's text whose names the code mentions. Only the first lines of a long one are given."""
+    lines, mentioned = lines_of(text), set(_WORD.findall("".join(_without_prose([code]))))
+    kept: set[int] = set()
+    for one in _definitions(_without_prose(lines)):
+        if one.name in mentioned and not indent_of(lines[one.header.start]):
+            wanted = one.whole if len(_text(lines, one.whole)) <= budget // 3 else one.header
+            if (budget := budget - len(_text(lines, wanted))) > 0:
+                kept.update(wanted)
+    return _with_gaps(lines, range(len(lines)), kept) if kept else ""
+
+
+def _without_prose(lines: Sequence[str]) -> list[str]:
+    """The lines with the words of their docstrings blanked, since a sentence can look like a definition."""
+    return lines_of(_LONG_STRING.sub(lambda match: re.sub(r"\w", "-", match[0]), "".join(lines)))
 
 
 def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -> Iterator[Sequence[int]]:

@@ -14,7 +14,7 @@ from support.tools import ROOT, Scorer, cli, cli_json, search, write_files
 LAYERS = pytest.mark.parametrize("disable", [[], ["namespaces"]], ids=["all", "no-namespaces"])
 LIBRARY = {
     "src/lib/__init__.py": "",
-    "src/lib/units.py": "def scale(x):\n    return x\n\n\ndef unrelated():\n    return 'far away'\n",
+    "src/lib/units.py": "def scale(x):\n    return x\n\n\ndef unrelated():\n    '''No function scale is here.'''\n",
     "src/lib/core.py": "from .units import scale\n\n\ndef loss():\n    return scale(5)\n",
     "check.py": "from lib.core import loss\nassert loss() > 0, 'the loss must be positive'\n",
     "bench.py": "from lib.core import loss\nprint('loss: 99')\nprint(f'loss: {loss()} units')\n",
@@ -103,7 +103,8 @@ def test_a_run_ends_in_a_patch_and_notices_a_changed_repository(tmp_path, out, s
     folder, repository = make(tmp_path), tmp_path / "repo"
     server.respond = lambda _: chat("```python\ndef loss():\n    return scale(2)\n```")
     run = search(folder, out, server, samples=1)
-    assert "def scale(x)" in server.requests[0].prompt and "python check.py" in server.requests[0].prompt
+    prompt = server.requests[0].prompt
+    assert "def scale(x)" in prompt and "python check.py" in prompt and "unrelated" not in prompt
 
     (repository / "check.py").write_text("")
     with pytest.raises(InputError, match="repository's files"):
