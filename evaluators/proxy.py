@@ -1,40 +1,52 @@
 """What an evaluator is handed: the candidate's functions, and commands in its sandbox."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from functools import partial
 from os import PathLike, fspath
 from subprocess import CompletedProcess
 from typing import Any
 
+from skerry.evaluators.handles import Access, Handle, MissingName, remote_function
+from skerry.evaluators.interface import interface_of
 from skerry.evaluators.sandbox.session import ProgramError, Session
 
-
-class MissingName(ProgramError, AttributeError):
-    """The evaluator asked for a name that the candidate does not define. `hasattr` treats it as absent."""
+_SHOWN_CHARACTERS = 3600  # This leaves room for the command within the limit on feedback.
+_FIRST_ERROR = re.compile(r"\berror(\[\w+\])?:")
 
 
 class ProgramProxy:
-    """A proxy for the candidate's module in the sandbox. Arguments and results are copied, as plain data."""
+    """A proxy for the candidate's module in the sandbox. Data is copied, and other objects are used through handles.
 
-    def __init__(self, session: Session, functions: Any) -> None:
-        self.__session = session
+    `seeds` holds the text of the seeds' files, which show where the evaluator expects an object.
+    """
+
+    def __init__(self, session: Session, functions: Any, seeds: tuple[str, ...] = ()) -> None:
+        self.__session, self.__interface = session, interface_of(seeds)
         self.__functions = functions if isinstance(functions, list) else []
+        session.unexpected_libraries = self.__interface.unused_libraries
 
     def __getattr__(self, name: str) -> Any:
-        if any(isinstance(function, str) and function == name for function in self.__functions):
-            setattr(self, name, function := self.__function(name))
-            return function
-        match self.__session.request("get", name):
-            case [value]:
-                return value
-        raise MissingName(f"The program does not define `{name}`.")
-
-    def __function(self, name: str) -> Callable[..., Any]:
-        request = self.__session.request
-
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            return request("call", name, list(arguments), keywords)
-
-        return call
+        session, interface = self.__session, self.__interface
+        is_callable = any(isinstance(function, str) and function == name for function in self.__functions)
+        is_class = is_callable and interface.is_class(name)
+        # Where the seed gives data, a handle's attributes could pose as the fields of a dataclass.
+        access = Access.METHODS if name in interface.others else Access.FIELDS
+        if is_callable and not is_class:
+            value = remote_function(session, interface, None, name, Access.ALL if name in interface.makers else access)
+        else:
+            match session.request(
+                "get", 0, name, wrap=partial(Handle, interface, Access.CLASS if is_class else access)
+            ):
+                case [Handle() as value] if is_class and value._address_.type_name != "class":
+                    value = remote_function(session, interface, None, name, Access.ALL)
+                case [value]:
+                    pass
+                case _:
+                    raise MissingName(f"The program does not define `{name}`.")
+        if is_callable:
+            setattr(self, name, value)
+        return value
 
 
 class SandboxHandle:
@@ -61,8 +73,25 @@ class SandboxHandle:
             case _:
                 raise ProgramError("The program interfered with a command.")
         if check and done.returncode:
-            raise ProgramError(f"{words[0]} ended with status {done.returncode}.\n{done.stderr[:1500]}".strip())
+            raise ProgramError(f"{words[0]} ended with status {done.returncode}.\n{_shown(done)}".strip())
         return done
+
+
+def _shown(done: CompletedProcess[str]) -> str:
+    """Shorten both outputs to fit in the feedback. A short one leaves its room to the other."""
+    output, errors = done.stdout.strip(), done.stderr.strip()
+    room = max(_SHOWN_CHARACTERS // 2, _SHOWN_CHARACTERS - min(len(output), len(errors)))
+    return "\n".join(_shortened(text, room) for text in (output, errors) if text)
+
+
+def _shortened(text: str, room: int) -> str:
+    """Keep the start, where a compiler's first error is, and the end, where tests are summed up."""
+    if len(text) <= room:
+        return text
+    head, start = room * 2 // 5, 0
+    if (error := _FIRST_ERROR.search(text, 0, len(text) - room)) and error.start() > head // 2:  # Warnings came first.
+        start = max(text.rfind("\n", 0, error.start()) + 1, error.start() - head // 2)
+    return "[...]\n" * bool(start) + f"{text[start : start + head]}\n[...]\n{text[head - room :]}"
 
 
 def _bytes(content: str | bytes) -> bytes:

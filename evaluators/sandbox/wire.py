@@ -1,134 +1,201 @@
-"""Plain data across a socket. Whatever arrives is untrusted, so it is bounded and never unpickled."""
+"""Values across a socket. Whatever arrives is untrusted, so it is bounded and never unpickled."""
 
-import math
 import socket
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgpack
-import numpy as np
 from msgpack import ExtType
+
+from skerry.evaluators.sandbox import arrays, frames, values
+from skerry.evaluators.sandbox.records import Records, is_record
+from skerry.evaluators.sandbox.values import Builders, Parts
+from skerry.evaluators.sandbox.values import WireError as WireError
 
 MAX_DEPTH = 64
 MAX_CONTAINERS = 1_000_000
-_MAX_INTEGER_BYTES = 2**16
-_ARRAY, _INTEGER, _COMPLEX, _FUNCTION, _TUPLE, _SET = range(6)
-_DTYPES = [np.dtype(name) for name in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
-_DTYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
-_PLAIN: tuple[type, ...] = (float, str, bytes, list, dict)
-_CONTAINERS = (list, tuple, dict, set, frozenset)
+_ITEMS_PER_CONTAINER = 32
+_SMALL_BYTES, _MAX_KEPT_BUFFER = 4096, 2**20
+_KIND, _RECORD = range(2)
+_ATOMS = {int, float, bool, str, bytes, type(None)}
+_PLAIN = {list, tuple, dict}
 _LENGTH = struct.Struct("<I")
-# A list that starts with one of these stands for another collection, which keeps decoding flat.
-_TUPLE_MARK, _SET_MARK = ExtType(_TUPLE, b""), ExtType(_SET, b"")
+_BUILDERS = values.BUILDERS | arrays.BUILDERS | frames.BUILDERS
+_LIBRARIES = dict.fromkeys(frames.BUILDERS, "pandas") | {"sparse": "scipy"}
+# These kinds cost more than their bytes show, and count as this many collections.
+_WEIGHTS: dict[str, Callable[..., int]] = {
+    "range": lambda *bounds: len(range(*bounds)) // _ITEMS_PER_CONTAINER,
+    "sparse": lambda name, shape, data, *_: 10 + {"lil": abs(int(shape[0])), "dok": len(data)}.get(name[:3], 0),
+    **dict.fromkeys(("DataFrame", "Series", "Index", "MultiIndex"), lambda *parts: 10 + len(parts)),
+}
 
 
-class WireError(Exception):
-    """A value is not plain data, or is past a limit."""
+class _Mark:
+    """The first item of a list that stands for a value of another type. This keeps decoding flat."""
+
+    __slots__ = ("build", "weight")
+
+    def __init__(self, build: Callable[..., Any], weight: Callable[..., int] | None = None) -> None:
+        self.build, self.weight = build, weight
 
 
-def encode(value: Any, register: Callable[[Any], int] | None = None) -> bytes:
-    """Serialise plain data and NumPy arrays as MessagePack, and raise WireError for anything else.
+@cache
+def mark(kind: str) -> ExtType:
+    """Return the first item of the list that stands for a value of this kind."""
+    return ExtType(_KIND, kind.encode())
 
-    With `register`, a function is allowed too, and is sent as the number that `register` gives it.
+
+_TUPLE, _TUPLE_MARK = mark("tuple"), _Mark(tuple)
+
+
+class Codec:
+    """One side's way to turn values into MessagePack and back. Only one thread may use it at a time.
+
+    This class handles data. Each side's subclass adds the things that stay with it and are sent as numbers.
     """
 
-    def simplified(item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return _encode_array(item)
-        if register and callable(item):
-            return ExtType(_FUNCTION, _LENGTH.pack(register(item)))
-        return _simplified(item)
+    trusts_sender = False
 
-    try:
-        data: bytes = msgpack.packb(value, default=simplified, strict_types=True)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise WireError(f"the value cannot be sent: {error}") from None
-    return data
+    def __init__(self, builders: Builders | None = None) -> None:
+        self._builders = _BUILDERS | builders if builders else _BUILDERS
+        self._records = Records(self.adopt)
+        self._marks = {b"tuple": _TUPLE_MARK}
+        self._packer: Any = None
+        self._containers = self._open_marks = 0
+        self._depths: dict[int, int] = {}  # These are the depths of the values that were built from parts, by id.
 
+    def refer(self, value: Any) -> Parts | None:
+        """Return what stands for a value that stays on this side, or None if it is to be copied."""
+        return None
 
-def _simplified(item: Any) -> Any:
-    if isinstance(item, tuple):
-        return [_TUPLE_MARK, *item]
-    if isinstance(item, np.generic):
-        return item.item()
-    if isinstance(item, set | frozenset):
-        return [_SET_MARK, *item]
-    if isinstance(item, complex):
-        return ExtType(_COMPLEX, struct.pack("<2d", item.real, item.imag))
-    if isinstance(item, int):
-        return ExtType(_INTEGER, item.to_bytes(item.bit_length() // 8 + 1, "little", signed=True))
-    if isinstance(item, range):
-        return list(item)
-    for plain in _PLAIN:
-        if isinstance(item, plain):
-            return plain(item)
-    raise WireError(f"a {type(item).__name__} is not plain data (numbers, text, collections, numpy arrays)")
+    def contents(self, array: Any) -> Any:
+        """Return what stands for the bytes of an array."""
+        return array.tobytes()
 
+    def adopt(self, kind: type) -> None:
+        """Take note of a class that was made from the other side's description."""
 
-def _encode_array(array: np.ndarray) -> Any:
-    if (code := _DTYPE_CODES.get(array.dtype)) is None:
-        return array.tolist()
-    return ExtType(_ARRAY, struct.pack(f"<BB{array.ndim}Q", code, array.ndim, *array.shape) + array.tobytes())
+    def admit(self, library: str) -> None:
+        """Raise WireError if no value of this library may arrive."""
 
+    def encode(self, value: Any) -> bytes:
+        """Serialise a value, and raise WireError with the name of any type that cannot cross."""
+        packer, self._packer = self._packer or msgpack.Packer(default=self._split, strict_types=True), None
+        try:
+            data: bytes = packer.pack(value)
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise WireError(f"the value cannot be sent: {error}") from None
+        if len(data) < _MAX_KEPT_BUFFER:
+            self._packer = packer
+        return data
 
-def decode(data: bytes, function: Callable[[int], Any] | None = None) -> Any:
-    """Rebuild a value from untrusted bytes, and raise WireError if they are malformed or pass a limit.
+    def decode(self, data: bytes) -> Any:
+        """Rebuild a value, and raise WireError if the bytes are malformed or pass a limit."""
+        self._containers = self._open_marks = 0
+        try:
+            if len(data) > _SMALL_BYTES and not self.trusts_sender:
+                _require_complete(data)
+            value = msgpack.unpackb(
+                data, ext_hook=self._mark, list_hook=self._list, object_hook=self._counted, strict_map_key=False
+            )
+            if self._open_marks:
+                raise ValueError
+            if self._containers > MAX_DEPTH and not self.trusts_sender:
+                self._depth([value])
+        except WireError:
+            raise
+        except Exception as error:  # Neither msgpack nor the libraries document a closed set of errors.
+            if self.trusts_sender:
+                raise
+            raise WireError(f"the message is malformed ({type(error).__name__})") from None
+        finally:
+            self._depths.clear()
+        return value
 
-    With `function`, the number of a registered function is replaced by what `function` returns for it.
-    """
-    containers = 0
+    def _split(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if kind is tuple:
+            return [_TUPLE, *value]
+        parts = None
+        if splitter := values.SPLITTERS.get(kind):
+            parts = splitter(value)
+        elif (library := kind.__module__.partition(".")[0]) == "numpy":
+            if _is_python_scalar(kind):
+                return value.item()
+            parts = arrays.split(value, self.contents)
+        elif library in ("pandas", "scipy"):
+            parts = frames.split(value) if library == "pandas" else arrays.split_sparse(value)
+        if parts := parts or self.refer(value):
+            return [mark(parts[0]), *parts[1:]]
+        if not is_record(kind):
+            raise WireError(f"a {kind.__name__} cannot cross the sandbox")
+        description, fields = self._records.split(value)
+        return [ExtType(_RECORD, description), *fields]
 
-    def counted(container: Any) -> Any:
-        nonlocal containers
-        containers += 1
-        if containers > MAX_CONTAINERS:
+    def _mark(self, code: int, body: bytes) -> _Mark:
+        self._open_marks += 1
+        if self._open_marks > MAX_CONTAINERS:
+            raise ValueError
+        if code == _RECORD:
+            return _Mark(self._records.builder(body))
+        if body not in self._marks:
+            if (kind := body.decode()) in _LIBRARIES:
+                self.admit(_LIBRARIES[kind])
+            self._marks[body] = _Mark(self._builders[kind], _WEIGHTS.get(kind))
+        return self._marks[body]
+
+    def _list(self, items: list[Any]) -> Any:
+        if not items or type(items[0]) is not _Mark:
+            return self._counted(items)
+        first = items.pop(0)
+        self._open_marks -= 1
+        if first.weight:
+            self._containers += first.weight(*items)
+        self._counted(items)
+        if first is _TUPLE_MARK:
+            return tuple(items)
+        if self.trusts_sender:
+            return first.build(*items)
+        depth = 1 + self._depth(items)  # A builder may copy its parts, so a long chain of them is stopped early.
+        self._depths[id(value := first.build(*items))] = depth
+        return value
+
+    def _counted(self, container: Any) -> Any:
+        self._containers += 1
+        if self._containers > MAX_CONTAINERS and not self.trusts_sender:
             raise WireError(f"the value has more than {MAX_CONTAINERS:,} collections; use a numpy array")
         return container
 
-    def collection(items: list[Any]) -> Any:
-        if items and (items[0] is tuple or items[0] is set):
-            return counted(items[0](items[1:]))
-        return counted(items)
-
-    def extension(code: int, body: bytes) -> Any:
-        if code == _FUNCTION and function:
-            return function(*_LENGTH.unpack(body))
-        return counted(_decode_array(body)) if code == _ARRAY else _decode_scalar(code, body)
-
-    try:
-        if len(data) > 4096:
-            _require_complete(data)
-        value = msgpack.unpackb(
-            data, ext_hook=extension, list_hook=collection, object_hook=counted, strict_map_key=False
-        )
-    except WireError:
-        raise
-    except Exception as error:  # msgpack documents no closed set of errors.
-        raise WireError(f"the message is malformed ({type(error).__name__})") from None
-    if containers > MAX_DEPTH:
-        _require_shallow(value)
-    return value
+    def _depth(self, items: list[Any]) -> int:
+        """Measure how deeply the items are nested, and raise WireError past the limit."""
+        depth = deepest = 0
+        while items := [item for item in items if type(item) not in _ATOMS]:
+            depths = (1 if type(item) in _PLAIN else self._depths.get(id(item), 1) for item in items)
+            if (deepest := max(deepest, depth + max(depths))) > MAX_DEPTH:
+                raise WireError(f"the value is nested more than {MAX_DEPTH} deep")
+            parts = ([*item, *item.values()] if type(item) is dict else item for item in items if type(item) in _PLAIN)
+            items, depth = [item for part in parts for item in part], depth + 1
+        return deepest
 
 
-def _decode_scalar(code: int, body: bytes) -> Any:
-    if code in (_TUPLE, _SET):
-        return tuple if code == _TUPLE else set
-    if code == _COMPLEX:
-        return complex(*struct.unpack("<2d", body))
-    if code == _INTEGER and len(body) <= _MAX_INTEGER_BYTES:
-        return int.from_bytes(body, "little", signed=True)
-    raise WireError("the value holds an unknown type, or an integer that is too large")
+def encode(value: Any) -> bytes:
+    """Serialise data, and raise WireError for anything else."""
+    return Codec().encode(value)
 
 
-def _decode_array(body: bytes) -> np.ndarray:
-    dtype, dimensions = _DTYPES[body[0]], body[1]
-    shape = struct.unpack_from(f"<{dimensions}Q", body, 2)
-    if 0 in shape and math.prod(filter(None, shape)) > MAX_CONTAINERS:
-        raise WireError("an empty array has a huge shape")
-    if dtype.kind == "b":  # NumPy would keep a forged byte, which counts as 255 once it is viewed.
-        return np.frombuffer(body, np.uint8, offset=2 + 8 * dimensions).reshape(shape).astype(bool)
-    return np.frombuffer(body, dtype, offset=2 + 8 * dimensions).reshape(shape).copy()
+def decode(data: bytes) -> Any:
+    """Rebuild data from untrusted bytes, and raise WireError if they are malformed or pass a limit."""
+    return Codec().decode(data)
+
+
+@cache
+def _is_python_scalar(kind: type) -> bool:
+    """Tell whether one of NumPy's types is a number or text that Python has too."""
+    import numpy as np
+
+    return issubclass(kind, np.bool_ | np.number | np.character) and np.dtype(kind).char not in "gGm"
 
 
 def _require_complete(data: bytes) -> None:
@@ -136,15 +203,6 @@ def _require_complete(data: bytes) -> None:
     unpacker = msgpack.Unpacker(max_buffer_size=len(data))
     unpacker.feed(data)
     unpacker.skip()
-
-
-def _require_shallow(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        parts = ([*item, *item.values()] if isinstance(item, dict) else item for item in level)
-        if not (level := [item for part in parts for item in part if isinstance(item, _CONTAINERS)]):
-            return
-    raise WireError(f"the value is nested more than {MAX_DEPTH} deep")
 
 
 class Channel:
