@@ -41,9 +41,7 @@ def small_calls(program: Any) -> dict[str, float]:
         "µs a call with one float": 1e6 * seconds_each(lambda: program.echo(1.0), CALLS),
         "µs with 100 floats each way": 1e6 * seconds_each(lambda: program.echo(array), CALLS),
         "µs a method call": 1e6 * seconds_each(lambda: handle.echo(1.0), CALLS),
-        "µs a call in a map of 100,000": 1e6
-        * seconds_each(lambda: program.echo.map(range(SMALL_CALLS)), 1)
-        / SMALL_CALLS,
+        "µs in a map of 100,000": 1e6 * seconds_each(lambda: program.echo.map(range(SMALL_CALLS)), 1) / SMALL_CALLS,
         "µs in a map with 100 floats": 1e6 * seconds_each(lambda: program.echo.map([array] * CALLS), 1) / CALLS,
     }
 
@@ -54,9 +52,8 @@ def large_input(program: Any) -> dict[str, float]:
     figures = {"score": 0.0}
     for name, value in (("an array", array), ("an immutable array", frozen)):
         for call, count in (("first call", 1), ("second", 1), ("later ones", LARGE_CALLS)):
-            figures[f"ms to sum {name} of {LARGE_MB} MB, {call}"] = 1e3 * seconds_each(
-                partial(program.total, value), count
-            )
+            seconds = seconds_each(partial(program.total, value), count)
+            figures[f"ms to sum {name} of {LARGE_MB} MB, {call}"] = 1e3 * seconds
     return figures | {"ms to sum it without a sandbox": 1e3 * seconds_each(array.sum, LARGE_CALLS)}
 
 

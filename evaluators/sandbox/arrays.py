@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -18,17 +19,10 @@ _MAX_CODE_POINT = 0x10FFFF
 
 def split(value: Any, contents: Callable[[Any], Any]) -> Parts | None:
     """Split one of NumPy's values, or return None if it is no data. `contents` stands in for an array's bytes."""
-    import numpy as np
-
-    kind = type(value)
-    if kind is np.matrix:
-        return "matrix", np.asarray(value)
-    if isinstance(value, np.generic):
-        return "scalar", np.asarray(value)
-    if kind is np.recarray:
-        return "recarray", np.asarray(value)
+    np, kind = sys.modules["numpy"], type(value)
     if kind is not np.ndarray and kind is not np.memmap:
-        return None
+        name = "scalar" if isinstance(value, np.generic) else {np.matrix: "matrix", np.recarray: "recarray"}.get(kind)
+        return (name, np.asarray(value)) if name else None
     dtype = value.dtype
     if dtype.names:
         return "structured", list(value.shape), {name: value[name] for name in dtype.names}
@@ -48,9 +42,9 @@ def _dtype(name: str) -> Any:
 def _array(name: str, contents: Any, *shape: int) -> Any:
     import numpy as np
 
-    if isinstance(contents, ctypes.Array):  # This is a private mapping of the evaluator's own bytes.
+    if type(contents) is not bytes:  # Only the candidate's side can make a mapping, of the evaluator's own bytes.
+        require(isinstance(contents, ctypes.Array), "an array has no contents")
         return np.frombuffer(memoryview(contents), _dtype(name)).reshape(shape)
-    require(type(contents) is bytes, "an array has no contents")
     flat = np.frombuffer(contents, _dtype(name))
     if name[1] == "b":  # NumPy would keep a forged byte, which counts as 255 once it is viewed.
         flat = flat.view(np.uint8).astype(bool)

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count, islice
 from types import ModuleType
 from typing import IO, Any
@@ -24,7 +24,7 @@ from skerry.evaluators.sandbox.wire import Channel, Codec, WireError, encode
 
 _TRACEBACK_FRAMES = 4
 _MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENOMEM, errno.ENFILE)
-_BATCH_BYTES = 2**18
+_BATCH_BYTES, _KEPT_TEXTS = 2**18, 8
 _RETURNED = msgpack.Packer().pack_array_header(2) + msgpack.packb("returned")
 _PROTOCOLS: dict[str, Callable[..., Any]] = {
     "len": len,
@@ -89,12 +89,13 @@ class _GuestCodec(Codec):
     def __init__(self, channel: Channel, module: ModuleType, call_back: Callable[..., Any]) -> None:
         self.objects: dict[int, Any] = {0: module}
         self._channel, self._numbers = channel, count(1)
+        self._texts: dict[int, str | bytes] = {}
         super().__init__(
             {
                 "object": self.objects.__getitem__,
                 "function": lambda number: partial(call_back, number),
                 "shared": self._map,
-                "text": lru_cache(8)(self._text),
+                "text": self._text,
             }
         )
 
@@ -122,7 +123,11 @@ class _GuestCodec(Codec):
             os.close(descriptor)
 
     def _text(self, number: int, decoded: bool) -> str | bytes:
-        return str(self._map(number), "utf-8") if decoded else bytes(self._map(number))
+        if number not in self._texts:
+            if len(self._texts) == _KEPT_TEXTS:
+                del self._texts[next(iter(self._texts))]
+            self._texts[number] = str(self._map(number), "utf-8") if decoded else bytes(self._map(number))
+        return self._texts[number]
 
 
 class Guest:

@@ -29,7 +29,7 @@ class ProgramOutOfMemory(ProgramError):
 # An object's KeyError and the like are part of its interface, so an evaluator can catch them as such.
 _OBJECT_ERRORS: dict[str, type[ProgramError]] = {
     kind.__name__: type(kind.__name__, (ProgramError, kind), {})
-    for kind in (KeyError, IndexError, ValueError, AttributeError)
+    for kind in (KeyError, IndexError, ValueError, TypeError, AttributeError)
 }
 
 

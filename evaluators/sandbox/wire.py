@@ -47,7 +47,8 @@ def mark(kind: str) -> ExtType:
     return ExtType(_KIND, kind.encode())
 
 
-_TUPLE, _TUPLE_MARK = mark("tuple"), _Mark(tuple)
+# Small calls are made of these two, so they take the shortest path.
+_TUPLE, _TUPLE_MARK, _ARRAY_MARK = mark("tuple"), _Mark(tuple), _Mark(_BUILDERS["array"])
 
 
 class Codec:
@@ -59,9 +60,9 @@ class Codec:
     trusts_sender = False
 
     def __init__(self, builders: Builders | None = None) -> None:
-        self._builders = _BUILDERS | builders if builders else _BUILDERS
         self._records = Records(self.adopt)
-        self._marks = {b"tuple": _TUPLE_MARK}
+        self._marks = {kind.encode(): _Mark(build) for kind, build in (builders or {}).items()}
+        self._marks |= {b"tuple": _TUPLE_MARK, b"array": _ARRAY_MARK}
         self._packer: Any = None
         self._containers = self._open_marks = 0
         self._depths: dict[int, int] = {}  # These are the depths of the values that were built from parts, by id.
@@ -143,7 +144,7 @@ class Codec:
         if body not in self._marks:
             if (kind := body.decode()) in _LIBRARIES:
                 self.admit(_LIBRARIES[kind])
-            self._marks[body] = _Mark(self._builders[kind], _WEIGHTS.get(kind))
+            self._marks[body] = _Mark(_BUILDERS[kind], _WEIGHTS.get(kind))
         return self._marks[body]
 
     def _list(self, items: list[Any]) -> Any:
@@ -156,7 +157,7 @@ class Codec:
         self._counted(items)
         if first is _TUPLE_MARK:
             return tuple(items)
-        if self.trusts_sender:
+        if first is _ARRAY_MARK or self.trusts_sender:
             return first.build(*items)
         depth = 1 + self._depth(items)  # A builder may copy its parts, so a long chain of them is stopped early.
         self._depths[id(value := first.build(*items))] = depth

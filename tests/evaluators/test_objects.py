@@ -59,8 +59,8 @@ def use_kept(): return kept[0]()
 def collect(item): return kept.append(item) or kept
 def divide(a, b): return a / b
 def padded(size): return bytes(size)
-def squares():
-    for number in range(10**9):
+def squares(count=10**9):
+    for number in range(count):
         yield number**2
 def spoil(array):
     total = int(array.sum())
@@ -125,6 +125,7 @@ WORKING = {
     """,
     "generators and closures": """
         assert list(islice(program.squares.handle(), 4)) == [0, 1, 4, 9] and next(program.squares()) == 0
+        assert list(program.squares.handle(3)) == [0, 1, 4]
         assert program.adder(2)(3) == 5 and program.adder(1).map([1, 2]) == [2, 3]
     """,
     "handles in results and arguments": """
@@ -146,7 +147,8 @@ WORKING = {
         tally = program.Tally()
         tally.note(1)
         assert tally.seen == [1] and program.Result(4).doubled() == 8
-        assert dataclasses.asdict(program.result()) == {"cost": 3} and program.echo(program.result()) == program.result()
+        assert dataclasses.asdict(program.result()) == {"cost": 3}
+        assert program.echo(program.result()) == program.result()
         Point = dataclasses.make_dataclass("Point", ["x"])
         assert program.moved(Point(1)) == program.in_pool(Point(2)) == Point(2)
     """,
@@ -228,6 +230,11 @@ def test_a_field_cannot_pose_as_a_method_or_change_between_check_and_score(run):
     assert run("x = program.answer()\nassert x.cost == 0\nscore = x.cost", changing).score == 0
 
 
+def test_an_instance_gains_nothing_by_posing_as_a_class(run):
+    source = f"{IMPOSTOR}\nclass Solver:\n    __new__ = lambda kind: kind\n    solve = staticmethod(lambda: Impostor())"
+    assert "gave a Impostor" in run("score = len(program.Solver().solve())", source).feedback
+
+
 def test_a_shared_input_cannot_be_written_to(run):
     source = """
 import os, socket
@@ -261,7 +268,7 @@ def test_a_failing_tests_summary_is_the_feedback(run):
 
 def test_a_compilers_first_error_and_both_outputs_are_the_feedback(run):
     body = """
-        lines = ["#warning early"] * 100 + [f"int f{number}(void) {{ return missing{number}; }}" for number in range(200)]
+        lines = ["#warning early"] * 100 + [f"int f{n}(void) {{ return missing{n}; }}" for n in range(200)]
         sandbox.write("a.c", "\\n".join(lines))
         sandbox.run(["sh", "-c", "seq 9000; cc -c a.c"])
     """

@@ -212,6 +212,7 @@ HOSTILE = {
     "deep": b"\x91" * 100 + b"\x00",
     "deeper": b"\x91" * 100_000 + b"\x00",
     "deep deques": nested(lambda inner: deque([inner])),
+    "chain of copies": encode(reduce(lambda inner, _: forged("Counter", inner), range(70), {1: 1})),
     "deep records": nested(Point),
     "huge list": b"\xdd\x7f\xff\xff\xff",
     "pickle": pickle.dumps(print),
