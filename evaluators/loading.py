@@ -35,6 +35,7 @@ class WorkerSpec:
     result_limit: int
     import_path: list[str]
     driver: Mapping[str, str]  # These files go beside the candidate's, and the first is loaded in its place.
+    seeds: tuple[str, ...]  # The text of the seeds' files shows where the evaluator expects an object.
     benchmark: str | None = None  # This names the function of the evaluator's file that is timed.
     max_llm_calls: int = 0
     has_own_score: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.

@@ -81,10 +81,10 @@ def _shown(done: CompletedProcess[str]) -> str:
     """Shorten both outputs to fit in the feedback. A short one leaves its room to the other."""
     output, errors = done.stdout.strip(), done.stderr.strip()
     room = max(_SHOWN_CHARACTERS // 2, _SHOWN_CHARACTERS - min(len(output), len(errors)))
-    return "\n".join(_shortened(text, room) for text in (output, errors) if text)
+    return "\n".join(shortened(text, room) for text in (output, errors) if text)
 
 
-def _shortened(text: str, room: int) -> str:
+def shortened(text: str, room: int) -> str:
     """Keep the start, where a compiler's first error is, and the end, where tests are summed up."""
     if len(text) <= room:
         return text

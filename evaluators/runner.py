@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,8 @@ _BREACHES = {
 class LazyProgram:
     """A program that is loaded when the evaluator first uses it."""
 
-    def __init__(self, session: Session, main: str, seed: int) -> None:
-        self.__load = cache(lambda: ProgramProxy(session, session.request("load", main, seed)))
+    def __init__(self, load: Callable[[], ProgramProxy]) -> None:
+        self.__load = cache(load)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__load(), name)
@@ -159,7 +159,9 @@ class Runner:
             return Reply(machine_failure(f"The sandbox could not be set up: {failure}."), retire=True)
 
         def run() -> Any:
-            program = LazyProgram(session, spec.filename, seed) if lazy else self._program(session, seed)
+            program = (
+                LazyProgram(partial(self._load, session, spec.filename, seed)) if lazy else self._program(session, seed)
+            )
             extras: dict[str, Any] = {
                 "sandbox": SandboxHandle(session, files, spec.result_limit),
                 "parameters": spec.parameters,
@@ -181,7 +183,10 @@ class Runner:
         return Reply(result, SUSPENDED if report.suspended else "")
 
     def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
-        return ProgramProxy(session, session.request("load", next(iter(self._spec.driver), self._spec.filename), seed))
+        return self._load(session, next(iter(self._spec.driver), self._spec.filename), seed)
+
+    def _load(self, session: Session, main: str, seed: int) -> ProgramProxy:
+        return ProgramProxy(session, session.request("load", main, seed), self._spec.seeds)
 
 
 def _reject_if_false(function: object, verdict: object) -> None:

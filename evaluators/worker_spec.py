@@ -12,6 +12,7 @@ from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.loading import Functions, WorkerSpec
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox.spec import MEGABYTE
+from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
@@ -35,6 +36,7 @@ def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
         settings.limits.result_mb * MEGABYTE,
         [os.path.abspath(path) for path in sys.path],
         problem.harness.files() if isinstance(problem, ForeignProblem) else {},
+        tuple(text for seed in problem.seeds for text in split_files(seed, problem.filename).values()),
         problem.benchmark if isinstance(problem.benchmark, str) else None,
         settings.judge.max_calls,
         bool(problem.table.benchmark) if isinstance(problem, RepositoryProblem) else problem.is_timed,

@@ -7,10 +7,11 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from skerry.evaluators.proxy import ProgramProxy
+from skerry.evaluators.proxy import ProgramProxy, shortened
 from skerry.evaluators.reply import Reply, machine_failure
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
 from skerry.evaluators.repository.table import Repository
@@ -22,7 +23,7 @@ from skerry.evolve.errors import Invalid
 from skerry.evolve.types import Evaluation, Outcome
 
 _BUILDS_KEPT = 4
-_HEAD_CHARACTERS, _TAIL_CHARACTERS = 800, 2400
+_SHOWN_CHARACTERS = 3200
 _ENTER, _IMPORT = "skerry_enter.py", "skerry_import.py"
 _NUMBER = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\d.]|,\d)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -101,7 +102,7 @@ class RepositoryRunner(Runner):
 
     def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
         session.request("load", _ENTER, seed)
-        return LazyProgram(session, _IMPORT, seed)
+        return LazyProgram(partial(self._load, session, _IMPORT, seed))
 
     def _built(self, source: str) -> Tree:
         """The repository with this program built in it. A build starts from the seed's, and so is incremental."""
@@ -165,10 +166,7 @@ def _last_match(pattern: str, output: str) -> float:
 
 
 def _excerpt(output: str) -> str:
-    """A compiler's first error and a test runner's summary are what matter."""
-    if len(output := output.strip()) > _HEAD_CHARACTERS + _TAIL_CHARACTERS:
-        output = f"{output[:_HEAD_CHARACTERS]}\n[...]\n{output[-_TAIL_CHARACTERS:]}"
-    return f" Its output:\n{output}" if output else ""
+    return f" Its output:\n{shortened(output.strip(), _SHOWN_CHARACTERS)}" if output.strip() else ""
 
 
 def _drivers(folder: Path, edited: Sequence[EditedFile], tree: Tree) -> dict[str, str]:
