@@ -51,7 +51,7 @@ class LocalPool(Pool):
         self._hidden = [*hidden, *filter(None, [problem.folder])]
         if isinstance(problem, ForeignProblem):
             self._hidden += problem.secrets
-            readable = (*settings.sandbox.read, problem.harness.evaluator.parent)
+            readable = (*settings.sandbox.read, problem.folder, *problem.harness.packages)
             self._settings = settings.model_copy(
                 update={"sandbox": settings.sandbox.model_copy(update={"read": readable})}
             )

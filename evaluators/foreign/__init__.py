@@ -1,22 +1,18 @@
-"""Problem folders of OpenEvolve and ShinkaEvolve, used as they are."""
+"""Problem folders of OpenEvolve, ShinkaEvolve, SkyDiscover and ThetaEvolve, used as they are."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from skerry.evaluators.foreign import openevolve, shinka
+from skerry.evaluators.foreign.layout import find_layout
 from skerry.evolve.problem import Problem
 
 
-def read_foreign(folder: Path) -> Problem | None:
-    """Read an OpenEvolve or ShinkaEvolve folder as a problem, or return None if it is in neither format."""
-    folder = folder.resolve()
-    if any(folder.glob("seed.*")):
+def read_foreign(folder: Path, named: Mapping[str, Path]) -> Problem | None:
+    """Read another engine's folder as a problem, or return None if it does not look like one.
+
+    `named` gives the "program", the "evaluator" or the "config", in place of the file that would be found.
+    """
+    if not (layout := find_layout(folder.resolve(), named)):
         return None
-    if (folder / "evaluator.py").is_file() and (seed := _seed(folder, "initial_program")):
-        return openevolve.read(folder, seed)
-    if (folder / "evaluate.py").is_file() and (seed := _seed(folder, "initial")):
-        return shinka.read(folder, seed)
-    return None
-
-
-def _seed(folder: Path, stem: str) -> Path | None:
-    return min(folder.glob(f"{stem}.*"), key=lambda path: (path.suffix != ".py", path.name), default=None)
+    return shinka.read(layout) if layout.is_shinka else openevolve.read(layout)

@@ -6,9 +6,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from skerry.evaluators.foreign.problem import Configuration, ForeignProblem, Harness
+from skerry.evaluators.foreign.configuration import Configuration
+from skerry.evaluators.foreign.harness import Harness
+from skerry.evaluators.foreign.layout import Layout
+from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evolve.code.syntax import try_python
-from skerry.evolve.config.loading import merge, validate
+from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.system.files import read_text
 
 _SETTINGS = {
@@ -19,35 +22,45 @@ _SETTINGS = {
     "max_evaluation_jobs": "workers",
 }
 _OPERATORS = {"diff": "diff", "full": "rewrite", "cross": "crossover"}
-_SHIMS = dict.fromkeys(("shinka/core/__init__.py", "shinka/core/wrap_eval.py"), "run_shinka_eval.py")
+_SECTIONS = {"EvolutionConfig": "evo.", "DatabaseConfig": "db.", "JobConfig": "job.", "Runner": ""}
+_RUNNER_PARTS = ("evo_config", "job_config", "db_config")
+# These count wherever a script sets them, as in `config["evo_config"]["task_sys_msg"] = text`.
+_TASK_KEYS = {"task_sys_msg": "evo.task_sys_msg", "time": "job.time", "extra_cmd_args": "job.extra_cmd_args"}
 
 
-def read(folder: Path, seed: Path) -> ForeignProblem:
+def read(layout: Layout) -> ForeignProblem:
     """Build a problem from a ShinkaEvolve folder, with settings from its YAML file or else from run_evo.py."""
-    config = Configuration(min([*folder.glob("shinka*.y*ml"), *folder.glob("config.y*ml")], default=None))
-    config.left = {key.replace("_config.", ".", 1): value for key, value in config.left.items()}
-    driver = _keywords(folder / "run_evo.py")
-    seconds = _seconds(config.take("job.time", driver.get("time", 600)))
-    settings = merge({"limits": {"memory_mb": 4096, "seconds": seconds}}, config.take_all(_SETTINGS))
-    kinds, shares = config.take("evo.patch_types"), config.take("evo.patch_type_probs")
-    if isinstance(kinds, list) and isinstance(shares, list):
-        given = dict(zip(map(str, kinds), shares, strict=False))
-        settings["prompt"] = {ours: given.get(theirs, 0) for theirs, ours in _OPERATORS.items()}
+    config = Configuration(layout.config)
+    config.left = _driver_settings(layout.folder / "run_evo.py") | {
+        key.replace("_config.", ".", 1): value for key, value in config.left.items()
+    }
+    seconds = _seconds(config.take("job.time", 600, float | str))
+    settings = merge({"limits": {"memory_mb": 4096, "seconds": seconds}}, config.take_all(_SETTINGS), _patches(config))
     validate(settings, origin=config.path)
-    options = {"arguments": config.take_table("job.extra_cmd_args") or driver.get("extra_cmd_args", {})}
-    filename = f"main{seed.suffix}"
+    arguments = config.take("job.extra_cmd_args", {}, dict[str, Any])
+    options = {"arguments": config.take_table("job.extra_cmd_args") or arguments}
+    filename = f"main{layout.program.suffix}"
+    description = config.take("evo.task_sys_msg", "", str).strip()
     return ForeignProblem(
-        read_text(seed),
-        folder / "evaluate.py",
-        description=str(config.take("evo.task_sys_msg", driver.get("task_sys_msg", ""))).strip(),
+        read_text(layout.program),
+        layout.evaluator,
+        description=description,
         settings=settings,
-        name=folder.name,
+        name=layout.folder.name,
         filename=filename,
-        harness=Harness("shinka", folder / "evaluate.py", filename, options, _SHIMS),
+        layout=layout,
+        harness=Harness("result files", layout.evaluator, layout.depth, filename, options),
         unused=list(config.left),
-        served={},
-        secrets=[folder / ".env"],
     )
+
+
+def _patches(config: Configuration) -> Layer:
+    kinds, shares = config.left.get("evo.patch_types"), config.left.get("evo.patch_type_probs")
+    if not (isinstance(kinds, list) and isinstance(shares, list)):
+        return {}
+    given = dict(zip(map(str, config.take("evo.patch_types")), config.take("evo.patch_type_probs"), strict=False))
+    config.left |= dict.fromkeys(f"evo.patch_types[{kind}]" for kind in given if kind not in _OPERATORS)
+    return {"prompt": {ours: given.get(theirs, 0) for theirs, ours in _OPERATORS.items()}}
 
 
 def _seconds(time: Any) -> Any:
@@ -57,8 +70,8 @@ def _seconds(time: Any) -> Any:
     return time
 
 
-def _keywords(path: Path) -> dict[str, Any]:
-    """Collect the literal keyword arguments and item assignments of a driver script, without running it."""
+def _driver_settings(path: Path) -> dict[str, Any]:
+    """Collect the settings of a driver script by their YAML keys, without running it. A computed value is `...`."""
     tree = try_python(read_text(path)) if path.is_file() else None
     named: dict[str, ast.expr] = {}
     given: dict[str, ast.expr] = {}
@@ -66,12 +79,17 @@ def _keywords(path: Path) -> dict[str, Any]:
         match node:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 named[name] = value
-            case ast.keyword(arg=str(name), value=value):
-                given[name] = value
-            case ast.Assign(targets=[ast.Subscript(slice=ast.Constant(str(name)))], value=value):
-                given[name] = value
-    found = {}
-    for name, value in given.items():
+            case (
+                ast.keyword(arg=str(name), value=value)
+                | ast.Assign(targets=[ast.Subscript(slice=ast.Constant(str(name)))], value=value)
+            ) if name in _TASK_KEYS:
+                given[_TASK_KEYS[name]] = value
+            case ast.Call(func=function, keywords=keywords):
+                for section in (section for end, section in _SECTIONS.items() if ast.unparse(function).endswith(end)):
+                    given |= {section + (one.arg or f"**{ast.unparse(one.value):.40}"): one.value for one in keywords}
+    found: dict[str, Any] = dict.fromkeys((name for name in given if name not in _RUNNER_PARTS), ...)
+    for name in found:
         with suppress(ValueError, TypeError):
+            value = given[name]
             found[name] = ast.literal_eval(named.get(value.id, value) if isinstance(value, ast.Name) else value)
     return found

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from statistics import fmean
 from typing import Any
 
@@ -36,13 +37,13 @@ def solve(program: Any, rules: Rules) -> list[float]:
     regrets = [np.zeros(player.legal.shape) for player in game.players]
     policies = [player.policy(np.zeros(player.legal.shape)) for player in game.players]
     played = [np.zeros(player.legal.shape) for player in game.players]
-    curve = []
+    curve, total = [], Fraction(0)
     for t in range(1, ITERATIONS + 1):
-        weight = float(numbers(program.average_weight(t), "the average weight", ()))
-        if not 0 <= weight <= 1e200:
-            raise Invalid("the average weight must lie between 0 and 1e200")
+        total += (weight := _weight(program.average_weight(t)))
+        share = float(weight / total) if total else 0
         for turn, player in enumerate(game.players):
-            played[turn] += weight * player.reach(policies[turn])[1:].reshape(player.legal.shape)
+            reached = player.reach(policies[turn])[1:].reshape(player.legal.shape)
+            played[turn] = (1 - share) * played[turn] + share * reached
             instant = game.regrets(turn, policies)
             regrets[turn] = numbers(program.update_regrets(regrets[turn], instant, t), "the regrets", instant.shape)
             weights = numbers(program.action_weights(regrets[turn], instant, t), "the action weights", instant.shape)
@@ -52,9 +53,17 @@ def solve(program: Any, rules: Rules) -> list[float]:
     return curve
 
 
+def _weight(value: Any) -> Fraction:
+    """The weight is kept exact, since only its share of the total counts and an integer may pass any float."""
+    if (rounded := float(numbers(value, "the average weight", ()))) < 0:
+        raise Invalid("the average weight must not be negative")
+    return Fraction(value if isinstance(value, int) else rounded)
+
+
 def _exploitability(game: Game, played: Sequence[np.ndarray]) -> float:
     return game.exploitability([player.policy(mass) for player, mass in zip(game.players, played, strict=True)])
 
 
 def _score(curves: Sequence[Sequence[float]]) -> float:
-    return fmean(math.log10(max(curve[-1], _FLOOR)) for curve in curves)
+    """The mean comes before the logarithm, so that further digits on the easy game cannot pay for the hard one."""
+    return math.log10(max(fmean(curve[-1] for curve in curves), _FLOOR))

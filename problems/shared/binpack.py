@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -49,18 +50,26 @@ def pack(program: Any, instance: Instance) -> np.ndarray:
     There are as many bins as items, and the program may choose an empty one at any time.
     """
     room = np.full(len(instance.items), float(instance.capacity))
+    exact = [_decimal(instance.capacity)] * len(room)  # Subtracting floats would lose the fits that are exact.
     for item in instance.items:
         (fitting,) = (room >= item).nonzero()
         priorities = numbers(program.priority(item, room[fitting]), "the priorities", fitting.shape)
-        room[fitting[priorities.argmax()]] -= item
+        chosen = fitting[priorities.argmax()]
+        exact[chosen] -= _decimal(item)
+        room[chosen] = float(exact[chosen])
     loads: np.ndarray = instance.capacity - room[room < instance.capacity]
     return loads
 
 
 def _excess(instances: Sequence[Instance], loads: Sequence[np.ndarray]) -> float:
     """Compute by how many percent the number of bins exceeds the lower bound."""
-    bound = fmean(math.ceil(sum(instance.items) / instance.capacity) for instance in instances)
+    bound = fmean(math.ceil(sum(map(_decimal, items)) / _decimal(capacity)) for capacity, items in instances)
     return 100 * (fmean(map(len, loads)) / bound - 1)
+
+
+def _decimal(size: float) -> Decimal:
+    """Return the size as it was written. Digits past the 15th are rounding error, as in `3 * 0.1`."""
+    return Decimal(f"{size:.15g}")
 
 
 def _generate(kind: str, count: int, seed: int) -> list[Instance]:
@@ -74,10 +83,13 @@ def _generate(kind: str, count: int, seed: int) -> list[Instance]:
 
 def _load(path: Path) -> list[Instance]:
     try:
-        rows = json.loads(path.read_bytes())
-        instances = [Instance(float(row["capacity"]), [float(item) for item in row["items"]]) for row in rows]
-    except (ValueError, KeyError, TypeError):
+        rows = [[row["capacity"], *row["items"]] for row in json.loads(path.read_bytes())]
+        sizes = [[float(_decimal(float(size))) for size in row] for row in rows]
+        instances = [Instance(capacity, items) for capacity, *items in sizes]
+    except (ValueError, KeyError, TypeError, OverflowError):
         instances = []
-    if not instances or not all(items and 0 < min(items) <= max(items) <= room for room, items in instances):
+    if not instances or not all(
+        items and all(0 < item <= room < math.inf for item in items) for room, items in instances
+    ):
         raise ValueError(f'{path} must be a JSON list of {{"capacity": C, "items": [sizes from above 0 to C]}}')
     return instances

@@ -18,7 +18,7 @@ def evaluate(program: Any, parameters: dict[str, Any]) -> dict[str, Any]:
 
 def verify(solution: Any, parameters: dict[str, Any]) -> float:
     """Return the sum of the radii, or raise Invalid if a circle leaves the square or overlaps another."""
-    rows = numbers(solution, "the circles (x, y, r)", (parameters["circles"], 3))
+    rows = numbers(solution, "the circles (x, y, r)", (parameters["circles"], 3), finite=True)
     circles = [tuple(map(Fraction, row)) for row in rows.tolist()]
     for index, (x, y, r) in enumerate(circles):
         if r < 0:

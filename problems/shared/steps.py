@@ -84,7 +84,7 @@ def _self_convolution(solution: Any, *, signed: bool) -> tuple[Fraction, list[in
 
 
 def _heights(solution: Any) -> np.ndarray:
-    heights = numbers(solution, "the heights", (None,))
+    heights = numbers(solution, "the heights", (None,), finite=True)
     if not 0 < len(heights) <= exact.MAX_STEPS:
         raise Invalid(f"there must be 1 to {exact.MAX_STEPS:,} heights")
     return heights

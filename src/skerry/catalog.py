@@ -1,9 +1,13 @@
 """Finding a problem: by a built-in name, or in a folder of ours or of another engine."""
 
+from collections.abc import Mapping
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 from skerry.evaluators.foreign import read_foreign
+from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
 from skerry.problem_folder import read_folder
@@ -21,24 +25,51 @@ def built_in(name: str) -> Problem:
     return read_folder(_BUILT_IN / name)
 
 
-def find_problem(problem: "Problem | str | PathLike[str]") -> Problem:
-    """Resolve a name or a folder to a Problem. A user's own folder wins over a built-in problem of the same name."""
+def find_problem(problem: "Problem | str | PathLike[str]", named: Mapping[str, Path] | None = None) -> Problem:
+    """Resolve a name or a folder to a Problem. A user's own folder wins over a built-in problem of the same name.
+
+    `named` gives the "program", "evaluator" or "config" of another engine's folder.
+    """
     if isinstance(problem, Problem):
         return problem
     if not isinstance(problem, str | PathLike):
         raise InputError("A problem is a built-in name, a folder, or a skerry.Problem(seed, evaluate).")
-    name, path = fspath(problem), Path(problem).expanduser()
-    if name in built_in_names() and not any(path.glob("evaluat*.py")):
-        return built_in(name)
-    if path.is_file():
+    name, path, named = fspath(problem), Path(problem).expanduser(), named or {}
+    is_built_in = name in built_in_names() and not holds_problem(path) and not ("evaluator" in named and path.is_dir())
+    if not is_built_in and path.is_file():
         raise InputError(f"{path} is a file. Name the problem's folder, such as {path.parent}.")
-    if not path.is_dir():
+    if not is_built_in and not path.is_dir():
         raise InputError(f"{name} is neither a folder nor a built-in problem. {suggestion(name, built_in_names())}")
-    return read_foreign(path) or read_folder(path)
+    is_ours = (path / "problem.toml").exists() or any(path.glob("seed.*"))
+    if not is_built_in and (not is_ours or {"program", "evaluator"} <= named.keys()):
+        return read_foreign(path, named) or read_folder(path)
+    if named:
+        raise InputError(
+            f"{name} is in Skerry's own format, and --program, --evaluator and a YAML --config are for another engine's. "
+            f"To score a file, use `skerry eval {name} FILE`. To read a folder as theirs, give both of the first two."
+        )
+    return built_in(name) if is_built_in else read_folder(path)
 
 
-def location_of(problem: Problem) -> str | None:
-    """Return the name or path from which `find_problem` loads this problem, or None if it was made in Python."""
+def holds_problem(folder: Path) -> bool:
+    """Tell whether a folder has a problem.toml or an evaluator, of ours or of another engine."""
+    return (folder / "problem.toml").exists() or any(chain(folder.glob("evaluat*.py"), folder.glob("eval*/evaluat*.*")))
+
+
+def notices_of(problem: Problem, given: Mapping[str, Any]) -> list[str]:
+    """Return what the user should be told before the problem is used with these settings."""
+    return [*problem.notices, *(problem.notices_about(given) if isinstance(problem, ForeignProblem) else ())]
+
+
+def location_of(problem: Problem) -> str | dict[str, str] | None:
+    """Return the name or path from which `find_problem` loads this problem, or None if it was made in Python.
+
+    For a folder with named files, it is a table of the "folder" and of those files, relative to it where they are inside.
+    """
+    if isinstance(problem, ForeignProblem):
+        folder = problem.layout.folder
+        files = {role: str(path).removeprefix(f"{folder}/") for role, path in problem.layout.named.items()}
+        return {"folder": str(folder), **files} if files else str(folder)
     if problem.folder is None:
         return None
     return problem.name if problem.folder.parent == _BUILT_IN.resolve() else str(problem.folder)

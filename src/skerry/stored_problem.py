@@ -1,10 +1,12 @@
 """Finding a run's problem again, where it was or in the copy that the run keeps."""
 
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from skerry.catalog import built_in, built_in_names, find_problem, location_of
+from skerry.catalog import built_in, built_in_names, find_problem, holds_problem, location_of
 from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.ray.bundle import Bundle
 from skerry.evolve.errors import InputError
@@ -31,18 +33,36 @@ def keep_copy(problem: Problem, folder: Path) -> None:
         bundle.unpack(copy)
 
 
-def problem_of(folder: Path) -> Problem:
-    """The problem of the run in this folder. The run's copy serves if the problem's own folder is gone."""
+def problem_of(folder: Path, named: Mapping[str, Path] | None = None) -> Problem:
+    """The problem of the run in this folder. The run's copy serves if the problem's own folder is gone.
+
+    The files in `named` take the place of those that the run remembers.
+    """
     if not (record := stored_meta(folder := folder.expanduser(), "problem")):
         if (folder / DATABASE).exists():
             raise InputError(f"{folder / DATABASE} is empty or damaged. Restore it, or start a run in another folder.")
         raise InputError(f"{folder} holds no run to go on with. Start one with `skerry run PROBLEM --out {folder}`.")
-    if not (location := record["location"]):
+    location, files = _location_in(record)
+    if not location:
         raise InputError(f"The problem of {folder} was made in Python. Call skerry.run with it and this folder again.")
-    if location in built_in_names():
+    if location in built_in_names() and not named:
         return built_in(location)
-    if not any(Path(location).glob("evaluat*")) and (folder / PROBLEM / _MARK).exists():
-        return find_problem(folder / PROBLEM)
-    if not Path(location).is_dir():
+    if not holds_problem(Path(location)) and (folder / PROBLEM / _MARK).exists():
+        return find_problem(folder / PROBLEM, named)
+    if location not in built_in_names() and not Path(location).is_dir():
         raise InputError(f"The problem was in {location}, which is gone. Use `skerry run PROBLEM --out {folder}`.")
-    return find_problem(location)
+    return find_problem(location, {**files, **(named or {})})
+
+
+def problem_to_run(problem: str, out: Path | None, named: Mapping[str, Path]) -> Problem:
+    """Find a problem. If the run in `out` is of the same folder, the files that it was given need not be named again."""
+    home = Path(problem).expanduser().resolve()
+    location, files = _location_in(stored_meta((out or Path("runs", home.name)).expanduser(), "problem") or {})
+    return find_problem(problem, {**files, **named} if location == str(home) else named)
+
+
+def _location_in(record: Mapping[str, Any]) -> tuple[str | None, dict[str, Path]]:
+    if not isinstance(location := record.get("location"), dict):
+        return location, {}
+    folder = location["folder"]
+    return folder, {role: Path(folder, path) for role, path in location.items() if role != "folder"}

@@ -1,54 +1,63 @@
 """Runs another engine's evaluator on the candidate, and turns its answer into ours."""
 
 import importlib.util
+import inspect
 import json
 import math
 import os
+import re
 import runpy
+import subprocess
 import sys
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from numbers import Real
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-_LOG = Path(".evaluator.log")
+_SCRATCH = Path.cwd()
+_LOG = _SCRATCH / ".evaluator.log"
+_ERROR_KEY = re.compile(r"(\w+_)?(error|exception|traceback)(s|_message|_msg|_type|_details)?|failure(_stage|_reason)?")
 
 
-def score(engine: str, evaluator: str, filename: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Run an OpenEvolve or ShinkaEvolve evaluator on the candidate's file, inside the sandbox.
+def score(protocol: str, evaluator: str, filename: str, options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Run the copy of an evaluator on the candidate's file. Return the result, and the folder's imported modules.
 
     The result is plain data. It holds a score with metrics and feedback, or else a reason under the key "invalid".
     """
-    scratch, folder = Path.cwd(), Path(evaluator).parent
-    for entry in folder.iterdir():  # Such evaluators expect to be started in their own folder.
-        with suppress(OSError):
-            (scratch / entry.name).symlink_to(entry)
-    sys.path.insert(1, str(folder))
+    own, (copy,) = Path(evaluator).parent, (_SCRATCH / "skerry_copy").iterdir()
     del sys.modules["program"]  # The evaluator may import the candidate under this name.
-    os.environ["PYTHONPATH"] = str(scratch)
     # What they print may hold private metrics, so it reaches the model only after a failure.
     log = os.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    run = _openevolve if engine == "openevolve" else _shinka
-    result = run(evaluator, str(scratch / filename), **options)
-    plain: dict[str, Any] = json.loads(json.dumps(result, default=_plain, skipkeys=True).replace(f"{scratch}/", ""))
-    return plain
+    protocols: dict[str, Any] = {"function": _function, "result files": _result_files, "script": _script}
+    # SkyDiscover's containers start in the evaluator's folder, and the other engines in the problem's.
+    os.chdir(own if own.name == "evaluator" or evaluator.endswith(".sh") else copy)
+    try:
+        result = protocols[protocol](evaluator, str(_SCRATCH / filename), **options)
+    finally:
+        os.chdir(_SCRATCH)
+    text = json.dumps(result, default=_plain, skipkeys=True).replace(f"{copy}/", "").replace(f"{_SCRATCH}/", "")
+    files = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
+    return json.loads(text), [os.path.relpath(file, copy) for file in files if file.startswith(f"{copy}/")]
 
 
-def _openevolve(evaluator: str, program: str, thresholds: list[float] | None, features: list[str]) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location("evaluator", evaluator)
-    assert spec and spec.loader
+def _function(evaluator: str, program: str, thresholds: list[float] | None, features: list[str]) -> dict[str, Any]:
+    loader = SourceFileLoader("evaluator", evaluator)
+    spec = importlib.util.spec_from_file_location("evaluator", evaluator, loader=loader)
+    assert spec
     module = sys.modules["evaluator"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     cascading = thresholds is not None and hasattr(module, "evaluate_stage1")
-    metrics, artifacts = _unpacked((module.evaluate_stage1 if cascading else module.evaluate)(program))
+    first = module.evaluate_stage1 if cascading else module.evaluate
+    extras = {"temp_dir": str(_SCRATCH)} if "temp_dir" in inspect.signature(first).parameters else {}
+    metrics, artifacts = _unpacked(first(program, **extras))
     for number, threshold in zip((2, 3), thresholds or () if cascading else (), strict=False):
         stage = getattr(module, f"evaluate_stage{number}", None)
-        if not stage or not (_fitness(metrics, ["error"]) or 0) >= threshold:
+        if not stage or not (_fitness(metrics, ["error"]) or 0) >= threshold or _failure(metrics, artifacts, ["error"]):
             break
         try:
             later, more = _unpacked(stage(program))
@@ -58,31 +67,84 @@ def _openevolve(evaluator: str, program: str, thresholds: list[float] | None, fe
         metrics = {
             name: value for name, value in (metrics | later).items() if isinstance(value, Real) and name != "error"
         }
-        artifacts |= more
+        artifacts |= _errors(later) | more
+    return _judged(metrics, artifacts, features)
 
+
+def _script(evaluator: str, program: str) -> dict[str, Any]:
+    """Run SkyDiscover's evaluate.sh, which was written for a container that has its folder at /benchmark."""
+    text = re.sub(r"(?<![\w.})])/benchmark\b", lambda _: os.getcwd(), Path(evaluator).read_text("utf-8-sig"))
+    done = subprocess.run(["bash", "-c", text, evaluator, program, "train"], stdout=subprocess.PIPE, check=False)
+    try:
+        answer = json.loads(done.stdout)
+        metrics, artifacts = dict(answer.get("metrics") or {}), dict(answer.get("artifacts") or {})
+        metrics["combined_score"] = answer.get("combined_score", metrics.get("combined_score"))
+    except (ValueError, TypeError, AttributeError):
+        return {"invalid": f"{Path(evaluator).name} printed no JSON object\n{_log_tail()}"}
+    if answer.get("status", "success") != "success":
+        return {"invalid": f"the evaluator's status is {answer['status']}\n{_feedback(artifacts) or _log_tail()}"}
+    return _judged(metrics, artifacts, [])
+
+
+def _judged(metrics: dict[str, Any], artifacts: dict[str, Any], features: list[str]) -> dict[str, Any]:
     fitness = _fitness(metrics, features)
-    feedback = "\n".join(f"{name}: {value}" for name, value in artifacts.items() if not isinstance(value, bytes))
-    # Their evaluators report a failure as a score of 0, which would beat every negative score.
-    if fitness is None or (not fitness and isinstance(metrics.get("error"), str) and metrics["error"]):
-        return {"invalid": f"{metrics.get('error', 'the evaluator returned no number')}\n{feedback or _log_tail()}"}
-    return _result(metrics, fitness, feedback or ("" if fitness else _log_tail()))
+    if reason := _failure(metrics, artifacts, features):
+        rest = _feedback({name: value for name, value in artifacts.items() if value != reason})
+        return {"invalid": f"{reason}\n{rest or _log_tail()}"}
+    return _result(metrics, fitness, _feedback(artifacts) or ("" if fitness else _log_tail()))
+
+
+def _failure(metrics: Mapping[str, Any], artifacts: Mapping[str, Any], ignored: list[str]) -> str | None:
+    """Their evaluators report a failure as 0 or as a small negative code, which would beat an honest negative score."""
+    fitness, errors = _fitness(metrics, ignored), _errors({**artifacts, **metrics})
+    if fitness is None:
+        return next(iter(errors.values()), "the evaluator returned no number")
+    if fitness > 0:
+        return None
+    if errors:
+        return errors.get("error") or next(iter(errors.values()))
+    both = {**artifacts, **metrics}
+    if any(both.get(name) is True for name in ("timeout", "timed_out", "timeout_occurred")):
+        return "the evaluator reported a timeout"
+    stderr = str(artifacts.get("stderr") or "").strip()
+    if "Traceback" in stderr or (stderr and fitness == 0 and "warning" not in stderr.lower()):
+        return stderr
+    # Beside a combined score, a numeric "error" is a measurement.
+    flagged = both.get("error") is True or (fitness == 0 and "error" in metrics and "combined_score" not in metrics)
+    return "the evaluator reported an error" if flagged else None
+
+
+def _errors(table: Mapping[str, Any]) -> dict[str, str]:
+    texts = {
+        name: value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        for name, value in table.items()
+        if _ERROR_KEY.fullmatch(str(name)) and isinstance(value, str | bytes | BaseException)
+    }
+    return {name: text for name, text in texts.items() if not re.fullmatch(r"(?i)\s*(none|null|[-+.\de]*)\s*", text)}
+
+
+def _feedback(artifacts: Mapping[str, Any]) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in artifacts.items() if not isinstance(value, bytes))
 
 
 def _unpacked(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    metrics = getattr(result, "metrics", result)
-    return dict(metrics) if isinstance(metrics, Mapping) else {}, dict(getattr(result, "artifacts", {}))
+    given = getattr(result, "metrics", result)
+    metrics, artifacts = dict(given) if isinstance(given, Mapping) else {}, getattr(result, "artifacts", None)
+    if isinstance(metrics.get("artifacts"), Mapping):
+        artifacts = metrics.pop("artifacts")
+    return metrics, dict(artifacts or {})
 
 
 def _fitness(metrics: Mapping[str, Any], ignored: list[str]) -> float | None:
     if "combined_score" in metrics:
-        return float(metrics["combined_score"])
+        return None if metrics["combined_score"] is None else float(metrics["combined_score"])
     values = [value for name, value in metrics.items() if name not in ignored and not isinstance(value, bool)]
     numbers = [float(value) for value in values if isinstance(value, Real) and not math.isnan(value)]
     return fmean(numbers) if numbers else None
 
 
-def _shinka(evaluator: str, program: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    results = Path.cwd() / ".results"
+def _result_files(evaluator: str, program: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    results = _SCRATCH / ".results"
     results.mkdir()
     flags = {"program_path": program, "results_dir": results, **arguments}
     sys.argv = [evaluator, *(word for name, value in flags.items() for word in (f"--{name}", str(value)))]

@@ -11,6 +11,11 @@ RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 RunFolders = Annotated[list[Path], Argument(metavar="DIR...", help="Folders of runs or comparisons.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+ConfigOrYaml = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="A TOML file of settings, or another engine's YAML file.")
+]
+ProgramFile = Annotated[Path | None, Option("--program", metavar="FILE", help="The seed in another engine's folder.")]
+EvaluatorFile = Annotated[Path | None, Option("--evaluator", metavar="FILE", help="The evaluator in such a folder.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")]
 ModelName = Annotated[
     str | None, Option(metavar="NAME", help="A Hugging Face name or folder, a server's model, or none.")
@@ -26,6 +31,13 @@ def given_settings(config: Path | None, assignments: list[str] | None, **flags: 
     typed = given_in(Path.cwd(), merge(parse_assignments(assignments or []), flags))
     validate(typed)
     return merge(read_config(config) if config else {}, typed)
+
+
+def named_files(config: Path | None, **files: Path | None) -> tuple[Path | None, dict[str, Path]]:
+    """Separate a TOML file of our settings from the files that flags name in another engine's folder."""
+    if config and config.suffix.lower() in (".yaml", ".yml"):
+        config, files["config"] = None, config
+    return config, {role: path for role, path in files.items() if path}
 
 
 def print_json(value: Any) -> None:

@@ -8,7 +8,19 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from skerry.cli.options import AsJson, Assignments, Config, ProblemName, given_settings, print_json
+from skerry.cli.options import (
+    ApiBase,
+    AsJson,
+    Assignments,
+    ConfigOrYaml,
+    EvaluatorFile,
+    ModelName,
+    ProblemName,
+    ProgramFile,
+    given_settings,
+    named_files,
+    print_json,
+)
 from skerry.evolve.errors import InputError
 from skerry.evolve.types import Evaluation, Outcome
 from skerry.terminal import number, say, table, warn
@@ -63,18 +75,23 @@ def evaluate(
     program: Annotated[Path | None, Argument(help="A program's file or folder. Default: the seed.")] = None,
     holdout: Annotated[bool, Option("--holdout", help="Give the holdout score instead.")] = False,
     start: Annotated[Path | None, Option(metavar="FILE", help="A construction to start from, as JSON.")] = None,
-    config: Config = None,
+    seed: ProgramFile = None,
+    evaluator: EvaluatorFile = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    config: ConfigOrYaml = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
     """Score one program in the sandbox."""
-    from skerry.catalog import find_problem
+    from skerry.catalog import find_problem, notices_of
     from skerry.scoring import score_program
 
-    found = find_problem(problem)
-    for notice in found.notices:
+    config, named = named_files(config, program=seed, evaluator=evaluator)
+    found, settings = find_problem(problem, named), given_settings(config, assignments, model=model, api_base=api_base)
+    for notice in notices_of(found, settings):
         warn(notice)
-    _finish(score_program(found, program, given_settings(config, assignments), holdout=holdout, start=start), as_json)
+    _finish(score_program(found, program, settings, holdout=holdout, start=start), as_json)
 
 
 @app.command()

@@ -14,12 +14,15 @@ from skerry.cli.options import (
     ApiBase,
     AsJson,
     Assignments,
-    Config,
+    ConfigOrYaml,
+    EvaluatorFile,
     ModelName,
     ProblemName,
+    ProgramFile,
     RunFolder,
     Samples,
     given_settings,
+    named_files,
     print_json,
 )
 from skerry.cli.status import describe_status
@@ -49,7 +52,9 @@ def run(
     concurrency: Concurrency = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")] = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")] = None,
-    config: Config = None,
+    program: ProgramFile = None,
+    evaluator: EvaluatorFile = None,
+    config: ConfigOrYaml = None,
     assignments: Assignments = None,
     rescore: Rescore = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the first prompt and the projected cost.")] = False,
@@ -57,15 +62,21 @@ def run(
     """Search for better programs. Repeat the command to resume."""
     with resumable():
         from skerry import api
+        from skerry.catalog import notices_of
         from skerry.dry_run import describe_dry_run
+        from skerry.stored_problem import problem_to_run
 
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         flags |= {"workers": workers, "concurrency": concurrency, "seed": seed}
+        config, named = named_files(config, program=program, evaluator=evaluator)
         settings = given_settings(config, assignments, adapter=adapter, **flags)
+        found = problem_to_run(problem, out, named)
         if dry_run:
-            say(describe_dry_run(problem, out, settings))
+            for notice in notices_of(found, settings):
+                warn(notice)
+            say(describe_dry_run(found, out, settings))  # type: ignore[arg-type]
         else:
-            _show_result(api.run(problem, out, rescore=rescore, **settings))
+            _show_result(api.run(found, out, rescore=rescore, **settings))
 
 
 @app.command()
@@ -78,7 +89,7 @@ def resume(
     rl: Learning = None,
     workers: Workers = None,
     concurrency: Concurrency = None,
-    config: Config = None,
+    config: ConfigOrYaml = None,
     assignments: Assignments = None,
     rescore: Rescore = False,
 ) -> None:
@@ -88,8 +99,9 @@ def resume(
         from skerry.stored_problem import problem_of
 
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
+        config, named = named_files(config)
         settings = given_settings(config, assignments, workers=workers, concurrency=concurrency, **flags)
-        _show_result(api.run(problem_of(folder), folder, rescore=rescore, **settings))
+        _show_result(api.run(problem_of(folder, named), folder, rescore=rescore, **settings))
 
 
 @app.command()
