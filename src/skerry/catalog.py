@@ -45,7 +45,7 @@ def find_problem(problem: "Problem | str | PathLike[str]", named: Mapping[str, P
         return read_foreign(path, named) or read_folder(path)
     if named:
         raise InputError(
-            f"{name} is in Skerry's own format, and --program, --evaluator and a YAML --config are for another engine's. "
+            f"{name} is in Skerry's own format, and --program, --evaluator and a YAML --config are for others. "
             f"To score a file, use `skerry eval {name} FILE`. To read a folder as theirs, give both of the first two."
         )
     return built_in(name) if is_built_in else read_folder(path)
@@ -64,7 +64,7 @@ def notices_of(problem: Problem, given: Mapping[str, Any]) -> list[str]:
 def location_of(problem: Problem) -> str | dict[str, str] | None:
     """Return the name or path from which `find_problem` loads this problem, or None if it was made in Python.
 
-    For a folder with named files, it is a table of the "folder" and of those files, relative to it where they are inside.
+    For a folder with named files, it is a table of the "folder" and of those files.
     """
     if isinstance(problem, ForeignProblem):
         folder = problem.layout.folder

@@ -55,7 +55,7 @@ def problem_of(folder: Path, named: Mapping[str, Path] | None = None) -> Problem
 
 
 def problem_to_run(problem: str, out: Path | None, named: Mapping[str, Path]) -> Problem:
-    """Find a problem. If the run in `out` is of the same folder, the files that it was given need not be named again."""
+    """Find a problem. If the run in `out` is of the same folder, its files need not be named again."""
     home = Path(problem).expanduser().resolve()
     location, files = _location_in(stored_meta((out or Path("runs", home.name)).expanduser(), "problem") or {})
     return find_problem(problem, {**files, **named} if location == str(home) else named)

@@ -1,3 +1,4 @@
+import json
 import math
 import os
 import runpy
@@ -82,6 +83,9 @@ def test_known_values(name, solution, value):
         ("circles-26", GRID[1:], "shape"),
         ("circles-32", {"score": 9}, "real numbers"),
         ("autocorr-1", [1, -1e-300], "negative"),
+        ("autocorr-1", [1, math.inf], "finite"),
+        ("autocorr-1", [1, 10**400], "finite"),
+        ("heilbronn-11", [[math.inf, 0], *DISC[1:]], "outside"),
         ("autocorr-2", [], "must be 1 to"),
         ("autocorr-2", [1.0] * 250_001, "must be 1 to"),
         ("autocorr-3", [1, -1], "sum to 0"),
@@ -186,3 +190,58 @@ def test_published_constructions(file, value):
 @pytest.mark.parametrize(("file", "excess"), [("binpack-or3.json", 5.37), ("binpack-weibull-5k.json", 3.98)])
 def test_best_fit_on_the_published_instances(file, excess):
     assert round(binpack.evaluate(BEST_FIT, {"instances": PUBLISHED / file})["score"], 2) == excess
+
+
+def predictive_cfr(average_weight):
+    return SimpleNamespace(
+        update_regrets=lambda old, new, t: np.maximum(old + new, 0),
+        action_weights=lambda regrets, instant, t: np.where(regrets + instant > 0, regrets + instant, -np.inf),
+        average_weight=average_weight,
+    )
+
+
+def test_cfr_does_not_trade_leduc_for_digits_of_kuhn():
+    steady, last = (module("cfr")["evaluate"](predictive_cfr(weight)) for weight in (lambda t: t**2, lambda t: 2.0**t))
+    assert last["kuhn"] < 1e-12 < steady["kuhn"]
+    assert (steady["leduc"] < last["leduc"], steady["score"] < last["score"]) == (True, True)
+
+
+def test_cfr_takes_integer_weights_of_any_size():
+    cfr, weights = module("cfr"), (lambda t: float(t) ** 10, lambda t: t**10, lambda t: t**10 * 10**400)
+    floats, *integers = (cfr["solve"](predictive_cfr(weight), poker.LEDUC)[-1] for weight in weights)
+    assert integers == approx([floats, floats])
+
+
+@pytest.mark.parametrize("low", [-math.inf, -(10**30), -(10**400)], ids=["infinity", "1e30", "1e400"])
+def test_an_extreme_priority_ranks_like_any_low_one(low):
+    def packed(low):
+        program = SimpleNamespace(priority=lambda item, bins: [low if room == 150 else -int(room) for room in bins])
+        return list(binpack.pack(program, binpack.Instance(150, [100, 70, 50, 80, 20])))
+
+    assert packed(low) == packed(-1000) == [150, 150, 20]
+    with pytest.raises(Invalid, match="NaN"):
+        packed(math.nan)
+
+
+def test_flatpack_places_only_legal_blocks_whatever_is_infinite():
+    def score(legal, illegal):
+        program = SimpleNamespace(priority=lambda grid, blocks, mask: np.where(mask, legal, illegal))
+        return module("flatpack")["evaluate"](program)["score"]
+
+    assert score(1, 1) == score(1, -np.inf) == score(-np.inf, np.inf)
+
+
+def test_a_guide_for_tours_may_have_an_infinite_diagonal():
+    points, solve = np.random.default_rng(0).random((12, 2)), module("tsp")["_solve"]
+    guides = (lambda distances: distances, lambda distances: np.where(distances, distances, np.inf))
+    plain, infinite = (solve(SimpleNamespace(heuristics=guide), points)[1] for guide in guides)
+    assert plain == infinite
+
+
+def test_bin_packing_does_not_depend_on_the_unit(tmp_path):
+    def score(unit):
+        items = [size * unit for size in (366, 268, 366, 271, 357, 372, 444, 278, 278, 499, 250, 251)]
+        (tmp_path / "items.json").write_text(json.dumps([{"capacity": 1000 * unit, "items": items}]))
+        return binpack.evaluate(BEST_FIT, {"instances": tmp_path / "items.json"})["score"]
+
+    assert [score(unit) for unit in (1, 0.1, 0.01, 0.001, 0.7)] == [0] * 5

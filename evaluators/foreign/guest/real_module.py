@@ -7,10 +7,8 @@ from importlib.machinery import PathFinder, SourceFileLoader
 
 def _load_real_module() -> None:
     parent = __name__.rpartition(".")[0]
-    places = [
-        place for place in (sys.modules[parent].__path__ if parent else sys.path) if "skerry_stand_ins" not in place
-    ]
-    if not (real := PathFinder.find_spec(__name__, places)):
+    places = sys.modules[parent].__path__ if parent else sys.path
+    if not (real := PathFinder.find_spec(__name__, [place for place in places if "skerry_stand_ins" not in place])):
         return
     globals().get("__path__", []).extend(real.submodule_search_locations or ())
     if isinstance(real.loader, SourceFileLoader) and (code := real.loader.get_code(__name__)):
