@@ -9,7 +9,7 @@ from pathlib import Path
 import webencodings
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.system.files import MAX_TEXT_BYTES, read_text
+from skerry.evolve.system.files import MAX_TEXT_BYTES, plain_newlines, read_text
 
 # The first pattern with a match decides.
 _PROGRAMS = (
@@ -29,7 +29,7 @@ _EVALUATORS = (
     "eval*/evaluator.py",
 )
 _CONFIG_KEY = re.compile(r"^\W*(llm|prompt|database|evaluator|max_iterations|variables|(evo|db)_config)\W*:", re.M)
-_WRITTEN_KEY = re.compile(r"^[^#\n]*api_key[\"']? *:[ \t]*(?![ \t\"']*(\$\{|null|#|\r?$))", re.M)
+_WRITTEN_KEY = re.compile(r"^[^#\n]*api_key[\"']? *:[ \t]*(?![ \t\"']*(\$\{|null|#|$))", re.M)
 _FUNCTION = re.compile(r"^def evaluate(_stage1)?\((?![^)]*results_dir)", re.M)
 
 
@@ -97,7 +97,7 @@ def scan(path: Path) -> str:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return ""
     with path.open("rb") as file:
-        return str(webencodings.decode(file.read(MAX_TEXT_BYTES), "utf-8")[0])
+        return plain_newlines(webencodings.decode(file.read(MAX_TEXT_BYTES), "utf-8")[0])
 
 
 def _located(folder: Path, role: str, given: Path) -> Path:

@@ -62,7 +62,7 @@ class ForeignProblem(Problem):
         """Name what the user's own settings displace, and the environment variables that they do not pass on."""
         notices = []
         if displaced := self.served.displaced_by(given):
-            notices.append(f"With this --model and --api-base, these settings are not used: {', '.join(displaced)}.")
+            notices.append(f"With the model or server that you named, these are not used: {', '.join(displaced)}.")
         granted = list(given.get("sandbox", {}).get("env") or ())
         if hidden := sorted(self._variables_read() - set(granted)):
             notices.append(

@@ -215,7 +215,7 @@ def test_a_variable_that_is_set_and_hidden_is_named(tmp_path, monkeypatch):
 def test_a_configuration_of_another_name_is_used_if_alone_and_else_listed(tmp_path):
     write_files(tmp_path, PLAIN | {"config_phase_1.yaml": "prompt: {system_message: One.}", "environment.yml": "a: b"})
     assert find_problem(tmp_path).description == "One."
-    write_files(tmp_path, {"configs/two.yml": "prompt: {system_message: Two.}\nllm:\n  api_key: sk-written-out"})
+    write_files(tmp_path, {"configs/two.yml": "# Two\rprompt: {system_message: Two.}\rllm:\r  api_key: sk-written"})
     problem = find_problem(tmp_path)
     assert (problem.description, tmp_path / "configs/two.yml" in problem.secrets) == ("", True)
     assert "--config takes one of: config_phase_1.yaml, configs/two.yml." in problem.notices[-1]
