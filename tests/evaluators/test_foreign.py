@@ -1,9 +1,12 @@
 """Folders in the formats of OpenEvolve and ShinkaEvolve."""
 
+import os
+
 import pytest
 
-from skerry.catalog import find_problem
-from support.tools import SEED, Scorer, cli, search, write_files
+from skerry.catalog import find_problem, notices_of
+from support.foreign import PLAIN, RUNS_IT, returning
+from support.tools import SEED, Scorer, cli, cli_json, search, write_files
 
 OPENEVOLVE = {
     "initial_program.py": SEED,
@@ -66,10 +69,6 @@ SHINKA = {
 }
 
 
-def returning(value):
-    return f"def value(seed=0):\n    return {value}\n"
-
-
 def test_openevolve_stages_artifacts_and_failures(tmp_path):
     with Scorer(find_problem(write_files(tmp_path, OPENEVOLVE))) as score:
         low, high, broken = (score(returning(value)) for value in (0.25, 1, "oops"))
@@ -122,3 +121,95 @@ def test_placeholders_in_a_configuration_are_listed_and_not_fatal(tmp_path):
     problem = find_problem(write_files(tmp_path, OPENEVOLVE | {"config.yaml": config}))
     assert "max_iterations, llm" in problem.notices[-1]
     assert "model" not in problem.defaults({})
+
+
+def test_a_failure_that_is_reported_as_a_score_is_a_failure(tmp_path):
+    failures = {
+        "Result({'combined_score': 0}, {'error': 'it crashed'})": "it crashed",
+        "Result({'combined_score': 0.0}, {'stderr': 'division by zero'})": "division by zero",
+        "Result({'combined_score': 0}, {'error_type': 'Timeout', 'suggestion': 'Loop less.'})": "Loop less.",
+        "Result({'combined_score': -0.2, 'validity': 0.0}, {'error': 'no solution'})": "no solution",
+        "{'combined_score': 0, 'artifacts': {'traceback': 'line 3'}}": "line 3",
+        "{'error': 0.0, 'timeout': True}": "timeout",
+        "{'combined_score': 0.0, 'timeout': True}": "timeout",
+        "{'error': 0.0}": "an error",
+        "None": "no number",
+    }
+    honest = {
+        "{'combined_score': -1}": -1,
+        "{'combined_score': 0.0, 'error': 0.0, 'timeout': False}": 0,
+        "{'combined_score': 0.0, 'error': None, 'mean_error': '0.0'}": 0,
+        "Result({'combined_score': 0}, {'stderr': 'RuntimeWarning: slow', 'error': ''})": 0,
+        "Result({'combined_score': 0.5}, {'error': 'one of two cases failed'})": 0.5,
+    }
+    header = "from openevolve.evaluation_result import EvaluationResult as Result\n"
+    with Scorer(find_problem(write_files(tmp_path, PLAIN | {"evaluator.py": RUNS_IT}))) as score:
+        for value, reason in failures.items():
+            result = score(header + returning(value))
+            assert (result.outcome, reason in result.feedback) == ("invalid", True), value
+        assert {value: score(header + returning(value)).score for value in honest} == honest
+
+
+def test_a_failure_in_a_later_stage_is_a_failure(tmp_path):
+    staged = RUNS_IT.replace("evaluate", "evaluate_stage2") + "def evaluate_stage1(path):\n    return {'runs': 1}\n"
+    with Scorer(find_problem(write_files(tmp_path, PLAIN | {"evaluator.py": staged}))) as score:
+        result = score(returning("{'combined_score': 0.0, 'error': 'circles overlap'}"))
+    assert (result.outcome, result.feedback) == ("invalid", "circles overlap")
+
+
+def test_the_evaluator_writes_in_a_private_copy(tmp_path):
+    evaluator = """
+        import os, runpy, shutil, subprocess
+        from pathlib import Path
+
+        def evaluate(path):
+            here = Path(__file__).parent
+            assert not (here / "marker").exists() and len(os.listdir("many")) == 2001
+            assert os.path.getmtime("build/out.txt") < os.path.getmtime(path) and os.path.getsize("large") == 2**29
+            (here / "marker").touch()
+            shutil.copy(path, here / "program.py")
+            (here / "build/out.txt").write_text(str(runpy.run_path("program.py")["value"]()))
+            return {"combined_score": float(subprocess.check_output("./show.sh"))}
+    """
+    files = {"evaluator.py": evaluator, "build/out.txt": "99", "program.py": "", "show.sh": "#!/bin/sh\ncat build/*"}
+    write_files(tmp_path, PLAIN | files | {"large": ""} | {f"many/{number}": "" for number in range(2001)})
+    os.truncate(tmp_path / "large", 2**29)
+    with Scorer(find_problem(tmp_path)) as score:
+        results = [score(returning(value)) for value in (3, 4)]
+    assert [result.score for result in results] == [3, 4], results[0].feedback
+    assert ((tmp_path / "build/out.txt").read_text(), (tmp_path / "marker").exists()) == ("99", False)
+
+
+def test_a_variable_that_is_set_and_hidden_is_named(tmp_path, monkeypatch):
+    for name in ("CASE", "SIZE", "UNRELATED"):
+        monkeypatch.setenv(name, "7")
+    files = {
+        "evaluator.py": "import os, sizes\ndef evaluate(path):\n    return {'a': int(os.getenv('CASE', 1))}",
+        "sizes.py": "import os\nNAME = 'SIZE'\nos.environ.get(NAME), os.environ.get('NOT_SET'), os.environ['PATH']",
+        "plot.py": "import os\nos.environ['UNRELATED']",
+    }
+    problem, granted = find_problem(write_files(tmp_path, PLAIN | files)), {"sandbox": {"env": ["CASE", "SIZE"]}}
+    assert "it: CASE, SIZE. " in notices_of(problem, {})[-1]
+    assert notices_of(problem, granted) == problem.notices
+    assignment = notices_of(problem, {})[-1].split('"')[1]
+    assert cli_json("eval", tmp_path, "--set", assignment)["score"] == 7
+
+
+def test_the_settings_in_a_shinka_driver_are_used_or_listed(tmp_path):
+    driver = """
+        db = DatabaseConfig(num_islands=2, **strategy)
+        evo = EvolutionConfig(num_generations=7, llm_models=["a"], task_sys_msg=load())
+        job = LocalJobConfig(time="00:01:30")
+        EvolutionRunner(evo_config=evo, verbose=True)
+    """
+    problem = find_problem(write_files(tmp_path, SHINKA | {"run_evo.py": driver}))
+    settings = problem.settings
+    assert (settings["samples"], settings["islands"]["count"], settings["limits"]["seconds"]) == (7, 2, 90)
+    assert set(problem.unused) == {"db.**strategy", "evo.llm_models", "evo.task_sys_msg", "verbose"}
+
+
+def test_a_value_of_the_wrong_type_is_listed(tmp_path):
+    config = "evaluator: {cascade_thresholds: high, timeout: soon}\ndiff_based_evolution: 'false'\nllm: {api_base: x}"
+    problem = find_problem(write_files(tmp_path, PLAIN | {"config.yaml": config}))
+    assert problem.unused == ["evaluator.cascade_thresholds", "evaluator.timeout", "llm.api_base"]
+    assert problem.settings["prompt"]["diff"] == 0
