@@ -50,7 +50,7 @@ class Bundle:
         problem = self.problem
         if not isinstance(problem.evaluate, Path):
             return problem
-        evaluator = folder / problem.evaluate.name
+        evaluator = folder / os.path.relpath(problem.evaluate, problem.folder)
         if isinstance(problem, ForeignProblem):
             return replace(problem, evaluate=evaluator, harness=replace(problem.harness, evaluator=evaluator))
         return replace(problem, evaluate=evaluator)

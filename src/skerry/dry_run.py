@@ -13,6 +13,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.absent import AbsentPolicy
 from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import reading, stored_meta
@@ -28,7 +29,7 @@ _CHARACTERS_PER_TOKEN = 3.5
 _SHORT_REPLY_TOKENS, _LONG_REPLY_TOKENS = 400, 4096
 
 
-def describe_dry_run(problem: PathName, out: PathName | None, keywords: Mapping[str, Any]) -> str:
+def describe_dry_run(problem: Problem | PathName, out: PathName | None, keywords: Mapping[str, Any]) -> str:
     """The first prompt of a run with these settings, followed by its size and the projected cost."""
     job = make_job(problem, out, None, keywords, rescore=False)
     if job.settings.model == NO_MODEL:

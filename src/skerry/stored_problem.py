@@ -9,6 +9,7 @@ from typing import Any
 from skerry.catalog import built_in, built_in_names, find_problem, holds_problem, location_of
 from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.ray.bundle import Bundle
+from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
@@ -19,9 +20,12 @@ _MARK = ".copy"  # Without it, a folder of this name is the user's own.
 
 
 def keep_copy(problem: Problem, folder: Path) -> None:
-    """Copy a user's problem folder into the run's, if it is small. Another engine's may hold keys, and is left out."""
+    """Copy a user's problem folder into the run's, if it is small.
+
+    Another engine's may hold keys, and a repository's is of no use without the repository, so those are left out.
+    """
     home, copy = problem.folder, folder.resolve() / PROBLEM
-    if not home or location_of(problem) in built_in_names() or isinstance(problem, ForeignProblem):
+    if not home or location_of(problem) in built_in_names() or isinstance(problem, ForeignProblem | RepositoryProblem):
         return
     if home.is_relative_to(folder.resolve()) or (copy.exists() and not (copy / _MARK).exists()):
         return

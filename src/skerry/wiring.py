@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from functools import partial
 from importlib.util import find_spec
 
+from skerry.catalog import notices_of
 from skerry.evaluators.base import Pool
 from skerry.evaluators.choice import Unscored, evaluator_for
 from skerry.evaluators.pool import LocalPool, usable_cores
@@ -199,5 +200,5 @@ def _announce(job: Job, pool: Pool, observer: Observer) -> None:
     missing = [name for name, present in pool.protections.items() if not present]
     gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
     observer.say(f"Sandbox: {', '.join(active)}.{gap}")
-    for notice in job.problem.notices:
+    for notice in notices_of(job.problem, job.given):
         observer.say(notice)

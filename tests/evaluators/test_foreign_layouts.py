@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from skerry.catalog import find_problem, notices_of
+from skerry.evaluators.ray.bundle import Bundle
 from skerry.evolve.errors import InputError
 from skerry.stored_problem import problem_of, problem_to_run
 from support.foreign import PLAIN, SCORES_IT, returning, seed_score
@@ -151,6 +152,6 @@ def test_a_thetaevolve_folder(tmp_path):
     files = {"initial_programs/initial_program.py": seed, "initial_programs/ref/best": "2", "leftover": ""}
     files |= {"evaluators/evaluator_modular.py": evaluator, "configs/config_circles_XL.yaml": config}
     problem = find_problem(write_files(tmp_path / "examples/circles", files))
-    assert seed_score(problem.folder) == 2e-6
+    assert seed_score(problem.folder) == seed_score(Bundle.pack(problem).unpack(tmp_path / "node")) == 2e-6
     assert problem.settings["prompt"]["variants"] == ["Place 26 and beat 2.6.", "Keep {this}."]
     assert problem.unused == ["prompt.system_message_list[].weight", "evaluator.copy_files[lost.txt]"]

@@ -75,7 +75,7 @@ def run(
         if dry_run:
             for notice in notices_of(found, settings):
                 warn(notice)
-            say(describe_dry_run(found, out, settings))  # type: ignore[arg-type]
+            say(describe_dry_run(found, out, settings))
         else:
             _show_result(api.run(found, out, rescore=rescore, **settings))
 
