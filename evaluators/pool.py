@@ -46,7 +46,7 @@ class LocalPool(Pool):
     def __init__(
         self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
     ) -> None:
-        self._settings, self._quiet = settings, quiet
+        self._problem, self._settings, self._quiet = problem, settings, quiet
         self._spec = worker_spec(problem, settings)
         self._hidden = [*hidden, *filter(None, [problem.folder])]
         if isinstance(problem, ForeignProblem):
@@ -127,7 +127,7 @@ class LocalPool(Pool):
     async def _start_worker(self) -> WorkerProcess:
         """Start a worker. A failure raises InputError if it is the evaluator's, and otherwise SkerryError."""
         try:
-            worker = WorkerProcess(self._settings, self._hidden, self._preload, self._quiet)
+            worker = WorkerProcess(self._problem, self._settings, self._hidden, self._preload, self._quiet)
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         self._live.add(worker)

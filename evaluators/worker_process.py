@@ -11,18 +11,23 @@ import tempfile
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from skerry.evaluators.grants import sandbox_of
 from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
-from skerry.evaluators.sandbox.launch import fork_server_spec, start_fork_server, thread_variables
+from skerry.evaluators.sandbox.environment import thread_variables
+from skerry.evaluators.sandbox.hints import with_hint
+from skerry.evaluators.sandbox.launch import start_fork_server
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.problem import Problem
 from skerry.evolve.system.link import Link
-from skerry.evolve.types import Evaluation, Outcome
+from skerry.evolve.types import Evaluation, Outcome, Owner
 
 _GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
 _TICK_SECONDS = 0.1
@@ -31,10 +36,12 @@ _TICK_SECONDS = 0.1
 class WorkerProcess:
     """An evaluator's process and its fork server. Creating one raises OSError if the machine cannot start them."""
 
-    def __init__(self, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool) -> None:
+    def __init__(
+        self, problem: Problem, settings: Settings, hidden: Sequence[Path], preload: Sequence[str], quiet: bool
+    ) -> None:
         self._limits, self._was_stopped = settings.limits, False
         self._scratch = os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
-        spec = fork_server_spec(settings.limits, settings.sandbox, self._scratch, hidden=hidden, preload=preload)
+        spec, self._access = sandbox_of(problem, settings, self._scratch, hidden, preload)
         ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
         self._link = Link(ours)
@@ -112,6 +119,9 @@ class WorkerProcess:
                 return interrupted("The evaluator's process was killed.")
             status = self._process.returncode
             return Reply(evaluator_failure(f"The evaluator's process crashed or exited ({status=})."), retire=True)
+        if message[0] in ("evaluate", "holdout") and reply.result.feedback and reply.result.owner is Owner.CANDIDATE:
+            feedback = with_hint(reply.result.feedback, self._access)
+            reply = reply._replace(result=replace(reply.result, feedback=feedback))
         return reply._replace(interruption=SUSPENDED) if self._was_stopped else reply
 
     def kill(self) -> None:

@@ -16,7 +16,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from skerry.evaluators.base import Pool
 from skerry.evaluators.pool import LocalPool
-from skerry.evaluators.ray.bundle import Bundle
+from skerry.evaluators.ray.bundle import Bundle, GrantedData
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.problem import Problem
@@ -30,9 +30,11 @@ _CHECK_SECONDS = 5
 class _RemoteWorker:
     """The unpacked problem and the local pool that one Ray worker process keeps between tasks."""
 
-    def __init__(self, bundle: Bundle, settings: Settings) -> None:
+    def __init__(self, bundle: Bundle, data: GrantedData, settings: Settings) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="skerry-problem-")
+        self._data_folder = tempfile.TemporaryDirectory(prefix="skerry-data-")
         self._problem = bundle.unpack(Path(self._folder.name).resolve())
+        settings = settings.model_copy(update={"sandbox": data.unpack(Path(self._data_folder.name).resolve())})
         self.runner, self._pool = asyncio.Runner(), LocalPool(self._problem, settings)
         self.runner.run(self._pool.__aenter__())
 
@@ -88,7 +90,7 @@ class RayPool(Pool):
                 _connect(settings.ray.address or "auto")
             self._connected_here = True
         try:
-            self._bundle = [ray.put((bundle, settings))]
+            self._bundle = [ray.put((bundle, GrantedData.pack(self._problem, settings.sandbox), settings))]
             options: dict[str, Any] = {
                 "num_cpus": settings.ray.cpus,
                 "num_gpus": settings.ray.gpus,

@@ -22,8 +22,9 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def main() -> None:
     """Serve candidates until the control socket closes, without namespaces if the host refuses them."""
-    descriptor, clock, worker = map(int, sys.argv[1:4])
-    control, spec = socket.socket(fileno=descriptor), Spec(**json.loads(sys.argv[4]))
+    descriptor, clock, worker, spec_file = map(int, sys.argv[1:5])
+    with open(spec_file, "rb") as file:
+        control, spec = socket.socket(fileno=descriptor), Spec(**json.load(file))
 
     def serve(*, isolated: bool) -> int:
         _handle_ending_signals(signal.SIG_DFL)

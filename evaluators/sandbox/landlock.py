@@ -38,6 +38,8 @@ class Landlock:
         for root in readable:
             for path, rights in _rules_excluding(Path(root).resolve(), hidden):
                 self._allow(path, rights)
+        for folder in spec.listable:
+            self._allow(Path(folder), AccessFs.READ_DIR)
         gpus = [path for pattern in _GPU_DEVICES for path in Path("/dev").glob(pattern)] if spec.gpu else []
         for path in (*map(Path, writable), *map(Path, _DEVICES), *gpus):
             self._allow(path, self._handled)

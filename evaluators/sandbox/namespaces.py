@@ -35,9 +35,10 @@ def arrange_mounts(spec: Spec) -> None:
         libc.call("mount", workspace, workspace, None, _BIND, None)
         _change_mount(workspace, 0, remove=_READ_ONLY)
     _mount("proc", "/proc", _READ_ONLY | _NO_EXEC)
+    entries = 2 * MAX_ENTRIES + len(spec.links)
     for folder in (SHARED_MEMORY, spec.scratch):
         # Twice the limit, so that the supervisor sees a breach and the candidate not just a full disk.
-        _mount("tmpfs", folder, 0, f"size={2 * spec.scratch_mb}m,nr_inodes={2 * MAX_ENTRIES},mode=700")
+        _mount("tmpfs", folder, 0, f"size={2 * spec.scratch_mb}m,nr_inodes={entries},mode=700")
     needed = [Path(path) for path in (*spec.readable, spec.scratch)]
     for folder in spec.hidden:
         if os.path.isdir(folder) and not any(path.is_relative_to(folder) for path in needed):

@@ -4,18 +4,18 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 MAX_ENTRIES = 10_000
 
 
-def exceeds(folders: Sequence[str], limit: int, max_entries: int = MAX_ENTRIES) -> bool:
+def exceeds(folders: Sequence[str], limit: int, max_entries: int) -> bool:
     """Tell whether the folders hold more than `limit` bytes, too many entries, or something that cannot be read."""
     total = 0
     try:
         for count, (_, status) in enumerate(entry for folder in folders for entry in _entries(folder)):
-            total += status.st_blocks * 512
+            total += 0 if stat.S_ISLNK(status.st_mode) else status.st_blocks * 512
             if total > limit or count > max_entries:
                 return True
     except OSError:  # What cannot be measured could hide any amount.
@@ -33,6 +33,13 @@ def make_executable(folder: str, since: float = 0) -> None:
                         file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
                         os.fchmod(file, 0o700)
                         os.close(file)
+
+
+def add_links(folder: str, links: Mapping[str, str]) -> None:
+    """Create a symbolic link to each target at its path in the folder."""
+    for name, target in links.items():
+        os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+        os.symlink(target, path)
 
 
 def empty(folder: str) -> None:

@@ -3,8 +3,8 @@
 import gc
 import importlib
 import os
-import signal
 import socket
+import tempfile
 import traceback
 from contextlib import suppress
 from typing import NoReturn
@@ -12,11 +12,11 @@ from typing import NoReturn
 from skerry.evaluators.sandbox import guest, libc, runtime, scratch
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.confinement import Confinement
-from skerry.evaluators.sandbox.spec import FINISH, START, Spec
+from skerry.evaluators.sandbox.spec import CHANNEL, FINISH, START, Spec
+from skerry.evaluators.sandbox.startup import sitecustomize
 from skerry.evaluators.sandbox.supervisor import Supervisor
 from skerry.evaluators.sandbox.wire import Channel, encode
 
-_CHANNEL = 3
 _MAX_NEW_DESCRIPTORS = 32
 
 
@@ -24,9 +24,13 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
     """Report the active protections on `control`, then run one candidate for each request until it closes."""
     libc.adopt_orphans()
     clock = ProgramClock(clock_file)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.chdir(spec.scratch)
-    runtime.prepare(spec.scratch, shared_memory=namespaces)
+    os.environ.update(spec.variables)
+    if libc.LINUX and not namespaces:
+        os.environ[sitecustomize.SHARED_FOLDER] = spec.scratch
+    tempfile.tempdir = spec.scratch
+    sitecustomize.install()
+    runtime.prepare()
     for module in spec.preload:
         with suppress(Exception):  # The candidate's own import will report a failure.
             importlib.import_module(module)
@@ -94,14 +98,24 @@ def _become_candidate(confinement: Confinement, output: int, handover: socket.so
         os.dup2(output, 1)
         os.dup2(output, 2)
         _, (channel,), _, _ = socket.recv_fds(handover, 1, 1)
-        os.dup2(channel, _CHANNEL)
-        os.set_inheritable(_CHANNEL, False)
+        os.dup2(channel, CHANNEL)
         # A new descriptor takes the lowest free number, so the few that were opened for this process lie below `end`.
-        os.closerange(_CHANNEL + 1, end)
-        guest.serve(Channel(socket.socket(fileno=_CHANNEL)))
+        os.closerange(CHANNEL + 1, end)
+        _serve_candidate(confinement.spec)
     except (ConnectionError, ValueError):  # The server ended, and no channel came.
         pass
     except Exception:
         traceback.print_exc()
     finally:
         os._exit(1)
+
+
+def _serve_candidate(spec: Spec) -> None:
+    scratch.add_links(spec.scratch, spec.links)
+    if spec.directory != spec.scratch:
+        os.makedirs(spec.directory, exist_ok=True)
+        os.chdir(spec.directory)
+    os.set_inheritable(CHANNEL, bool(spec.command))
+    if spec.command:
+        os.execv(spec.command[0], spec.command)
+    guest.serve(Channel(socket.socket(fileno=CHANNEL)))

@@ -4,6 +4,7 @@ import signal
 from typing import NamedTuple
 
 MEGABYTE = 2**20
+CHANNEL = 3  # A candidate has its socket to the evaluator on this descriptor.
 START, FINISH = b"s", b"f"
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # No crash sends one of these.
 
@@ -18,7 +19,12 @@ class Spec(NamedTuple):
     scratch_mb: int
     result_mb: int
     scratch: str
+    directory: str  # Candidates start here, in the scratch folder or below it.
+    links: dict[str, str]  # Each of these paths in the scratch folder is a link to granted data.
+    variables: dict[str, str]
+    command: list[str]  # If there is one, it replaces each confined process and serves the candidate.
     readable: list[str]
+    listable: list[str]  # Python must list these folders to import from them.
     hidden: list[str]  # These paths are unreadable, even inside a readable folder.
     preload: list[str]
     network: bool

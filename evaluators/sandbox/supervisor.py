@@ -125,4 +125,4 @@ class Supervisor:
             if scratch.exceeds([spec.workspace], spec.workspace_bytes + limit, _MAX_WORKSPACE_ENTRIES):
                 return True
             self._workspace_measured = time.monotonic()
-        return scratch.exceeds(self._confinement.writable, limit)
+        return scratch.exceeds(self._confinement.writable, limit, scratch.MAX_ENTRIES + len(spec.links))

@@ -104,6 +104,8 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         return str((folder / Path(value).expanduser()).resolve()) if is_path else value
 
     result = merge(layer)
+    if isinstance(sandbox := result.get("sandbox"), dict):
+        _anchor_sandbox(sandbox, folder)
     for table, key in (
         (result, "adapter"),
         (result.get("prompt"), "templates"),
@@ -129,6 +131,17 @@ def given_in(folder: Path, layer: Mapping[str, Any]) -> Layer:
         if isinstance(value, str | Path) and Path(value).suffix and os.path.isfile(folder / value):
             result["parameters"][name] = str((folder / value).resolve())
     return result
+
+
+def _anchor_sandbox(sandbox: Layer, folder: Path) -> None:
+    if isinstance(python := sandbox.get("python"), str | Path) and python != UNSET:
+        # A virtual environment's python is a link, whose target knows nothing of the environment.
+        path = folder / Path(python).expanduser()
+        sandbox["python"] = str(path.parent.resolve() / path.name)
+    read = sandbox["read"] if isinstance(sandbox.get("read"), list | tuple) else []
+    names = [Path(name).expanduser() for name in read if isinstance(name, str | Path) and name != UNSET]
+    if relative := [[str(name), str((folder / name).resolve())] for name in names if not name.is_absolute()]:
+        sandbox["read_as"] = relative
 
 
 def _anchor_plugins(layer: Layer, folder: Path) -> None:

@@ -36,7 +36,11 @@ class Sandbox(Section):
     strict: bool = False
     """Refuse to run when a protection is missing."""
     read: tuple[Path, ...] = ()
-    """Further files and folders that candidates may read."""
+    """Further files and folders that candidates may read. They find a relative path as it is written here."""
+    read_as: tuple[tuple[str, Path], ...] = ()
+    """Filled in by Skerry: each relative path of `read` as it was written, with the path that it stands for."""
+    python: Path | None = None
+    """The candidates' interpreter or virtual environment, Python 3.10 or later. Default: Skerry's own."""
     env: tuple[str, ...] = ()
     """Environment variables that candidates may see."""
     network: bool = False

@@ -1,0 +1,1 @@
+"""Scripts for the candidates' interpreter, which has this folder on its path and may lack the rest of Skerry."""

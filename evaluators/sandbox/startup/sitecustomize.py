@@ -1,0 +1,126 @@
+"""Lets multiprocessing work in every Python process of the sandbox, including those that a candidate starts.
+
+Python runs this as it starts, so it imports next to nothing, and patches a module only when that is imported.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Without namespaces /dev/shm is the host's and is out of reach. This variable then names a folder to use in its place.
+SHARED_FOLDER = "SKERRY_SHARED_MEMORY"
+_SEMAPHORE_BYTES = 256
+
+
+def install() -> None:
+    """Patch the modules that are already imported, and the others when they are."""
+    patches: dict[str, Any] = {"multiprocessing.context": _patch_start_methods}
+    if SHARED_FOLDER in os.environ:
+        patches["multiprocessing.context"] = _patch_start_methods_and_memory
+        patches["multiprocessing.heap"] = _patch_heap
+    for name in patches.keys() & sys.modules.keys():
+        patches[name](sys.modules[name])
+    sys.meta_path.insert(0, _Patcher(patches))
+
+
+class _Patcher:
+    def __init__(self, patches: dict[str, Any]) -> None:
+        self._patches = patches
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in self._patches else None
+        if spec:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+            loader.exec_module = lambda module: (execute(module), self._patches[name](module))
+        return spec
+
+
+def _patch_start_methods(context: Any) -> None:
+    # A forkserver listens on a socket, which the sandbox refuses. Spawning gives the same fresh processes.
+    context.ForkServerProcess._Popen = staticmethod(context.SpawnProcess._Popen)
+    context._default_context._default_context = context._concrete_contexts["fork"]
+
+
+def _patch_heap(heap: Any) -> None:
+    heap.Arena._dir_candidates = []
+
+
+def _patch_start_methods_and_memory(context: Any) -> None:
+    import _multiprocessing
+    import _posixshmem  # type: ignore[import-not-found]
+
+    _patch_start_methods(context)
+    folder = os.environ[SHARED_FOLDER]
+
+    def path(name: str) -> str:
+        return os.path.join(folder, ".shm-" + name.lstrip("/"))
+
+    def unlink(name: str) -> None:
+        os.unlink(path(name))
+
+    vars(_multiprocessing).update(SemLock=_file_semaphores(_multiprocessing.SemLock, path), sem_unlink=unlink)
+    vars(_posixshmem).update(
+        shm_open=lambda name, flags, mode=0o777: os.open(path(name), flags, mode), shm_unlink=unlink
+    )
+
+
+def _file_semaphores(semlock: Any, path: Any) -> type:
+    """Make a SemLock class whose semaphores lie in mapped files, which is what `sem_open` does in /dev/shm."""
+    import ctypes
+    import mmap
+
+    libc = ctypes.CDLL(None)  # Python's own mmap would keep a descriptor open for each semaphore.
+    libc.mmap.restype = ctypes.c_void_p
+    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+
+    def mapped(name: str, mode: str) -> Any:
+        with open(path(name), mode) as file:
+            file.truncate(_SEMAPHORE_BYTES)
+            access = mmap.PROT_READ | mmap.PROT_WRITE
+            address = libc.mmap(None, _SEMAPHORE_BYTES, access, mmap.MAP_SHARED, file.fileno(), 0)
+        if address == ctypes.c_void_p(-1).value:
+            raise MemoryError("A semaphore could not be mapped.")
+        return address
+
+    class SemLock(semlock):  # type: ignore[misc]
+        name = None
+
+        def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
+            address = mapped(name, "xb+")
+            libc.sem_init(ctypes.c_void_p(address), 1, value)
+            if unlink:
+                os.unlink(path(name))
+            return cls._at(address, kind, maxvalue, None if unlink else name)
+
+        @classmethod
+        def _rebuild(cls, handle: int, kind: int, maxvalue: int, name: str) -> Any:
+            return cls._at(mapped(name, "rb+"), kind, maxvalue, name)
+
+        @classmethod
+        def _at(cls, address: int, kind: int, maxvalue: int, name: str | None) -> Any:
+            lock = super()._rebuild(address, kind, maxvalue, None)
+            lock.name = name
+            return lock
+
+    return SemLock
+
+
+def _run_shadowed_module() -> None:
+    """Run the interpreter's own sitecustomize, on which Homebrew and Nix depend."""
+    spec = PathFinder.find_spec(__name__, [folder for folder in sys.path if folder != os.path.dirname(__file__)])
+    if spec and spec.loader:
+        from importlib.util import module_from_spec
+
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+if __name__ == "sitecustomize":
+    install()
+    _run_shadowed_module()

@@ -1,0 +1,33 @@
+"""Serves one candidate in the interpreter that `sandbox.python` names. The process is already confined."""
+
+import importlib.util
+import os
+import socket
+import sys
+
+
+def main(channel: str, sandbox_folder: str, msgpack_folder: str) -> None:
+    """Load the guest and msgpack from Skerry's environment, and nothing else of it, then serve the channel."""
+    _load_package("msgpack", msgpack_folder)  # It falls back to pure Python in another version of Python.
+    _load_package("skerry.evaluators.sandbox", sandbox_folder)
+    from skerry.evaluators.sandbox.guest import serve
+    from skerry.evaluators.sandbox.runtime import prepare
+    from skerry.evaluators.sandbox.wire import Channel
+
+    for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack"]:
+        del sys.modules[name]  # The candidate may have a version of its own.
+    prepare()
+    os.set_inheritable(int(channel), False)
+    serve(Channel(socket.socket(fileno=int(channel))))
+    os._exit(1)
+
+
+def _load_package(name: str, folder: str) -> None:
+    spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
+    assert spec and spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
