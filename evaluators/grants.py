@@ -38,9 +38,10 @@ def sandbox_of(
 def data_names(problem: Problem, grants: Sandbox) -> dict[str, Path]:
     """Map each relative path by which a candidate finds granted data to that data.
 
-    A grant has the name that the user wrote, and also its path in the problem's folder if it lies there.
+    A grant has the name that the user wrote, and also its path in the problem's folder if it lies there. For a
+    problem that was made in Python, that folder is the working directory.
     """
-    folder = problem.folder
+    folder = problem.folder or Path.cwd()
     names = {os.path.relpath(path, folder): path for path in grants.read if folder in path.parents}
     names |= {name: path for name, path in grants.read_as if path in grants.read and not os.path.isabs(name)}
     if isinstance(problem, ForeignProblem):  # Its driver provides the folder's own files.

@@ -284,6 +284,7 @@ def test_all_of_this_holds_for_an_ordinary_user():
         os.chmod(place, 0o777)
         command = [sys.executable, str(ROOT / "tests" / "support" / "as_nobody.py"), place]
         tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={place}/tmp", __file__]
+        tests.append(os.path.join(os.path.dirname(__file__), "test_environments.py"))
         done = subprocess.run([*command, *tests], cwd=ROOT, capture_output=True, text=True)
     if done.returncode == 77:
         pytest.skip("this host allows no mount namespace")
