@@ -4,11 +4,13 @@ import io
 import random
 import signal
 import sys
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from skerry.evaluators.sandbox.startup.sitecustomize import after_import
+
 _entropy = random.Random()
+_numpy_seed = 0
 
 
 def prepare() -> None:
@@ -19,10 +21,7 @@ def prepare() -> None:
         sys.stdout.reconfigure(line_buffering=True)
 
     # Generators that are made without a seed draw one from `_entropy`, not from the system.
-    with suppress(ImportError):
-        import numpy.random.bit_generator
-
-        numpy.random.bit_generator.randbits = _entropy.getrandbits  # type: ignore[attr-defined]
+    after_import("numpy.random", _patch_numpy)
     seed_from = random.Random.seed
 
     def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
@@ -40,6 +39,13 @@ def seed_generators(seed: int) -> None:
 
 @lru_cache(1)  # A fork inherits these generators as the fork server seeded them, and usually needs that same seed.
 def _seed_once(seed: int) -> None:
+    global _numpy_seed
+    _numpy_seed = seed
     _entropy.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed)
+
+
+def _patch_numpy(numpy_random: Any) -> None:
+    numpy_random.bit_generator.randbits = _entropy.getrandbits
+    numpy_random.seed(_numpy_seed)

@@ -31,7 +31,7 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
     tempfile.tempdir = spec.scratch
     sitecustomize.install()
     runtime.prepare()
-    for module in spec.preload:
+    for module in ("numpy.random", *spec.preload):
         with suppress(Exception):  # The candidate's own import will report a failure.
             importlib.import_module(module)
     confinement = Confinement(spec, namespaces=namespaces)

@@ -19,45 +19,48 @@ _SEMAPHORE_BYTES = 256
 
 
 def install() -> None:
-    """Patch the modules that are already imported, and the others when they are."""
-    patches: dict[str, Any] = {"multiprocessing.context": _patch_start_methods}
+    """Patch multiprocessing, now or when it is imported."""
+    after_import("multiprocessing.context", _patch_context)
     if SHARED_FOLDER in os.environ:
-        patches["multiprocessing.context"] = _patch_start_methods_and_memory
-        patches["multiprocessing.heap"] = _patch_heap
-    for name in patches.keys() & sys.modules.keys():
-        patches[name](sys.modules[name])
-    sys.meta_path.insert(0, _Patcher(patches))
+        after_import("multiprocessing.heap", _patch_heap)
+
+
+def after_import(name: str, patch: Any) -> None:
+    """Call `patch` with the named module, as soon as that has been imported."""
+    if name in sys.modules:
+        patch(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Patcher(name, patch))
 
 
 class _Patcher:
-    def __init__(self, patches: dict[str, Any]) -> None:
-        self._patches = patches
+    def __init__(self, name: str, patch: Any) -> None:
+        self._name, self._patch = name, patch
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in self._patches else None
+        spec = PathFinder.find_spec(name, path) if name == self._name else None
         if spec:
             loader: Any = spec.loader
             execute = loader.exec_module
-            loader.exec_module = lambda module: (execute(module), self._patches[name](module))
+            loader.exec_module = lambda module: (execute(module), self._patch(module))
         return spec
 
 
-def _patch_start_methods(context: Any) -> None:
+def _patch_context(context: Any) -> None:
     # A forkserver listens on a socket, which the sandbox refuses. Spawning gives the same fresh processes.
     context.ForkServerProcess._Popen = staticmethod(context.SpawnProcess._Popen)
     context._default_context._default_context = context._concrete_contexts["fork"]
+    if SHARED_FOLDER in os.environ:
+        _move_shared_memory(os.environ[SHARED_FOLDER])
 
 
 def _patch_heap(heap: Any) -> None:
     heap.Arena._dir_candidates = []
 
 
-def _patch_start_methods_and_memory(context: Any) -> None:
+def _move_shared_memory(folder: str) -> None:
     import _multiprocessing
     import _posixshmem  # type: ignore[import-not-found]
-
-    _patch_start_methods(context)
-    folder = os.environ[SHARED_FOLDER]
 
     def path(name: str) -> str:
         return os.path.join(folder, ".shm-" + name.lstrip("/"))

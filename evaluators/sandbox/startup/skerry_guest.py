@@ -4,18 +4,20 @@ import importlib.util
 import os
 import socket
 import sys
+from types import ModuleType
 
 
 def main(channel: str, sandbox_folder: str, msgpack_folder: str) -> None:
     """Load the guest and msgpack from Skerry's environment, and nothing else of it, then serve the channel."""
     _load_package("msgpack", msgpack_folder)  # It falls back to pure Python in another version of Python.
+    sys.modules["skerry"] = ModuleType("skerry")
     _load_package("skerry.evaluators.sandbox", sandbox_folder)
     from skerry.evaluators.sandbox.guest import serve
     from skerry.evaluators.sandbox.runtime import prepare
     from skerry.evaluators.sandbox.wire import Channel
 
-    for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack"]:
-        del sys.modules[name]  # The candidate may have a version of its own.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack" or name == "skerry"]:
+        del sys.modules[name]  # The candidate's environment may have its own.
     prepare()
     os.set_inheritable(int(channel), False)
     serve(Channel(socket.socket(fileno=int(channel))))

@@ -114,7 +114,7 @@ def test_data_takes_no_scratch_space_and_a_granted_folder_may_hold_the_programs_
     [
         (returning("open('data/more.txt', 'w')"), "only in its scratch folder"),
         (returning("open('tables/new', 'w')"), "only in its scratch folder"),
-        ("command = 'touch ROOT/new'", "only in its scratch folder"),
+        ("command = 'echo > ROOT/new'", "only in its scratch folder"),
         (returning("open('data/other.txt')"), "data/other.txt is in the sandbox only if `sandbox.read`"),
         ("command = 'cat $PWD/data/other.txt'", "data/other.txt is in the sandbox only if `sandbox.read`"),
         (returning("open('ROOT/denied.txt')"), "`sandbox.read`"),
