@@ -53,7 +53,7 @@ def _evaluator_files(problem: Problem) -> list[Path]:
     if isinstance(problem.evaluate, Path):
         return [problem.evaluate.resolve()]
     files = []
-    for function in filter(None, (problem.evaluate, problem.holdout, *problem.stages)):
+    for function in filter(callable, (problem.evaluate, problem.holdout, problem.benchmark, *problem.stages)):
         defined = inspect.unwrap(function.func if isinstance(function, partial) else function)
         with suppress(TypeError, OSError):  # It was not defined in a file.
             files.append(Path(inspect.getfile(defined if inspect.isroutine(defined) else type(defined))).resolve())
