@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import site
 import sys
 from collections.abc import Iterator
@@ -33,14 +34,17 @@ def main() -> None:
 
 def _editable_names(sites: list[str]) -> Iterator[str]:
     for record in (path for folder in sites for path in Path(folder).glob("*.dist-info/direct_url.json")):
-        if json.loads(record.read_bytes()).get("dir_info", {}).get("editable"):
+        if re.search(rb'"editable":\s*true', record.read_bytes()):
             names, project = record.with_name("top_level.txt"), record.parent.name.partition("-")[0]
             yield from names.read_text().split() if names.exists() else {project, project.lower()}
 
 
 def _locations(name: str) -> list[str]:
     """Ask the import system, since each build tool has its own way to redirect an import."""
-    spec = find_spec(name) if name.isidentifier() else None
+    try:
+        spec = find_spec(name) if name.isidentifier() else None
+    except Exception:  # A broken install must not stop the problems that never import it.
+        return []
     return [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
 
 
