@@ -12,7 +12,8 @@ import msgpack
 from skerry.evolve.errors import InputError
 
 STARTUP = Path(__file__).resolve().with_name("startup")
-GUEST_FOLDERS = (str(STARTUP.parent), os.path.dirname(msgpack.__file__))
+_MSGPACK = os.path.dirname(msgpack.__file__)
+GUEST_FOLDERS = (str(STARTUP.parent), _MSGPACK)
 _PROBE_SECONDS = 60
 # Every version of Python can parse this, so an old one gets as far as saying what it is.
 _PROBE = """import sys
@@ -33,7 +34,7 @@ class Interpreter(NamedTuple):
 
     def guest_command(self, channel: int) -> list[str]:
         """Return the command that serves one candidate on the descriptor `channel`."""
-        return [self.executable, str(STARTUP / "skerry_guest.py"), str(channel), *GUEST_FOLDERS]
+        return [self.executable, str(STARTUP.with_name("guest_main.py")), str(channel), _MSGPACK]
 
 
 def find_interpreter(python: Path | None) -> Interpreter:
@@ -41,7 +42,7 @@ def find_interpreter(python: Path | None) -> Interpreter:
     executable = python.resolve() / "bin" / "python" if python and python.is_dir() else python or Path(sys.executable)
     try:
         done = subprocess.run(
-            [executable, "-B", "-c", _PROBE, STARTUP / "skerry_probe.py"],
+            [executable, "-B", "-c", _PROBE, STARTUP.with_name("interpreter_probe.py")],
             env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -1,1 +1,1 @@
-"""Scripts for the candidates' interpreter, which has this folder on its path and may lack the rest of Skerry."""
+"""This folder is on the path of every Python in the sandbox, so it holds nothing but sitecustomize."""

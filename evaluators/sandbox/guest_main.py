@@ -7,8 +7,10 @@ import sys
 from types import ModuleType
 
 
-def main(channel: str, sandbox_folder: str, msgpack_folder: str) -> None:
+def main(channel: str, msgpack_folder: str) -> None:
     """Load the guest and msgpack from Skerry's environment, and nothing else of it, then serve the channel."""
+    sandbox_folder = os.path.dirname(__file__)
+    sys.path[:] = [folder for folder in sys.path if folder != sandbox_folder]
     _load_package("msgpack", msgpack_folder)  # It falls back to pure Python in another version of Python.
     sys.modules["skerry"] = ModuleType("skerry")
     _load_package("skerry.evaluators.sandbox", sandbox_folder)
