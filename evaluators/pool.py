@@ -145,7 +145,9 @@ class LocalPool(Pool):
         problem = self._problem
         room = problem.disk_bytes if isinstance(problem, RepositoryProblem) else None
         try:
-            worker = WorkerProcess(self._settings, self._hidden, self._preload, self._quiet, workspace_bytes=room)
+            worker = WorkerProcess(
+                problem, self._settings, self._hidden, self._preload, self._quiet, workspace_bytes=room
+            )
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         self._live.add(worker)

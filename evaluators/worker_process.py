@@ -11,19 +11,24 @@ import tempfile
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from skerry.evaluators.grants import sandbox_of
 from skerry.evaluators.llm import Judge, JudgeFailure, Questions
 from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
-from skerry.evaluators.sandbox.launch import fork_server_spec, start_fork_server, thread_variables
+from skerry.evaluators.sandbox.environment import thread_variables
+from skerry.evaluators.sandbox.hints import with_hint
+from skerry.evaluators.sandbox.launch import start_fork_server
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.problem import Problem
 from skerry.evolve.system.link import Link
-from skerry.evolve.types import Completion, Evaluation, Outcome
+from skerry.evolve.types import Completion, Evaluation, Outcome, Owner
 
 _GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
 _TICK_SECONDS = 0.1
@@ -35,6 +40,7 @@ class WorkerProcess:
 
     def __init__(
         self,
+        problem: Problem,
         settings: Settings,
         hidden: Sequence[Path],
         preload: Sequence[str],
@@ -44,7 +50,7 @@ class WorkerProcess:
     ) -> None:
         self._limits, self._was_stopped = settings.limits, False
         self._scratch = os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
-        spec = fork_server_spec(settings.limits, settings.sandbox, self._scratch, hidden=hidden, preload=preload)
+        spec, self._access = sandbox_of(problem, settings, self._scratch, hidden, preload)
         self.workspace = "" if workspace_bytes is None else f"{self._scratch}-work/copy"
         if workspace_bytes is not None:
             os.mkdir(os.path.dirname(self.workspace), 0o700)
@@ -129,6 +135,9 @@ class WorkerProcess:
                 return interrupted("The evaluator's process was killed.")
             status = self._process.returncode
             return Reply(evaluator_failure(f"The evaluator's process crashed or exited ({status=})."), retire=True)
+        if message[0] not in ("verify", "draw") and reply.result.feedback and reply.result.owner is Owner.CANDIDATE:
+            feedback = with_hint(reply.result.feedback, self._access)
+            reply = reply._replace(result=replace(reply.result, feedback=feedback))
         return reply._replace(interruption=SUSPENDED) if self._was_stopped else reply
 
     def kill(self) -> None:
