@@ -176,7 +176,7 @@ def _drivers(folder: Path, edited: Sequence[EditedFile], tree: Tree) -> dict[str
     roots = dict.fromkeys(str(folder / root) for root in (".", *["src"] * ("src" in tree), *modules.values()))
     return {
         _ENTER: f"import os, sys\nos.chdir({str(folder)!r})\nsys.path[:0] = {list(roots)!r}\n"
-        f"os.environ.update(PWD=os.getcwd(), PYTHONPATH={':'.join(roots)!r})\n",
+        f"os.environ.update(PWD=os.getcwd(), PYTHONPATH={':'.join(roots) + ':'!r} + os.environ['PYTHONPATH'])\n",
         _IMPORT: f"import importlib as _importlib\nfor _name in {list(modules)!r}:\n"
         "    _names = vars(_importlib.import_module(_name))\n"
         "    globals().update({name: _names[name] for name in _names if not name.startswith('__')})\n",
