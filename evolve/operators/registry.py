@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from skerry.evolve.config.plugins import load_plugin, name_of
-from skerry.evolve.config.settings import Edits, Prompting, Settings
+from skerry.evolve.config.settings import Prompting, Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.operators.chat import ChatOperator, retell_in_chat
 from skerry.evolve.operators.completion.operator import CompletionOperator
@@ -15,6 +15,7 @@ from skerry.evolve.operators.constants.operator import ConstantsOperator
 from skerry.evolve.operators.expression.operator import ExpressionOperator
 from skerry.evolve.operators.function import FunctionOperator
 from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, Briefing, PromptedOperator, Task
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
@@ -47,22 +48,27 @@ def model_operators(
     }
 
 
-def share_samples(
-    edits: Edits, problem: Problem, prompted: Mapping[ModelMixture, float], functions: Sequence[Callable[..., Any]]
-) -> dict[Operator, float]:
-    """The edits get their shares. What is left goes in equal parts to the models together and to each function."""
-    shares: dict[Operator, float] = {
-        ConstantsOperator(problem.filename, problem.goal): edits.constants,
-        ExpressionOperator(problem.filename, problem.goal): edits.expression,
+def operators_with_shares(parts: OperatorParts) -> dict[str, tuple[Operator, float]]:
+    """The operators whose share of the samples is a setting, by the name of that setting."""
+    problem, edits = parts.problem, parts.settings.edits
+    return {
+        "edits.constants": (ConstantsOperator(problem.filename, problem.goal), edits.constants),
+        "edits.expression": (ExpressionOperator(problem.filename, problem.goal), edits.expression),
     }
+
+
+def share_samples(
+    parts: OperatorParts, prompted: Mapping[ModelMixture, float], functions: Sequence[Callable[..., Any]]
+) -> dict[Operator, float]:
+    """What the set shares leave goes in equal parts to the models together and to each function."""
+    fixed, problem = operators_with_shares(parts), parts.problem
+    shares = dict(fixed.values())
     others: dict[Operator, float] = dict(prompted.items())
     others |= {FunctionOperator(function, problem.filename): 1.0 for function in functions}
     left = 1 - sum(shares.values())
     if others and left < -1e-9:
-        raise InputError(
-            f"edits.constants ({edits.constants:g}) and edits.expression ({edits.expression:g}) "
-            "are shares of the samples, and add up to more than 1."
-        )
+        named = " and ".join(f"{key} ({share:g})" for key, (_, share) in fixed.items() if share)
+        raise InputError(f"{named} are shares of the samples, and add up to more than 1.")
     shares |= {operator: left * weight / sum(others.values()) for operator, weight in others.items()}
     if not (shares := {operator: share for operator, share in shares.items() if share > 1e-15}):
         raise InputError(

@@ -3,9 +3,11 @@
 import asyncio
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 from skerry.evolve.advisors.base import Advisor
-from skerry.evolve.errors import BudgetSpent, PromptTooLong
+from skerry.evolve.errors import BudgetSpent
+from skerry.evolve.models.questions import ask
 from skerry.evolve.protocols import Model
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.types import Attempt, Child, Evaluation, Program, Prompt, Proposal
@@ -56,17 +58,11 @@ class AdvisorRunner:
         return adopted
 
     async def ask(self, question: str) -> str:
-        prompt = Prompt(_SYSTEM, question)
-        if not self._model or not self._model.policy.fits(prompt):
-            return ""
         seed = zlib.crc32(f"{self._state.seed}/{self.samples}/{question}".encode()) >> 1
-        try:
+        with suppress(BudgetSpent):
             async with self._request_slots:
-                proposal = Proposal("advice", 0, (), prompt, self._model.name, seed=seed)
-                (answer,) = await self._model.policy.sample(proposal, 1)
-        except (PromptTooLong, BudgetSpent):
-            return ""
-        return answer.text.rpartition("\n")[0] or answer.text if answer.truncated else answer.text
+                return await ask(self._model, Prompt(_SYSTEM, question), seed) if self._model else ""
+        return ""
 
     async def try_out(self, source: str, parent: Program) -> Evaluation:
         return await self._pipeline.evaluate(source, [parent])

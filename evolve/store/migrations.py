@@ -90,7 +90,7 @@ _RESULT = """outcome TEXT, score REAL, fitness REAL, signature TEXT, metrics TEX
 
 
 def _to_format_2(db: Database) -> None:
-    """Attempts name their operator, parent, cost, owner and cases. Long texts and rescored results get tables."""
+    """Attempts name their operator, parent, cost, owner and cases. Long texts, rescorings and a journal are new."""
     attempts = db.table("attempts")
     columns = {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str, "cases": str}
     for name, kind in columns.items():
@@ -104,6 +104,10 @@ def _to_format_2(db: Database) -> None:
     attempts.create_index(["made_by", *tallied], "by_operator")
     db.execute("ALTER TABLE usage ADD COLUMN reserved REAL NOT NULL DEFAULT 0")
     db.execute("CREATE TABLE texts (key BLOB NOT NULL UNIQUE, base BLOB REFERENCES texts (key), data BLOB NOT NULL)")
+    db.execute(
+        "CREATE TABLE journal (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, attempt INTEGER, body TEXT NOT NULL)"
+    )
+    db.execute("CREATE INDEX by_topic ON journal (topic, attempt)")
     db.execute(f"CREATE TABLE rescored (attempt INTEGER PRIMARY KEY REFERENCES attempts, {_RESULT})")
     db.execute(
         f"""CREATE TABLE superseded (attempt INTEGER REFERENCES attempts, rescoring INTEGER, source TEXT, {_RESULT},

@@ -104,6 +104,12 @@ class Reader:
         row = self.query(sql, *values).fetchone()
         return row[0] if row else None
 
+    def entries(self, topic: str, attempt: int | None = None) -> list[Any]:
+        """The journal's entries on a topic, or those of them that are about one attempt, the oldest first."""
+        about, values = ("", [topic]) if attempt is None else ("AND attempt = ?", [topic, attempt])
+        sql = f"SELECT unpacked(body) FROM journal WHERE topic = ? {about} ORDER BY id"
+        return [json.loads(body) for (body,) in self.query(sql, *values)]
+
     def meta(self, key: str) -> Any:
         """A stored JSON value, or None."""
         return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")

@@ -159,6 +159,11 @@ class Store(Reader):
             self.set_meta(rescoring=None, drawing=None)
             self.begin(problem, seeds)
 
+    def add_entry(self, topic: str, body: Any, attempt: int | None = None) -> None:
+        """Append JSON data to the journal, in which a search method keeps what it needs to resume."""
+        with self._transaction():
+            self._insert("journal", {"topic": topic, "attempt": attempt, "body": self._texts.pack(json.dumps(body))})
+
     def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
         """Store the migrations that an attempt's admission set off."""
         with self._transaction():

@@ -21,6 +21,7 @@ from skerry.evolve.models.judge import open_judge
 from skerry.evolve.operators import registry
 from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import Briefing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator
@@ -100,7 +101,8 @@ class OpenRun:
             )
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
-            operators = registry.share_samples(ensemble.settings.edits, job.problem, prompted, job.operators)
+            parts = OperatorParts(job.problem, ensemble.settings, ensemble.models, self._parts.briefing, store)
+            operators = registry.share_samples(parts, prompted, job.operators)
             self.record_settings(ensemble)
             return await self.coordinator(ensemble, operators).run()
 
