@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
+from skerry.evolve.config.agent_settings import Agent
 from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
 from skerry.evolve.config.plugins import name_of
@@ -187,6 +188,7 @@ class Settings(Section):
     ray: Ray = Ray()
     prompt: Prompting = Prompting()
     edits: Edits = Edits()
+    agent: Agent = Agent()
     islands: Islands = Islands()
     advice: Advice = Advice()
     rl: Learning = Learning()

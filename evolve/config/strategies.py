@@ -102,6 +102,10 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "prompt": {"examples": 1, "examples_from": "branches"},
         "rl": {"learner": "entropic"},
     },
+    "coral": {
+        "islands": {"count": 1, "reset_interval": 0},
+        "agent": {"share": 1, "evaluations": 30, "attempts": 32, "reflect": True, "tidy_interval": 10, "patience": 5},
+    },
     "gepa": {
         "islands": {"count": 1, "selection": "cases", "elite_share": 0, "reset_interval": 0},
         "prompt": {"diff": 0, "rewrite": 0.8, "crossover": 0.2, "examples": 0},

@@ -58,12 +58,19 @@ def operators_with_shares(parts: OperatorParts) -> dict[str, tuple[Operator, flo
 
 
 def share_samples(
-    parts: OperatorParts, prompted: Mapping[ModelMixture, float], functions: Sequence[Callable[..., Any]]
+    parts: OperatorParts,
+    prompted: Mapping[ModelMixture, float],
+    functions: Sequence[Callable[..., Any]],
+    agent: Operator | None = None,
 ) -> dict[Operator, float]:
-    """What the set shares leave goes in equal parts to the models together and to each function."""
+    """What the set shares leave goes in equal parts to the models together, to the agent and to each function."""
     fixed, problem = operators_with_shares(parts), parts.problem
-    shares = dict(fixed.values())
     others: dict[Operator, float] = dict(prompted.items())
+    if agent and (share := parts.settings.agent.share) is not None:
+        fixed["agent.share"] = agent, share
+    elif agent:
+        others[agent] = 1.0
+    shares = dict(fixed.values())
     others |= {FunctionOperator(function, problem.filename): 1.0 for function in functions}
     left = 1 - sum(shares.values())
     if others and left < -1e-9:

@@ -17,7 +17,7 @@ from skerry.evolve.store.lock import locked
 from skerry.evolve.store.migrations import migrate
 from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
-from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
+from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update, Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
 
@@ -124,6 +124,12 @@ class Store(Reader):
             row = self._result_row(result)
             assignments = ", ".join(f"{column} = ?" for column in row)
             self._connection.execute(f"UPDATE attempts SET {assignments} WHERE id = ?", [*row.values(), id])
+
+    def set_reply(self, id: int, reply: Completion) -> None:
+        """Store the reply of an attempt that was handed in before the reply had ended."""
+        with self._transaction():
+            sql = "UPDATE attempts SET reply = ?, cost = ?, model_seconds = ? WHERE id = ?"
+            self._connection.execute(sql, [self._texts.pack(reply.text), reply.cost, reply.seconds, id])
 
     def begin_rescoring(self, digest: Mapping[str, str]) -> list[int]:
         """The ids that still need a new result. Those of an unfinished rescoring of the same problem are kept."""

@@ -56,12 +56,16 @@ def make_job(
     given = with_remembered(folder, problem, given)
     layer = merge(problem.defaults(given), given)
     settings = validate(layer, others=("operators", "callbacks"))
-    if operators and not _implies_a_model(settings):
+    _check_agent(settings)
+    has_own_operator = bool(operators or settings.agent.command)
+    # Weights in a problem's file were not meant for a run to which only the caller adds an agent.
+    weighs_prompts = settings.agent.command and _weighs_prompts(given if "command" in _table(given, "agent") else layer)
+    if has_own_operator and not weighs_prompts and not _implies_a_model(settings):
         settings = validate(layer | {"model": NO_MODEL})
     if reply or settings.model == NO_MODEL:
         _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
     if settings.model == NO_MODEL or settings.preset != "auto":
-        settings = with_preset(settings, "none" if operators else NO_MODEL_PRESET)
+        settings = with_preset(settings, "none" if has_own_operator else NO_MODEL_PRESET)
     return Job(problem, folder, settings, given, rescore, reply, tuple(operators), tuple(callbacks))
 
 
@@ -77,6 +81,26 @@ def _check_functions(**lists: object) -> None:
     for name, functions in lists.items():
         if not isinstance(functions, Sequence) or not all(map(callable, functions)):
             raise InputError(f"`{name}` takes a list of functions, not {functions!r:.80}.")
+
+
+def _check_agent(settings: Settings) -> None:
+    agent = settings.agent
+    if agent.share and not agent.command:
+        raise InputError("agent.share or the strategy gives samples to an agent, so set agent.command.")
+    if agent.command and agent.share != 0 and agent.cost is None and settings.stop.cost:
+        raise InputError(
+            "stop.cost cannot see what an agent spends. Set agent.cost to the most that one session can cost, "
+            "or to 0 to leave the agent out of the cap."
+        )
+
+
+def _table(layer: Layer, name: str) -> Mapping[str, Any]:
+    table = layer.get(name)
+    return table if isinstance(table, Mapping) else {}
+
+
+def _weighs_prompts(layer: Layer) -> bool:
+    return any(_table(layer, "prompt").get(task) for task in ("diff", "rewrite", "crossover", "operators"))
 
 
 def _implies_a_model(settings: Settings) -> bool:

@@ -17,8 +17,8 @@ from skerry.job import Job
 async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
     """The main model and any further ones. The user is told if a preset applies."""
     if job.settings.model == defaults.NO_MODEL:
-        # A user's own operator is called one at a time unless they ask otherwise, as it may not be thread-safe.
-        ensemble = Ensemble(job.settings, [], 1 if job.operators else workers)
+        # These run one at a time unless the user asks otherwise: a function may not be thread-safe, and agents cost.
+        ensemble = Ensemble(job.settings, [], 1 if job.operators or job.settings.agent.command else workers)
     else:
         ensemble = await _with_further_models(await _open_main(job, context), context)
     if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from functools import partial
 from importlib.util import find_spec
 
+from skerry.agent.operator import open_agent
 from skerry.catalog import notices_of
 from skerry.evaluators.base import Pool
 from skerry.evaluators.choice import Unscored, evaluator_for
@@ -102,7 +103,7 @@ class OpenRun:
             ensemble = await open_models(job, context, self.pool.size)
             prompted = self.model_operators(ensemble.models)
             parts = OperatorParts(job.problem, ensemble.settings, ensemble.models, self._parts.briefing, store)
-            operators = registry.share_samples(parts, prompted, job.operators)
+            operators = registry.share_samples(parts, prompted, job.operators, open_agent(parts, context))
             self.record_settings(ensemble)
             return await self.coordinator(ensemble, operators).run()
 

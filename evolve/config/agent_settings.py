@@ -1,0 +1,32 @@
+"""The settings of the agent operator."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from skerry.evolve.config.fields import Amount, Count, Section, Share, Weight
+
+
+class Agent(Section):
+    """A command of your own, such as a coding agent, that makes children. It runs outside the sandbox."""
+
+    command: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")] | None = None
+    """Run by the shell in a scratch copy of the parent's files, beside a TASK.md. What it leaves is the child."""
+    share: Share | None = None
+    """Its share of the samples. Default: all that other shares leave, or half of that beside a model."""
+    seconds: Amount = 1800
+    """Time limit of one session, which includes the evaluations that it waits for."""
+    evaluations: Annotated[int, Field(ge=0, le=31)] = 8
+    """Evaluations that one session may ask for. Each is a sample."""
+    cost: Weight | None = None
+    """The most that one session can cost. `stop.cost` needs it, because Skerry cannot see what an agent spends."""
+    attempts: Annotated[int, Field(ge=0, le=100)] = 8
+    """A session can read this many of the run's best attempts, and as many of its latest."""
+    repository_mb: Count = 256
+    """A session gets a copy of a repository up to this size. Of a larger one it gets only the editable files."""
+    reflect: bool = False
+    """Ask the agent for a note after each evaluation."""
+    tidy_interval: Count = 0
+    """Ask the agent to consolidate the notes after this many attempts of the run. 0 turns that off."""
+    patience: Count = 0
+    """Ask the agent to change direction after this many evaluations without a new best of its own. 0 turns that off."""

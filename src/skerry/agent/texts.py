@@ -1,0 +1,60 @@
+"""What an agent is told: how to work, and how attempts ended."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from skerry.agent.workspace import ATTEMPTS, EVALUATE, NOTES
+from skerry.evolve.code.fences import fenced
+from skerry.evolve.code.syntax import language_of
+from skerry.evolve.config.agent_settings import Agent
+from skerry.evolve.store import summaries
+from skerry.evolve.store.reader import Reader
+
+REFLECT = f"Before you go on, write in {NOTES}/ what you expected, what happened, and what follows from it."
+TIDY = f"Now consolidate {NOTES}/: merge what repeats, correct what proved wrong, and delete what is of no use."
+CHANGE_DIRECTION = "Your latest evaluations brought no new best. Stop refining this idea, and try a different one."
+_MAX_CASES = 50
+
+
+def instructions(settings: Agent, source: str, files: Sequence[str]) -> str:
+    """The part of TASK.md that explains the folder."""
+    lines = [
+        f"{'Edit' if source else 'There is no program yet. Write it in'} {', '.join(files)} in this folder. "
+        "What you leave there when you exit is scored, and no other file is taken.",
+        "Where a file has EVOLVE-BLOCK markers, keep them. Only the text between them is taken."
+        * ("EVOLVE-BLOCK" in source),
+        f"Nobody will answer questions. You are stopped after {settings.seconds:g} seconds.",
+        f"Run `{EVALUATE}` to score the files as they are. You may do so up to {settings.evaluations} times, or fewer "
+        "if the run's budget is short. Each program that you score is kept, so a later edit cannot lose it."
+        * bool(settings.evaluations),
+        f"{ATTEMPTS}/ holds the best and the latest attempts, with their results. You may start from any of them."
+        * bool(settings.attempts),
+        f"{NOTES}/ holds the notes of earlier agents. Read them first. Add a text file there with what you learn, or "
+        "a script that others can use.",
+    ]
+    return "\n".join(f"- {line}" for line in lines if line)
+
+
+def describe_result(attempt: Mapping[str, Any]) -> str:
+    """A stored attempt's result, as `name: value` lines. The first is its score, if it has one."""
+    cases = dict(list(attempt["cases"].items())[:_MAX_CASES])
+    rows = {
+        "score": "" if attempt["score"] is None else f"{attempt['score']:.12g}",
+        "outcome": attempt["outcome"] or "pending",
+        "attempt": str(attempt["id"]),
+        "metrics": attempt["metrics"] and json.dumps(attempt["metrics"], ensure_ascii=False),
+        "cases": cases and json.dumps(cases, ensure_ascii=False),
+        "feedback": attempt["feedback"],
+    }
+    return "\n".join(f"{name}: {text}" for name, text in rows.items() if text)
+
+
+def attempt_files(run: Reader, count: int, filename: str) -> dict[str, str]:
+    """A page for each of the best and the latest attempts that have a program, by its path."""
+    ids = {*summaries.best_ids(run, count), *summaries.attempt_ids(run)[::-1][:count]}
+    return {
+        f"{ATTEMPTS}/{id}.md": f"{describe_result(attempt)}\n\n{fenced(attempt['source'], language_of(filename))}\n"
+        for id in ids
+        if (attempt := summaries.attempt_details(run, id)) and attempt["source"]
+    }
