@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from skerry.cli import problems, runs, steering, studies, views
+from skerry.cli import explaining, problems, runs, steering, studies, views
 from skerry.evolve.errors import SkerryError
 from skerry.terminal import warn
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (problems, runs, steering, studies, views):
+for group in (problems, runs, steering, explaining, studies, views):
     app.add_typer(group.app)
 
 
