@@ -24,8 +24,7 @@ class Access(IntEnum):
     after the timer has stopped.
     """
 
-    METHODS = 0  # Calls, and the methods whose names no list, number or array has.
-    FIELDS = 1  # Other such attributes too, which keep their values from one call to the next.
+    FIELDS = 1  # Calls, and the attributes whose names no list, number or array has. They keep their values.
     ALL = 2  # Every attribute, `len`, `in`, indexing and iteration.
     CLASS = 3  # All that, and a call of it is expected to give an object.
 
@@ -91,12 +90,12 @@ class Handle(Reference):
             case "method":
                 self._methods_.add(name)
                 return _function(self, name)
-            case [_] if access is Access.METHODS:
-                _refuse(self)
             case [value]:
                 if access is Access.FIELDS:
                     self._fields_[name] = session.changes, value
                 return value
+        if name == "handle":
+            return partial(_expected, self)
         raise MissingName(f"The program's {self._address_.type_name} has no attribute `{name}`.")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -159,6 +158,12 @@ class Handle(Reference):
         return repr(self) if self._access_ >= Access.ALL else _refuse(self)
 
 
+def _expected(handle: Handle) -> Handle:
+    object.__setattr__(handle, "_access_", max(handle._access_, Access.ALL))
+    handle._fields_.clear()
+    return handle
+
+
 def _access(handle: Handle, member: str) -> Access:
     return Access.ALL if f".{member}" in handle._interface_.makers else Access.FIELDS
 
@@ -191,7 +196,7 @@ def _items(iterator: Any) -> Any:
 def _refuse(handle: Handle) -> NoReturn:
     raise ProgramError(
         f"The program gave a {handle._address_.type_name}, which cannot cross the sandbox as data. "
-        "(An evaluator that wants an object here calls the function as `function.handle(...)`.)"
+        "(An evaluator that wants an object here says so with `value.handle()`.)"
     )
 
 

@@ -20,7 +20,7 @@ class Interface(NamedTuple):
 
     classes: frozenset[str] = frozenset()
     others: frozenset[str] = frozenset()  # These top-level names are functions or variables.
-    makers: frozenset[str] = frozenset()  # These functions and methods plainly give an object.
+    makers: frozenset[str] = frozenset()  # These functions, methods, variables and attributes plainly give an object.
     unused_libraries: tuple[str, ...] = ()
 
     def is_class(self, name: str) -> bool:
@@ -45,6 +45,12 @@ def interface_of(sources: tuple[str, ...]) -> Interface:
     makers: set[str] = set()
     while found := {name for name, node in functions if name not in makers and _gives_object(node, kinds | makers)}:
         makers |= found
+    for node in (*top, *(inner for owner in classes for inner in ast.walk(owner))):
+        match node:
+            case ast.Assign([target], ast.Call(ast.Name(kind))) | ast.AnnAssign(target, _, ast.Call(ast.Name(kind))):
+                is_global = isinstance(target, ast.Name) and node in top
+                if kind in kinds | makers and (is_global or isinstance(target, ast.Attribute)):
+                    makers.add(ast.unparse(target).removeprefix("self"))
     text = "".join(sources)
     unused = [library for library in ("pandas", "scipy") if text.strip() and library not in text]
     return Interface(frozenset(names), frozenset(others), frozenset(makers), tuple(unused))
@@ -78,6 +84,8 @@ def _gives_object(function: ast.AST, makers: set[str]) -> bool:
                 return name in variables
             case ast.Call(ast.Name(name)):
                 return name in makers
+            case ast.Call(ast.Attribute(owner, name)):
+                return f".{name}" in makers and is_object(owner)
             case ast.Tuple(items) | ast.List(items) | ast.Dict(_, items):
                 return any(map(is_object, items))
             case ast.ListComp(item) | ast.DictComp(_, item):

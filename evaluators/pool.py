@@ -96,7 +96,8 @@ class LocalPool(Pool):
         for worker in list(self._idle):
             with suppress(EOFError, ConnectionError):
                 self._files.update(await worker.ask(["files"], _START_SECONDS))
-        return [Path(path) for path in sorted(self._files)]
+        paths = map(Path, sorted(self._files))
+        return [path for path in paths if not (self._checkout and path.is_relative_to(self._checkout.snapshot))]
 
     async def run(self, *message: Any) -> Evaluation:
         async with self._slots:

@@ -30,10 +30,9 @@ class ProgramProxy:
         session, interface = self.__session, self.__interface
         is_callable = any(isinstance(function, str) and function == name for function in self.__functions)
         is_class = is_callable and interface.is_class(name)
-        # Where the seed gives data, a handle's attributes could pose as the fields of a dataclass.
-        access = Access.METHODS if name in interface.others else Access.FIELDS
+        access = Access.ALL if name in interface.makers else Access.FIELDS
         if is_callable and not is_class:
-            value = remote_function(session, interface, None, name, Access.ALL if name in interface.makers else access)
+            value = remote_function(session, interface, None, name, access)
         else:
             match session.request(
                 "get", 0, name, wrap=partial(Handle, interface, Access.CLASS if is_class else access)

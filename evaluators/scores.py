@@ -81,6 +81,7 @@ def plain(value: Any) -> Any:
 
 def _cases_in(table: Any) -> dict[str, float | None]:
     """Read a table of names and numbers, in which a case without a finite score is None. Anything else is a metric."""
+    table = table.to_dict() if type(table).__name__ == "Series" else table
     if not isinstance(table, Mapping):
         return {}
     scores = {_case_name(storable(str(name))): plain(_unwrapped(score)) for name, score in table.items()}
@@ -124,7 +125,8 @@ def _capped(metrics: dict[str, Any], needed: Collection[str]) -> dict[str, Any]:
 
 def _finite(result: Mapping[str, Any], name: str) -> float:
     if name not in result:
-        raise Invalid(f'the evaluator returned no "{name}"')
+        hint = ', and its "cases" are not a table of names and numbers' * ("cases" in result)
+        raise Invalid(f'the evaluator returned no "{name}"{hint}')
     value = _unwrapped(result[name])
     try:
         if isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value):

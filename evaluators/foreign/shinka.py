@@ -26,6 +26,8 @@ _SECTIONS = {"EvolutionConfig": "evo.", "DatabaseConfig": "db.", "JobConfig": "j
 _RUNNER_PARTS = ("evo_config", "job_config", "db_config")
 # These count wherever a script sets them, as in `config["evo_config"]["task_sys_msg"] = text`.
 _TASK_KEYS = {"task_sys_msg": "evo.task_sys_msg", "time": "job.time", "extra_cmd_args": "job.extra_cmd_args"}
+_CONTAINERS = ast.Dict | ast.List | ast.Tuple | ast.JoinedStr | ast.FormattedValue
+_PLAIN_SYNTAX = _CONTAINERS | ast.Constant | ast.Name | ast.Load | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop
 
 
 def read(layout: Layout) -> ForeignProblem:
@@ -89,7 +91,15 @@ def _driver_settings(path: Path) -> dict[str, Any]:
                     given |= {section + (one.arg or f"**{ast.unparse(one.value):.40}"): one.value for one in keywords}
     found: dict[str, Any] = dict.fromkeys((name for name in given if name not in _RUNNER_PARTS), ...)
     for name in found:
-        with suppress(ValueError, TypeError):
-            value = given[name]
-            found[name] = ast.literal_eval(named.get(value.id, value) if isinstance(value, ast.Name) else value)
+        with suppress(ValueError, TypeError, KeyError, ArithmeticError, RecursionError):
+            found[name] = _value_of(given[name], named)
     return found
+
+
+def _value_of(expression: ast.expr, named: dict[str, ast.expr]) -> Any:
+    """Compute an expression that has no call in it, with the script's variables."""
+    nodes = list(ast.walk(expression))
+    if not all(isinstance(node, _PLAIN_SYNTAX) for node in nodes):
+        raise ValueError
+    values = {node.id: _value_of(named[node.id], named) for node in nodes if isinstance(node, ast.Name)}
+    return eval(compile(ast.Expression(expression), "run_evo.py", "eval"), {"__builtins__": {}}, values)

@@ -11,18 +11,20 @@ Span = tuple[int, int]  # The first line and the one after the last, counted fro
 
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#[^\n]*""", re.S | re.M)
 _FUNCTION = re.compile(r"\b(\w+)\s*(?:<[^<>(){};]*>)?\((?:[^(){};]|\([^(){};]*\))*+\)[^(){};=]*+\{")
+_ASSIGNED_FUNCTION = re.compile(r"\b(?:const|let|var) +(\w+) *= *(?:async *)?(?:function\b)? *\([^(){};]*\)[ =>]*\{")
+_ANNOTATION = re.compile(r"\s*(?:#\[|@\w|template\s*<)")
 _STATEMENTS = ("if", "for", "while", "switch", "catch", "match", "return", "func", "function")
 
 
 def spans_of(wanted: str, text: str, filename: str) -> list[Span]:
-    """Find every definition of a name. Python's methods are named `Class.method`, and others by themselves."""
+    """Find every definition of a name. Only Python's methods are told apart by their class, as `Class.method`."""
     if filename.endswith(".py"):
         try:
             found = list(_in_python(parse_python(text, filename), ""))
         except SyntaxError as error:
             raise InputError(f"{filename} is not valid Python: {error}") from None
     elif is_c_like(filename):
-        found = list(_in_braces(text))
+        found, wanted = list(_in_braces(text)), re.split("[.:]", wanted)[-1]
     else:
         raise InputError(
             f"Names can be found only in Python and in languages with braces. Edit {filename} whole, without :{wanted}."
@@ -50,7 +52,8 @@ def _in_python(parent: ast.AST, prefix: str) -> Iterator[tuple[str, Span]]:
 
 def _in_braces(text: str) -> Iterator[tuple[str, Span]]:
     code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
-    for match in _FUNCTION.finditer(code):
+    lines = text.split("\n")
+    for match in (*_FUNCTION.finditer(code), *_ASSIGNED_FUNCTION.finditer(code)):
         line_start = code.rfind("\n", 0, match.start()) + 1
         before = re.findall(r"[\w.]+|\S", code[line_start : match.start()])
         if match[1] in _STATEMENTS or {"if", "while", "match", "in", "=", "new"}.intersection(before):
@@ -58,6 +61,8 @@ def _in_braces(text: str) -> Iterator[tuple[str, Span]]:
         # C often has a function's type on the line above its name.
         above = code[code.rfind("\n", 0, max(line_start - 1, 0)) + 1 : line_start]
         first, depth = code.count("\n", 0, line_start) - bool(re.fullmatch(r"\s*\w[\w\s*&]*", above)), 0
+        while first and _ANNOTATION.match(lines[first - 1]):
+            first -= 1
         for brace in re.compile("[{}]").finditer(code, match.end() - 1):
             if not (depth := depth + (1 if brace[0] == "{" else -1)):
                 yield match[1], (first, code.count("\n", 0, brace.end()) + 1)

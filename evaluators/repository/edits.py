@@ -4,6 +4,7 @@ import difflib
 import glob
 import os
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from skerry.evolve.errors import InputError, Invalid
 from skerry.evolve.system.files import plain_newlines
 
 _BYTE_ORDER_MARK = "\ufeff"
-_ENTRY = re.compile(r"(.+?)(?:::?([\w.]+))?")
+_ENTRY = re.compile(r"(.+?)(?:::?(\w[\w.:]*))?")
 
 
 class EditedFile(NamedTuple):
@@ -45,9 +46,12 @@ class EditedFile(NamedTuple):
 
     def with_blocks_of(self, text: str) -> str:
         """The file with the evolve blocks of this text, and all else as it was, down to its line endings."""
-        frame = Layout.of(self.marked).frame
-        frame = tuple(map(without_markers, frame)) if self.spans else frame
-        text = _with_endings_of(self.original, Layout(frame, ()).filled(Layout.of(text).blocks))
+        seed, blocks = Layout.of(self.marked), Layout.of(text).blocks
+        frame = tuple(map(without_markers, seed.frame)) if self.spans else seed.frame
+        if self.spans and not self.name.endswith(".py"):  # Models often return a method without its indentation.
+            pairs = zip(seed.blocks, blocks, strict=True)
+            blocks = tuple(new if indent_of(new) else textwrap.indent(new, indent_of(old)) for old, new in pairs)
+        text = _with_endings_of(self.original, Layout(frame, ()).filled(blocks))
         if not self.original.endswith(("\n", "\r")) and self.original:
             text = text.removesuffix("\n").removesuffix("\r")
         return _BYTE_ORDER_MARK * self.original.startswith(_BYTE_ORDER_MARK) + text

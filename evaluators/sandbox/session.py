@@ -27,10 +27,8 @@ class ProgramOutOfMemory(ProgramError):
 
 
 # An object's KeyError and the like are part of its interface, so an evaluator can catch them as such.
-_OBJECT_ERRORS: dict[str, type[ProgramError]] = {
-    kind.__name__: type(kind.__name__, (ProgramError, kind), {})
-    for kind in (KeyError, IndexError, ValueError, TypeError, AttributeError)
-}
+_CATCHABLE = (KeyError, IndexError, ValueError, TypeError, AttributeError, RuntimeError, ZeroDivisionError)
+_OBJECT_ERRORS = {kind.__name__: type(kind.__name__, (ProgramError, kind), {}) for kind in _CATCHABLE}
 
 
 class Address(NamedTuple):
@@ -202,7 +200,10 @@ class Session:
     def _ask(self, message: list[Any], wrap: Wrap | None, on_object: bool) -> Any:
         self.changes += message[0] != "get"
         dropped = self.dropped[:] if self._depth == 1 else []
-        data = self._codec.encode([dropped, *message])  # A failure here is the evaluator's own.
+        try:
+            data = self._codec.encode([dropped, *message])
+        except WireError as error:  # This is the evaluator's own failure, and the encoder's frames would not help it.
+            raise WireError(f"{error}. Pass the program plain data, or a function that uses it") from None
         del self.dropped[: len(dropped)]
         if self._waiting:
             return self._await_result(data, wrap, on_object)

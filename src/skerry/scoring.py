@@ -101,11 +101,20 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
 
 
 def read_program(path: Path, seed: str, filename: str) -> str:
-    """Read a program from a folder with all its files, or from one file that replaces the seed's main file."""
+    """Read a program from a folder with all its files, or from one file that replaces the seed's of that name.
+
+    A file of another name replaces the main file, which a repository with several editable files does not have.
+    """
     files = split_files(seed, filename)
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})
-    return join_files(files | split_files(read_text(path), filename))
+    whole = path.resolve().as_posix()
+    namesakes = [name for name in files if Path(name).name == path.name]
+    namesakes = sorted((name for name in namesakes if whole.endswith(f"/{name}")), key=len)[-1:] or namesakes
+    texts = split_files(read_text(path), name := namesakes[0] if len(namesakes) == 1 else filename)
+    if len(namesakes) != 1 and list(texts) == [name] and len(files) > 1 and Path(filename).stem != "program":
+        raise InputError(f"It is not clear which of these {path} replaces: {', '.join(files)}. Give a whole folder.")
+    return join_files(files | texts)
 
 
 def _as_edit(problem: Problem, source: str, path: Path) -> str:

@@ -158,6 +158,8 @@ class OpenRun:
 async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
     """Start the job's run, or resume the one in its folder."""
     parts = Parts(job)
+    if isinstance(job.problem, RepositoryProblem):
+        observer.say(f"Copying {len(job.problem.listing):,} files and folders of {job.problem.table.path}.")
     async with _pool(job) as pool, AsyncExitStack() as stack:
         with (
             writing(job.folder, job.problem.goal) as store,

@@ -196,10 +196,26 @@ def test_a_variable_that_is_set_and_hidden_is_named(tmp_path, monkeypatch):
     assert cli_json("eval", tmp_path, "--set", assignment)["score"] == 7
 
 
+@pytest.mark.parametrize(
+    ("handler", "outcome"),
+    [
+        ("import traceback; traceback.print_exc(); return {'combined_score': 0.0}", "invalid"),
+        ("return {'combined_score': 0.0, 'message': 'Evaluation failed: division by zero'}", "invalid"),
+        ("return {'combined_score': 0.0, 'message': '0 tests failed'}", "ok"),
+    ],
+)
+def test_a_crash_that_is_told_only_in_words_is_a_failure(tmp_path, handler, outcome):
+    evaluator = f"def evaluate(path):\n    try:\n        1 / 0\n    except Exception:\n        {handler}\n"
+    problem = find_problem(write_files(tmp_path, PLAIN | {"evaluator.py": evaluator}))
+    with Scorer(problem) as score:
+        assert score(problem.seeds[0]).outcome == outcome
+
+
 def test_the_settings_in_a_shinka_driver_are_used_or_listed(tmp_path):
     driver = """
         db = DatabaseConfig(num_islands=2, **strategy)
-        evo = EvolutionConfig(num_generations=7, llm_models=["a"], task_sys_msg=load())
+        N = 3
+        evo = EvolutionConfig(num_generations=2 * N + 1, llm_models=["a"], task_sys_msg=load())
         job = LocalJobConfig(time="00:01:30")
         EvolutionRunner(evo_config=evo, verbose=True)
     """

@@ -20,6 +20,7 @@ from typing import Any
 _SCRATCH = Path.cwd()
 _LOG = _SCRATCH / ".evaluator.log"
 _ERROR_KEY = re.compile(r"(\w+_)?(error|exception|traceback)(s|_message|_msg|_type|_details)?|failure(_stage|_reason)?")
+_FAILURE_TEXT = re.compile(r"(?i)^(error|failed|timeout)$|(evaluation|execution) failed|(error|exception):|timed out")
 
 
 def score(protocol: str, evaluator: str, filename: str, options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -109,6 +110,11 @@ def _failure(metrics: Mapping[str, Any], artifacts: Mapping[str, Any], ignored: 
     stderr = str(artifacts.get("stderr") or "").strip()
     if "Traceback" in stderr or (stderr and fitness == 0 and "warning" not in stderr.lower()):
         return stderr
+    texts = [text for name in ("message", "status", "reason") if isinstance(text := both.get(name), str)]
+    if failed := list(filter(_FAILURE_TEXT.search, texts)):
+        return failed[0]
+    if fitness == 0 and "Traceback (most recent call last)" in _log_tail(20_000):
+        return "the evaluator printed a traceback, and gave 0"
     # Beside a combined score, a numeric "error" is a measurement.
     flagged = both.get("error") is True or (fitness == 0 and "error" in metrics and "combined_score" not in metrics)
     return "the evaluator reported an error" if flagged else None
@@ -170,9 +176,9 @@ def _result(metrics: Mapping[str, Any], fitness: Any, feedback: Any) -> dict[str
     return renamed | {"score": fitness, "feedback": feedback}
 
 
-def _log_tail() -> str:
+def _log_tail(size: int = 1000) -> str:
     sys.stdout.flush()
-    return _LOG.read_bytes()[-1000:].decode(errors="replace") if _LOG.exists() else ""
+    return _LOG.read_bytes()[-size:].decode(errors="replace") if _LOG.exists() else ""
 
 
 def _plain(value: Any) -> Any:

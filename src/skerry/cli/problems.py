@@ -25,6 +25,7 @@ from skerry.evolve.types import Evaluation, Outcome
 from skerry.terminal import number, say, table, warn
 
 app = typer.Typer()
+_SHOWN_CASES = 30
 
 
 @app.command()
@@ -122,5 +123,6 @@ def _finish(result: Evaluation, as_json: bool) -> None:
     else:
         score = [] if result.score is None else [["score", repr(result.score)]]
         metrics = [[name, f"{value!s:.200}"] for name, value in result.metrics.items()]
+        metrics += [[f"case {name}", number(value)] for name, value in list(result.cases.items())[:_SHOWN_CASES]]
         say(f"{table([['outcome', result.outcome], *score, *metrics])}\n{result.feedback}".strip())
     raise typer.Exit(0 if result.outcome is Outcome.OK else 1)

@@ -1,10 +1,12 @@
 import subprocess
+import textwrap
 
 import pytest
 
 from skerry.evaluators.repository.edits import files_of, find_edited, patch_of, source_of
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.errors import InputError, Invalid
+from skerry.scoring import read_program
 
 PYTHON = """import functools
 
@@ -98,6 +100,25 @@ def test_a_patch_changes_only_the_edited_line(tmp_path, saved, name):
     patch = patch_of(source_of(files).replace("return 2", "return 22"), files)
     subprocess.run(["git", "apply", "-"], input=patch.encode(), cwd=tmp_path, check=True)
     assert (tmp_path / "my lib/é.py").read_bytes() == saved.replace("return 2", "return 22").encode()
+
+
+def test_methods_and_arrow_functions_in_other_languages(tmp_path):
+    rust = "impl S {\n    #[inline]\n    pub fn cost<'a>(&self, s: &'a str) -> usize {\n        1\n    }\n}\n"
+    script = "const f = (x) => {\n  return x;\n};\nf(1);\n"
+    files = edited(tmp_path, {"a.rs": rust, "b.js": script}, "a.rs:S::cost", "b.js:f")
+    layout = Layout.of(source_of(files))
+    assert layout.blocks[0].startswith("    #[inline]") and layout.blocks[1] == script.removesuffix("f(1);\n")
+    unindented = layout.filled([textwrap.dedent(block) for block in layout.blocks])
+    assert files_of(unindented, files) == {"a.rs": rust, "b.js": script}
+
+
+def test_a_users_file_replaces_the_one_of_its_name(tmp_path):
+    seed = source_of(edited(tmp_path, {"a.py": "a = 1\n", "lib/b.py": "b = 1\n"}, "."))
+    for name in ("b.py", "other.py"):
+        (tmp_path / name).write_text("b = 2\n")
+    assert read_program(tmp_path / "b.py", seed, "a.py") == seed.replace("b = 1", "b = 2")
+    with pytest.raises(InputError, match="not clear which"):
+        read_program(tmp_path / "other.py", seed, "a.py")
 
 
 def test_a_program_cannot_reach_beyond_its_blocks(tmp_path):

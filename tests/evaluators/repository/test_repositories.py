@@ -105,10 +105,11 @@ def test_a_run_ends_in_a_patch_and_notices_a_changed_repository(tmp_path, out, s
     run = search(folder, out, server, samples=1)
     prompt = server.requests[0].prompt
     assert "def scale(x)" in prompt and "python check.py" in prompt and "unrelated" not in prompt
+    assert search(folder, out, server, samples=2).status()["samples"] == 2
 
     (repository / "check.py").write_text("")
     with pytest.raises(InputError, match="repository's files"):
-        search(folder, out, server, samples=2)
+        search(folder, out, server, samples=3)
     shutil.rmtree(folder)
     run.export(patch=tmp_path / "best.patch")
     subprocess.run(["git", "apply", tmp_path / "best.patch"], cwd=repository, check=True)
