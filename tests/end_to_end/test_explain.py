@@ -162,6 +162,13 @@ def test_one_of_two_changes_that_stand_in_for_each_other_is_kept():
     assert (verdicts(changes), score_of(smaller, "value()")) == ({"a = 4": "redundant", "b = 4": "dead weight"}, 4)
 
 
+def test_each_term_of_a_formula_is_a_change():
+    seed = "def value(x=2):\n    return x + 2 * x**2\n"
+    changes, smaller = ablate(seed, seed.replace("2 * x**2", "0 * (x - 1) + 3 * x**2 - x"))
+    assert [one["verdict"] for one in changes] == ["dead weight", "gain", "harmful"]
+    assert smaller == seed.replace("2 * x", "3 * x")
+
+
 @pytest.mark.parametrize("timed", [False, True])
 def test_noise_is_not_taken_for_an_effect(timed):
     seed = "a = 1\nb = 1\nc = 1\ndef value():\n    return a\n"
@@ -173,7 +180,9 @@ def test_a_small_budget_still_gives_a_program_that_scores_no_worse():
     assert 10 <= score_of(ablate(SEED, WINNER, limit=15)[1], "value()") <= 11
 
 
-LINES = st.lists(st.sampled_from(["a = 1\n", "a = 2\n", "if a {\n", "  b(1)\n", "  b(2)\n", "}\n", "\n", "// c\n"]))
+LINES = st.lists(
+    st.sampled_from(["a = 1\n", "a = 2 + b - c;\n", "if a {\n", "  b(1)\n", "  b(2)\n", "}\n", "\n", "// c\n"])
+)
 
 
 @settings(max_examples=100)

@@ -1,4 +1,4 @@
-"""The changes between a seed and a winner, as statements that can be reverted one by one.
+"""The changes between a seed and a winner, as statements or terms of a sum that can be reverted one by one.
 
 Statements are told apart by their indentation, so this works for any language, and line by line for prose.
 """
@@ -7,7 +7,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from skerry.evolve.code.blocks import Layout, indent_of, lines_of
@@ -17,6 +17,9 @@ from skerry.evolve.code.syntax import fingerprint
 _PREFACE = re.compile(r"\s*(?:$|#\s|//|@)")  # A blank line, a comment or a decorator belongs to what follows.
 _CONTINUATION = re.compile(r"\s*(?:[)\]}{]|(?:else|elif|except|finally|catch)\b)")
 _HEAD = re.compile(r"\s*(?:(?:return|if|for|while)\b|[^=(:{\n]*)")
+_SUM = re.compile(r"""\s*(?:return |[\w. ]+ [-+*]?= )[^"'#]*$""")  # A string or a comment may hold a plus too.
+_SUM_TOKEN = re.compile(r" [-+] |[][(){}]")
+_COEFFICIENT = re.compile(r"^ [-+] |\b\d[\d.]*(?:e[-+]?\d+)?(?: \* )?")
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
 Lines = Sequence[str]
@@ -73,7 +76,8 @@ class Changes:
         new = self._new(change)
         before = self._winner[file.start : change.start] + new[: len(new) - len(new.lstrip("\n"))]
         diff = list(difflib.unified_diff(_filled(lines_of(change.old)), _filled(lines_of(new)), n=0))[2:]
-        diff = [line for line in diff if not line.startswith("@@")]
+        lead = "    ..." * (self._winner[: change.start][-1:] not in "\n")  # It begins in the middle of a line.
+        diff = [f"{line[0]}{lead}{line[1:].rstrip()}\n" for line in diff if not line.startswith("@@")]
         return {"number": number, "file": file.name, "line": before.count("\n") + 1, "diff": "".join(diff)}
 
     def _new(self, change: Change) -> str:
@@ -148,8 +152,32 @@ def _inside(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
     if old[one:] and new[other:] and len(margins) == 1:
         yield old[:one], new[:other]
         yield from _aligned(old[one:], new[other:])
+    elif len(old) == one and len(new) == other:
+        yield old[:-1], new[:-1]
+        yield from _aligned_terms(old[-1], new[-1])
     else:
         yield old, new
+
+
+def _aligned_terms(old: str, new: str) -> Iterator[tuple[Lines, Lines]]:
+    """Pair the terms of two sums that differ only in their numbers. The first have no operator, and always pair."""
+    if not (_SUM.match(old) and _SUM.match(new)):
+        yield [old], [new]
+        return
+    (first, *olds, end), (other, *news, other_end) = _terms(old), _terms(new)
+    yield first, other
+    for before, after, _ in _matched(olds, news, lambda term: _COEFFICIENT.sub("", term[0])):
+        yield from zip_longest(before, after, fillvalue=list[str]())
+    yield end, other_end
+
+
+def _terms(line: str) -> list[Lines]:
+    """Cut a line before each plus or minus that is outside brackets, and before its ending."""
+    cuts, depth = [0], 0
+    for token in _SUM_TOKEN.finditer(line):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        cuts += [token.start()] * (token[0] in (" + ", " - ") and depth == 0)
+    return [[line[start:stop]] for start, stop in pairwise([*cuts, len(line.rstrip(";\n")), len(line)])]
 
 
 def _statements(lines: Lines) -> list[Lines]:

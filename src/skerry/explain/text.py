@@ -24,7 +24,7 @@ def describe_measurements(explanation: Mapping[str, Any]) -> str:
     head = f"Attempt {winner['id']} {_scores(winner)}. It comes from attempt {seed['id']}, which {_scores(seed)}."
     head += f" {better} is better." + " The two are the same within noise." * (explanation["gain"] == 0)
     if not changes:
-        return f"Attempt {winner['id']} {_scores(winner)}. It is a first program, so it has no changes to explain."
+        return f"Attempt {winner['id']} {_scores(winner)}. The search began with it, so there is no change to explain."
     order = list(_VERDICTS)
     ranked = sorted(changes, key=lambda one: (order.index(one["verdict"]), -(one["without"]["loss"] or 0)))
     return "\n\n".join([head, *map(_change, ranked), _smaller(explanation)])
@@ -53,7 +53,7 @@ def _change(change: Mapping[str, Any]) -> str:
 def _effect(effect: Mapping[str, Any]) -> str:
     if not effect["loss"]:
         return _scores(effect)
-    share = f", or {effect['share']:.0%} of the gain" if effect["share"] and effect["share"] > 0 else ""
+    share = f", or {100 * effect['share']:.3g}% of the gain" if (effect["share"] or 0) > 0 else ""
     return f"{_scores(effect)}, which is {abs(effect['loss']):.4g} {'worse' if effect['loss'] > 0 else 'better'}{share}"
 
 
@@ -68,8 +68,7 @@ def _scores(measured: Mapping[str, Any]) -> str:
 def _smaller(explanation: Mapping[str, Any]) -> str:
     if not (smaller := explanation["smaller"]):
         return "No smaller program was found."
-    kept = sum(change["kept"] for change in explanation["changes"])
-    return (
-        f"The smaller program keeps {kept} of the {len(explanation['changes'])} changes, has {smaller['lines']} lines "
-        f"in place of {explanation['winner']['lines']}, and {_scores(smaller)}."
-    )
+    kept = [change["kept"] for change in explanation["changes"]]
+    lines, before = smaller["lines"], explanation["winner"]["lines"]
+    size = f" It has {lines} lines in place of {before}." * (lines != before)
+    return f"The smaller program keeps {sum(kept)} of the {len(kept)} changes, and {_scores(smaller)}.{size}"
