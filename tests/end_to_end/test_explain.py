@@ -214,3 +214,8 @@ def test_a_run_of_the_release_is_left_as_it_is_and_a_failing_model_loses_nothing
     assert [(one["verdict"], one["without"]["loss"]) for one in explanation["changes"]] == [("gain", 0.597957)]
     assert "no such model" in explanation["notes"][0]
     assert (out / "run.db").read_bytes() == stored
+
+
+def test_a_seed_that_is_still_the_best_is_scored_by_the_evaluator_of_today(out):
+    text = explain(shutil.copytree(ROOT / "tests" / "stored" / "format-1", out))
+    assert "no change to explain" in text and "scores that it gives now" in text

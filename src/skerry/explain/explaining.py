@@ -53,16 +53,17 @@ class Explainer:
         self._settings, self._writer = (
             make_job(self._problem, folder, None, layer, rescore=False).settings for layer in (scoring, given)
         )
+        self._notes: list[str] = []
         if changed := identity.changes(self._problem, self._settings, digest):
-            raise InputError(
-                f"The problem changed since the run in {folder} began: {', '.join(changed)}.\n"
-                f"Undo the change, or score the stored programs again with `skerry resume {folder} --rescore`."
-            )
+            message = f"The problem changed since the run in {folder} began: {', '.join(changed)}."
+            # Every figure is measured afresh, so only what decides the comparison itself must be as it was.
+            if {"seed", "direction"}.intersection(changed):
+                raise InputError(f"{message}\nUndo the change, or run `skerry resume {folder} --rescore` first.")
+            self._notes.append(f"{message} These are the scores that it gives now.")
         if given.get("model", NO_MODEL) != NO_MODEL and not self._writer.api_base:
             raise InputError("The written account needs a model on a server. Give --api-base too.")
         self._costs = CostTracker(usage, lambda *_: None, self._settings.stop.cost)
         self._spent_before = total_usage(usage.values()).cost
-        self._notes: list[str] = []
         self._files: dict[str, str] = {}
 
     async def explain(self, evaluations: int) -> dict[str, Any]:
