@@ -13,7 +13,6 @@ import psutil
 
 from skerry.evaluators.llm import Llm
 from skerry.evaluators.loading import load
-from skerry.evaluators.repository.runner import RepositoryRunner
 from skerry.evaluators.runner import Runner
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import ProgramClock
@@ -106,7 +105,7 @@ def main() -> None:
         return
     parts = spec, functions, control, (program_clock := ProgramClock(clock))
     llm, leaks = Llm(coordinator, program_clock, spec.max_llm_calls), LeakCheck()
-    runner = RepositoryRunner(checkout, *parts, llm) if checkout else Runner(*parts, llm)
+    runner = (checkout.runner if checkout else Runner)(*parts, llm)
     coordinator.send((protections, functions.optional()))
     while True:
         method, *arguments = coordinator.recv()

@@ -37,6 +37,10 @@ class Checkout(NamedTuple):
     snapshot: Path
     folder: Path = Path()  # This is the worker's own. Builds are kept beside it, where candidates cannot write.
 
+    def runner(self, *arguments: Any) -> "RepositoryRunner":
+        """Make the worker's runner from Runner's arguments. Only a worker that is sent a checkout imports this."""
+        return RepositoryRunner(self, *arguments)
+
 
 class _Failed(Exception):
     """A step gave no score, and its reply says why."""

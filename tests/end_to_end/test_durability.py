@@ -78,7 +78,7 @@ def test_twenty_kills_lose_nothing(problem, out, tiny_model, tmp_path):
         assert query(out, REPLIES)[: len(stored)] == stored
         stored = query(out, REPLIES)
 
-    total = len(stored) + 20
+    total = len(stored) + 96  # This leaves room for an update, even if every earlier one was killed.
     status = skerry.run(problem, out, **settings | {"samples": total}).status()
     assert query(out, REPLIES)[: len(stored)] == stored
     assert (status["samples"], sum(status["outcomes"].values()), status["pending"]) == (total, total, 0)

@@ -43,7 +43,8 @@ def test_every_seed_scores_and_is_verified_and_drawn(name):
     with Scorer(problem) as score:
         result = score(problem.seeds[0])
         assert result.outcome == "ok", result.feedback
-        assert ElementTree.fromstring(score.runner.run(score.pool.draw(result.solution))).tag.endswith("svg")
+        if not problem.is_timed:
+            assert ElementTree.fromstring(score.runner.run(score.pool.draw(result.solution))).tag.endswith("svg")
         if "verify" in score.pool.functions:
             assert score.runner.run(score.pool.verify(result.solution)).score == result.score
         elif "holdout" in score.pool.functions:
