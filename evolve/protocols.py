@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from skerry.evolve.cases import WeakCase
+from skerry.evolve.lattice import Lattice
 from skerry.evolve.types import Attempt, Child, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
 
 
@@ -27,8 +28,18 @@ class Selection(NamedTuple):
     examples: list[Program]
 
 
+class Draw(NamedTuple):
+    """A selection that was made ahead of time, as ids. `mode` names an instruction for the prompt, or is empty."""
+
+    parent: int
+    examples: Sequence[int]
+    mode: str
+
+
 class Population(Protocol):
     """The programs that can become parents. Admitting the same ones in the same order restores it."""
+
+    lattice: Lattice | None  # the versions of each evolve block, if the run recombines them
 
     def admit(self, program: Program) -> Sequence[Move]:
         """Take in a program, and tell of any migrations that it set off."""
@@ -41,6 +52,12 @@ class Population(Protocol):
 
     def mark_tried(self, program: Program) -> None:
         """Note that a program was a parent before the run was resumed."""
+
+    def census(self) -> list[list[dict[str, Any]]]:
+        """The best and the latest programs of each island as plain data, the fittest first."""
+
+    def follow(self, draws: Sequence[Sequence[Draw]]) -> None:
+        """Select by taking each island's draws in turn. With none, the islands' own rule selects again."""
 
 
 class SearchView(Protocol):
@@ -77,6 +94,12 @@ class Group(Protocol):
     async def score(self, source: str) -> Attempt:
         """Hand in one child, and wait for its outcome."""
 
+    def revise(self, proposal: Proposal) -> None:
+        """Give the group other parents or another prompt, before its first child. Its number and size must stay."""
+
+    async def finished(self) -> list[Attempt]:
+        """Wait for the outcomes of the children that were handed in."""
+
 
 class Operator(Protocol):
     """A way to make children from parents. It may ask a model once, several times or never."""
@@ -88,7 +111,7 @@ class Operator(Protocol):
         """Choose parents and plan a group. None means that it can do nothing with the parent that it drew."""
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
-        """Hand in the children: at least one, and at most `group.remaining`."""
+        """Hand in the children: at most `group.remaining`, and none only if the next turn is sure to differ."""
 
 
 class Policy(Protocol):

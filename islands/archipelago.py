@@ -1,17 +1,21 @@
 """Islands with migration, reset and an elite archive."""
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from random import Random
+from typing import Any
 
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.protocols import Choices, Selection
+from skerry.evolve.lattice import Lattice
+from skerry.evolve.protocols import Choices, Draw, Selection
 from skerry.evolve.types import Direction, Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.cases import CaseLeaders
+from skerry.islands.census import census_of
 from skerry.islands.draws import boltzmann_rank
 from skerry.islands.island import Island
 from skerry.islands.niches import make_niches
@@ -44,6 +48,9 @@ class Archipelago:
         self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in names}
         # Only then is it worth replaying every stored sample into the tree.
         self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
+        self.uses_tree |= settings.selector.enabled
+        self.lattice = Lattice(direction) if settings.edits.blocks else None
+        self._queues: list[deque[tuple[list[Program], str]]] = []
         self._waiting: list[Program] = []
         self._arrivals = 0
         self._record_share = settings.islands.record_share * (settings.islands.selection == "boltzmann")
@@ -51,6 +58,8 @@ class Archipelago:
         self._record_is_untried = False
 
     def admit(self, program: Program) -> list[Move]:
+        if self.lattice:
+            self.lattice.add(program)
         if not self._record:  # Where a problem has no seed, the first program to score takes its place.
             program = replace(program, island=None)
         if program.island is None:
@@ -65,6 +74,8 @@ class Archipelago:
         return [move for arrival in arrivals for move in self._land(arrival)]
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
+        if self._queues:
+            return self._next_in_queue(choices, parents, examples)
         rng, record = choices.rng, self._record_to_follow(choices.rng)
         islands = dict.fromkeys(map(str, range(len(self.islands))), 1)
         home = self._home(record) if record else int(choices.pick("island", islands))
@@ -100,6 +111,25 @@ class Archipelago:
 
     def weakest_cases(self, program: Program, count: int, rng: Random) -> list[WeakCase]:
         return self.case_leaders.weakest(program, count, rng)
+
+    def census(self) -> list[list[dict[str, Any]]]:
+        return [census_of(island, self.tree) for island in self.islands]
+
+    def follow(self, draws: Sequence[Sequence[Draw]]) -> None:
+        """A program may have left its island since the draws were made, and the island's best then stands in."""
+        self._queues = []
+        for island, drawn in zip(self.islands, draws, strict=False):
+            self._queues.append(deque())
+            for parent, examples, mode in drawn:
+                others = (island.members[id] for id in dict.fromkeys(examples) if id in island.members and id != parent)
+                self._queues[-1].append(([island.members.get(parent, island[0]), *others], mode))
+
+    def _next_in_queue(self, choices: Choices, parents: int, examples: int) -> Selection:
+        """A queue starts again when it runs out, so selection never waits for new draws."""
+        home = int(choices.pick("island", dict.fromkeys(map(str, range(len(self.islands))), 1)))
+        programs, choices.made["mode"] = self._queues[home][0]
+        self._queues[home].rotate(-1)
+        return Selection(home, programs[:parents], programs[parents:][:examples])
 
     def _case_leader(self, rule: str, rng: Random) -> Program | None:
         """A program that leads on some case, if the draw falls to their share under this rule."""

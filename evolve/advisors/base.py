@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from skerry.evolve.prompting.brief import Brief
-from skerry.evolve.protocols import Choices
+from skerry.evolve.protocols import Choices, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Program
 
 _MAX_LINE_CHARACTERS = 300
@@ -13,6 +13,10 @@ _MAX_LINE_CHARACTERS = 300
 
 class AdvisorContext(Protocol):
     """What an advisor may read and do between groups."""
+
+    @property
+    def search(self) -> SearchView:
+        """The population, and a way to tell the user something."""
 
     @property
     def best(self) -> Program | None:

@@ -77,7 +77,12 @@ def most_relevant(texts: Sequence[str], query: str, count: int) -> list[str]:
     return sorted(shared, key=relevance, reverse=True)[:count]
 
 
-def read_notes(paths: Sequence[Path]) -> list[str]:
+def shares_a_word(text: str, query: str) -> bool:
+    """Whether the text is relevant at all."""
+    return not _words(text).isdisjoint(_words(query))
+
+
+def read_notes(paths: Sequence[Path], setting: str = "advice.notes") -> list[str]:
     """The passages of the user's text files, and of those in the folders."""
     files = [
         file
@@ -87,7 +92,7 @@ def read_notes(paths: Sequence[Path]) -> list[str]:
     paragraphs = (paragraph for file in files for paragraph in re.split(r"\n\s*\n", read_text(file)))
     passages = [passage for text in paragraphs for passage in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
     if len(passages) > MAX_PASSAGES:
-        raise InputError(f"advice.notes holds {len(passages):,} passages, and the limit is {MAX_PASSAGES:,}.")
+        raise InputError(f"{setting} holds {len(passages):,} passages, and the limit is {MAX_PASSAGES:,}.")
     return passages
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from skerry.evolve.config.fields import Section
+from skerry.evolve.config.method_settings import Research
 from skerry.evolve.config.presets import PRESETS
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
@@ -111,10 +112,13 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result.get("prompt"), "templates"),
         (result.get("sandbox"), "read"),
         (result.get("advice"), "notes"),
+        (result.get("research"), "documents"),
     ):
         if isinstance(table, dict) and key in table:
             table[key] = resolve(table[key])
     _anchor_plugins(result, folder)
+    if isinstance(research := result.get("research"), dict) and research.get("command"):
+        research["command"] = _anchored_command(research["command"], folder)
     model = result.get("model")
     if isinstance(model, Path) or (
         isinstance(model, str) and model != UNSET and (folder / model / "config.json").is_file()
@@ -144,11 +148,20 @@ def _anchor_sandbox(sandbox: Layer, folder: Path) -> None:
         sandbox["read_as"] = relative
 
 
+def _anchored_command(command: Any, folder: Path) -> Any:
+    """Words that name files become full paths, so that a run can be resumed from any folder."""
+    try:
+        words = Research(command=command).command
+    except ValidationError:  # It is reported with the other settings.
+        return command
+    return [str(folder.resolve() / word) if os.path.isfile(folder / word) else word for word in words]
+
+
 def _anchor_plugins(layer: Layer, folder: Path) -> None:
     def resolve(name: Any) -> Any:
         return str(folder.resolve() / name) if isinstance(name, str) and ".py:" in name else name
 
-    for section, key in (("islands", "selection"), ("rl", "reward"), ("prompt", "operators")):
+    for section, key in (("islands", "selection"), ("rl", "reward"), ("prompt", "operators"), ("research", "function")):
         if isinstance(table := layer.get(section), dict) and key in table:
             value = table[key]
             table[key] = (

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
+from skerry.evolve.config.method_settings import Plans, Research, Selector
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.presets import TINY_MODEL
@@ -66,6 +67,8 @@ class Edits(Section):
     """Share of the samples for the operator that fits the program's numbers. It needs no model."""
     expression: Share = 0
     """Share of the samples for the operator that edits arithmetic expressions. It needs no model."""
+    blocks: Share = 0
+    """Share of the samples for the operator that recombines the versions of several evolve blocks, with no model."""
 
 
 class Islands(Section):
@@ -144,6 +147,7 @@ class Settings(Section):
             The top-level settings.
         stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
             A dict of each section's settings. The manual's settings page lists them all.
+        plans, research, selector: The sections of the `k-search`, `deepevolve` and `evox` strategies.
 
     Example:
         >>> Settings(samples=200, islands={"count": 8}, rl=False).islands.count
@@ -189,6 +193,9 @@ class Settings(Section):
     edits: Edits = Edits()
     islands: Islands = Islands()
     advice: Advice = Advice()
+    plans: Plans = Plans()
+    research: Research = Research()
+    selector: Selector = Selector()
     rl: Learning = Learning()
 
     @field_validator("rl", mode="before")
@@ -200,7 +207,7 @@ class Settings(Section):
         """The settings for another process, in which the user's own functions are only names."""
         islands = self.islands.model_copy(update={"selection": name_of(self.islands.selection)})
         rl = self.rl.model_copy(update={"reward": name_of(self.rl.reward)})
-        return self.model_copy(update={"islands": islands, "rl": rl})
+        return self.model_copy(update={"islands": islands, "rl": rl, "research": Research()})
 
     @property
     def completing(self) -> bool:

@@ -106,5 +106,26 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "islands": {"count": 1, "selection": "cases", "elite_share": 0, "reset_interval": 0},
         "prompt": {"diff": 0, "rewrite": 0.8, "crossover": 0.2, "examples": 0},
     },
+    "k-search": {
+        "islands": {"count": 1, "reset_interval": 0},
+        "prompt": _REWRITES | {"examples": 0},
+        "plans": {"share": 1},
+    },
+    "deepevolve": {
+        "islands": {"count": 5, "population": 25, "archive": 10, "reset_interval": 0},
+        "prompt": _DIFFS | {"examples": 5, "examples_from": "elites"},
+        "advice": {"repairs": 5},
+        "research": {"share": 1},
+    },
+    "evolattice": {
+        "islands": {"count": 1, "reset_interval": 0},
+        "prompt": {"crossover": 0, "examples": 0},
+        "edits": {"blocks": 0.4},
+    },
+    "evox": {
+        "islands": {"count": 1, "niches": "none", "selection": "uniform", "elite_share": 0, "reset_interval": 0},
+        "prompt": {"crossover": 0, "examples": 3},
+        "selector": {"enabled": True},
+    },
     "adaptive": {"adapt": ["selection", "operator", "island"], "advice": {"stagnation": 128}},
 }

@@ -16,8 +16,12 @@ class ModelMixture:
         # A weight is a share of the samples, so a model with large groups is picked less often.
         self._weights = {model.name: model.weight / model.group_size for model in models}
 
+    def pick(self, choices: Choices) -> PromptedOperator:
+        """The operator of the model whose turn it is."""
+        return self.by_model[choices.pick("model", self._weights)]
+
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
-        return self.by_model[choices.pick("model", self._weights)].propose(search, choices)
+        return self.pick(choices).propose(search, choices)
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         await self.by_model[proposal.model].generate(proposal, group)

@@ -11,6 +11,7 @@ from skerry.evolve.code.first_program import first_program
 from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.config.settings import Prompting
 from skerry.evolve.errors import InputError
+from skerry.evolve.prompting.alternatives import describe_alternatives
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Choices, Group, Model, SearchView, Selection
@@ -55,13 +56,16 @@ class PromptedOperator(ABC):
         self._task, self._model, self._briefing = task, model, briefing
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
-        """Other parents are tried while the chosen one is too long, and last of all the seed."""
+        return self.draft(search, choices)[1]
+
+    def draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
+        """A brief and its proposal. Other parents are tried while one is too long, and last of all the seed."""
         wanted = self._briefing.settings.examples
         examples = self.default_examples if wanted is None else wanted
         for _ in range(_SELECTION_TRIES):
             selection = search.population.select(choices, self._task.parents, examples)
-            if proposal := self._fitted(self._brief(selection, search, choices), choices.rng):
-                return proposal
+            if proposal := self.fitted(brief := self._brief(selection, search, choices), choices.rng):
+                return brief, proposal
             if not selection.parents:
                 break
             search.say_once(
@@ -71,12 +75,21 @@ class PromptedOperator(ABC):
                 "Lower sampling.max_tokens, or choose a model with a longer window.",
             )
         seed = Selection(selection.island, list(filter(None, [search.seed_program])), [])
-        if proposal := self._fitted(self._brief(seed, search, choices), choices.rng):
-            return proposal
+        if proposal := self.fitted(brief := self._brief(seed, search, choices), choices.rng):
+            return brief, proposal
         raise InputError(
             f"The {'seed' if seed.parents else 'description'} and a reply do not fit the model's context window. "
             "Shorten it, lower sampling.max_tokens, or choose a model with a longer window."
         )
+
+    def fitted(self, whole: Brief, rng: Random) -> Proposal | None:
+        """The proposal that shows as much of the brief as the context window holds, if it holds any."""
+        for brief in whole.shrinking():
+            name, prompt = self._write(self._task_for(brief), brief, rng)
+            if self._model.policy.fits(prompt):
+                broken = brief.broken.source if brief.broken else None
+                return Proposal(name, brief.island, tuple(brief.parents), prompt, self._model.name, self.size, broken)
+        return None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         while group.remaining:
@@ -114,18 +127,12 @@ class PromptedOperator(ABC):
         if not brief.parents:  # Only its failures can tell the model what the evaluator calls, so one is always shown.
             return replace(brief, history=search.tried_on(None, brief.island, settings.history or 1))
         brief = replace(brief, weak_cases=search.population.weakest_cases(brief.current, settings.cases, choices.rng))
+        if lattice := search.population.lattice:
+            brief = replace(brief, notes=(*describe_alternatives(lattice, brief.current), *brief.notes))
         if not settings.history:
             return brief
         history = search.tried_on(brief.parents[0], brief.island, settings.history)
         return replace(brief, history=history, best=search.best)
-
-    def _fitted(self, whole: Brief, rng: Random) -> Proposal | None:
-        for brief in whole.shrinking():
-            name, prompt = self._write(self._task_for(brief), brief, rng)
-            if self._model.policy.fits(prompt):
-                broken = brief.broken.source if brief.broken else None
-                return Proposal(name, brief.island, tuple(brief.parents), prompt, self._model.name, self.size, broken)
-        return None
 
     def _task_for(self, brief: Brief) -> Task:
         if brief.broken:

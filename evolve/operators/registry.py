@@ -7,6 +7,7 @@ from typing import Any
 from skerry.evolve.config.plugins import load_plugin, name_of
 from skerry.evolve.config.settings import Prompting, Settings
 from skerry.evolve.errors import InputError
+from skerry.evolve.operators.blocks import BlocksOperator
 from skerry.evolve.operators.chat import ChatOperator, retell_in_chat
 from skerry.evolve.operators.completion.operator import CompletionOperator
 from skerry.evolve.operators.completion.prefills import TriedPrefills
@@ -17,6 +18,8 @@ from skerry.evolve.operators.function import FunctionOperator
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, Briefing, PromptedOperator, Task
+from skerry.evolve.operators.steps.plans import PlanOperator
+from skerry.evolve.operators.steps.research import ResearchOperator
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator, Retell
@@ -48,12 +51,24 @@ def model_operators(
     }
 
 
+def with_steps(parts: OperatorParts, prompted: Mapping[ModelMixture, float]) -> dict[Operator, float]:
+    """The prompted operators, and those of several steps that code through them. The weights still add up to 1."""
+    shares = {PlanOperator: parts.settings.plans.share, ResearchOperator: parts.settings.research.share}
+    if (left := 1 - sum(shares.values())) < -1e-9:
+        raise InputError("plans.share and research.share are shares of the models' samples, and add up to more than 1.")
+    # A plan or an idea is about one program, and is its own instruction.
+    coders = {one: weight for one, weight in prompted.items() if one.name in (DIFF.name, REWRITE.name)} or prompted
+    operators: dict[Operator, float] = {one: left * weight for one, weight in prompted.items() if left > 1e-9}
+    return operators | {make(parts, coders): share for make, share in shares.items() if share and coders}
+
+
 def operators_with_shares(parts: OperatorParts) -> dict[str, tuple[Operator, float]]:
     """The operators whose share of the samples is a setting, by the name of that setting."""
     problem, edits = parts.problem, parts.settings.edits
     return {
         "edits.constants": (ConstantsOperator(problem.filename, problem.goal), edits.constants),
         "edits.expression": (ExpressionOperator(problem.filename, problem.goal), edits.expression),
+        "edits.blocks": (BlocksOperator(), edits.blocks),
     }
 
 
@@ -63,7 +78,7 @@ def share_samples(
     """What the set shares leave goes in equal parts to the models together and to each function."""
     fixed, problem = operators_with_shares(parts), parts.problem
     shares = dict(fixed.values())
-    others: dict[Operator, float] = dict(prompted.items())
+    others = with_steps(parts, prompted)
     others |= {FunctionOperator(function, problem.filename): 1.0 for function in functions}
     left = 1 - sum(shares.values())
     if others and left < -1e-9:

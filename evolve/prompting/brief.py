@@ -22,6 +22,7 @@ class Brief:
     best: Program | None = None
     notes: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()  # the user's own, which stay when the notes must go
+    plan: str = ""  # what the reply is to carry out, which stays too
     system: str = ""  # empty for the template's
     broken: Program | None = None  # a failed child to mend; it has no score
     frozen_text: bool = True

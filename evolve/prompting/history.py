@@ -28,11 +28,11 @@ def describe_attempt(attempt: Attempt, parent: Program, direction: Direction) ->
     """A paragraph on one attempt. The evaluator's feedback is quoted as it was given."""
     feedback = "" if attempt.feedback == parent.feedback else _ends_of(attempt.feedback)
     reason = _reason_in(attempt.reply)
-    change = _change(parent.source, attempt.source) if attempt.source and parent.source else ""
+    change = change_between(parent.source, attempt.source) if attempt.source and parent.source else ""
     lines = [
         f"Attempt {attempt.id} {_verdict(attempt, parent, direction)}" + (f": {feedback}" if feedback else "."),
         reason and f"Its reply began: {reason}",
-        change and fenced(change, "diff"),
+        change,
     ]
     return "\n".join(filter(None, lines))
 
@@ -55,7 +55,8 @@ def _reason_in(reply: str) -> str:
 
 
 @lru_cache(256)  # a favoured parent's history is shown again and again
-def _change(before: str, after: str) -> str:
+def change_between(before: str, after: str) -> str:
+    """The first lines that differ, as a fenced diff, or nothing if none do."""
     diff = list(difflib.unified_diff(*_differing_lines(before, after), n=0, lineterm=""))[2:]
     lines = [line for line in diff if not line.startswith("@@") and line[1:].strip()]
     if len(lines) > _MAX_DIFF_LINES:  # what was removed can be read in the parent
@@ -63,7 +64,7 @@ def _change(before: str, after: str) -> str:
     shown = [_cut(line, _MAX_LINE_CHARACTERS) for line in lines[:_MAX_DIFF_LINES]]
     if len(lines) > len(shown):
         shown.append(f"... and {len(lines) - len(shown)} more lines")
-    return "\n".join(shown)
+    return fenced("\n".join(shown), "diff") if shown else ""
 
 
 def _differing_lines(before: str, after: str) -> tuple[list[str], list[str]]:

@@ -143,7 +143,7 @@ def _better(direction: Direction) -> str:
 
 
 def _notes_of(brief: Brief) -> list[str]:
-    return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints)]
+    return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints), *filter(None, [brief.plan])]
 
 
 def _latest_failed_program(brief: Brief) -> str:

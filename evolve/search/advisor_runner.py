@@ -8,7 +8,7 @@ from contextlib import suppress
 from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.models.questions import ask
-from skerry.evolve.protocols import Model
+from skerry.evolve.protocols import Model, SearchView
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.types import Attempt, Child, Evaluation, Program, Prompt, Proposal
 
@@ -28,6 +28,10 @@ class AdvisorRunner:
         stored = self._state.store.meta("advisors") or {}
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
+
+    @property
+    def search(self) -> SearchView:
+        return self._state
 
     @property
     def best(self) -> Program | None:

@@ -119,6 +119,9 @@ class OpenGroup:
     async def is_known(self, source: str) -> bool:
         return await self._pipeline.is_known(source)
 
+    def revise(self, proposal: Proposal) -> None:
+        self._proposal = proposal
+
     async def submit(self, children: Sequence[Child]) -> None:
         for attempt in await self._pipeline.receive(self._proposal, children):
             self._settling.append(self._tasks.create_task(self._pipeline.settle(attempt, admit=self._admit)))

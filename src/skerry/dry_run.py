@@ -13,8 +13,10 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.absent import AbsentPolicy
 from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.operators.registry import with_steps
+from skerry.evolve.operators.steps.base import SteppedOperator
 from skerry.evolve.problem import Problem
-from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.protocols import Model
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system.interrupts import run_to_end
@@ -36,26 +38,37 @@ def describe_dry_run(problem: Problem | PathName, out: PathName | None, keywords
         return "This run asks no model, so it has no prompt and costs nothing."
     job = replace(job, settings=settings_of_main_model(job))
     with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
-        prompt = run_to_end(_first_prompt(replace(job, folder=Path(folder), dry_run=True)))
-    text = "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in prompt.messages)
-    tokens, settings = _tokens(text), job.settings
-    samples = round(_samples_left(job) * max(0, 1 - settings.edits.constants - settings.edits.expression))
+        question, prompt, questions = run_to_end(_first_prompts(replace(job, folder=Path(folder), dry_run=True)))
+    text, settings, edits = _shown(prompt), job.settings, job.settings.edits
+    tokens = _tokens(text)
+    samples = round(_samples_left(job) * max(0, 1 - edits.constants - edits.expression))
+    asked = math.ceil(samples / (settings.sampling.group_size or 1) * questions)
     # Later prompts also show another program and earlier tries, and a reply may reason at length.
     code = _tokens(prompt.reply_format.code)
     longest = settings.sampling.max_tokens or code + _LONG_REPLY_TOKENS
     sizes = (tokens, min(_SHORT_REPLY_TOKENS, longest)), (tokens + 2 * code + 1000, longest)
-    rows = [["prompt", f"about {tokens:,} tokens"], ["replies", f"{samples:,}"], *_cost_rows(settings, samples, *sizes)]
-    return f"{text}\n\n{table(rows)}"
+    rows = [["prompt", f"about {tokens:,} tokens"], ["replies", f"{samples:,}"]]
+    rows += [["questions", f"up to about {asked:,}, which are not samples"]] * bool(asked)
+    if question:
+        text = f"{_shown(question)}\n\nThe plan or idea from that answer is then added to this prompt:\n\n{text}"
+    return f"{text}\n\n{table([*rows, *_cost_rows(settings, samples, asked, *sizes)])}"
 
 
-async def _first_prompt(job: Job) -> Prompt:
-    models = [Model("model", AbsentPolicy(), completing=job.settings.completing)]
+async def _first_prompts(job: Job) -> tuple[Prompt | None, Prompt, float]:
+    """Any question that comes before code, the first prompt for code, and the most questions for each group."""
+    ensemble = Ensemble(job.settings, [Model("model", AbsentPolicy(), completing=job.settings.completing)], 1)
     async with open_run(job, Observer()) as run:
-        operators: dict[Operator, float] = dict(run.model_operators(models).items())
+        operators = with_steps(run.operator_parts(ensemble), run.model_operators(ensemble.models))
         if not operators:
             raise InputError("There is no prompt to show. Set prompt.diff, prompt.rewrite or prompt.crossover above 0.")
-        _, proposal = run.coordinator(Ensemble(job.settings, models, 1), operators).proposer.propose(1)
-        return proposal.prompt
+        operator, proposal = run.coordinator(ensemble, operators).proposer.propose(1)
+        questions = sum(one.questions * share for one, share in operators.items() if isinstance(one, SteppedOperator))
+        question = operator.first_question(proposal) if isinstance(operator, SteppedOperator) else None
+        return question, proposal.prompt, questions
+
+
+def _shown(prompt: Prompt) -> str:
+    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in prompt.messages)
 
 
 def _samples_left(job: Job) -> int:
@@ -65,7 +78,9 @@ def _samples_left(job: Job) -> int:
         return max(0, job.settings.samples - run.samples())
 
 
-def _cost_rows(settings: Settings, samples: int, least: tuple[int, int], most: tuple[int, int]) -> list[list[str]]:
+def _cost_rows(
+    settings: Settings, samples: int, questions: int, least: tuple[int, int], most: tuple[int, int]
+) -> list[list[str]]:
     from skerry.evolve.models.prices import price_of
 
     served: list[tuple[str, str, Api, float]] = [(one.name, one.api_base, one, one.weight) for one in settings.models]
@@ -75,8 +90,12 @@ def _cost_rows(settings: Settings, samples: int, least: tuple[int, int], most: t
     rows = []
     for name, url, api, weight in served:
         if price := price_of(name, url, api):
-            requests = samples * weight / weights / group
-            low, high = (requests * price.cost(given, group * produced) for given, produced in (least, most))
+            low, high = (
+                (samples / group * price.cost(given, group * produced) + questions * price.cost(given, produced))
+                * weight
+                / weights
+                for given, produced in (least, most)
+            )
             cost = f"{low:,.4g} with short replies, to {high:,.4g} with replies of {most[1]:,} tokens"
         else:
             cost = "unknown without its input_price and output_price, so a run with stop.cost is refused"

@@ -19,6 +19,8 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
     if job.settings.model == defaults.NO_MODEL:
         # A user's own operator is called one at a time unless they ask otherwise, as it may not be thread-safe.
         ensemble = Ensemble(job.settings, [], 1 if job.operators else workers)
+        if job.settings.plans.share or job.settings.research.share or job.settings.selector.enabled:
+            context.say("Plans, research and the rewriting of selection need a model, so this run goes without them.")
     else:
         ensemble = await _with_further_models(await _open_main(job, context), context)
     if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):

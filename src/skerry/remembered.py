@@ -73,7 +73,7 @@ def _functions_in(remembered: Layer) -> Layer:
     """Only the names of Python functions are stored, so their settings go back to the defaults."""
     return {
         section: {key: UNSET}
-        for section, key in (("rl", "reward"), ("islands", "selection"))
+        for section, key in (("rl", "reward"), ("islands", "selection"), ("research", "function"))
         if str(remembered.get(section, {}).get(key)).startswith(STORED_PREFIX)
     }
 

@@ -10,7 +10,9 @@ from skerry.evaluators.base import Pool
 from skerry.evaluators.choice import Unscored, evaluator_for
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
+from skerry.evaluators.selectors import selector_pool
 from skerry.evolve.advisors import make_advisors
+from skerry.evolve.advisors.selector import Selector
 from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
 from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.plugins import name_of
@@ -50,6 +52,9 @@ class Parts:
         problem, settings = job.problem, job.settings
         self.population = Archipelago(settings, problem.objectives, problem.goal)
         self.advisors = make_advisors(settings.advice, problem)
+        self.selector_pool = selector_pool(settings, [job.folder, *filter(None, [problem.folder])])
+        if settings.selector.enabled and settings.model != NO_MODEL:
+            self.advisors.append(Selector(settings, problem.description, self.selector_pool))
         self.tasks = registry.tasks_of(settings.prompt)
         advise = [advisor.advise for advisor in self.advisors]
         self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise)
@@ -100,8 +105,7 @@ class OpenRun:
                 job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
             )
             ensemble = await open_models(job, context, self.pool.size)
-            prompted = self.model_operators(ensemble.models)
-            parts = OperatorParts(job.problem, ensemble.settings, ensemble.models, self._parts.briefing, store)
+            prompted, parts = self.model_operators(ensemble.models), self.operator_parts(ensemble)
             operators = registry.share_samples(parts, prompted, job.operators)
             self.record_settings(ensemble)
             return await self.coordinator(ensemble, operators).run()
@@ -118,6 +122,10 @@ class OpenRun:
             for line in describe_changes(earlier, after | {"operators": functions}):
                 self.observer.say(line)
         self.store.set_meta(settings=after, given=record_of(job.problem, job.given | model), operators=functions)
+
+    def operator_parts(self, ensemble: Ensemble) -> OperatorParts:
+        """What operators are built from."""
+        return OperatorParts(self.job.problem, ensemble.settings, ensemble.models, self._parts.briefing, self.store)
 
     def model_operators(self, models: Sequence[Model]) -> dict[ModelMixture, float]:
         """The operators that ask these models, with their weights."""
@@ -161,6 +169,7 @@ async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
     """Start the job's run, or resume the one in its folder."""
     parts = Parts(job)
     async with _pool(job) as pool, AsyncExitStack() as stack:
+        stack.push_async_exit(parts.selector_pool)
         with (
             writing(job.folder, job.problem.goal) as store,
             closing(Parsers(job.problem.filename, pool.size, verbatim="source" in pool.functions)) as parsers,

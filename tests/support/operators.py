@@ -27,11 +27,11 @@ class Greedy:
 
     hints = ()
 
-    def __init__(self, seed, call):
+    def __init__(self, seed, call, **edits):
         self.call, self.children, self.remaining = call, [], 0
         self.seed_program = self.best = program(0, score_of(seed, call), None, source=seed)
         self.population = Archipelago(
-            Settings(islands={"count": 1, "temperature": 1e-9, "patience": 0, "elite_share": 0})
+            Settings(islands={"count": 1, "temperature": 1e-9, "patience": 0, "elite_share": 0}, edits=edits)
         )
         self.population.admit(self.seed_program)
 
@@ -39,7 +39,7 @@ class Greedy:
         """The operator's proposal, once its group is made."""
         if proposal := operator.propose(self, RecordedChoices(Random(seed))):
             self.proposal = replace(proposal, seed=seed, size=size or operator.size)
-            self.remaining = self.proposal.size
+            self.remaining, self.attempts = self.proposal.size, []
             asyncio.run(operator.generate(self.proposal, self))
         return proposal
 
@@ -52,14 +52,25 @@ class Greedy:
     def tried_on(self, parent, island, count):
         return []
 
+    def say_once(self, topic, message):
+        pass
+
+    def revise(self, proposal):
+        self.proposal = proposal
+
+    async def finished(self):
+        return self.attempts
+
     async def is_known(self, source):
         return source in (self.seed_program.source, *(child.source for child in self.children))
 
     async def submit(self, children):
-        for made, _ in children:
+        for made, completion in children:
             self.children.append(child := parse(made, "program.py"))
             self.remaining -= 1
             self.latest = score_of(child.source, self.call)
+            result = Evaluation(Outcome.ERROR if self.latest is None else Outcome.OK, self.latest)
+            self.attempts.append(Attempt(len(self.children), self.proposal, completion, child.source, None, result))
             if self.latest not in (None, self.proposal.parents[0].score):
                 self.population.admit(scored := program(len(self.children), self.latest, source=child.source))
                 self.best = max(self.best, scored, key=lambda one: one.fitness)

@@ -11,7 +11,7 @@ from skerry.evolve.operators.completion.replies import apply_completion, reply_e
 from skerry.evolve.operators.prompted import CROSSOVER, DIFF, Briefing, Task
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
-from skerry.evolve.protocols import Choices, Model, SearchView
+from skerry.evolve.protocols import Model
 from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 
@@ -32,9 +32,9 @@ class CompletionOperator(ChatOperator):
         super().__init__(task, model, briefing)
         self._tried = tried
 
-    def propose(self, search: SearchView, choices: Choices) -> Proposal:
-        proposal = super().propose(search, choices)
-        self._tried.add(proposal.prompt.prefill)
+    def fitted(self, whole: Brief, rng: Random) -> Proposal | None:
+        if proposal := super().fitted(whole, rng):
+            self._tried.add(proposal.prompt.prefill)
         return proposal
 
     def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:

@@ -1,5 +1,7 @@
 """What every operator must do."""
 
+from contextlib import ExitStack
+from itertools import count
 from random import Random
 
 import pytest
@@ -7,11 +9,14 @@ import pytest
 from skerry import Problem, Settings
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.operators import registry
+from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import Briefing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model
+from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Completion
-from support.operators import Greedy
+from support.operators import Greedy, score_of
+from support.tools import program
 
 SEED = """import math
 LIMIT = 2.5 * 4
@@ -23,6 +28,19 @@ def loss():
     return sum((f(x) - 3.0 * math.sin(x)) ** 2 for x in (0.1, 0.7, 1.9))
 """
 NAMES = ["diff", "rewrite", "crossover", "halve", "completion", "constants", "expression", "mutate"]
+NAMES += ["plan", "research", "blocks"]
+TWO_BLOCKS = SEED.replace("LIMIT = 2.5 * 4\n", "# EVOLVE-BLOCK-START\nLIMIT = 2.5 * 4\n# EVOLVE-BLOCK-END\n")
+
+
+def search_for(operator):
+    """Recombination needs several blocks, and programs that differ in them."""
+    if operator.name != "blocks":
+        return Greedy(SEED, "-loss()")
+    search = Greedy(TWO_BLOCKS, "-loss()", blocks=1)
+    for number in range(1, 25):
+        source = TWO_BLOCKS.replace("* 4", f"* {number}.5").replace("+ 1.5", f"+ {number}.25")
+        search.population.admit(program(-number, score_of(source, "-loss()"), source=source))
+    return search
 
 
 class Scripted:
@@ -43,10 +61,11 @@ def mutate(parents, rng):
 @pytest.fixture(params=NAMES)
 def make_operator(request, tmp_path):
     (tmp_path / "own.py").write_text("def halve(parent, rng):\n    return 'Halve it.'")
-    edits, prompt = {"constants": 0.1, "expression": 0.1}, {"operators": {f"{tmp_path}/own.py:halve": 1}}
+    edits = {"constants": 0.1, "expression": 0.1, "blocks": 0.1}
+    prompt, stack, runs = {"operators": {f"{tmp_path}/own.py:halve": 1}}, ExitStack(), count()
     problem, settings, completing = (
         Problem(SEED, len),
-        Settings(edits=edits, prompt=prompt),
+        Settings(edits=edits, prompt=prompt, plans={"share": 0.1}, research={"share": 0.1}),
         request.param == "completion",
     )
 
@@ -54,16 +73,19 @@ def make_operator(request, tmp_path):
         briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename)
         models = [Model("scripted", Scripted(), 4, completing)]
         prompted = registry.model_operators(registry.tasks_of(settings.prompt), models, briefing, [])
-        operators = {one.name: one for one in registry.share_samples(settings.edits, problem, prompted, [mutate])}
+        store = stack.enter_context(writing(tmp_path / f"run-{next(runs)}", problem.goal))
+        parts = OperatorParts(problem, settings, models, briefing, store)
+        operators = {one.name: one for one in registry.share_samples(parts, prompted, [mutate])}
         assert set(operators) == set(NAMES) - {"completion"}
         return operators["diff" if completing else request.param]
 
-    return make
+    with stack:
+        yield make
 
 
 @pytest.mark.parametrize("size", [1, 2, 7])
 def test_a_group_has_at_least_one_child_and_no_more_than_it_was_given(make_operator, size):
-    search, operator = Greedy(SEED, "-loss()"), make_operator()
+    search = search_for(operator := make_operator())
     for seed in range(12):
         before = len(search.children)
         search.turn(operator, seed, size)
@@ -71,16 +93,16 @@ def test_a_group_has_at_least_one_child_and_no_more_than_it_was_given(make_opera
 
 
 def test_children_differ_from_their_parent_only_in_its_editable_text(make_operator):
-    search = Greedy(SEED, "-loss()")
-    search.search(make_operator(), 40)
+    search = search_for(operator := make_operator())
+    search.search(operator, 40)
     sources = {child.source for child in search.children if child.source}
     assert len(sources - {SEED}) > 30
-    assert {Layout.of(source).frame for source in sources} == {Layout.of(SEED).frame}
+    assert {Layout.of(source).frame for source in sources} == {Layout.of(search.seed_program.source).frame}
     assert all((child.fingerprint is None) == (child.rejection is not None) for child in search.children)
 
 
 def test_a_proposal_names_an_operator_and_parents_of_its_island(make_operator):
-    search, operator = Greedy(SEED, "-loss()"), make_operator()
+    search = search_for(operator := make_operator())
     for seed in range(6):
         proposal = search.turn(operator, seed)
         assert proposal.operator in (operator.name, "rewrite", "continue")
@@ -91,7 +113,7 @@ def test_a_proposal_names_an_operator_and_parents_of_its_island(make_operator):
 
 def test_all_randomness_comes_from_the_seeds_that_it_is_given(make_operator):
     def children(first_seed):
-        search, operator = Greedy(SEED, "-loss()"), make_operator()
+        search = search_for(operator := make_operator())
         for seed in range(first_seed, first_seed + 4):
             search.turn(operator, seed, 6)
         return [child.source for child in search.children]

@@ -1,0 +1,1 @@
+"""Operators of several steps, which ask the model questions before they ask it for code."""

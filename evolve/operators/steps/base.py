@@ -1,0 +1,93 @@
+"""What the operators of several steps share: a draft, questions about it, and then one group of tries."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from random import Random
+
+from skerry.evolve.models.questions import ask
+from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.parts import OperatorParts
+from skerry.evolve.operators.prompted import PromptedOperator
+from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.protocols import Choices, Group, SearchView
+from skerry.evolve.types import Prompt, Proposal, ReplyFormat
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft(Proposal):
+    """An ordinary proposal with what it was made from, so that it can be made again when the questions are answered."""
+
+    brief: Brief
+    coder: PromptedOperator
+    search: SearchView
+
+
+class SteppedOperator(ABC):
+    """Asks questions, which are not samples, and has one of the run's prompted operators code the answer.
+
+    A group has one prompt, as RL needs. Work that spans several prompts therefore spans several groups, and is tied
+    together by their stored choices. First programs and repairs are left as they were drafted.
+    """
+
+    name: str
+    questions: float  # the most that a group asks on average, for a dry run's projection
+
+    def __init__(self, parts: OperatorParts, coders: Mapping[ModelMixture, float]) -> None:
+        self._parts, self._store, self._coders = parts, parts.store, coders
+        self._models = {model.name: model for model in parts.models}
+        self.size = parts.models[0].group_size
+
+    def propose(self, search: SearchView, choices: Choices) -> Draft:
+        (mixture,) = choices.rng.choices(list(self._coders), list(self._coders.values()))
+        coder = mixture.pick(choices)
+        brief, proposal = coder.draft(search, choices)
+        values = {field.name: getattr(proposal, field.name) for field in fields(proposal)}
+        return Draft(**values, brief=brief, coder=coder, search=search)
+
+    async def generate(self, proposal: Proposal, group: Group) -> None:
+        assert isinstance(proposal, Draft)
+        if proposal.broken or not proposal.parents:
+            await proposal.coder.generate(proposal, group)
+        else:
+            await self._work(proposal, group)
+
+    def first_question(self, draft: Proposal) -> Prompt | None:
+        """What a new run would ask before any code, if anything."""
+        assert isinstance(draft, Draft)
+        return self._prompt(draft, *self._opening(draft)) if draft.parents else None
+
+    @abstractmethod
+    def _opening(self, draft: Draft) -> tuple[Brief, str]:
+        """The first question, with the brief that it is about."""
+
+    @abstractmethod
+    async def _work(self, draft: Draft, group: Group) -> None:
+        """Ask the questions that are due, and then call `_code` once."""
+
+    async def _ask(self, draft: Draft, brief: Brief, question: str) -> str:
+        """The answer to a question below the task and the brief's programs. It is empty if nothing fits."""
+        prompt = self._prompt(draft, brief, question)
+        return await self._ask_alone(draft, prompt) if prompt else ""
+
+    async def _ask_alone(self, draft: Draft, prompt: Prompt) -> str:
+        return await ask(self._models[draft.model], prompt, zlib.crc32(prompt.user.encode(), draft.seed) >> 1)
+
+    async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
+        """Fill the group with replies to the brief. If that does not fit, the draft stands in, and this is False."""
+        fitted = draft.coder.fitted(brief, Random(draft.seed))
+        final: Proposal = draft
+        if fitted:
+            final = replace(
+                fitted, operator=self.name, size=draft.size, number=draft.number, seed=draft.seed, choices=choices
+            )
+            group.revise(final)
+        await draft.coder.generate(final, group)
+        return fitted is not None
+
+    def _prompt(self, draft: Draft, whole: Brief, question: str) -> Prompt | None:
+        render, policy = self._parts.briefing.prompts.render, self._models[draft.model].policy
+        prompts = (render("question", brief, instruction=question) for brief in whole.shrinking())
+        # The answer holds no code, so it needs no room for any.
+        return next(filter(policy.fits, (replace(prompt, reply_format=ReplyFormat()) for prompt in prompts)), None)
