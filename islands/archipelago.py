@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from random import Random
 from typing import Any
 
@@ -118,7 +118,7 @@ class Archipelago:
     def follow(self, draws: Sequence[Sequence[Draw]]) -> None:
         """A program may have left its island since the draws were made, and the island's best then stands in."""
         self._queues = []
-        for island, drawn in zip(self.islands, draws, strict=False):
+        for island, drawn in zip(self.islands, cycle(draws)):  # A run may be resumed with more islands.
             self._queues.append(deque())
             for parent, examples, mode in drawn:
                 others = (island.members[id] for id in dict.fromkeys(examples) if id in island.members and id != parent)

@@ -46,6 +46,9 @@ class Advisor:
     name: str
     state: dict[str, Any]
 
+    def start(self, search: SearchView) -> None:
+        """The search is about to begin or go on, and any stored state is back."""
+
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         """The brief for the next prompt, with whatever this advisor adds."""
         return brief

@@ -16,7 +16,7 @@ from skerry.evolve.code.first_program import first_program
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.prompting.brief import Brief
-from skerry.evolve.protocols import Choices, Draw
+from skerry.evolve.protocols import Choices, Draw, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Owner, Program
 
 Strategy = dict[str, Any]
@@ -47,12 +47,16 @@ class Selector(Advisor):
         self._window = settings.selector.window or max(_MIN_WINDOW, settings.samples // 10)
         self._seed, self._budget = settings.seed, settings.samples
         self._examples = 1 if settings.prompt.examples is None else settings.prompt.examples
-        self.state = {"strategies": [_strategy(0, UNIFORM)], "modes": {}, "window": None, "children": [], "due": False}
+        self.state = {"strategies": [_strategy(0, UNIFORM)], "draws": [], "modes": {}}
+        self.state |= {"window": None, "children": [], "due": False}
 
     @property
     def _current(self) -> Strategy:
         strategies: list[Strategy] = self.state["strategies"]
         return next(strategy for strategy in reversed(strategies) if not strategy["fault"])
+
+    def start(self, search: SearchView) -> None:
+        self._follow(search, self.state["draws"])
 
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         if brief.broken or not (mode := choices.made.get("mode")):
@@ -104,16 +108,19 @@ class Selector(Advisor):
         self._open_window(context)
 
     async def _refill(self, context: AdvisorContext) -> None:
-        population = context.search.population
         while self._current["number"]:
             result = await self._run(self._current["source"], context)
             if result.solution:
-                population.follow([[Draw(*draw) for draw in draws] for draws in json.loads(result.solution)])
+                self._follow(context.search, json.loads(result.solution))
                 return
             if result.owner is Owner.MACHINE:  # The old draws serve until the next group.
                 return
             self._withdraw(context, f"it failed: {result.feedback}")
-        population.follow([])
+        self._follow(context.search, [])
+
+    def _follow(self, search: SearchView, draws: Sequence[Sequence[Any]]) -> None:
+        self.state["draws"] = draws
+        search.population.follow([[Draw(*draw) for draw in island] for island in draws])
 
     async def _run(self, source: str, context: AdvisorContext, trials: Sequence[object] = ()) -> Evaluation:
         populations = [(programs, self._examples) for programs in context.search.population.census()]

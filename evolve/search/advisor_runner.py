@@ -28,6 +28,7 @@ class AdvisorRunner:
         stored = self._state.store.meta("advisors") or {}
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
+            advisor.start(self._state)
 
     @property
     def search(self) -> SearchView:

@@ -55,9 +55,7 @@ def test_a_stall_brings_a_validated_strategy_which_a_resume_keeps(problem, out, 
     assert len(model.questions) == 3 and not outside.exists()
     assert "The strategy sees 7 programs" in model.questions[0] and "random.choice" in model.questions[0]
     assert "Error" in model.questions[1] and "examples, and count was 3" in model.questions[2]
-    assert [(attempts[id]["parents"], attempts[id]["score"]) for id in (7, 8, 10)] == [
-        ([0], 100 * id) for id in (7, 8, 10)
-    ]
+    assert [one["score"] for one in attempts[7:]] == [700, 800, 900, 1000, 1100, 1200]
     assert (best.score, faults(out)) == (1200, ["", ""])
     assert run(problem, tmp_path / "plain", Strategist(SEED_ONLY), 12, "islands").best(1)[0].score == 0
 

@@ -43,6 +43,8 @@ class SteppedOperator(ABC):
         (mixture,) = choices.rng.choices(list(self._coders), list(self._coders.values()))
         coder = mixture.pick(choices)
         brief, proposal = coder.draft(search, choices)
+        if proposal.parents and not proposal.broken:
+            proposal = replace(proposal, operator=self.name)
         values = {field.name: getattr(proposal, field.name) for field in fields(proposal)}
         return Draft(**values, brief=brief, coder=coder, search=search)
 
