@@ -2,12 +2,13 @@
 
 from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.advisors.directions import Directions
-from skerry.evolve.advisors.lessons import Lessons, read_notes
+from skerry.evolve.advisors.lessons import Lessons
 from skerry.evolve.advisors.repair import Repair
 from skerry.evolve.advisors.system_prompts import SystemPrompts
 from skerry.evolve.advisors.tuning import Tuning
 from skerry.evolve.config.settings import Advice
 from skerry.evolve.problem import Problem
+from skerry.evolve.prompting.passages import read_notes
 
 
 def make_advisors(settings: Advice, problem: Problem) -> list[Advisor]:

@@ -1,14 +1,11 @@
 """What an advisor is, what it may change in a prompt, and what it may ask of the loop."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Program
-
-_MAX_LINE_CHARACTERS = 300
 
 
 class AdvisorContext(Protocol):
@@ -58,10 +55,3 @@ class Advisor:
 
     async def consult(self, context: AdvisorContext) -> None:
         """Do whatever slow work is due. No two of these run at once."""
-
-
-def statements_in(answer: str, most: int) -> list[str]:
-    """The lines of prose in a model's answer, without their bullets."""
-    prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
-    lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
-    return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.code.blocks import without_markers
+from skerry.evolve.models.questions import statements_in
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices
 

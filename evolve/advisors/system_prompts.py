@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext, statements_in
+from skerry.evolve.advisors.base import Advisor, AdvisorContext
+from skerry.evolve.models.questions import statements_in
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Program

@@ -1,8 +1,12 @@
 """Asking a model for something other than a child, such as a plan or a lesson."""
 
+import re
+
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.protocols import Model
 from skerry.evolve.types import Prompt, Proposal
+
+_MAX_LINE_CHARACTERS = 300
 
 
 async def ask(model: Model, prompt: Prompt, seed: int) -> str:
@@ -14,3 +18,10 @@ async def ask(model: Model, prompt: Prompt, seed: int) -> str:
     except PromptTooLong:
         return ""
     return answer.text.rpartition("\n")[0] or answer.text if answer.truncated else answer.text
+
+
+def statements_in(answer: str, most: int) -> list[str]:
+    """The lines of prose in a model's answer, without their bullets."""
+    prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
+    lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
+    return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]

@@ -34,6 +34,8 @@ WRITE = Task("write", "write", 0)
 REPAIR = Task(
     "repair", "instruct", 1, lambda *_: "This program failed, as its feedback says. Mend it, and keep its idea."
 )
+# A rewrite invites a different approach, which a plan has ruled out.
+FOLLOW = Task("rewrite", "instruct", 1, lambda *_: "Rewrite the current program in the way that is described above.")
 
 
 @dataclass(frozen=True)
@@ -139,4 +141,5 @@ class PromptedOperator(ABC):
             return REPAIR
         if not brief.parents:
             return WRITE
-        return REWRITE if len(brief.parents) < self._task.parents else self._task
+        task = REWRITE if len(brief.parents) < self._task.parents else self._task
+        return FOLLOW if brief.plan and task is REWRITE else task

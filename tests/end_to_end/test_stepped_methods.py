@@ -67,6 +67,7 @@ def test_plans_cross_a_valley_that_islands_does_not_and_a_resume_finishes_the_pl
     assert (best.score, attempts[best.parent]["score"]) == (100, -5)
     assert [trace["parents"] for trace in attempts[1:6]] == [[0], [0], [0], [1], [4]]
     assert "-5 + 0 * 1" in attempts[3]["prompt"] and "Attempt 2 scored -5, which is worse" in attempts[3]["prompt"]
+    assert "different approach" not in attempts[1]["prompt"]
     assert len(model.questions) == 3 and "Plan 2, after 0 (scored -5): Rebuild it" in model.questions[1]
     assert query(out, "SELECT calls FROM usage") == [(13,)]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import yaml
 
-from skerry.evolve.advisors.base import statements_in
+from skerry.evolve.models.questions import statements_in
 from skerry.evolve.system.files import storable
 
 _MAX_ANSWER_CHARACTERS, _MAX_VALUE_CHARACTERS, _MAX_RECORDS = 20_000, 1000, 32

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from random import Random
+from typing import Any
 
 from skerry.evolve.models.questions import ask
 from skerry.evolve.operators.mixture import ModelMixture
@@ -45,13 +46,12 @@ class SteppedOperator(ABC):
         brief, proposal = coder.draft(search, choices)
         if proposal.parents and not proposal.broken:
             proposal = replace(proposal, operator=self.name)
-        values = {field.name: getattr(proposal, field.name) for field in fields(proposal)}
-        return Draft(**values, brief=brief, coder=coder, search=search)
+        return Draft(**_fields_of(proposal), brief=brief, coder=coder, search=search)
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         assert isinstance(proposal, Draft)
         if proposal.broken or not proposal.parents:
-            await proposal.coder.generate(proposal, group)
+            await _fill(group, proposal.coder, Proposal(**_fields_of(proposal)))
         else:
             await self._work(proposal, group)
 
@@ -78,14 +78,10 @@ class SteppedOperator(ABC):
 
     async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
         """Fill the group with replies to the brief. If that does not fit, the draft stands in, and this is False."""
-        fitted = draft.coder.fitted(brief, Random(draft.seed))
-        final: Proposal = draft
-        if fitted:
-            final = replace(
-                fitted, operator=self.name, size=draft.size, number=draft.number, seed=draft.seed, choices=choices
-            )
-            group.revise(final)
-        await draft.coder.generate(final, group)
+        final = Proposal(**_fields_of(draft))
+        if fitted := draft.coder.fitted(brief, Random(draft.seed)):
+            final = replace(final, island=fitted.island, parents=fitted.parents, prompt=fitted.prompt, choices=choices)
+        await _fill(group, draft.coder, final)
         return fitted is not None
 
     def _prompt(self, draft: Draft, whole: Brief, question: str) -> Prompt | None:
@@ -93,3 +89,13 @@ class SteppedOperator(ABC):
         prompts = (render("question", brief, instruction=question) for brief in whole.shrinking())
         # The answer holds no code, so it needs no room for any.
         return next(filter(policy.fits, (replace(prompt, reply_format=ReplyFormat()) for prompt in prompts)), None)
+
+
+def _fields_of(proposal: Proposal) -> dict[str, Any]:
+    return {field.name: getattr(proposal, field.name) for field in fields(Proposal)}
+
+
+async def _fill(group: Group, coder: PromptedOperator, proposal: Proposal) -> None:
+    """Attempts reach the user's callbacks, so they hold a plain proposal and never a draft."""
+    group.revise(proposal)
+    await coder.generate(proposal, group)

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from skerry.evolve.advisors.lessons import most_relevant, read_notes, shares_a_word
 from skerry.evolve.config.method_settings import Research
 from skerry.evolve.config.plugins import load_plugin
 from skerry.evolve.errors import InputError, SkerryError, Stop
+from skerry.evolve.prompting.passages import most_relevant, read_notes, shares_a_word
 from skerry.evolve.system.calls import call_off_loop
 from skerry.evolve.system.files import storable
 

@@ -12,7 +12,7 @@ from skerry.evolve.types import Attempt, Program
 
 FIRST_PLANS = 3
 _STORED = ("id", "parent", "action", "promise", "difficulty", "rating", "ended", "reviewed", "deleted")
-_SHOWN_OF_EACH_KIND = 8
+_SHOWN_OF_EACH_KIND, _SHOWN_CHARACTERS = 8, 300
 _STAND_INS = (
     "Find the part of the program that limits its score most, and replace it with a better method.",
     "Keep the program's method, and tune its parameters and details.",
@@ -103,7 +103,7 @@ class PlanTree:
         for record in records:
             text, named = record["plan"], self._named(record, "id")
             parent = self._named(record, "after") or self._named(record, "parent") or leader
-            if named and text in ("", named.action):
+            if named and named.action.startswith(text):  # A new plan may come with a number that is taken.
                 self._change(named, record)
             elif text and len(added) < room and not self._has(text, parent):
                 added.append(self._add(_rated(Plan(len(self.plans), parent.id, text), record)))
@@ -172,4 +172,4 @@ def _line(plan: Plan) -> str:
     else:
         state = "too hard, as no try gave a valid program"
     after = "" if plan.parent is None else f", after {plan.parent}"
-    return f"- Plan {plan.id}{after} ({state}): {plan.action}"
+    return f"- Plan {plan.id}{after} ({state}): {plan.action[:_SHOWN_CHARACTERS]}"
