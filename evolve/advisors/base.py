@@ -1,18 +1,19 @@
 """What an advisor is, what it may change in a prompt, and what it may ask of the loop."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from skerry.evolve.prompting.brief import Brief
-from skerry.evolve.protocols import Choices
+from skerry.evolve.protocols import Choices, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Program
-
-_MAX_LINE_CHARACTERS = 300
 
 
 class AdvisorContext(Protocol):
     """What an advisor may read and do between groups."""
+
+    @property
+    def search(self) -> SearchView:
+        """The population, and a way to tell the user something."""
 
     @property
     def best(self) -> Program | None:
@@ -42,6 +43,9 @@ class Advisor:
     name: str
     state: dict[str, Any]
 
+    def start(self, search: SearchView) -> None:
+        """The search is about to begin or go on, and any stored state is back."""
+
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         """The brief for the next prompt, with whatever this advisor adds."""
         return brief
@@ -51,10 +55,3 @@ class Advisor:
 
     async def consult(self, context: AdvisorContext) -> None:
         """Do whatever slow work is due. No two of these run at once."""
-
-
-def statements_in(answer: str, most: int) -> list[str]:
-    """The lines of prose in a model's answer, without their bullets."""
-    prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
-    lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
-    return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]
