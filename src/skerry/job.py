@@ -100,7 +100,8 @@ def _table(layer: Layer, name: str) -> Mapping[str, Any]:
 
 
 def _weighs_prompts(layer: Layer) -> bool:
-    return any(_table(layer, "prompt").get(task) for task in ("diff", "rewrite", "crossover", "operators"))
+    weights = [_table(layer, "prompt").get(task) for task in ("diff", "rewrite", "crossover", "operators")]
+    return any([*weights, *(_table(layer, name).get("share") for name in ("plans", "research"))])
 
 
 def _implies_a_model(settings: Settings) -> bool:

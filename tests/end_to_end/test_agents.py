@@ -129,9 +129,14 @@ def test_an_agent_writes_a_first_program_and_is_held_to_the_cost_cap(tmp_path, o
 def test_a_command_that_always_fails_stops_the_run_and_leaves_no_process(problem, out, tmp_path):
     pids = tmp_path / "pids"
     with pytest.raises(skerry.SkerryError, match=r"status 3(.|\n)*not logged in"):
-        run(problem, out, f"setsid sleep 60 & echo $! >> {pids}; echo not logged in; exit 3", 1000)
+        run(problem, out, f"setsid sleep 60 & echo $! >> {pids}; put oops$$; echo not logged in; exit 3", 1000)
     assert [one["outcome"] for one in traces(out)[1:]] == ["error"] * 5
     assert not living(pids)
+
+
+def test_a_failure_without_an_edit_is_an_attempt_with_the_output(problem, out):
+    run(problem, out, "echo no key; exit 1", 1)
+    assert (traces(out)[1]["outcome"], traces(out)[1]["feedback"].splitlines()[-1]) == ("error", "no key")
 
 
 def test_a_timeout_keeps_the_edit_and_the_ends_of_a_long_transcript(problem, out, tmp_path):

@@ -71,18 +71,22 @@ class Session:
         return Completion(self._process.transcript, cost=cost, seconds=time.monotonic() - self._began)
 
     async def hand_in(self, reply: Completion) -> bool:
-        """Hand in what the agent left, unless it has had that scored. Returns whether the session made a program."""
+        """Hand in what the agent left, unless it has had that scored.
+
+        Returns whether the session was of use: it made a program, and one that scores if the command failed.
+        """
+        left: str | Evaluation
         try:
-            if (source := await self._program()) not in self._scored:
-                is_new = self.status == 0 or not await self._group.is_known(source)
-                await self._group.submit([Child(source, reply)])
-                return is_new or bool(self._scored)
+            left = await self._program()
         except NoEdit as error:
-            if not self._scored:
-                await self._group.submit([Child(self._rejection(error), reply)])
-                return False
-        self._store.set_reply(max(self._scored.values()), reply)
-        return True
+            left = self._rejection(error)
+        if self._scored and (not isinstance(left, str) or left in self._scored):
+            self._store.set_reply(max(self._scored.values()), reply)
+        else:
+            await self._group.submit([Child(left, reply)])
+        if self.status == 0:
+            return bool(self._scored) or isinstance(left, str)
+        return any(attempt.score is not None for attempt in await self._group.finished())
 
     def _rejection(self, error: NoEdit) -> Evaluation:
         if self.status == 0:
