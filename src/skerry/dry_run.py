@@ -34,6 +34,8 @@ _SHORT_REPLY_TOKENS, _LONG_REPLY_TOKENS = 400, 4096
 def describe_dry_run(problem: Problem | PathName, out: PathName | None, keywords: Mapping[str, Any]) -> str:
     """The first prompt of a run with these settings, followed by its size and the projected cost."""
     job = make_job(problem, out, None, keywords, rescore=False)
+    if job.settings.model == NO_MODEL and job.settings.agent.command:
+        return f"This run starts the agent up to {_samples_left(job):,} times. Skerry cannot see what that costs."
     if job.settings.model == NO_MODEL:
         return "This run asks no model, so it has no prompt and costs nothing."
     job = replace(job, settings=settings_of_main_model(job))
