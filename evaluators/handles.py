@@ -97,7 +97,7 @@ class Handle(Reference):
                 if access is Access.FIELDS:
                     self._fields_[name] = session.changes, value
                 return value
-        raise MissingName(f"The program's {self._address_.type_name} has no attribute `{name}`.")
+        raise session.error(f"The program's {self._address_.type_name} has no attribute `{name}`.", MissingName)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._methods_.discard(name)
@@ -132,10 +132,10 @@ class Handle(Reference):
         _as_data(self, "delitem", key)
 
     def __iter__(self) -> Any:
-        return _items(_as_data(self, "iter"))
+        return _items(self, _as_data(self, "iter"))
 
     def __reversed__(self) -> Any:
-        return _items(_as_data(self, "reversed"))
+        return _items(self, _as_data(self, "reversed"))
 
     def __next__(self) -> Any:
         match _request(self, "apply", "next"):
@@ -181,22 +181,22 @@ def _as_data(handle: Handle, protocol: str, *arguments: Any) -> Any:
     return _request(handle, "apply", protocol, *arguments, member="__getitem__" if protocol == "getitem" else "")
 
 
-def _items(iterator: Any) -> Any:
+def _items(handle: Handle, iterator: Any) -> Any:
     if not isinstance(iterator, Handle):
-        raise ProgramError("The program's object gave no iterator.")
+        raise handle._address_.session.error("The program's object gave no iterator.")
     while isinstance(step := _request(iterator, "apply", "next"), list) and step:
         yield step[0]
 
 
 def _refuse(handle: Handle) -> NoReturn:
-    raise ProgramError(
+    raise handle._address_.session.error(
         f"The program gave a {handle._address_.type_name}, which cannot cross the sandbox as data. "
         "(An evaluator that wants an object here calls the function as `function.handle(...)`.)"
     )
 
 
 def _refuse_number(handle: Handle, *_: Any, **__: Any) -> NoReturn:
-    raise ProgramError(
+    raise handle._address_.session.error(
         f"The program gave a {handle._address_.type_name}, which stays in the sandbox and cannot be used as a value."
     )
 

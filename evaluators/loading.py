@@ -18,7 +18,7 @@ from skerry.evolve.errors import InputError, suggestion
 Function = Callable[..., Any]
 EXTRAS = ("sandbox", "parameters", "start")
 # These are passed only where they have no default, since an evaluator may use their names for something else.
-REQUESTED_EXTRAS, TIMING_EXTRAS = ("source", "llm"), ("rng", "untimed")
+REQUESTED_EXTRAS, TIMING_EXTRAS = ("source", "llm", "opponents"), ("rng", "untimed")
 _STAGE = re.compile(r"stage(_\w+|\d\w*)")
 _ENGINE = os.path.dirname(__file__)
 
@@ -39,6 +39,7 @@ class WorkerSpec:
     benchmark: str | None = None  # This names the function of the evaluator's file that is timed.
     max_llm_calls: int = 0
     has_own_score: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.
+    opponents: tuple[str, ...] = ()  # These are the whole seeds, which play until a request names others.
 
 
 @dataclass(frozen=True)

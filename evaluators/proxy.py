@@ -9,7 +9,7 @@ from typing import Any
 
 from skerry.evaluators.handles import Access, Handle, MissingName, remote_function
 from skerry.evaluators.interface import interface_of
-from skerry.evaluators.sandbox.session import ProgramError, Session
+from skerry.evaluators.sandbox.session import Session
 
 _SHOWN_CHARACTERS = 3600  # This leaves room for the command within the limit on feedback.
 _FIRST_ERROR = re.compile(r"\berror(\[\w+\])?:")
@@ -43,7 +43,7 @@ class ProgramProxy:
                 case [value]:
                     pass
                 case _:
-                    raise MissingName(f"The program does not define `{name}`.")
+                    raise session.error(f"The program does not define `{name}`.", MissingName)
         if is_callable:
             setattr(self, name, value)
         return value
@@ -71,9 +71,9 @@ class SandboxHandle:
             case [int(status), bytes(output), bytes(errors)]:
                 done = CompletedProcess(words, status, _text(output), _text(errors))
             case _:
-                raise ProgramError("The program interfered with a command.")
+                raise self._session.error("The program interfered with a command.")
         if check and done.returncode:
-            raise ProgramError(f"{words[0]} ended with status {done.returncode}.\n{_shown(done)}".strip())
+            raise self._session.error(f"{words[0]} ended with status {done.returncode}.\n{_shown(done)}".strip())
         return done
 
 

@@ -3,16 +3,20 @@
 import json
 import signal
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from skerry.evaluators import scripts
 from skerry.evaluators.llm import Llm
 from skerry.evaluators.loading import Functions, WorkerSpec, call, users_traceback
+from skerry.evaluators.others import OtherSandboxes
 from skerry.evaluators.proxy import ProgramProxy, SandboxHandle
 from skerry.evaluators.reply import (
     EVALUATOR_TIMEOUT,
@@ -60,14 +64,37 @@ Scoring = Callable[[Any, Mapping[str, Any]], Any]
 class Runner:
     """The part of a worker that serves a pool's requests, and turns every failure into a Reply."""
 
-    def __init__(self, spec: WorkerSpec, functions: Functions, control: Channel, clock: ProgramClock, llm: Llm) -> None:
+    def __init__(
+        self,
+        spec: WorkerSpec,
+        functions: Functions,
+        control: Channel,
+        clock: ProgramClock,
+        llm: Llm,
+        others: OtherSandboxes,
+    ) -> None:
         self._spec, self._functions, self._control, self._clock, self._llm = spec, functions, control, clock, llm
+        self._others, self._has_opponents = others, "opponents" in functions.optional()
+        self._opponents: Sequence[str] = ()
 
     def serve(self, method: str, *arguments: Any) -> Reply:
         """Serve a request, which is the name of a method and its arguments."""
-        self._llm.calls = 0
+        self._llm.calls, self._opponents = 0, self._spec.opponents
         reply: Reply = getattr(self, method)(*arguments)
         return reply
+
+    def against(self, opponents: Sequence[str], source: str, start: str | None, seed: int) -> Reply:
+        """Evaluate a program against these opponents, in place of the seeds."""
+        self._opponents = opponents
+        return self.evaluate(source, start, seed)
+
+    def script(self, script: str, result: str, source: str) -> Reply:
+        """Run a model's test or scorer on a program, each in a sandbox of its own. The evaluator takes no part."""
+
+        def score(_: object, extras: Mapping[str, Any]) -> Any:
+            return scripts.run(script, result, self._others.sessions[0], extras["session"], self._spec)
+
+        return self._sandboxed(score, source, None, 0, {}, lazy=True, script=True)
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Reply:
         """Run the stages and then `evaluate` on one sandboxed candidate. A stage that returns False rejects it."""
@@ -122,7 +149,7 @@ class Runner:
         verify = self._functions.verify
         assert verify
         extras = {"parameters": self._spec.parameters}
-        return Reply(_outcome_of(lambda: call(verify, json.loads(solution), extras), {}, ()))
+        return Reply(_outcome_of(lambda: call(verify, json.loads(solution), extras), {}, (), self._others))
 
     def draw(self, solution: str) -> Reply:
         """Draw a solution given as JSON, and return the SVG text as the evaluation's feedback."""
@@ -143,11 +170,18 @@ class Runner:
         objectives: Mapping[str, str],
         *,
         lazy: bool = False,
+        script: bool = False,
     ) -> Reply:
         began, spec = time.perf_counter(), self._spec
         files = split_files(source, spec.filename)
+        # Until a problem without a seed has a champion, a program plays a copy of itself.
+        opponents = (self._opponents or [source]) if self._has_opponents and not script else []
+        others = [scripts.driver_files()] if script else [split_files(one, spec.filename) for one in opponents]
         try:
-            session = Session(self._control, self._clock, spec.result_limit)
+            if others:
+                self._others.open(others)
+            timer = self._others.candidates_timer if others else self._clock
+            session = Session(self._control, timer, spec.result_limit)
             failure = session.request("install", {**files, **spec.driver})
         except OSError as error:
             failure = error.strerror
@@ -167,11 +201,15 @@ class Runner:
                 "parameters": spec.parameters,
             }
             extras |= {"start": None if start is None else json.loads(start), "source": source, "llm": self._llm}
+            extras |= {"session": session, "opponents": list(map(partial(self._opponent, seed), count(), opponents))}
             return score(program, extras if spec.filename.endswith(".py") else extras | {"text": source})
 
-        result = _outcome_of(run, objectives, spec.features)
+        return self._finished(session, _outcome_of(run, objectives, spec.features, self._others), began)
+
+    def _finished(self, session: Session, result: Evaluation, began: float) -> Reply:
         try:
             report = session.finish()
+            self._others.finish()
         except (EOFError, OSError):
             return interrupted("The sandbox's fork server was killed.")
         # What the sandbox saw stands even if the evaluator caught the exception and returned a score.
@@ -181,6 +219,14 @@ class Runner:
         if session.ended and not report.breach and -report.exit_code in OUTSIDE_SIGNALS:
             return Reply(result, "The program's process was killed.")
         return Reply(result, SUSPENDED if report.suspended else "")
+
+    def _opponent(self, seed: int, index: int, source: str) -> LazyProgram | SandboxHandle:
+        spec, session = self._spec, self._others.sessions[index]
+        if not spec.filename.endswith(".py"):
+            return SandboxHandle(session, split_files(source, spec.filename), spec.result_limit)
+        # With the candidate's random seed, the candidate could foresee the opponent's draws.
+        own_seed = zlib.crc32(f"{seed}/{index}/{source}".encode())
+        return LazyProgram(partial(self._load, session, spec.filename, own_seed))
 
     def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
         return self._load(session, next(iter(self._spec.driver), self._spec.filename), seed)
@@ -194,17 +240,24 @@ def _reject_if_false(function: object, verdict: object) -> None:
         raise Invalid(f"rejected by {getattr(function, '__name__', 'a stage')}")
 
 
-def _outcome_of(run: Callable[[], Any], objectives: Mapping[str, str], features: Sequence[str]) -> Evaluation:
+def _outcome_of(
+    run: Callable[[], Any], objectives: Mapping[str, str], features: Sequence[str], others: OtherSandboxes
+) -> Evaluation:
     try:
         return evaluation_of(run(), objectives, features)
-    except Invalid as error:
-        return Evaluation(Outcome.INVALID, feedback=clipped(error))
-    except ProgramOutOfMemory as error:
-        return Evaluation(Outcome.MEMORY, feedback=clipped(error))
-    except ProgramError as error:
-        return Evaluation(Outcome.ERROR, feedback=clipped(error))
     except BaseException as error:
-        return evaluator_failure(clipped(users_traceback(error)))
+        return others.failure(error) or _failure_of(error)
+
+
+def _failure_of(error: BaseException) -> Evaluation:
+    match error:
+        case Invalid():
+            return Evaluation(Outcome.INVALID, feedback=clipped(error))
+        case ProgramOutOfMemory():
+            return Evaluation(Outcome.MEMORY, feedback=clipped(error))
+        case ProgramError():
+            return Evaluation(Outcome.ERROR, feedback=clipped(error))
+    return evaluator_failure(clipped(users_traceback(error)))
 
 
 def _sandbox_verdict(session: Session, report: Report) -> Evaluation | None:

@@ -13,6 +13,7 @@ import psutil
 
 from skerry.evaluators.llm import Llm
 from skerry.evaluators.loading import load
+from skerry.evaluators.others import OtherSandboxes
 from skerry.evaluators.repository.runner import RepositoryRunner
 from skerry.evaluators.runner import Runner
 from skerry.evaluators.sandbox import libc
@@ -83,10 +84,10 @@ def main() -> None:
     """Load the evaluator, then serve the coordinator's requests until it closes the connection.
 
     The command line gives the descriptors of two sockets, which lead to the coordinator and to the fork server,
-    and that of the program's clock.
+    that of the program's clock, and that of the socket on which further fork servers arrive.
     """
     libc.die_with_parent()
-    to_coordinator, to_sandbox, clock = descriptors = list(map(int, sys.argv[1:4]))
+    to_coordinator, to_sandbox, clock, supply = descriptors = list(map(int, sys.argv[1:5]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     coordinator: Connection[Any, Any] = Connection(to_coordinator)
@@ -97,6 +98,8 @@ def main() -> None:
     (spec, checkout), files = coordinator.recv(), FileLog()
     try:
         functions = load(spec)
+        if checkout and "opponents" in functions.optional():
+            raise InputError("A repository's evaluator cannot take `opponents`.")
         protections = decode(control.receive())
     except InputError as error:
         coordinator.send(error)
@@ -106,7 +109,8 @@ def main() -> None:
         return
     parts = spec, functions, control, (program_clock := ProgramClock(clock))
     llm, leaks = Llm(coordinator, program_clock, spec.max_llm_calls), LeakCheck()
-    runner = RepositoryRunner(checkout, *parts, llm) if checkout else Runner(*parts, llm)
+    others = OtherSandboxes(coordinator, socket.socket(fileno=supply), program_clock, spec.result_limit)
+    runner = RepositoryRunner(checkout, *parts, llm, others) if checkout else Runner(*parts, llm, others)
     coordinator.send((protections, functions.optional()))
     while True:
         method, *arguments = coordinator.recv()

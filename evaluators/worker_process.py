@@ -1,6 +1,7 @@
 """The coordinator's handle on one worker and its fork server."""
 
 import asyncio
+import math
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ import psutil
 
 from skerry.evaluators.grants import sandbox_of
 from skerry.evaluators.llm import Judge, JudgeFailure, Questions
+from skerry.evaluators.others import ServersWanted
 from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.environment import thread_variables
@@ -49,8 +52,10 @@ class WorkerProcess:
         workspace_bytes: int | None,
     ) -> None:
         self._limits, self._was_stopped = settings.limits, False
-        self._scratch = os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
-        spec, self._access = sandbox_of(problem, settings, self._scratch, hidden, preload)
+        self._grants, self._scratch = settings.sandbox, _scratch_folder()
+        self._sandbox_in = partial(sandbox_of, problem, settings, hidden=hidden, preload=preload)
+        self._others: dict[str, subprocess.Popen[bytes]] = {}  # These fork servers go by their scratch folders.
+        spec, self._access = self._sandbox_in(self._scratch)
         self.workspace = "" if workspace_bytes is None else f"{self._scratch}-work/copy"
         if workspace_bytes is not None:
             os.mkdir(os.path.dirname(self.workspace), 0o700)
@@ -58,11 +63,12 @@ class WorkerProcess:
             spec = spec._replace(workspace=self.workspace, workspace_bytes=workspace_bytes)
         ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
+        self._supply, supplied = socket.socketpair()
         self._link = Link(ours)
-        with theirs, control, served, tempfile.TemporaryFile(buffering=0) as clock:
+        with theirs, control, served, supplied, tempfile.TemporaryFile(buffering=0) as clock:
             clock.write(bytes(ProgramClock.SIZE))
             self._clock = ProgramClock(clock.fileno())
-            descriptors = [theirs.fileno(), control.fileno(), clock.fileno()]
+            descriptors = [theirs.fileno(), control.fileno(), clock.fileno(), supplied.fileno()]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-B", "-m", "skerry.evaluators.worker", *map(str, descriptors)],
                 env={"PYTHONUTF8": "1", **thread_variables(settings.sandbox.threads), **os.environ},
@@ -82,8 +88,8 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        """Whether the worker and its fork server are both still running."""
-        return self._process.poll() is None and self._server.poll() is None
+        """Whether the worker and its fork servers are all still running."""
+        return all(process.poll() is None for process in (self._process, self._server, *self._others.values()))
 
     @property
     def killed_from_outside(self) -> bool:
@@ -113,8 +119,8 @@ class WorkerProcess:
         timer = loop.call_later(_TICK_SECONDS, look)
         try:
             async with asyncio.timeout(None) as deadline:
-                while isinstance(answer := await self._link.ask(message), Questions):
-                    message = await _answers(answer, judge)
+                while isinstance(answer := await self._link.ask(message), Questions | ServersWanted):
+                    message = await _answers(answer, judge) if isinstance(answer, Questions) else self._add(answer)
                 return answer
         except (EOFError, ConnectionError):
             with suppress(subprocess.TimeoutExpired):
@@ -146,23 +152,45 @@ class WorkerProcess:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._link.close()
+        self._supply.close()
 
     def join(self, seconds: float) -> bool:
-        """Wait for the fork server of a killed worker to end, and tell whether it did."""
-        if self._server.poll() is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._server.pid, signal.SIGCONT)  # A suspended server could not clean up.
+        """Wait for the fork servers of a killed worker to end, and tell whether they did."""
+        servers = [self._server, *self._others.values()]
+        for server in servers:
+            if server.poll() is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(server.pid, signal.SIGCONT)  # A suspended server could not clean up.
         try:
-            self._server.wait(seconds)
+            for server in servers:
+                server.wait(seconds)
         except subprocess.TimeoutExpired:
             return False
-        for folder in filter(None, (self._scratch, os.path.dirname(self.workspace))):
+        for folder in filter(None, (self._scratch, *self._others, os.path.dirname(self.workspace))):
             shutil.rmtree(folder, ignore_errors=True)  # The server has done this, unless it was killed.
         return True
 
+    def _add(self, wanted: ServersWanted) -> OSError | None:
+        """Start further fork servers and hand them to the worker, or return why they cannot be started."""
+        try:
+            for _ in range(wanted.number):
+                # An opponent idles while others play, and the candidate's server already limits the evaluator.
+                spec = self._sandbox_in(_scratch_folder())[0]._replace(evaluator_seconds=math.inf)
+                control, served = socket.socketpair()
+                with control, served, tempfile.TemporaryFile(buffering=0) as clock:
+                    clock.write(bytes(ProgramClock.SIZE))
+                    self._others[spec.scratch] = start_fork_server(
+                        spec, self._grants, control=served.fileno(), clock=clock.fileno(), worker=self._process.pid
+                    )
+                    socket.send_fds(self._supply, [b"."], [control.fileno(), clock.fileno()])
+        except OSError as error:
+            return error
+        return None
+
     def _program_is_overdue(self) -> bool:
-        sandboxes = _MAX_COMMANDS if self.workspace else 1
-        return self._stopwatch.program > sandboxes * self._limits.seconds + _GRACE_SECONDS
+        sandboxes, seconds, watch = _MAX_COMMANDS if self.workspace else 1, self._limits.seconds, self._stopwatch
+        others_limit = len(self._others) * (seconds + _GRACE_SECONDS)
+        return watch.program > sandboxes * seconds + _GRACE_SECONDS or watch.others > others_limit
 
     def _timed_out(self) -> Reply:
         if self._was_stopped:
@@ -172,6 +200,10 @@ class WorkerProcess:
         if self._program_is_overdue():
             return interrupted("The sandbox stopped responding.")
         return Reply(evaluator_failure(EVALUATOR_TIMEOUT), retire=True)
+
+
+def _scratch_folder() -> str:
+    return os.path.realpath(os.path.join(tempfile.gettempdir(), f"skerry-{uuid.uuid4().hex[:12]}"))
 
 
 async def _answers(questions: Questions, judge: Judge | None) -> list[Completion]:

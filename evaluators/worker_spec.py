@@ -40,6 +40,7 @@ def worker_spec(problem: Problem, settings: Settings) -> WorkerSpec:
         problem.benchmark if isinstance(problem.benchmark, str) else None,
         settings.judge.max_calls,
         bool(problem.table.benchmark) if isinstance(problem, RepositoryProblem) else problem.is_timed,
+        tuple(filter(None, problem.seeds)),
     )
 
 

@@ -135,6 +135,12 @@ class Learner(Protocol):
     def observe(self, group: Sequence[Attempt]) -> None:
         """Take the finished attempts of one proposal."""
 
+    def reinforce(self, replies: Sequence[Completion], rewards: Sequence[float]) -> None:
+        """Take the main model's replies to one question that asked for no program, with what each earned."""
+
+    def forget_scores(self) -> None:
+        """A new epoch begins, with whose scores the earlier ones cannot be compared."""
+
     @property
     def ready(self) -> bool:
         """Whether enough groups have finished for an update."""

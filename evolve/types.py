@@ -40,6 +40,7 @@ class Owner(StrEnum):
 
     CANDIDATE = "candidate"
     EVALUATOR = "evaluator"
+    OPPONENT = "opponent"
     PROVIDER = "provider"
     MACHINE = "machine"
 

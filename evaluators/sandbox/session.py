@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from skerry.evaluators.sandbox.clock import ProgramClock
+from skerry.evaluators.sandbox.clock import Timer
 from skerry.evaluators.sandbox.shared import MIN_BYTES, SharedInputs
 from skerry.evaluators.sandbox.spec import FINISH, START, Report
 from skerry.evaluators.sandbox.values import Parts, require
@@ -20,6 +20,8 @@ class ProgramError(Exception):
     """The candidate raised an exception, or ended."""
 
     __str__ = Exception.__str__  # A subclass that is also a KeyError would quote its text.
+    _session_: "Session | None" = None  # This tells an opponent's failure from the candidate's.
+    _kind_ = ""  # This is the built-in class of the exception, as the program names it.
 
 
 class ProgramOutOfMemory(ProgramError):
@@ -108,7 +110,7 @@ class _EvaluatorCodec(Codec):
 class Session:
     """The evaluator's connection to one candidate's process, from its start to the supervisor's report."""
 
-    def __init__(self, control: Channel, clock: ProgramClock, result_limit: int) -> None:
+    def __init__(self, control: Channel, clock: Timer, result_limit: int) -> None:
         self._control, self._clock = control, clock
         self._codec = _EvaluatorCodec(self)
         self._lock = threading.RLock()
@@ -171,6 +173,12 @@ class Session:
                 self._end(counts, on_object)
         return results
 
+    def error(self, text: str, error: type[ProgramError] = ProgramError, kind: str = "") -> ProgramError:
+        """Make an exception that is the fault of this session's program."""
+        failure = error(text)
+        failure._session_, failure._kind_ = self, kind
+        return failure
+
     def finish(self) -> Report:
         """End the candidate's processes, and return the supervisor's report on them."""
         self._abandoned = True
@@ -222,7 +230,7 @@ class Session:
                     return value
                 case ["raised", str(kind), str(text)]:
                     error = _OBJECT_ERRORS.get(kind, ProgramError) if on_object else ProgramError
-                    raise (ProgramOutOfMemory if kind == "MemoryError" else error)(text[:2000].strip())
+                    raise self.error(text[:2000].strip(), ProgramOutOfMemory if kind == "MemoryError" else error, kind)
                 case ["callback", int(number), list(arguments), dict(keywords)] if self._offered(number):
                     messages = [b"", self._call_back(number, arguments, keywords)]
                 case ["fetch", int(number)] if number in self._codec.inputs.descriptors:
@@ -246,11 +254,11 @@ class Session:
                 self.fault = f"The program's result was refused: {error}."
             finally:
                 self._decoding = False
-        raise ProgramError(self.fault or "The program ended.")
+        raise self.error(self.fault or "The program ended.")
 
     def _out_of_turn(self) -> ProgramError:
         self.fault = "The program sent a message out of turn."
-        return ProgramError(self.fault)
+        return self.error(self.fault)
 
     def _offered(self, number: int) -> bool:
         """Tell whether a function may be called. One from an earlier request may only if the evaluator uses objects."""

@@ -49,6 +49,9 @@ class Advisor:
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         """A model's group has finished. `children` are those of its attempts that scored."""
 
+    def forget_scores(self) -> None:
+        """A new epoch has begun, with whose scores the earlier ones cannot be compared."""
+
     async def consult(self, context: AdvisorContext) -> None:
         """Do whatever slow work is due. No two of these run at once."""
 

@@ -48,6 +48,9 @@ class Lessons(Advisor):
             if attempt.fingerprint and attempt.evaluation and attempt.evaluation.score is None:
                 self._keep("failed", attempt.evaluation.feedback)
 
+    def forget_scores(self) -> None:
+        self.state |= {"worked": [], "failed": []}
+
     async def consult(self, context: AdvisorContext) -> None:
         if not 0 < self._settings.lessons_interval <= self.state["samples"]:
             return

@@ -35,6 +35,9 @@ class Repair(Advisor):
             case |= {"parent": parent, "island": proposal.island, "try": tried + 1}
             self.state["waiting"] = [*self.state["waiting"], case][-_MAX_WAITING:]
 
+    def forget_scores(self) -> None:
+        self.state["waiting"] = []
+
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         if not self.state["waiting"]:
             return brief

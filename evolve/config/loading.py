@@ -111,6 +111,7 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result.get("prompt"), "templates"),
         (result.get("sandbox"), "read"),
         (result.get("advice"), "notes"),
+        (result.get("epochs"), "scorer"),
     ):
         if isinstance(table, dict) and key in table:
             table[key] = resolve(table[key])

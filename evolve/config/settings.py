@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
+from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
 from skerry.evolve.config.plugins import name_of
@@ -142,7 +143,8 @@ class Settings(Section):
     Args:
         samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
             The top-level settings.
-        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
+        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl,
+        epochs:
             A dict of each section's settings. The manual's settings page lists them all.
 
     Example:
@@ -181,6 +183,7 @@ class Settings(Section):
     noise: Noise = Noise()
     timing: Timing = Timing()
     judge: Judge = Judge()
+    epochs: Epochs = Epochs()
     sampling: Sampling = Sampling()
     api: Api = Api()
     vllm: Vllm = Vllm()

@@ -102,6 +102,17 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "prompt": {"examples": 1, "examples_from": "branches"},
         "rl": {"learner": "entropic"},
     },
+    "red-queen": {
+        "epochs": {"objective": "opponents", "survivors": 0},
+        "islands": {"count": 1, "niches": "grid", "bins": 6, "selection": "uniform", "elite_share": 0},
+        "prompt": _REWRITES | {"examples": 0},
+    },
+    "cocoevo": {
+        "epochs": {"objective": "tests", "samples": 16, "survivors": 10},
+        "islands": {"count": 1, "niches": "none", "selection": "power-law", "elite_share": 0},
+        "prompt": {"diff": 0, "rewrite": 0.5, "crossover": 0.5, "examples": 0},
+    },
+    "hase": {"epochs": {"objective": "scorer", "samples": 32}, "islands": {"count": 1, "niches": "none"}},
     "gepa": {
         "islands": {"count": 1, "selection": "cases", "elite_share": 0, "reset_interval": 0},
         "prompt": {"diff": 0, "rewrite": 0.8, "crossover": 0.2, "examples": 0},

@@ -28,6 +28,8 @@ class AdvisorRunner:
         stored = self._state.store.meta("advisors") or {}
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
+            if stored.get("epoch", 0) != self._state.epoch.number:
+                advisor.forget_scores()
 
     @property
     def best(self) -> Program | None:
@@ -53,7 +55,8 @@ class AdvisorRunner:
             async with self._consulting:
                 for advisor in self._advisors:
                     await advisor.consult(self)
-        self._state.store.set_meta(advisors={advisor.name: advisor.state for advisor in self._advisors})
+        states = {advisor.name: advisor.state for advisor in self._advisors}
+        self._state.store.set_meta(advisors={**states, "epoch": self._state.epoch.number})
         adopted, self._adopted = self._adopted, []
         return adopted
 

@@ -16,7 +16,7 @@ _RESUME = "Nothing is lost: the programs that wait are scored when you resume."
 
 
 class Triage:
-    """An evaluator whose every result is the candidate's own. It raises SkerryError when it can get none.
+    """An evaluator whose every result is the candidate's own or an opponent's. It raises SkerryError if it gets none.
 
     `seed` is a source that is known to score. Without one, the first source that scores takes its place.
     """
@@ -33,13 +33,13 @@ class Triage:
         while True:
             for _ in range(2):
                 result = await self.on_a_sound_machine(source, start, record)
-                if result.owner is Owner.CANDIDATE:
+                if result.owner is not Owner.EVALUATOR:
                     self._seed, self._unproven_streak = self._seed or (None if result.score is None else source), 0
                     return result
             if self._seed is None:
                 return self._blamed_unproven(result)
             check = await self.on_a_sound_machine(self._seed)
-            if check.outcome is Outcome.OK:
+            if check.outcome is Outcome.OK or check.owner is Owner.OPPONENT:
                 return self._blamed(await self.on_a_sound_machine(source, start, record))
             await self._pause(next(pauses, None), "the evaluator now fails on the seed too", check)
 
@@ -76,7 +76,7 @@ class Triage:
             self._observer.wait("evaluation", "")
 
     def _blamed(self, result: Evaluation) -> Evaluation:
-        if result.owner is Owner.CANDIDATE:
+        if result.owner is not Owner.EVALUATOR:
             return result
         if not self._has_explained:
             self._has_explained = True

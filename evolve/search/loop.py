@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -29,6 +30,7 @@ class Plan:
     concurrency: int
     workers: int
     group_size: int = 1
+    until: int = sys.maxsize  # the run's samples at which to stop, if its budget lasts that long
 
     @property
     def open_groups(self) -> int:
@@ -54,7 +56,7 @@ class Coordinator:
         self._request_slots = asyncio.Semaphore(plan.concurrency)
         self._training = asyncio.Lock()
         self._advisors = AdvisorRunner(advisors, pipeline, advising_model, self._request_slots)
-        self._unspent = self.state.progress.budget - self.state.progress.samples
+        self._unspent = min(plan.until, self.state.progress.budget) - self.state.progress.samples
 
     async def run(self) -> str:
         """Search until a stop rule holds, and name that rule."""

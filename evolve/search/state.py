@@ -14,6 +14,7 @@ from skerry.evolve.search.deduplication import Deduplicator
 from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.store import history
+from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update, Usage
 
@@ -35,7 +36,7 @@ class State:
         observer: Observer,
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
-        self.population, self.seed_program = population, store.seed()
+        self.population, self.seed_program, self.epoch = population, store.seed(), current_epoch(store)
         self.bandits = Bandits(settings.adapt, self.seed_program.fitness if self.seed_program else 0)
         self._listeners = [*listeners, *[self.bandits.credit] * bool(settings.adapt)]
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
@@ -128,7 +129,7 @@ class State:
     def tried_on(self, parent: Program | None, island: int, count: int) -> list[Attempt]:
         """The models' latest attempts on a parent, or at a first program, that ended differently, oldest first."""
         latest: dict[object, int] = {}
-        with closing(history.reply_endings(self.store, parent.id if parent else None)) as endings:
+        with closing(history.reply_endings(self.store, parent.id if parent else None, self.epoch.after)) as endings:
             # The store runs ahead of admission by an amount that depends on timing, which must not reach a prompt.
             admitted = (ending for ending in endings if ending.id not in self._unadmitted)
             for ending in islice(admitted, _MAX_ATTEMPTS_RECALLED):

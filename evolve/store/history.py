@@ -4,10 +4,13 @@ import json
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
+from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import Attempt, Credit
 
 _JOINED = "attempts JOIN proposals ON number = proposal"
+# A program that an earlier epoch dropped may do well in this one, so it may be tried again.
+_KNOWN = "fingerprint IS NOT NULL AND (id > ? OR fitness IS NOT NULL)"
 
 
 class Ending(NamedTuple):
@@ -27,12 +30,14 @@ def last_ids(run: Reader) -> tuple[int, int]:
 
 def fingerprints(run: Reader) -> dict[str, int]:
     """The id of the attempt that first had each source. One that failed through no fault of its own is left out."""
-    return dict(run.query("SELECT fingerprint, id FROM attempts WHERE fingerprint IS NOT NULL AND owner IS NULL"))
+    sql = f"SELECT fingerprint, id FROM attempts WHERE {_KNOWN} AND owner IS NULL"
+    return dict(run.query(sql, current_epoch(run).after))
 
 
 def samples_since(run: Reader, id: int) -> int:
-    """How many samples after this attempt have finished."""
-    return int(run.value("SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL", id))
+    """How many samples after this attempt have finished in this epoch."""
+    sql = "SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL"
+    return int(run.value(sql, max(id, current_epoch(run).after)))
 
 
 def samples_by_choice(run: Reader, topic: str) -> dict[str, int]:
@@ -48,8 +53,8 @@ def has_children(run: Reader, id: int) -> bool:
 
 def latest_sources(run: Reader, count: int) -> list[tuple[int, str, int]]:
     """The id, source and island of the latest distinct programs, the oldest first."""
-    sql = f"SELECT id, unpacked(source), island FROM {_JOINED} WHERE fingerprint IS NOT NULL ORDER BY id DESC LIMIT ?"
-    return [tuple(row) for row in run.query(sql, count)][::-1]
+    sql = f"SELECT id, unpacked(source), island FROM {_JOINED} WHERE {_KNOWN} ORDER BY id DESC LIMIT ?"
+    return [tuple(row) for row in run.query(sql, current_epoch(run).after, count)][::-1]
 
 
 def latest_prefills(run: Reader, count: int) -> list[str]:
@@ -58,25 +63,27 @@ def latest_prefills(run: Reader, count: int) -> list[str]:
     return [prefill for (prefill,) in run.query(sql, count)][::-1]
 
 
-def reply_endings(run: Reader, parent: int | None) -> Generator[Ending, None, None]:
+def reply_endings(run: Reader, parent: int | None, after: int) -> Generator[Ending, None, None]:
     """How the models' replies about a parent ended, the newest first. Only the candidates' own failures count."""
     sql = f"""SELECT id, island, outcome, score, feedback FROM {_JOINED}
-        WHERE parent IS ? AND model != '' AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC"""
-    return (Ending(*row) for row in run.query(sql, parent))
+        WHERE parent IS ? AND id > ? AND model != '' AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC"""
+    return (Ending(*row) for row in run.query(sql, parent, after))
 
 
 def latest_rollouts(run: Reader, model: str, count: int) -> list[Attempt]:
-    """A model's latest finished attempts that have token ids to train on, the oldest first."""
+    """A model's latest finished attempts of this epoch that have token ids to train on, the oldest first."""
     sql = f"""SELECT id FROM {_JOINED}
-        WHERE model = ? AND reply_ids NOT NULL AND outcome NOT NULL AND owner IS NULL ORDER BY id DESC LIMIT ?"""
-    return [run.attempt(id) for (id,) in run.query(sql, model, count).fetchall()][::-1]
+        WHERE model = ? AND id > ? AND reply_ids NOT NULL AND outcome NOT NULL AND owner IS NULL
+        ORDER BY id DESC LIMIT ?"""
+    return [run.attempt(id) for (id,) in run.query(sql, model, current_epoch(run).after, count).fetchall()][::-1]
 
 
 def credits(run: Reader) -> Iterator[Credit]:
-    """How each finished attempt compares with its parent, in the order of their ids."""
+    """How each finished attempt of this epoch compares with its parent, in the order of their ids."""
     sql = """SELECT child.id, parent.id, parent.fitness, child.fitness, choices
         FROM attempts AS child JOIN proposals ON number = child.proposal
         JOIN attempts AS parent ON parent.id = json_extract(parents, '$[0]')
-        WHERE child.outcome IS NOT NULL AND child.owner IS NULL AND parent.fitness IS NOT NULL ORDER BY child.id"""
-    for id, parent, parent_fitness, fitness, choices in run.query(sql):
+        WHERE child.id > ? AND child.outcome IS NOT NULL AND child.owner IS NULL AND parent.fitness IS NOT NULL
+        ORDER BY child.id"""
+    for id, parent, parent_fitness, fitness, choices in run.query(sql, current_epoch(run).after):
         yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))

@@ -111,7 +111,7 @@ def _to_format_2(db: Database) -> None:
     db.execute(f"CREATE TABLE rescored (attempt INTEGER PRIMARY KEY REFERENCES attempts, {_RESULT})")
     db.execute(
         f"""CREATE TABLE superseded (attempt INTEGER REFERENCES attempts, rescoring INTEGER, source TEXT, {_RESULT},
-            PRIMARY KEY (attempt, rescoring))"""
+            epoch INTEGER, PRIMARY KEY (attempt, rescoring))"""
     )
 
 

@@ -199,6 +199,11 @@ class Reader:
         start: str | None = self.value(sql, parent, rescoring)
         return start
 
+    def earlier_scores(self, id: int) -> dict[str, float]:
+        """The scores that a program had in earlier epochs, by the epoch's number. They cannot be compared."""
+        sql = "SELECT epoch, score FROM superseded WHERE attempt = ? AND epoch > 0 ORDER BY epoch"
+        return {str(epoch): score for epoch, score in self.query(sql, id)}
+
     def has_attempts(self) -> bool:
         """Whether the run holds anything but its seeds."""
         return bool(self.value("SELECT max(id) > 0 FROM attempts"))
@@ -236,8 +241,10 @@ class Reader:
             unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics, unpacked(cases) AS cases,
             feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
+        has_epochs = self.meta("epoch") is not None
         for row in self.query(sql):
             yield dict(row) | {
+                **({"earlier_scores": self.earlier_scores(row["id"])} if has_epochs else {}),
                 "parents": json.loads(row["parents"] or "[]"),
                 "operator": row["operator"] or "seed",
                 "metrics": json.loads(row["metrics"] or "{}"),

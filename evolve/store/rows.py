@@ -110,10 +110,11 @@ def attempt_of(row: Mapping[str, Any], parents: Sequence[Program]) -> Attempt:
     completion = Completion(
         row["reply"], truncated, row["policy_version"], row["input_tokens"], row["output_tokens"], tokens
     )
-    return Attempt(row["id"], proposal, completion, row["source"], row["fingerprint"], _evaluation_of(row))
+    return Attempt(row["id"], proposal, completion, row["source"], row["fingerprint"], evaluation_of(row))
 
 
-def _evaluation_of(row: Mapping[str, Any]) -> Evaluation | None:
+def evaluation_of(row: Mapping[str, Any]) -> Evaluation | None:
+    """The result in a row of `attempts`, unless it still waits for one."""
     if row["outcome"] is None:
         return None
     return Evaluation(

@@ -29,6 +29,7 @@ def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
     if not (row := run.query(_DETAILS, id).fetchone()):
         return None
     return dict(row) | {
+        **({"earlier_scores": earlier} if (earlier := run.earlier_scores(id)) else {}),
         "parents": json.loads(row["parents"] or "[]"),
         "operator": row["operator"] or "seed",
         "metrics": json.loads(row["metrics"] or "{}"),

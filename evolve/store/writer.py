@@ -13,8 +13,10 @@ from sqlite_utils import Database
 
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.store import rows
+from skerry.evolve.store.epochs import ENDED, Epoch, current_epoch
 from skerry.evolve.store.lock import locked
 from skerry.evolve.store.migrations import migrate
+from skerry.evolve.store.operators import operator_tallies
 from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.types import Attempt, Direction, Evaluation, Move, Update, Usage
@@ -71,15 +73,16 @@ class Store(Reader):
         self._earlier = self.seconds()
         with self._transaction():  # What was in flight when an earlier process died may have been billed.
             self._connection.execute("UPDATE usage SET cost = cost + reserved, reserved = 0 WHERE reserved")
-        self.start_clock()
+        self._started, self._is_searching = time.monotonic(), False
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
         with _explaining_errors(self.folder):
             return super().query(sql, *values)
 
     def start_clock(self) -> None:
-        """Count search time from now, so that loading a model is not part of it."""
-        self._started = time.monotonic()
+        """Count search time from now, so that loading a model is not part of it. A later epoch changes nothing."""
+        if not self._is_searching:
+            self._started, self._is_searching = time.monotonic(), True
 
     @property
     def elapsed(self) -> float:
@@ -105,6 +108,9 @@ class Store(Reader):
                 "UPDATE attempts SET outcome = 'duplicate', score = NULL, fitness = NULL WHERE id <= ?", [-len(seeds)]
             )
             self.set_meta(problem=problem)
+            if (epoch := current_epoch(self)).number:  # These scores are the evaluator's own, against the seeds.
+                fixed = epoch._replace(number=epoch.number + 1, objective=Epoch().objective, state={}, final=False)
+                self.set_meta(epoch=fixed._asdict())
 
     def add_attempts(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts of one proposal, with the results of those that need no evaluation."""
@@ -132,8 +138,8 @@ class Store(Reader):
                 self._db.execute("DELETE FROM rescored")
                 self.set_meta(rescoring=digest)
         sql = """SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL AND outcome != 'duplicate'
-            AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
-        return [id for (id,) in self.query(sql)]
+            AND (id > ? OR fitness NOT NULL) AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
+        return [id for (id,) in self.query(sql, current_epoch(self).after)]
 
     def add_rescored(self, id: int, result: Evaluation) -> None:
         """Store a new result beside the old one, which still stands."""
@@ -143,7 +149,7 @@ class Store(Reader):
 
     def finish_rescoring(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Let all the new results stand at once, and keep the old ones in `superseded`."""
-        number = 1 + (self.value("SELECT max(rescoring) FROM superseded") or 0)
+        number = self._next_rescoring()
         with self._transaction():
             self._db.execute(
                 f"""INSERT INTO superseded (attempt, rescoring, source, {_RESULT})
@@ -158,6 +164,30 @@ class Store(Reader):
             self._db.execute("DELETE FROM rescored")
             self.set_meta(rescoring=None, drawing=None)
             self.begin(problem, seeds)
+
+    def begin_epoch(self, epoch: Epoch, results: Mapping[int, Evaluation]) -> None:
+        """Move every standing score to `superseded`, and let only these results stand."""
+        ended, best, last = current_epoch(self), self.best(1), self.value("SELECT max(id) FROM attempts") or 0
+        epoch = epoch._replace(after=last, samples=self.samples(), tallies=operator_tallies(self))
+        with self._transaction():
+            if best and last > ended.after:
+                summary = {"first": ended.after + 1, "last": last, "best": best[0].id, "score": best[0].score}
+                self.add_entry(ENDED, {"number": ended.number, **summary})
+            self._db.execute(
+                f"""INSERT INTO superseded (attempt, rescoring, epoch, {_RESULT})
+                    SELECT id, ?, ?, {_RESULT} FROM attempts WHERE fitness NOT NULL""",
+                [self._next_rescoring(), ended.number],
+            )
+            self._db.execute(
+                "UPDATE attempts SET score = NULL, fitness = NULL, metrics = '{}', cases = NULL WHERE fitness NOT NULL"
+            )
+            for id, result in results.items():
+                row = self._result_row(result)
+                values = [row[name] for name in _RESULT.split(", ")]
+                self._db.execute(
+                    f"UPDATE attempts SET ({_RESULT}) = ({', '.join('?' * len(values))}) WHERE id = ?", [*values, id]
+                )
+            self.set_meta(epoch=epoch._asdict(), drawing=None)
 
     def add_entry(self, topic: str, body: Any, attempt: int | None = None) -> None:
         """Append JSON data to the journal, in which a search method keeps what it needs to resume."""
@@ -185,6 +215,9 @@ class Store(Reader):
         """Store a program's holdout score."""
         with self._transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+
+    def _next_rescoring(self) -> int:
+        return 1 + int(self.value("SELECT max(rescoring) FROM superseded") or 0)
 
     def _result_row(self, result: Evaluation) -> dict[str, Any]:
         row = rows.result_row(result, self.direction, self.elapsed)

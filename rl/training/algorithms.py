@@ -44,6 +44,9 @@ class Algorithm(Protocol):
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         """The steps that make the next version from this one. There are none if there is nothing to learn."""
 
+    def forget_scores(self) -> None:
+        """Drop whatever was kept because of its fitness, since a new epoch begins."""
+
 
 class PolicyGradient:
     """GRPO, or the entropic objective, with imitation in the same step."""
@@ -68,6 +71,9 @@ class PolicyGradient:
                 batch.append(Group(fresh[0].tokens.prompt, examples))
         batch = [self._averaged(group) for group in _sharing_prompts([*batch, *imitated])]
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
+
+    def forget_scores(self) -> None:
+        """It keeps nothing between updates."""
 
     def _averaged(self, group: Group) -> Group:
         """A loss is a mean over its reply's tokens. Weighting it by length makes that a mean over the group's."""
@@ -102,6 +108,9 @@ class Preferences:
     def remember(self, group: Sequence[Rollout]) -> None:
         """Keep a group's pairs, in place of the oldest if there is no room."""
         self._pairs.extend(preference_pairs(group))
+
+    def forget_scores(self) -> None:
+        self._pairs.clear()
 
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         for group in groups:

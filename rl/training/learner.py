@@ -9,7 +9,7 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any, Protocol
 
-from skerry.evolve.types import Attempt, Direction, Program, Update
+from skerry.evolve.types import Attempt, Completion, Direction, Program, Update
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.training.algorithms import Algorithm, Rollout, rollout_of
 from skerry.rl.training.batches import Step
@@ -88,6 +88,20 @@ class LoraLearner:
         self.imitation.observe(group, self.direction)
         for child in ranking.children.values():
             self._known.add(child)
+
+    def reinforce(self, replies: Sequence[Completion], rewards: Sequence[float]) -> None:
+        paid = zip(replies, rewards, strict=True)
+        if group := [Rollout(one.tokens, reward, None, one.policy_version) for one, reward in paid if one.tokens]:
+            self._groups.append(group)
+            for rollout in group:
+                self._totals.add(rollout, new=rollout.reward > 0)
+
+    def forget_scores(self) -> None:
+        # The rewards of waiting groups were settled within their own epoch, so they still hold.
+        self._groups = [[rollout._replace(fitness=None) for rollout in group] for group in self._groups]
+        self._known = Known()
+        self.imitation.take()
+        self.algorithm.forget_scores()
 
     @property
     def ready(self) -> bool:

@@ -19,6 +19,7 @@ from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
+from skerry.evolve.store.epochs import current_epoch, describe_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Outcome, Program
@@ -81,6 +82,8 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
             texts[f"{stem}.start.json"] = start + "\n"
         entries.append(entry | {"lineage": run.lineage(program.id)})
     manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
+    if epoch := describe_epoch(run):  # The state holds the opponents' ids, the tests or the scorer.
+        manifest["epoch"] = epoch | dict(current_epoch(run).state)
     _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
     return [folder / str(entry["file"]) for entry in entries]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.speedups import describe_speedup
+from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
@@ -61,6 +62,7 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
+                "epoch": describe_epoch(run),
                 "seed": {"score": seed.score if seed else None, "holdout": run.holdout(0)},
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)}
                 if best

@@ -1,11 +1,13 @@
 """Putting a run together from its parts, and taking it apart again."""
 
+import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 
 from skerry.catalog import notices_of
+from skerry.evaluators.arena import PoolArena
 from skerry.evaluators.base import Pool
 from skerry.evaluators.choice import Unscored, evaluator_for
 from skerry.evaluators.pool import LocalPool, usable_cores
@@ -14,10 +16,11 @@ from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
 from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.plugins import name_of
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, Stop
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.judge import open_judge
+from skerry.evolve.objectives.schedule import Schedule
 from skerry.evolve.operators import registry
 from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.operators.mixture import ModelMixture
@@ -33,6 +36,7 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
 from skerry.evolve.store import history, inbox, summaries
+from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
 from skerry.exporting import DEFAULT_TOP, export_programs, final_checks
@@ -64,6 +68,8 @@ class OpenRun:
         self._pipeline: Pipeline | None = None
         self.evaluator = evaluator_for(job.problem, job.settings, pool)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
+        arena = PoolArena(job.problem, job.settings, pool)
+        self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, observer)
 
     async def begin(self, stack: AsyncExitStack) -> None:
         """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
@@ -77,6 +83,8 @@ class OpenRun:
             pool.judge = await open_judge(job.settings, job.reply, self._costs, stack, **display)
         digest = (store.meta("problem") or {}).get("digest")
         await begin(job, store, pool, self.evaluator, self.observer)
+        if not job.dry_run:
+            self.evaluator = self._schedule.evaluator()
         # The stored scores now follow from these settings, whether or not the model can be opened.
         if not store.has_attempts() or store.meta("problem")["digest"] != digest:
             self.record_settings()
@@ -100,11 +108,34 @@ class OpenRun:
                 job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
             )
             ensemble = await open_models(job, context, self.pool.size)
-            prompted = self.model_operators(ensemble.models)
-            parts = OperatorParts(job.problem, ensemble.settings, ensemble.models, self._parts.briefing, store)
-            operators = registry.share_samples(parts, prompted, job.operators)
+            operators = self._operators(ensemble)
             self.record_settings(ensemble)
-            return await self.coordinator(ensemble, operators).run()
+            return await self._epochs(ensemble, operators)
+
+    def _operators(self, ensemble: Ensemble) -> Mapping[Operator, float]:
+        job, store = self.job, self.store
+        prompted = self.model_operators(ensemble.models)
+        parts = OperatorParts(job.problem, ensemble.settings, ensemble.models, self._parts.briefing, store)
+        return registry.share_samples(parts, prompted, job.operators)
+
+    async def _epochs(self, ensemble: Ensemble, operators: Mapping[Operator, float]) -> str:
+        """Run a coordinator for each epoch. Most runs have only one. The next is built by replay, as on a resume."""
+        reason = ""
+        while True:
+            epoch = current_epoch(self.store)
+            try:
+                until = await self._schedule.begin(ensemble, early=reason == "target")
+            except BudgetSpent as spent:
+                self.observer.say(str(spent))
+                return "cost"
+            except Stop:
+                return "requested"
+            if reason or current_epoch(self.store) != epoch:
+                self._parts, self.evaluator = Parts(self.job), self._schedule.evaluator()
+                operators = self._operators(ensemble)
+            reason = await self.coordinator(ensemble, operators, until).run()
+            if self.store.samples() >= self.job.settings.samples or not self._schedule.goes_on(reason):
+                return reason
 
     def record_settings(self, ensemble: Ensemble | None = None) -> None:
         """Store the settings, and tell the user of each change. A model that cannot be opened never gets this far."""
@@ -124,11 +155,13 @@ class OpenRun:
         prefills = history.latest_prefills(self.store, REMEMBERED)
         return registry.model_operators(self._parts.tasks, models, self._parts.briefing, prefills)
 
-    def coordinator(self, ensemble: Ensemble, operators: Mapping[Operator, float]) -> Coordinator:
+    def coordinator(
+        self, ensemble: Ensemble, operators: Mapping[Operator, float], until: int = sys.maxsize
+    ) -> Coordinator:
         """A coordinator whose state is that of the stored attempts."""
         settings, population = ensemble.settings, self._parts.population
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
-        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1))
+        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1), until)
         listeners = [population.tree.credit] * population.uses_tree
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
@@ -140,6 +173,7 @@ class OpenRun:
     async def finish(self, reason: str) -> None:
         """Record why the run ended, give the best programs their holdout, and export them."""
         store, pool = self.store, self.pool
+        await self._schedule.finish()
         store.set_meta(protections=pool.protections, stopped=reason)
         if not store.best(1):
             self.observer.say(summaries.why_nothing_scored(store))

@@ -15,7 +15,7 @@ from support.server import Climber, Server, chat, rewrite
 from support.tools import SEED, program, query, search, traces, write_files, write_problem
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [name for name, layer in STRATEGIES.items() if "epochs" not in layer])
 def test_budgets_are_exact_islands_stay_apart_and_resume_keeps_the_best(strategy, problem, out, server):
     settings = {
         "strategy": strategy,

@@ -21,6 +21,14 @@ def _operator_rows(operators: dict[str, dict[str, Any]]) -> list[list[str]]:
     return [["operator", *counts, "cost", "time"], *rows]
 
 
+def _epoch_rows(epoch: dict[str, Any] | None) -> list[list[str]]:
+    if not epoch:
+        return []
+    name = "the final evaluation" if epoch["final"] else epoch["number"]
+    calls = [["oracle", f"{epoch['oracle_calls']:,} calls"]] * bool(epoch["oracle_calls"])
+    return [["epoch", f"{name} ({epoch['objective']}), to which the scores below belong"], *calls]
+
+
 def _status_rows(state: dict[str, Any]) -> list[list[str]]:
     def scores(program: dict[str, Any]) -> str:
         holdout = "" if program["holdout"] is None else f", holdout {number(program['holdout'])}"
@@ -48,6 +56,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *usages,
         ["policy", f"version {state['policy_version']}"],
         ["sandbox", ", ".join(protections)],
+        *_epoch_rows(state["epoch"]),
         ["seed", "none" if state["seed"]["score"] is None else scores(state["seed"])],
         ["best", "no program has scored" if best is None else f"{scores(state['best'])} ({origin})"],
         *[["timing", state["timing"]]] * bool(state["timing"]),

@@ -10,6 +10,7 @@ from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.store import summaries
+from skerry.evolve.store.epochs import ENDED
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Program, total_usage
@@ -59,6 +60,7 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
             "attempts": attempts,
             "ancestry": shown,
             "moves": kept_moves,
+            "epochs": run.entries(ENDED)[-_MAX_STEPS:],
             "updates": _downsample(updates, _MAX_POINTS),
             "rollbacks": [update for update in updates if update["note"]][-20:],
             "outcomes": {

@@ -16,7 +16,7 @@ async function render() {
   const run = currentRun();
   const sections = run.empty
     ? [card("full", run.label, run.empty)]
-    : [headline, progress, drawing, ancestry, lineage, grid, front, health, outcomes, troubles].map((section) => section(run));
+    : [headline, progress, drawing, epochs, ancestry, lineage, grid, front, health, outcomes, troubles].map((section) => section(run));
   document.title = `${run.label}: Skerry report`;
   main.querySelectorAll(".chart").forEach((node) => Plotly.purge(node));
   main.replaceChildren(...[comparison(data.curves), ...sections].filter(Boolean));

@@ -23,7 +23,7 @@ function progress(run) {
   const scored = run.attempts.filter((one) => one.score !== null);
   const records = [...run.records, [run.last, run.records.at(-1)[1]]];
   const strip = (items, x, name, marker, height) => ({ name, marker, mode: "markers", yaxis: "y2", x: items.map(x), y: items.map(() => height) });
-  const failed = run.attempts.filter((one) => one.score === null);
+  const failed = run.attempts.filter((one) => one.score === null && one.outcome !== "ok");
   const traces = [
     attemptPoints(scored, (one) => one.score, "attempts", { size: 5, color: colour("accent"), opacity: 0.4 }),
     { name: "best so far", mode: "lines", hoverinfo: "skip", line: { shape: "hv", width: 2.5, color: colour("gold") },
@@ -37,7 +37,8 @@ function progress(run) {
     showlegend: true, xaxis: { title: "attempt", anchor: "y2" }, yaxis: { title: "score", domain: [0.12, 1], range: scoreRange(run, scored) },
     yaxis2: { domain: [0, 0.09], range: [-0.6, 1.6], visible: false, fixedrange: true },
   };
-  const note = "Click a point to open it. Drag to zoom, and double-click to see the outliers.";
+  const scale = run.status.epoch ? "Only programs with a score in the latest epoch are shown. " : "";
+  const note = `${scale}Click a point to open it. Drag to zoom, and double-click to see the outliers.`;
   return card(run.drawing ? "most" : "full", "Best so far", note, chart(340, traces, layout));
 }
 
@@ -48,6 +49,12 @@ function scoreRange(run, scored) {
   const reach = Math.max(1.5 * gaps[Math.floor(0.6 * gaps.length)], 1.3 * Math.abs(run.records[0][1] - best));
   if (!reach) return undefined;
   return run.status.direction === "maximize" ? [best - reach, best + reach / 15] : [best - reach / 15, best + reach];
+}
+
+function epochs(run) {
+  if (!run.epochs.length) return null;
+  const rows = run.epochs.map((one) => [count(one.number), `${count(one.first)} to ${count(one.last)}`, link(one.best), number(one.score)]);
+  return card("full", "Epochs", "Each epoch has its own objective, so these scores cannot be compared.", table(["epoch", "attempts", "best", "its score then"], rows));
 }
 
 function drawing(run) {
@@ -63,7 +70,7 @@ function ancestry(run) {
   const steps = run.ancestry.map((step, index) => {
     const attempt = run.attempts.find((one) => one.id === step.id);
     const before = run.ancestry[index - 1];
-    const change = before?.id === step.parents[0] && before ? step.score - before.score : 0;
+    const change = before?.id === step.parents[0] && before && before.score !== null && step.score !== null ? step.score - before.score : 0;
     return el("li",
       el("div.row", link(step.id), el("b", number(step.score)),
         change !== 0 && el(sign * change > 0 ? "span.gain" : "span.loss", `${change > 0 ? "+" : ""}${number(change, 3)}`),

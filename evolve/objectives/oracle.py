@@ -1,0 +1,40 @@
+"""The problem's evaluator as a costly oracle: each call is stored and counted, and none is made twice."""
+
+import hashlib
+from dataclasses import asdict
+
+from skerry.evolve.protocols import Evaluator
+from skerry.evolve.store.epochs import ORACLE, current_epoch
+from skerry.evolve.store.writer import Store
+from skerry.evolve.types import Evaluation, Outcome, Owner
+
+
+class Oracle:
+    """An evaluator that remembers its verdicts. Those from before the epoch `since` may be of another problem."""
+
+    def __init__(self, evaluator: Evaluator, store: Store, since: int) -> None:
+        self._evaluator, self._store = evaluator, store
+        self._verdicts: dict[str, Evaluation] = {}
+        for entry in store.entries(ORACLE):
+            if entry["epoch"] >= since and (fields := entry["result"]).pop("owner") == Owner.CANDIDATE:
+                self._verdicts[entry["program"]] = Evaluation(**fields | {"outcome": Outcome(fields["outcome"])})
+
+    async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
+        if not (result := self.verdict(source)):
+            self.note(source, result := await self._evaluator.evaluate(source, start=start))
+        return result
+
+    def verdict(self, source: str) -> Evaluation | None:
+        """What it has said of a program, if it has been asked."""
+        return self._verdicts.get(_key(source))
+
+    def note(self, source: str, result: Evaluation) -> None:
+        """Count a call. Its result is kept unless the evaluator or the machine failed."""
+        entry = {"epoch": current_epoch(self._store).number, "program": _key(source), "result": asdict(result)}
+        self._store.add_entry(ORACLE, entry)
+        if result.owner is Owner.CANDIDATE:
+            self._verdicts[_key(source)] = result
+
+
+def _key(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()
