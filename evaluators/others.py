@@ -56,14 +56,16 @@ class OtherSandboxes:
         self._calls: list[_Turn] = []
         self._lock = threading.Lock()
         self.candidates_timer = _Turn([clock], self._calls, self._lock)
+        self._names: list[str] = []
         self.sessions: list[Session] = []
 
-    def open(self, programs: Sequence[Mapping[str, str]]) -> None:
-        """Give the files of each program a sandbox in `sessions`. It raises OSError if the machine cannot."""
+    def open(self, programs: Mapping[str, Mapping[str, str]]) -> None:
+        """Give the files of each named program a sandbox in `sessions`. It raises OSError if the machine cannot."""
+        self._names = list(programs)
         try:
             with self._clock.pause():
                 self._reserve(len(programs))
-            for files, (control, timer) in zip(programs, self._servers, strict=False):
+            for files, (control, timer) in zip(programs.values(), self._servers, strict=False):
                 self.sessions.append(session := Session(control, timer, self._result_limit))
                 if failure := session.request("install", dict(files)):
                     raise OSError(0, failure)
@@ -82,7 +84,7 @@ class OtherSandboxes:
             return None
         index = self.sessions.index(cause._session_)
         reason = "It ended, or passed a limit." if cause._session_.ended else clipped(cause)
-        return opponent_failure(f"Opponent {index + 1} failed: {reason}", {FAILED_OPPONENT: index})
+        return opponent_failure(f"{self._names[index]} failed: {reason}", {FAILED_OPPONENT: index})
 
     def _reserve(self, count: int) -> None:
         if (missing := count - len(self._servers)) <= 0:

@@ -176,7 +176,8 @@ class Runner:
         files = split_files(source, spec.filename)
         # Until a problem without a seed has a champion, a program plays a copy of itself.
         opponents = (self._opponents or [source]) if self._has_opponents and not script else []
-        others = [scripts.driver_files()] if script else [split_files(one, spec.filename) for one in opponents]
+        others = {f"Opponent {number}": split_files(one, spec.filename) for number, one in enumerate(opponents, 1)}
+        others |= {"The model's test or scorer": scripts.driver_files()} if script else {}
         try:
             if others:
                 self._others.open(others)

@@ -5,8 +5,10 @@ from dataclasses import asdict
 
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import ORACLE, current_epoch
+from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Evaluation, Outcome, Owner
+from skerry.evolve.types import Evaluation, Outcome, Owner, Program
 
 
 class Oracle:
@@ -14,10 +16,7 @@ class Oracle:
 
     def __init__(self, evaluator: Evaluator, store: Store, since: int) -> None:
         self._evaluator, self._store = evaluator, store
-        self._verdicts: dict[str, Evaluation] = {}
-        for entry in store.entries(ORACLE):
-            if entry["epoch"] >= since and (fields := entry["result"]).pop("owner") == Owner.CANDIDATE:
-                self._verdicts[entry["program"]] = Evaluation(**fields | {"outcome": Outcome(fields["outcome"])})
+        self._verdicts = _verdicts(store, since)
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         if not (result := self.verdict(source)):
@@ -34,6 +33,27 @@ class Oracle:
         self._store.add_entry(ORACLE, entry)
         if result.owner is Owner.CANDIDATE:
             self._verdicts[_key(source)] = result
+
+
+def best_to_export(run: Reader, count: int) -> list[Program]:
+    """The best programs. While a scorer gives the standing scores, these are the best that the oracle has judged."""
+    epoch = current_epoch(run)
+    if "judged" not in epoch.state or epoch.final:
+        return run.best(count)
+    verdicts, programs = _verdicts(run, epoch.state["since"]), []
+    for id, fitness in epoch.state["judged"]:
+        result = verdicts.get(_key(source := source_of(run, id) or ""))
+        if result and result.score is not None:
+            programs.append(Program(id, source, result.score, fitness, result.signature, metrics=result.metrics))
+    return sorted(programs, key=lambda program: (-program.fitness, program.id))[:count]
+
+
+def _verdicts(run: Reader, since: int) -> dict[str, Evaluation]:
+    return {
+        entry["program"]: Evaluation(**fields | {"outcome": Outcome(fields["outcome"])})
+        for entry in run.entries(ORACLE)
+        if entry["epoch"] >= since and (fields := entry["result"]).pop("owner") == Owner.CANDIDATE
+    }
 
 
 def _key(source: str) -> str:

@@ -87,10 +87,10 @@ class _Suite:
         failed = compress(zip(self.tests, runs, strict=True), (not verdict for verdict in verdicts))
         lines = [f"{test}\n  -> {run.feedback:.200}" for test, run in failed][:_FAILURES_SHOWN]
         heading = f"It fails {marks.count('0')} of {len(marks)} tests, which a model wrote and which may be wrong:"
+        bonus = self.objective.settings.test_weight * program_fitness(verdicts, self.table)
         return replace(
             result,
-            score=result.score
-            + goal.fitness(self.objective.settings.test_weight * program_fitness(verdicts, self.table)),
+            score=result.score + goal.fitness(bonus),
             metrics={**result.metrics, OWN_SCORE: result.score, VERDICTS: marks},
             feedback="\n".join([result.feedback, *[heading] * bool(lines), *lines]).strip(),
             signature=result.signature + marks,

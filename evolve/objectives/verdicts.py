@@ -18,7 +18,7 @@ def program_fitness(verdicts: Sequence[bool], table: Table) -> float:
 
 
 def select_tests(table: Table, count: int) -> list[int]:
-    """The columns of the tests to keep: whole Pareto layers up to `count`, without those of below-mean confidence."""
+    """The columns of the tests to keep: whole Pareto layers up to `count`, without those of low confidence."""
     weights = [program_fitness(row, table) for row in table]
     columns = list(zip(*table, strict=True))
     if not any(weights):
@@ -26,7 +26,8 @@ def select_tests(table: Table, count: int) -> list[int]:
     points = [(fmean(column, weights), _entropy(fmean(column))) for column in columns]
     layers = [sum(dominates(other, point) for other in points) for point in points]
     last = sorted(layers)[:count][-1]
-    bar = fmean(confidence for confidence, _ in points) - 1e-9
+    # Among tests that are all right, the mean alone would drop just those that tell programs apart.
+    bar = min(0.5, fmean(confidence for confidence, _ in points)) - 1e-9
     return [index for index, layer in enumerate(layers) if layer <= last and points[index][0] >= bar]
 
 

@@ -105,6 +105,7 @@ class Run:
         `traces`, `adapter` and `patch` say where to write every attempt, the LoRA, and a repository's best change.
         """
         from skerry import exporting
+        from skerry.evolve.objectives.oracle import best_to_export
         from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
@@ -113,7 +114,7 @@ class Run:
                 return await exporting.export_programs(run, programs, folder, pool)
 
         with reading(self.folder) as run:
-            programs = _front(run) if front else run.best(_at_least_one(top))
+            programs = _front(run) if front else best_to_export(run, _at_least_one(top))
             try:
                 if adapter:
                     exporting.export_adapter(self.folder, Path(adapter))

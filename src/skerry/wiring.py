@@ -20,6 +20,7 @@ from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, Stop
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.judge import open_judge
+from skerry.evolve.objectives.oracle import best_to_export
 from skerry.evolve.objectives.schedule import Schedule
 from skerry.evolve.operators import registry
 from skerry.evolve.operators.completion.prefills import REMEMBERED
@@ -180,7 +181,7 @@ class OpenRun:
             return
         await note_files_read(self.job, store, pool)
         await final_checks(store, pool, self.observer)
-        await export_programs(store, store.best(DEFAULT_TOP), store.folder / EXPORT, pool)
+        await export_programs(store, best_to_export(store, DEFAULT_TOP), store.folder / EXPORT, pool)
 
     def _wait(self, topic: str, reason: str) -> None:
         self.observer.wait(topic, reason)

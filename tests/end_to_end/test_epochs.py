@@ -1,14 +1,20 @@
 import re
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 import skerry
 from skerry.cli.status import describe_status
 from skerry.evolve.errors import InputError
+from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.protocols import Model
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.writer import Store
+from skerry.evolve.types import Completion, Direction, Tokens
 from skerry.report.overview import run_overview
+from skerry.rl.training.imitation import Imitation
+from skerry.rl.training.learner import LoraLearner
 from support.tools import query, traces, write_problem
 
 BEATS = {"rock": "scissors", "paper": "rock", "scissors": "paper"}
@@ -72,6 +78,7 @@ def test_plain_islands_play_only_the_seeds(game, out):
 
 def test_red_queen_answers_each_champion_and_ranks_by_one_final_field(game, out, monkeypatch):
     settings = {"strategy": "red-queen", "epochs": {"samples": 2}, "adapt": ["operator"], "samples": 4}
+    settings["islands"] = {"selection": "seeds"}  # One parent's history would reach across the epochs.
     crash_before_epoch(monkeypatch, 2)
     with pytest.raises(Crash):
         run(game, out, player(), **settings)
@@ -98,8 +105,10 @@ def test_red_queen_answers_each_champion_and_ranks_by_one_final_field(game, out,
     before = traces(out)
     run(game, out, player(), **settings)
     assert traces(out) == before
-    longer = run(game, out, player(), **settings | {"samples": 5}).status()
-    assert (longer["samples"], longer["epoch"]["number"], longer["epoch"]["final"]) == (5, 5, True)
+    (game / "evaluator.py").write_text((game / "evaluator.py").read_text().replace("-2 *", "-3 *"))
+    longer = run(game, out, player(), rescore=True, samples=5)
+    assert (longer.status()["samples"], longer.status()["epoch"]["final"]) == (5, True)
+    assert (min(one.score for one in longer.best(9)), traces(out)[1]["score"]) == (-3, None)
 
     plain = run(game, out, player(), strategy="islands", samples=6)
     assert {one.metrics["field"] for one in plain.best(9)} == {"rock"}
@@ -108,14 +117,8 @@ def test_red_queen_answers_each_champion_and_ranks_by_one_final_field(game, out,
 def test_a_target_ends_the_run_only_if_it_holds_in_the_next_epoch(game, out):
     result = run(game, out, player(), strategy="red-queen", stop={"target": 1}, samples=50).status()
     assert (result["stopped"], result["samples"]) == ("target", 3)
-
-
-def test_a_rescore_goes_on_from_the_survivors(game, out):
-    run(game, out, player(), strategy="red-queen", epochs={"samples": 2}, samples=4)
-    (game / "evaluator.py").write_text((game / "evaluator.py").read_text().replace("-2 *", "-3 *"))
-    result = run(game, out, player(), rescore=True, samples=5)
-    assert min(one.score for one in result.best(9)) == -3
-    assert traces(out)[1]["score"] is None
+    longer = run(game, out, player(), stop={"target": ""}, samples=4).status()
+    assert (longer["samples"], longer["epoch"]["number"]) == (4, result["epoch"]["number"] + 2)
 
 
 @pytest.fixture
@@ -182,6 +185,7 @@ def test_a_scorer_is_repaired_by_few_calls_of_the_oracle_which_ranks_the_export(
     with pytest.raises(Crash):
         run(costly, out, model, **settings)
     assert skerry.Run.open(out).best()[0].score == 60
+    assert ["return 0" in path.read_text() for path in skerry.Run.open(out).export()] == [True]
     result = run(costly, out, model, **settings)
 
     assert [one.score for one in result.best(9)] == [9, 8, 0, -1]
@@ -210,3 +214,50 @@ def test_a_given_scorer_must_score_the_seed(problem, out, tmp_path):
     (tmp_path / "scorer.py").write_text("def score(program):\n    return program.worth()\n")
     with pytest.raises(InputError, match=r"(?s)must score the seed.*worth"):
         run(problem, out, player(), strategy="hase", epochs={"scorer": tmp_path / "scorer.py"})
+
+
+def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out, monkeypatch):
+    programs = iter(["3", "0", "abs(x)", "-x"])
+    suites = iter(["assert size(3) == 3", "assert size(3) != 9", "assert size(3) == 0", "no test"] * 2)
+
+    class Policy:
+        def fits(self, prompt):
+            return True
+
+        async def sample(self, proposal, count):
+            is_question = proposal.operator == "question"
+            text = next(suites) if is_question else f"def size(x):\n    return {next(programs)}"
+            return [Completion(fence(text), tokens=Tokens([1], [2], [-1.0]))]
+
+    class Algorithm:
+        def __init__(self):
+            self.rewards, self.forgotten = [], 0
+
+        def steps(self, groups, imitated, version):
+            self.rewards += [[rollout.reward for rollout in group] for group in groups]
+            return []
+
+        def forget_scores(self):
+            self.forgotten += 1
+
+    async def open_models(job, context, workers):
+        return Ensemble(job.settings, [Model("m", Policy(), 4)], 1, learner)
+
+    idle = {"policy": None, "trainer": None, "detector": None, "checkpoints": SimpleNamespace(newest=0), "keep": 1}
+    learner = LoraLearner(
+        model="m",
+        direction=Direction.MAXIMIZE,
+        reward=lambda attempt, ranking: 10 + len(ranking.known),
+        algorithm=Algorithm(),
+        imitation=Imitation(0, 1, None, None),
+        groups_per_update=1,
+        **idle,
+    )
+    monkeypatch.setattr("skerry.wiring.open_models", open_models)
+    run(absolute, out, "m", strategy="cocoevo", epochs={"samples": 3}, samples=4)
+
+    # At first only the seed stands, and it is correct. Then one program is incorrect, and only the first test shows it.
+    first_tests, first_programs, second_tests, second_programs = learner.algorithm.rewards
+    assert (first_tests, second_tests) == ([1, 1, -1, -1], [1, 0, -1, -1])
+    # The known behaviours are the seed's, and then the survivors' two. None is left over from the first epoch.
+    assert (first_programs, second_programs, learner.algorithm.forgotten) == ([11] * 3, [12], 2)

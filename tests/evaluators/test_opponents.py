@@ -75,7 +75,13 @@ def test_the_candidate_sees_neither_an_opponents_files_nor_its_random_numbers(ri
 
 
 LIAR = "class Yes:\n    def __eq__(self, other):\n        return True\ndef move():\n    return Yes()\n"
-STACK = "class Stack(list):\n    def push(self, item):\n        self.append(item)\n"
+STACK = """
+class Stack:
+    def push(self, item):
+        self.items = [item]
+    def __len__(self):
+        return 1
+"""
 RAISES = "try:\n    move()\n    assert False\nexcept ValueError:\n    pass"
 
 
@@ -86,13 +92,7 @@ RAISES = "try:\n    move()\n    assert False\nexcept ValueError:\n    pass"
         ("from program import move\nassert move() == program.move() == 3", moving("return 2"), False),
         (RAISES, moving("raise ValueError"), True),
         (RAISES, moving("raise KeyError"), False),
-        (
-            "s = Stack()\ns.push(4)\nassert s.items == [4] and len(s) == 1",
-            STACK.replace("(list)", "").replace(
-                "self.append(item)", "self.items = [item]\n    def __len__(self):\n        return 1"
-            ),
-            True,
-        ),
+        ("s = Stack()\ns.push(4)\nassert s.items == [4] and len(s) == 1", STACK, True),
         ("assert move() == 2", LIAR, False),
         ("assert move() == 2", moving("raise SystemExit(0)"), False),
         ("assert move() == 2", moving("os._exit(0)"), False),
@@ -117,9 +117,8 @@ def test_a_script_is_confined_like_a_candidate(ring, tmp_path):
 
 def test_blotto_has_a_cycle():
     problem = built_in("blotto")
-    cycle = [
-        f"def divide(theirs):\n    return {one}" for one in ([4] * 5, [5, 5, 5, 5, 0], [6, 6, 7, 0, 1], [7, 7, 2, 2, 2])
-    ]
+    divisions = [4] * 5, [5, 5, 5, 5, 0], [6, 6, 7, 0, 1], [7, 7, 2, 2, 2]
+    cycle = [f"def divide(theirs):\n    return {division}" for division in divisions]
     with Scorer(problem) as score:
         arena = PoolArena(problem, validate(problem.settings), score.pool)
         pairs = zip(cycle, [*cycle[1:], cycle[0]], strict=True)

@@ -31,7 +31,9 @@ def test_programs_that_agree_are_fitter():
 def test_tests_are_kept_by_layer_and_confidence():
     # Their confidences are 1, 0.68, 0.84 and 0.16, with a mean of 0.67. Their entropies are 0, 1, 0.81 and 0.81.
     assert select_tests(TABLE, 1) == select_tests(TABLE, 4) == [0, 1, 2]
-    assert select_tests([[1, 1, 0], [1, 1, 0], [1, 0, 0]], 1) == [0, 1]
+    assert select_tests([[1, 1], [1, 1], [1, 0]], 1) == [0, 1]
+    # The second test is passed by fewer programs than the third, and tells them apart no better.
+    assert select_tests([[1, 1, 1], [1, 1, 1], [1, 0, 1], [1, 1, 1], [0, 1, 0], [1, 0, 0]], 1) == [0, 2]
     assert select_tests([[0, 0]], 2) == select_tests([[]], 2) == []
 
 
