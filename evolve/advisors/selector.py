@@ -63,6 +63,11 @@ class Selector(Advisor):
             return brief
         return replace(brief, notes=(*brief.notes, self.state["modes"].get(mode, MODES[mode])))
 
+    def forget_scores(self) -> None:
+        self.state |= {"window": None, "children": [], "draws": []}
+        for strategy in self.state["strategies"]:
+            strategy |= {"typical": None, "to_beat": None}
+
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]
 

@@ -10,7 +10,7 @@ from skerry.evolve.code.fences import PROSE_LABELS, Fence
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.markers import markers_of
 from skerry.evolve.code.snippets import Snippet, Target, combined
-from skerry.evolve.code.syntax import is_c_like, is_prose, language_of, try_python
+from skerry.evolve.code.syntax import language_of, is_c_like, is_prose, language_of, try_python
 from skerry.evolve.errors import NoEdit
 
 NO_CODE = "the reply has neither a fenced program nor a SEARCH/REPLACE block"
@@ -105,7 +105,8 @@ def may_hold(fence: Fence, filename: str) -> bool:
     label, language = fence.label, language_of(filename)
     if label in (language, filename.lower()):
         return True
-    return label in PROSE_LABELS if is_prose(filename) else label not in _NOT_CODE
+    is_own = label in (language_of(filename), filename.rpartition(".")[2])
+    return label in PROSE_LABELS if is_prose(filename) else is_own or label not in _NOT_CODE
 
 
 def _without_name(code: str, target: Target) -> str:

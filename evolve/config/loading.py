@@ -113,6 +113,7 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result.get("sandbox"), "read"),
         (result.get("advice"), "notes"),
         (result.get("research"), "documents"),
+        (result.get("epochs"), "scorer"),
     ):
         if isinstance(table, dict) and key in table:
             table[key] = resolve(table[key])

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from skerry.evolve.config.agent_settings import Agent
+from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
 from skerry.evolve.config.method_settings import Plans, Research, Selector
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
@@ -146,7 +147,8 @@ class Settings(Section):
     Args:
         samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
             The top-level settings.
-        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl:
+        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl,
+        epochs:
             A dict of each section's settings. The manual's settings page lists them all.
         plans, research, selector: The sections of the `k-search`, `deepevolve` and `evox` strategies.
 
@@ -186,6 +188,7 @@ class Settings(Section):
     noise: Noise = Noise()
     timing: Timing = Timing()
     judge: Judge = Judge()
+    epochs: Epochs = Epochs()
     sampling: Sampling = Sampling()
     api: Api = Api()
     vllm: Vllm = Vllm()

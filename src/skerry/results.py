@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.speedups import describe_speedup
+from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
@@ -61,6 +62,7 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
+                "epoch": describe_epoch(run),
                 "seed": {"score": seed.score if seed else None, "holdout": run.holdout(0)},
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)}
                 if best
@@ -103,6 +105,7 @@ class Run:
         `traces`, `adapter` and `patch` say where to write every attempt, the LoRA, and a repository's best change.
         """
         from skerry import exporting
+        from skerry.evolve.objectives.oracle import best_to_export
         from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
@@ -111,7 +114,7 @@ class Run:
                 return await exporting.export_programs(run, programs, folder, pool)
 
         with reading(self.folder) as run:
-            programs = _front(run) if front else run.best(_at_least_one(top))
+            programs = _front(run) if front else best_to_export(run, _at_least_one(top))
             try:
                 if adapter:
                     exporting.export_adapter(self.folder, Path(adapter))

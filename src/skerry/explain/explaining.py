@@ -84,6 +84,8 @@ class Explainer:
         return explanation
 
     def _meter(self, pool: Pool, evaluations: int) -> Meter:
+        if "opponents" in pool.functions:
+            self._notes.append("These scores are against the seeds, and not against the run's later opponents.")
         triage = Triage(evaluator_for(self._problem, self._settings, pool), Observer(), None)
 
         async def evaluate(source: str) -> Evaluation:
