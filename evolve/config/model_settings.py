@@ -19,8 +19,10 @@ class Sampling(Section):
     """The context window. Default: a local model's own; a server's is learned from its refusals."""
     device: str = "auto"
     """`cpu`, `cuda`, `cuda:N` or `mps`, for a local model."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Precision of a local model. `auto` is bfloat16 where the hardware computes in it."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """Precision of a local model. `auto` is bfloat16 where the hardware computes in it, and float16 on other GPUs."""
+    quantization: Literal["auto", "none", "4bit"] = "auto"
+    """`4bit` holds a local model's base weights in 4 bits. `auto` does so where the GPU is too small for more."""
 
     @property
     def local_group_size(self) -> int:

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skerry.rl.models.group_attention import GroupCache, group_attention, has_plain_attention
+from skerry.rl.models.group_attention import GroupCache, group_attention
+from skerry.rl.models.layers import has_plain_attention
 
 
 class Interrupted(Exception):

@@ -14,14 +14,6 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 _NAME = "skerry_group"
-# Architectures whose every layer is plain causal attention, unless a sliding window is configured.
-_PLAIN_ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "granite", "smollm3", "phi3"}
-
-
-def has_plain_attention(config: Any) -> bool:
-    """Tell whether every layer of the model is known to be full causal attention, as group attention requires."""
-    windowed = getattr(config, "sliding_window", None) is not None
-    return config.model_type in _PLAIN_ARCHITECTURES and not windowed
 
 
 class GroupCache:

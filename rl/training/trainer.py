@@ -20,8 +20,8 @@ from skerry.evolve.system.files import publish_folder
 from skerry.rl.models import lora
 from skerry.rl.models.checkpoints import draft_of
 from skerry.rl.models.decoding import Interrupted
-from skerry.rl.models.group_attention import has_plain_attention
 from skerry.rl.models.hardware import is_out_of_memory
+from skerry.rl.models.layers import has_plain_attention
 from skerry.rl.training.batches import Group, Step
 from skerry.rl.training.objectives import Objectives
 
