@@ -4,7 +4,7 @@ import re
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Tokenizer
 
 WORDS = ["<end>", "?", "\n", " 1\n", " 3\n", " 5\n", " 7\n", " 9\n", " 4", " +", " y", " ]"]
 
@@ -63,10 +63,25 @@ def tiny_network(kind="llama", width=32, **changes):
     return AutoModelForCausalLM.from_config(tiny_config(kind, width, **changes)).eval()
 
 
-def save_tiny_model(folder, width=32, kind="llama", **changes):
+def word_tokenizer():
+    """Any text but WORDS is unknown to it."""
     words = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, unk_token="?"))
     words.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(map(re.escape, WORDS[2:]))), "isolated")
     words.decoder = decoders.Fuse()
-    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>").save_pretrained(folder)
-    tiny_network(kind, width, **changes).save_pretrained(folder)
+    return PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>")
+
+
+def byte_tokenizer(*special, **options):
+    """Its ids are `<end>`, the special tokens, and then one for each byte."""
+    pieces = ["<end>", *special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    names = {"eos_token": "<end>", "unk_token": None, "pad_token": "<end>", "extra_special_tokens": list(special)}
+    return Qwen2Tokenizer(vocab=vocabulary, merges=[], **names, **options)
+
+
+def save_tiny_model(folder, width=32, kind="llama", tokenizer=None, **changes):
+    # Whatever the files say, transformers gives this family a tokenizer of bytes.
+    tokenizer = tokenizer or (byte_tokenizer() if kind == "qwen2.5" else word_tokenizer())
+    tokenizer.save_pretrained(folder)
+    tiny_network(kind, width, vocab_size=len(tokenizer), **changes).save_pretrained(folder)
     return str(folder)
