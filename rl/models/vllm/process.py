@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,6 +23,9 @@ _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
 }
+# FlashInfer's sampler is compiled at the start, which takes a CUDA toolkit. It serves top-k and top-p, which we leave off.
+_UNLESS_SET = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
+_TOPIC = "vllm"
 
 
 class VllmProcess:
@@ -33,13 +38,17 @@ class VllmProcess:
         log: Path,
         start_seconds: float,
         say: Callable[[str], None],
+        wait: Callable[[str, str], None],
     ) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.url, self.key = f"http://127.0.0.1:{port}/v1", secrets.token_hex(16)
         self._command = [*command, "--host", "127.0.0.1", "--port", str(port)]
-        self._environment = {**os.environ, **_ENVIRONMENT, **environment, "VLLM_API_KEY": self.key}
-        self._log, self._start_seconds, self._say = log, start_seconds, say
+        # vLLM runs tools such as ninja, which are beside it even if its environment is not activated.
+        path = filter(None, [os.path.dirname(shutil.which(command[0]) or ""), *os.get_exec_path()])
+        own = {"VLLM_API_KEY": self.key, "PATH": os.pathsep.join(path)}
+        self._environment = {**_UNLESS_SET, **os.environ, **_ENVIRONMENT, **environment, **own}
+        self._log, self._start_seconds, self._say, self._wait = log, start_seconds, say, wait
         self._guardian: subprocess.Popen[bytes] | None = None
         self._starting = asyncio.Lock()
         self.starts = 0
@@ -53,6 +62,7 @@ class VllmProcess:
             self.close()
             self.starts += 1
             with self._log.open("ab") as log:
+                offset = log.tell()
                 self._guardian = subprocess.Popen(
                     [sys.executable, "-P", "-m", "skerry.rl.models.vllm.guardian", *self._command],
                     env=self._environment,
@@ -61,7 +71,7 @@ class VllmProcess:
                     stderr=log,
                     start_new_session=True,
                 )
-            await self._until_ready(self._guardian)
+            await self._until_ready(self._guardian, offset)
 
     def close(self) -> None:
         """Kill the server and its children, by closing the guardian's standard input and waiting for it."""
@@ -69,20 +79,31 @@ class VllmProcess:
             self._guardian.communicate()
             self._guardian = None
 
-    async def _until_ready(self, guardian: subprocess.Popen[bytes]) -> None:
-        deadline, endpoint = time.monotonic() + self._start_seconds, Endpoint(self.url, Api(), key=self.key)
+    async def _until_ready(self, guardian: subprocess.Popen[bytes], offset: int) -> None:
+        began, endpoint, shown = time.monotonic(), Endpoint(self.url, Api(), key=self.key), 0
         try:
-            while guardian.poll() is None and time.monotonic() < deadline:
+            while guardian.poll() is None and (seconds := time.monotonic() - began) < self._start_seconds:
                 try:
                     await endpoint.text("/models", retry="none")
                     return
                 except SkerryError:
+                    if int(seconds) > shown:
+                        shown, latest = int(seconds), self._logged_since(offset).splitlines() or [""]
+                        self._wait(_TOPIC, f"vLLM has been starting for {shown} s. {latest[-1][-120:]}")
                     await asyncio.sleep(0.25)
         finally:
+            self._wait(_TOPIC, "")
             await endpoint.close()
-        tail = self._log.read_bytes()[-1500:].decode(errors="replace").replace(self.key, "[key]")
+        # The log ends with the front end's traceback, and the cause is in the engine's, far above it.
+        logged = self._logged_since(offset)
+        cause = re.findall(r"\w+Error: .*\n", logged[:-1500])[:1]
         how = "ended" if guardian.poll() is not None else "passed vllm.start_seconds"
         raise SkerryError(
-            f"vLLM {how} before it was ready:\n{tail}\n"
+            f"vLLM {how} before it was ready:\n{'...'.join([*cause, logged[-1500:]])}\n"
             "Mend vllm.arguments, or set vllm.enabled=false to sample in this process."
         )
+
+    def _logged_since(self, offset: int) -> str:
+        with self._log.open("rb") as log:
+            log.seek(offset)
+            return log.read().decode(errors="replace").replace(self.key, "[key]").strip()
