@@ -2,10 +2,22 @@
 
 NO_MODEL = "none"
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GPU_MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
+_QWEN = {"model_type": "qwen2", "num_hidden_layers": 28, "max_position_embeddings": 32_768}
+# A GPU gets the first of these that fits it. Their shapes are given so that choosing needs no network.
+GPU_MODELS = {
+    "Qwen/Qwen2.5-Coder-7B-Instruct": _QWEN
+    | {"hidden_size": 3584, "intermediate_size": 18_944, "vocab_size": 152_064}
+    | {"num_attention_heads": 28, "num_key_value_heads": 4},
+    "Qwen/Qwen2.5-Coder-1.5B-Instruct": _QWEN
+    | {"hidden_size": 1536, "intermediate_size": 8960, "vocab_size": 151_936, "tie_word_embeddings": True}
+    | {"num_attention_heads": 12, "num_key_value_heads": 2},
+}
+# A GPU holds more than live tensors: a context for each process, and gaps between the allocator's blocks.
+CUDA_CONTEXT_GIB, ALLOCATOR_MARGIN = 0.5, 1.05
 
 MAX_WORKERS = 16
 MAX_CONTEXT_TOKENS = 32_768
+MIN_PROMPT_TOKENS = 4096  # A window that is shortened to fit a GPU keeps this much room for the prompt.
 CPU_CONCURRENCY, GPU_CONCURRENCY, SERVER_CONCURRENCY = 1, 2, 8
 LOCAL_GROUP_SIZE, LOCAL_TEMPERATURE = 8, 1.0
 CPU_GROUPS_PER_UPDATE, GPU_GROUPS_PER_UPDATE, DPO_GROUPS_PER_UPDATE = 1, 8, 16

@@ -69,5 +69,7 @@ class Learning(Section):
     """With vLLM: training processes. Default: one for each GPU that the server leaves free, or else 1."""
     micro_batch_tokens: Positive = 2048
     """Reply tokens in one forward pass. Halved whenever memory runs out."""
+    gpu_memory: Amount | None = None
+    """GiB of a GPU's memory that a local model is planned to fit, whether it learns or not. Default: all of it."""
     keep_adapters: Positive = 3
     """Newest adapter versions kept on disk, besides the last good one."""

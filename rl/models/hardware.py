@@ -1,11 +1,27 @@
 """Where a local model runs, and in which precision."""
 
 import re
+from typing import NamedTuple
 
 import torch
 
-from skerry.evolve.config.defaults import CPU_MODEL, GPU_MODEL
 from skerry.evolve.errors import InputError
+
+
+class Card(NamedTuple):
+    """A GPU, with its memory in bytes."""
+
+    name: str
+    memory: int
+    has_bfloat16: bool
+
+
+def find_card(device: str, gib: float | None = None) -> Card | None:
+    """The GPU behind a device, if it is one. `gib` stands in for its memory."""
+    if not device.startswith("cuda"):
+        return None
+    found = torch.cuda.get_device_properties(torch.device(device).index or 0)
+    return Card(found.name, int(gib * 2**30) if gib else found.total_memory, found.major >= 8)
 
 
 def choose_device(wanted: str) -> str:
@@ -20,20 +36,13 @@ def choose_device(wanted: str) -> str:
     return wanted
 
 
-def choose_dtype(wanted: str, device: str) -> torch.dtype:
-    """The precision that `sampling.dtype` names, or bfloat16 where the hardware computes in it."""
+def choose_dtype(wanted: str, device: str | Card) -> torch.dtype:
+    """The precision that `sampling.dtype` names. `auto` is bfloat16 where it is native, and float16 on other GPUs."""
     if wanted != "auto":
-        return torch.bfloat16 if wanted == "bfloat16" else torch.float32
-    if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
-
-
-def default_model(device: str) -> str:
-    """The model for a run that names none."""
-    return GPU_MODEL if device.startswith("cuda") else CPU_MODEL
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[wanted]
+    if card := device if isinstance(device, Card) else find_card(device):
+        return torch.bfloat16 if card.has_bfloat16 else torch.float16
+    return torch.bfloat16 if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def gpu_count() -> int:

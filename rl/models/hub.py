@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
-from skerry.evolve.errors import SkerryError
+from skerry.evolve.errors import InputError, SkerryError
 
 
 def load_tokenizer(name: str) -> Any:
@@ -19,21 +19,39 @@ def load_config(name: str) -> Any:
     return _pretrained(AutoConfig, name)
 
 
-def load_network(name: str, device: str, dtype: torch.dtype) -> Any:
-    """Load a causal language model onto the device, in evaluation mode. A cached copy is preferred."""
-    network = _pretrained(AutoModelForCausalLM, name, dtype=dtype, device_map=device).eval()
-    if device == "cpu" and dtype == torch.float32:
-        # With a few rows at a time, a CPU multiplies by column-major weights up to twice as fast.
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.Linear):
-                layer.weight.data = layer.weight.data.T.contiguous().T
+def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool = False) -> Any:
+    """Load a causal language model onto the device, in evaluation mode. A cached copy is preferred.
+
+    With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`.
+    """
+    options = {"dtype": dtype, "device_map": device}
+    if quantized:
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+        )
+    network = _pretrained(AutoModelForCausalLM, name, **options).eval()
+    for layer in network.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            # bitsandbytes would repack the weights at the first sample, into a form that passes on no gradient.
+            layer.support_avx512bf16_for_cpu = False
+        elif type(layer) is torch.nn.Linear and device == "cpu" and dtype == torch.float32:
+            # With a few rows at a time, a CPU multiplies by column-major weights up to twice as fast.
+            layer.weight.data = layer.weight.data.T.contiguous().T
     return network
+
+
+def empty_network(config: Any) -> Any:
+    """Build the network that a configuration describes, without allocating any weights."""
+    try:
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config)
+    except ValueError:
+        raise InputError(f"{config.name_or_path} is not a causal language model. Choose another --model.") from None
 
 
 def count_parameters(config: Any) -> int:
     """Count the parameters that a configuration implies, without allocating any weights."""
-    with torch.device("meta"):
-        return int(AutoModelForCausalLM.from_config(config).num_parameters())
+    return int(empty_network(config).num_parameters())
 
 
 def _pretrained(kind: Any, name: str, **options: Any) -> Any:

@@ -1,5 +1,6 @@
 """Opens a model whose weights are at hand, in this process or in vLLM, with its learner."""
 
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.local import LocalPolicy, ModelThread
+from skerry.rl.models.planning import plan_model
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.training.trainer import Trainer
 
@@ -36,24 +38,28 @@ async def open_trainable(context: Context) -> Ensemble:
         from skerry.rl.setup.vllm import open_vllm
 
         return await open_vllm(context, name, device, checkpoints, start)
-    return _open_here(context, name or hardware.default_model(device), device, checkpoints, start)
+    return _open_here(context, name, device, checkpoints, start)
 
 
 def count_parameters(settings: Settings) -> int:
     """The size of the local model that these settings ask for, from its configuration alone."""
     base = describe_adapter(find_adapter(settings.adapter))[0] if settings.adapter else None
-    name = settings.model or base or hardware.default_model(hardware.choose_device(settings.sampling.device))
-    return hub.count_parameters(hub.load_config(name))
+    return plan_model(
+        settings, settings.model or base, hardware.choose_device(settings.sampling.device)
+    ).shape.parameters
 
 
-def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoints, start: Path | None) -> Ensemble:
+def _open_here(
+    context: Context, wanted: str | None, device: str, checkpoints: Checkpoints, start: Path | None
+) -> Ensemble:
     learning, on_gpu = context.settings.rl.enabled is not False, device != "cpu"
-    context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
     with interruptible():
-        context = context.for_size(hub.count_parameters(hub.load_config(name)))
-        settings = context.settings
-        template = ChatTemplate(name, settings)
-        network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
+        plan = plan_model(context.settings, wanted, device)
+        name, settings = plan.model, plan.given
+        context = replace(context, settings=settings)
+        context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
+        template = ChatTemplate(name, plan.settings)
+        network = hub.load_network(name, device, plan.work.dtype, quantized=plan.work.quantized)
         if learning or start:
             network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
     checkpoints.begin_from(start)

@@ -20,6 +20,7 @@ from skerry.evolve.store.adapters import describe_adapter
 from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
+from skerry.rl.models.planning import plan_model
 from skerry.rl.models.vllm.policy import Adapter, Server, VllmPolicy
 from skerry.rl.models.vllm.process import VllmProcess
 from skerry.rl.setup.learner import make_learner
@@ -59,7 +60,7 @@ async def open_vllm(
     learning = settings.rl.enabled is not False and (settings.rl.enabled or not settings.api_base)
     placement = place(settings, _gpus() if device != "cpu" else [], attached=bool(urls))
     sleeps = bool(learning and placement.shared)
-    name = name if urls else name or hardware.default_model(device)
+    name = name if urls else plan_model(settings, name, device, vllm_gpus=len(placement.server)).model
     process = None if urls or not name else _process(context, name, placement, start, sleeps)
     endpoints = await _endpoints(context, urls, process)
     cards = [await _model_card(endpoint, name) for endpoint in endpoints]

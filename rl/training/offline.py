@@ -9,7 +9,6 @@ from random import Random
 
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.ensemble import settings_for_size
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Retell
 from skerry.evolve.store.adapters import CONFIG, OPTIMISER, find_adapter
@@ -17,6 +16,7 @@ from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
+from skerry.rl.models.planning import plan_model
 from skerry.rl.training.algorithms import cosine, shuffled_batches
 from skerry.rl.training.batches import Example, Group, Step
 from skerry.rl.training.rewards import Known
@@ -46,11 +46,11 @@ def train_offline(
         raise InputError("These runs hold no program that improved on its parent, so there is nothing to learn.")
 
     device = hardware.choose_device(settings.sampling.device)
-    name = settings.model or hardware.default_model(device)
-    settings = settings_for_size(settings, hub.count_parameters(hub.load_config(name)))
+    plan = plan_model(settings, settings.model, device, vllm_gpus=None)
+    name, settings = plan.model, plan.settings
     groups = _groups([(retelling(problem, settings), pairs) for problem, pairs in found], ChatTemplate(name, settings))
     say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {count} discoveries.")
-    network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
+    network = hub.load_network(name, device, plan.work.dtype, quantized=plan.work.quantized)
     start = find_adapter(settings.adapter) if settings.adapter else None
     trainer = Trainer(
         lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start), settings.rl, 1.0

@@ -10,6 +10,7 @@ from skerry.catalog import built_in
 from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.config.loading import validate
 from skerry.rl.models import hardware
+from skerry.rl.models.planning import plan_model
 from skerry.terminal import table
 
 _WITHOUT = {
@@ -31,7 +32,7 @@ def examine() -> dict[str, Any]:
         "device": device,
         "gpus": hardware.gpu_count(),
         "dtype": str(hardware.choose_dtype("auto", device)).removeprefix("torch."),
-        "default_model": hardware.default_model(device),
+        "default_model": plan_model(validate({}), None, device).model,
         "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")} | {"cc": shutil.which("cc")},
     }
 

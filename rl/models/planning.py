@@ -1,0 +1,153 @@
+"""Choosing the model, precision and context window that fit a GPU, before any weights are downloaded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from transformers import AutoConfig
+
+from skerry.evolve.config import defaults
+from skerry.evolve.config.loading import layer_of, merge, validate
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.ensemble import settings_for_size
+from skerry.rl.models import hardware, hub
+from skerry.rl.models.hardware import Card
+from skerry.rl.models.memory import GIB, Peak, Shape, Workload, estimate_peak, shape_of
+
+_CONTEXT_STEP = 1024
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model, and how it is to be run.
+
+    `given` is the user's settings above the preset that suits the model. A run stores those, so that it can resume on
+    another GPU. `settings` adds the plan's choices, and is for the chat template, a vLLM server and the trainers.
+    """
+
+    model: str
+    shape: Shape
+    work: Workload
+    given: Settings
+    card: Card | None
+
+    @property
+    def context_tokens(self) -> int:
+        return self.work.prompt_tokens + self.work.reply_tokens
+
+    @property
+    def dtype(self) -> str:
+        return str(self.work.dtype).removeprefix("torch.")
+
+    @property
+    def precision(self) -> str:
+        return f"4 bits and {self.dtype}" if self.work.quantized else self.dtype
+
+    @property
+    def settings(self) -> Settings:
+        quantization = "4bit" if self.work.quantized else "none"
+        chosen = {"dtype": self.dtype, "quantization": quantization, "context_tokens": self.context_tokens}
+        return validate(merge(layer_of(self.given), {"sampling": chosen}))
+
+    @property
+    def peak(self) -> Peak:
+        return estimate_peak(self.shape, self.work)
+
+    @property
+    def needed(self) -> int:
+        """The peak, with room for each process's CUDA context and for gaps between the allocator's blocks."""
+        processes = 2 if self.work.vllm_gpus and self.work.lora_rank else 1
+        return int(max(self.peak) * defaults.ALLOCATOR_MARGIN + processes * defaults.CUDA_CONTEXT_GIB * GIB)
+
+    @property
+    def fits(self) -> bool:
+        return self.card is None or self.needed <= self.card.memory
+
+
+def plan_model(settings: Settings, name: str | None, device: str, *, vllm_gpus: int | None = None) -> Plan:
+    """Choose what the settings leave open, so that the run fits the device. It reads only the model's configuration.
+
+    Without a `name`, it chooses the model too. `vllm_gpus` counts the GPUs of the vLLM server that the run starts,
+    and is 0 for a server that runs already. An InputError names what to change if nothing fits.
+    """
+    plan = best_plan(settings, name, hardware.find_card(device, settings.rl.gpu_memory), device, vllm_gpus)
+    if not plan.fits:
+        raise InputError(explain_refusal(plan))
+    return plan
+
+
+def best_plan(settings: Settings, name: str | None, card: Card | None, device: str, vllm_gpus: int | None) -> Plan:
+    """The first plan that fits the card, or else the smallest that the settings allow."""
+    for model in [name] if name else defaults.GPU_MODELS if card else [defaults.CPU_MODEL]:
+        for plan in _plans(settings, model, card, device, vllm_gpus):
+            if plan.fits:
+                return plan
+    return plan
+
+
+def explain_refusal(plan: Plan) -> str:
+    """Say what a plan needs, and which single changes would make it fit."""
+    assert plan.card
+    changes = [change for change, other in _alternatives(plan) if other.fits]
+    return (
+        f"{plan.model} in {plan.precision}, with prompts of {plan.work.prompt_tokens:,} tokens and replies of "
+        f"{plan.work.reply_tokens:,}, needs about {plan.needed / GIB:.1f} GiB. The GPU has "
+        f"{plan.card.memory / GIB:.1f} GiB. Change one of these: {'; '.join([*changes, 'choose a smaller --model'])}."
+    )
+
+
+def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_gpus: int | None) -> Iterator[Plan]:
+    """A shorter window is preferred to 4 bits, which sample more slowly and less exactly."""
+    known: Any = defaults.GPU_MODELS.get(model)
+    shape = shape_of(AutoConfig.for_model(**known) if known else hub.load_config(model))
+    settings = settings_for_size(settings, shape.parameters)
+    sampling, rl = settings.sampling, settings.rl
+    longest = sampling.context_tokens or min(shape.max_positions, defaults.MAX_CONTEXT_TOKENS)
+    shortest = sampling.context_tokens or defaults.MIN_PROMPT_TOKENS + (
+        sampling.max_tokens or defaults.REASONING_TOKENS
+    )
+    may_quantize = sampling.quantization == "auto" and vllm_gpus is None and not shape.stored_bits
+    for quantized in [False, True] if may_quantize else [sampling.quantization == "4bit"]:
+        for context in range(longest, min(shortest, longest) - 1, -_CONTEXT_STEP):
+            work = Workload(
+                hardware.choose_dtype(sampling.dtype, card or device),
+                quantized,
+                *_lengths(context, sampling.max_tokens),
+                group_size=sampling.local_group_size,
+                lora_rank=0 if rl.enabled is False else rl.lora_rank,
+                micro_batch_tokens=rl.micro_batch_tokens,
+                pairs=rl.learner == "dpo",
+                vllm_gpus=vllm_gpus,
+            )
+            yield Plan(model, shape, work, settings, card)
+
+
+def _lengths(context: int, max_tokens: int | None) -> tuple[int, int]:
+    """A reply costs more than a prompt, so without a limit it is taken to fill most of the window."""
+    reply = min(max_tokens or context - min(defaults.MIN_PROMPT_TOKENS, context // 2), context)
+    return context - reply, reply
+
+
+def _alternatives(plan: Plan) -> Iterator[tuple[str, Plan]]:
+    work = plan.work
+
+    def changed(**changes: Any) -> Plan:
+        return replace(plan, work=replace(work, **changes))
+
+    if not plan.shape.stored_bits:
+        without_vllm = " and vllm.enabled = false" * (work.vllm_gpus is not None)
+        yield f'set sampling.quantization = "4bit"{without_vllm}', changed(quantized=True, vllm_gpus=None)
+    yield 'set sampling.dtype = "auto"', changed(dtype=torch.bfloat16)
+    for context in range((plan.context_tokens - 1) // _CONTEXT_STEP * _CONTEXT_STEP, _CONTEXT_STEP, -_CONTEXT_STEP):
+        reply = min(work.reply_tokens, context // 2)
+        if (shorter := changed(prompt_tokens=context - reply, reply_tokens=reply)).fits:
+            yield f"set sampling.context_tokens = {context} and sampling.max_tokens = {reply}", shorter
+            break
+    for size in range(work.group_size - 1, 1, -1):
+        if (smaller := changed(group_size=size)).fits:
+            yield f"set sampling.group_size = {size}", smaller
+            break
+    yield f"set rl.micro_batch_tokens = {work.reply_tokens}", changed(micro_batch_tokens=work.reply_tokens)
+    yield "add --no-rl", changed(lora_rank=0)
