@@ -1,8 +1,8 @@
 """Checks that vLLM serves what is trained. A server can load an adapter without error and then ignore it.
 
 The probe is an adapter of large random weights. Each server samples with it, and the trainer scores those tokens with
-the probe, without it, and without each kind of layer. Rounding cannot bring a server much nearer to a wrong score
-than to the right one, so the check needs no tolerance for each precision.
+the probe, without it, and without each kind of layer. The tolerance follows from how far the two differ with no
+adapter at all, so one check serves every precision.
 """
 
 import re
@@ -33,6 +33,7 @@ _PROMPT = Prompt("Be inventive.", "List unrelated words.", prefill="lantern, quo
 _REPLIES, _REPLY_TOKENS = 2, 64
 _SCALES = [2 ** (step / 2) for step in range(-18, 5)]  # These are standard deviations for the probe's B matrices.
 _UNCALIBRATED_SCALE = 0.1
+_MAX_BASE_DISTANCE = 1.5
 _LORA_B = re.compile(r"(\w+)\.lora_(?:embedding_)?B\b")
 _IGNORES = (
     "loads an adapter and ignores it: its replies are those of the base model. The usual cause is that this version "
@@ -52,41 +53,40 @@ class Distances(NamedTuple):
     """Mean absolute differences between a server's log-probabilities and the trainer's, in nats."""
 
     base: float  # Neither has an adapter, so this is what rounding and quantization account for.
-    probed: float
-    without_probe: float  # The server has the probe in this and the next, and the trainer lacks it or a part.
-    without_layers: dict[str, float]
-    tempered: float
-    untempered: float
+    probed: float  # Both have the probe.
+    without_probe: float  # Only the server has it.
+    suspects: list[str]  # The trainer comes nearer to the server without any one of these kinds of layer.
+    without_suspects: float
+    tempered: float  # The server samples at the run's temperature, and the trainer scores at it.
+    untempered: float  # The trainer scores those replies at a temperature of 1.
 
 
 async def check_against_trainer(
     policy: VllmPolicy, trainer: Callable[[Any], Awaitable[Any]], folder: Path, start: Path | None
-) -> list[Distances]:
+) -> float:
     """Raise SkerryError unless every server agrees with the trainer, which is then put back to `start`.
 
-    The probe is written to `folder` and removed again.
+    The probe is written to `folder` and removed again. Returns the servers' greatest distance, in nats.
     """
     prompt, temperature = policy.template.encode(_PROMPT), policy.temperature
+    servers, base = policy.servers, Adapter(0, None)
+    plain = [await _sample(server, base, prompt, 1) for server in servers]
+    tempered = [await _sample(server, base, prompt, temperature) if temperature != 1 else [] for server in servers]
     async with _temporary_adapter(policy, folder) as probe:
         async with policy.trainers_turn():
-            await trainer(partial(_become_probe, prompt))
+            await trainer(partial(_become_probe, prompt, plain[0]))
             await trainer(methodcaller("save", folder))
-        base = Adapter(0, None)
-        sampled = [
-            Replies(
-                await _sample(server, base, prompt, 1),
-                await _sample(server, probe, prompt, 1),
-                await _sample(server, base, prompt, temperature) if temperature != 1 else [],
-            )
-            for server in policy.servers
-        ]
+        probed = [await _sample(server, probe, prompt, 1) for server in servers]
+    sampled = map(Replies, plain, probed, tempered)
     async with policy.trainers_turn():
-        distances = [await trainer(partial(_measure, prompt, replies, temperature)) for replies in sampled]
+        distances: list[Distances] = [
+            await trainer(partial(_measure, prompt, replies, temperature)) for replies in sampled
+        ]
         await trainer(methodcaller("restore", start))
     for server, measured in zip(policy.servers, distances, strict=True):
         if fault := diagnose(measured):
             raise SkerryError(f"{server.endpoint.url} {fault}")
-    return distances
+    return max(measured.probed for measured in distances)
 
 
 async def check_without_trainer(policy: VllmPolicy, folder: Path, adapter: Path) -> None:
@@ -112,9 +112,19 @@ def diagnose(distances: Distances) -> str:
         return _IGNORES
     if distances.untempered < distances.tempered / 2:
         return "gives log-probabilities from before the temperature. Start it with --logprobs-mode processed_logprobs."
-    missing = [kind for kind, distance in distances.without_layers.items() if distance < probed / 2]
-    if missing:
-        return f"applies only a part of an adapter: it leaves out {', '.join(missing)}. Upgrade vLLM, or sample without it."
+    if distances.without_suspects < probed / 2:
+        layers = ", ".join(distances.suspects)
+        return f"applies only a part of an adapter: it leaves out {layers}. Upgrade vLLM, or sample without it."
+    if distances.base > min(_MAX_BASE_DISTANCE, 0.75 * distances.without_probe):
+        return (
+            f"differs from the trainer by {distances.base:.2g} nats a token before any adapter. It has other weights "
+            "under this name, or one of the two is quantized too coarsely for this model."
+        )
+    if probed > min(2 * distances.base + distances.without_probe / 5, distances.without_probe):
+        return (
+            f"applies an adapter otherwise than the trainer does. They differ by {probed:.2g} nats a token with it, "
+            f"and by {distances.base:.2g} without it. Upgrade vLLM, or sample without it."
+        )
     return ""
 
 
@@ -136,8 +146,8 @@ async def _sample(server: Server, adapter: Adapter, prompt: list[int], temperatu
 
 
 @torch.no_grad()
-def _become_probe(prompt: list[int], trainer: Trainer) -> None:
-    """Give the LoRA random weights that move the logits by half their spread. More would amplify rounding."""
+def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer) -> None:
+    """Give the LoRA random weights that move the logits by half their spread, and by more than rounding does."""
     model, generator = trainer._model, torch.Generator().manual_seed(0)
     tokens = [torch.randint(model.config.get_text_config().vocab_size, [_REPLY_TOKENS], generator=generator).tolist()]
     matrices = [matrix for kind in _b_matrices(model).values() for matrix in kind]
@@ -149,8 +159,9 @@ def _become_probe(prompt: list[int], trainer: Trainer) -> None:
         return _score(model, prompt, tokens)
 
     base = logprobs_at(0)
+    rounding = _distance(plain, _score(model, prompt, [reply.ids for reply in plain]))
     for scale in _SCALES:
-        if (logprobs_at(scale) - base).abs().mean() >= base.std() / 2:
+        if (logprobs_at(scale) - base).abs().mean() >= max(base.std().item() / 2, 3 * rounding):
             return
 
 
@@ -168,11 +179,14 @@ def _measure(prompt: list[int], replies: Replies, temperature: float, trainer: T
             matrix.copy_(values)
         return _distance(sampled, logprobs)
 
+    probed = distance(replies.probed, [])
+    suspects = [kind for kind in matrices if distance(replies.probed, [kind]) < 0.95 * probed]
     return Distances(
         base=distance(replies.base, matrices),
-        probed=distance(replies.probed, []),
+        probed=probed,
         without_probe=distance(replies.probed, matrices),
-        without_layers={kind: distance(replies.probed, [kind]) for kind in matrices},
+        suspects=suspects,
+        without_suspects=distance(replies.probed, suspects),
         tempered=distance(replies.tempered, matrices, temperature) if replies.tempered else 0,
         untempered=distance(replies.tempered, matrices) if replies.tempered else 0,
     )

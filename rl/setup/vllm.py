@@ -1,54 +1,38 @@
-"""Starting or attaching to vLLM, and dividing the GPUs between it and the trainer."""
+"""Opens a model on vLLM servers, ours or the user's, and checks that they serve what is trained."""
 
-import os
-import shutil
-import sys
+import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
 from operator import methodcaller
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from skerry.evolve.config.defaults import SERVER_CONCURRENCY
-from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.hosted import endpoint_for
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter
+from skerry.evolve.system.interrupts import interruptible
 from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.models.planning import plan_model
-from skerry.rl.models.vllm.policy import Adapter, Server, VllmPolicy
+from skerry.rl.models.planning import Plan, plan_model
+from skerry.rl.models.vllm.policy import VllmPolicy
 from skerry.rl.models.vllm.process import VllmProcess
+from skerry.rl.models.vllm.server import Adapter, Server
+from skerry.rl.setup import probe
 from skerry.rl.setup.learner import make_learner
+from skerry.rl.setup.vllm_launch import Placement, make_process, place, visible_gpus
 from skerry.rl.training.replicas import Assignment, Replicas
 
-_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-
-
-class Placement(NamedTuple):
-    """GPUs, named as CUDA_VISIBLE_DEVICES names them. A trainer on the CPU has the empty name."""
-
-    server: list[str]
-    trainers: list[str]
-    shared: bool
-
-
-def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placement:
-    """Divide the GPUs. Where none is left over, the trainer takes turns with the server."""
-    wanted = settings.rl.processes
-    if not gpus:
-        return Placement([], [""] * (wanted or 1), shared=False)
-    if any(index >= len(gpus) for index in settings.vllm.gpus):
-        raise InputError(f"vllm.gpus counts from 0, and this machine shows {len(gpus)} GPUs.")
-    server = [gpus[index] for index in settings.vllm.gpus or ([] if attached else [0])]
-    free = [gpu for gpu in gpus if gpu not in server]
-    if wanted and wanted > len(free or server):
-        raise InputError(f"rl.processes is {wanted}, and there are {len(free or server)} GPUs to train on.")
-    return Placement(server, (free or server)[:wanted], shared=not free)
+_TOPIC = "vllm"
 
 
 async def open_vllm(
@@ -57,23 +41,34 @@ async def open_vllm(
     """The main model on vLLM servers, with a learner whose trainers are processes of their own."""
     settings = context.settings
     urls = list(dict.fromkeys(filter(None, [settings.api_base, *settings.vllm.servers])))
-    learning = settings.rl.enabled is not False and (settings.rl.enabled or not settings.api_base)
-    placement = place(settings, _gpus() if device != "cpu" else [], attached=bool(urls))
-    sleeps = bool(learning and placement.shared)
-    name = name if urls else plan_model(settings, name, device, vllm_gpus=len(placement.server)).model
-    process = None if urls or not name else _process(context, name, placement, start, sleeps)
-    endpoints = await _endpoints(context, urls, process)
-    cards = [await _model_card(endpoint, name) for endpoint in endpoints]
-    name, weights = cards[0]["id"], cards[0].get("root") or cards[0]["id"]
-    context.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
-    if urls and learning and settings.sampling.local_temperature != 1:
-        context.say("At this temperature, the servers need --logprobs-mode processed_logprobs.")
-    if start and (base := describe_adapter(start)[0]) not in (weights, name) and not checkpoints.newest:
-        raise InputError(f"The adapter {start} was trained on {base}, and the server has {weights}.")
+    learning = settings.rl.enabled is not False and bool(settings.rl.enabled or not settings.api_base)
+    placement = place(settings, visible_gpus() if device != "cpu" else [], attached=bool(urls))
+    gpus = [*placement.server * (not urls), *placement.trainers * learning]
+    process, endpoints, cards = None, [endpoint_for(context, url, settings.api) for url in urls], []
+    for endpoint in endpoints:
+        context.stack.push_async_callback(endpoint.close)
+    if urls:
+        cards = [await _model_card(endpoint, name) for endpoint in endpoints]
+        name = cards[0].get("root") or cards[0]["id"]
+    with interruptible():
+        plan = plan_model(settings, name, _smallest(gpus), vllm_gpus=0 if urls else len(placement.server))
+        template, config = ChatTemplate(plan.model, plan.settings), hub.load_config(plan.model)
+    if start and not checkpoints.newest:
+        _require_base(start, plan.model, cards)
+    if learning:
+        _require_quantizer(config)
+    context = replace(context, settings=plan.given)
+    if not urls:
+        with suppress(metadata.PackageNotFoundError):
+            _require_version(config, "" if settings.vllm.command else metadata.version("vllm"))
+        process = make_process(context, plan, placement.server, start, sleeps=learning and placement.shared)
+        endpoints = [await _started(context, process)]
+        cards = [await _model_card(endpoints[0], plan.model)]
+    for endpoint in endpoints:
+        _require_version(config, await _version_of(endpoint))
 
-    context = context.for_size(hub.count_parameters(hub.load_config(weights)))
-    settings = context.settings
-    template = ChatTemplate(weights, settings)
+    settings, name = plan.given, cards[0]["id"]
+    context.say(f"Model: {name} in vLLM, {'learning' if learning else 'frozen'}.")
     template.context_tokens = min(template.context_tokens, *(card.get("max_model_len") or 2**31 for card in cards))
     policy = VllmPolicy(
         servers=[Server(endpoint, card["id"], process) for endpoint, card in zip(endpoints, cards, strict=True)],
@@ -81,75 +76,98 @@ async def open_vllm(
         costs=context.costs,
         temperature=settings.sampling.local_temperature,
         adapter=Adapter(checkpoints.newest, checkpoints.begin_from(start)),
+        wait=context.wait,
     )
     context.stack.push_async_callback(policy.close)
+    replicas = await _trainers(context, plan, placement, policy, start) if learning else None
+    await _check(context, plan, policy, replicas, checkpoints, start)
+    learner = None
+    if replicas:
+        learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
     models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
-    if not learning:
-        return Ensemble(settings, models, SERVER_CONCURRENCY * len(endpoints))
-
-    replicas = Replicas(placement.trainers)
-    context.stack.callback(replicas.close)
-    rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
-    assignment = Assignment(
-        weights, settings.picklable(), "cuda" if placement.trainers[0] else "cpu", sleeps, start, rendezvous
-    )
-    if warning := await replicas.call(assignment):
-        context.say(warning)
-    if sleeps:
-        policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
-    learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
     return Ensemble(settings, models, SERVER_CONCURRENCY * len(endpoints), learner)
 
 
-async def _endpoints(context: Context, urls: Sequence[str], process: VllmProcess | None) -> list[Endpoint]:
-    settings = context.settings
-    endpoints = [endpoint_for(context, url, settings.api) for url in urls]
-    if process:
-        context.stack.callback(process.close)
-        await process.ensure_running()
-        # Our own server is restarted when it dies, so waiting for it would only delay that.
-        endpoints.append(Endpoint(process.url, settings.api.model_copy(update={"outage_seconds": 0}), key=process.key))
-    for endpoint in endpoints:
-        context.stack.push_async_callback(endpoint.close)
-    return endpoints
+async def _started(context: Context, process: VllmProcess) -> Endpoint:
+    context.stack.callback(process.close)
+    await process.ensure_running()
+    # Our own server is restarted when it dies, so waiting for it would only delay that.
+    endpoint = Endpoint(process.url, context.settings.api.model_copy(update={"outage_seconds": 0}), key=process.key)
+    context.stack.push_async_callback(endpoint.close)
+    return endpoint
 
 
-def _process(context: Context, name: str, placement: Placement, start: Path | None, sleeps: bool) -> VllmProcess:
-    settings = context.settings
-    rank = describe_adapter(start)[1] if start else settings.rl.lora_rank
-    options = {
-        "--max-lora-rank": next((allowed for allowed in _LORA_RANKS if allowed >= rank), rank),
-        "--max-loras": settings.rl.max_staleness + 1,
-        "--generation-config": "vllm",
-        "--dtype": settings.sampling.dtype,
-        "--max-model-len": settings.sampling.context_tokens,
-        "--tensor-parallel-size": len(placement.server) or None,
-        "--logprobs-mode": None if settings.sampling.local_temperature in (0, 1) else "processed_logprobs",
-    }
-    words = [word for option, value in options.items() if value for word in (option, str(value))]
-    flags = ["--enable-lora", *["--enable-sleep-mode"] * sleeps]
-    command = [word.replace("{model}", name) for word in settings.vllm.command] or [_installed_vllm(), "serve", name]
-    environment = {"CUDA_VISIBLE_DEVICES": ",".join(placement.server)} | (
-        {"VLLM_SERVER_DEV_MODE": "1"} if sleeps else {}
-    )
-    return VllmProcess(
-        [*command, *flags, *words, *settings.vllm.arguments],
-        environment,
-        context.store.folder / "vllm.log",
-        settings.vllm.start_seconds,
-        context.say,
-    )
+async def _trainers(
+    context: Context, plan: Plan, placement: Placement, policy: VllmPolicy, start: Path | None
+) -> Replicas:
+    replicas = Replicas(placement.trainers)
+    context.stack.callback(replicas.close)
+    rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
+    device = "cuda" if placement.trainers[0] else "cpu"
+    context.wait(_TOPIC, "the trainer is loading the model")
+    job = Assignment(plan.model, plan.settings.picklable(), device, placement.shared, start, rendezvous)
+    if warning := await replicas.call(job):
+        context.say(warning)
+    if placement.shared:
+        policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
+    return replicas
 
 
-def _installed_vllm() -> str:
-    if found := shutil.which("vllm", path=os.path.dirname(sys.executable)) or shutil.which("vllm"):
-        return found
-    raise InputError("vLLM is not installed. In Skerry's folder run `pip install '.[vllm]'`, or set vllm.command.")
+async def _check(
+    context: Context,
+    plan: Plan,
+    policy: VllmPolicy,
+    replicas: Replicas | None,
+    checkpoints: Checkpoints,
+    start: Path | None,
+) -> None:
+    if plan.work.quantized:
+        context.say("vLLM holds the weights as they are stored. sampling.quantization applies only to training.")
+    # The servers can read the adapters' folder, and Checkpoints removes a draft that a crash leaves there.
+    folder = checkpoints.folder(0).with_name("probe.draft")
+    context.wait(_TOPIC, "checking that vLLM applies an adapter")
+    if replicas:
+        distance = await probe.check_against_trainer(policy, replicas.call, folder, start)
+        context.say(f"vLLM agrees with the trainer on a test adapter, to {distance:.2g} nats a token.")
+    elif start:
+        await probe.check_without_trainer(policy, folder, start)
+    context.wait(_TOPIC, "")
 
 
-def _gpus() -> list[str]:
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else list(map(str, range(hardware.gpu_count()))))[: hardware.gpu_count()]
+def _smallest(gpus: Sequence[str]) -> str:
+    """The device that a plan must fit, if it is to fit each of these GPUs."""
+    devices = [f"cuda:{visible_gpus().index(gpu)}" for gpu in gpus if gpu]
+    return min(devices, key=lambda device: getattr(hardware.find_card(device), "memory", 0), default="cpu")
+
+
+def _require_base(adapter: Path, model: str, cards: Sequence[dict[str, Any]]) -> None:
+    if (base := describe_adapter(adapter)[0]) not in (model, *(card["id"] for card in cards)):
+        raise InputError(f"The adapter {adapter} was trained on {base}, and the server has {model}.")
+
+
+def _require_quantizer(config: Any) -> None:
+    """vLLM reads a quantized checkpoint unaided, but the trainer may need a package for it."""
+    if stored := getattr(config, "quantization_config", None):
+        try:
+            quantizer = AutoHfQuantizer.from_config(stored, pre_quantized=True)
+            quantizer.validate_environment(device_map=None, weights_only=True)
+        except (ImportError, ValueError) as error:
+            raise InputError(
+                f"Cannot train {config.name_or_path}: {error}\nMend that, choose the unquantized model, or add --no-rl."
+            ) from None
+
+
+def _require_version(config: Any, version: str) -> None:
+    """A development build's version says nothing, and leaves the matter to the probe."""
+    release = re.fullmatch(r"0\.(\d+)\.\d+(\+\w+)?", version)
+    if config.model_type.startswith("qwen3_5") and release and int(release[1]) < 34:
+        raise InputError(f"vLLM {version} ignores the adapters of Qwen3.5 models. Upgrade it to 0.34 or later.")
+
+
+async def _version_of(endpoint: Endpoint) -> str:
+    with suppress(SkerryError, KeyError, TypeError):  # A proxy may pass on only the OpenAI routes.
+        return str((await endpoint.json(f"{endpoint.url.removesuffix('/v1')}/version"))["version"])
+    return ""
 
 
 async def _model_card(endpoint: Endpoint, name: str | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
 }
-# FlashInfer's sampler is compiled at the start, which takes a CUDA toolkit. It serves top-k and top-p, which we leave off.
+# FlashInfer's sampler serves top-k and top-p, which we leave off, and compiling it takes a CUDA toolkit.
 _UNLESS_SET = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
 _TOPIC = "vllm"
 
