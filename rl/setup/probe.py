@@ -31,9 +31,10 @@ from skerry.rl.training.trainer import Trainer
 # A reply that is hard to predict shows a change of weights in every token.
 _PROMPT = Prompt("Be inventive.", "List unrelated words.", prefill="lantern, quota, oboe, granite, whisk, parsec,")
 _REPLIES, _REPLY_TOKENS = 2, 64
-_SCALES = [2 ** (step / 2) for step in range(-18, 5)]  # These are standard deviations for the probe's B matrices.
+_SCALES = [2 ** (step / 2) for step in range(-16, 1)]  # These are standard deviations for the probe's B matrices.
 _UNCALIBRATED_SCALE = 0.1
-_MAX_BASE_DISTANCE = 1.5
+# Measured on SmolLM2-135M, which rounding harms more than it does larger models: 0.03 in bfloat16, and 0.6 in 4 bits.
+_MAX_BASE_DISTANCE, _MAX_QUANTIZED_BASE_DISTANCE = 0.5, 1.5
 _LORA_B = re.compile(r"(\w+)\.lora_(?:embedding_)?B\b")
 _IGNORES = (
     "loads an adapter and ignores it: its replies are those of the base model. The usual cause is that this version "
@@ -59,6 +60,7 @@ class Distances(NamedTuple):
     without_suspects: float
     tempered: float  # The server samples at the run's temperature, and the trainer scores at it.
     untempered: float  # The trainer scores those replies at a temperature of 1.
+    quantized: bool
 
 
 async def check_against_trainer(
@@ -115,7 +117,7 @@ def diagnose(distances: Distances) -> str:
     if distances.without_suspects < probed / 2:
         layers = ", ".join(distances.suspects)
         return f"applies only a part of an adapter: it leaves out {layers}. Upgrade vLLM, or sample without it."
-    if distances.base > min(_MAX_BASE_DISTANCE, 0.75 * distances.without_probe):
+    if distances.base > (_MAX_QUANTIZED_BASE_DISTANCE if distances.quantized else _MAX_BASE_DISTANCE):
         return (
             f"differs from the trainer by {distances.base:.2g} nats a token before any adapter. It has other weights "
             "under this name, or one of the two is quantized too coarsely for this model."
@@ -153,15 +155,19 @@ def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer)
     matrices = [matrix for kind in _b_matrices(model).values() for matrix in kind]
     noise = [_noise_like(matrix, generator) for matrix in matrices]
 
-    def logprobs_at(scale: float) -> Tensor:
+    def scale_to(scale: float) -> None:
         for matrix, values in zip(matrices, noise, strict=True):
             matrix.copy_(scale * values)
-        return _score(model, prompt, tokens)
 
-    base = logprobs_at(0)
-    rounding = _distance(plain, _score(model, prompt, [reply.ids for reply in plain]))
+    def distance_from_server() -> float:
+        return _distance(plain, _score(model, prompt, [reply.ids for reply in plain]))
+
+    scale_to(0)
+    base, rounding = _score(model, prompt, tokens), distance_from_server()
     for scale in _SCALES:
-        if (logprobs_at(scale) - base).abs().mean() >= max(base.std().item() / 2, 3 * rounding):
+        scale_to(scale)
+        moved = (_score(model, prompt, tokens) - base).abs().mean()
+        if moved >= base.std() / 2 and distance_from_server() >= 4 * rounding:
             return
 
 
@@ -189,6 +195,7 @@ def _measure(prompt: list[int], replies: Replies, temperature: float, trainer: T
         without_suspects=distance(replies.probed, suspects),
         tempered=distance(replies.tempered, matrices, temperature) if replies.tempered else 0,
         untempered=distance(replies.tempered, matrices) if replies.tempered else 0,
+        quantized=hasattr(model.config, "quantization_config"),
     )
 
 

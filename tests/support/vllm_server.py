@@ -45,12 +45,12 @@ class FakeVllm(Server):
             if ".default." in name:
                 parameter.copy_(adapter.get(name.replace(".default.", "."), 0))
         generator, temperature = torch.Generator().manual_seed(body["seed"]), body["temperature"]
-        ids, cache, events = torch.tensor([body["prompt"]] * body["n"]), None, []
+        sequences, events = torch.tensor([body["prompt"]] * body["n"]), []
         running = set(range(body["n"]))
         for step in range(1, body["max_tokens"] + 1):
-            output = self._network(ids, past_key_values=cache, use_cache=True)
-            logits, cache = output.logits[:, -1], output.past_key_values
+            logits = self._network(sequences, use_cache=False).logits[:, -1]
             ids = torch.multinomial((logits / (temperature or 1e-6)).softmax(-1), 1, generator=generator)
+            sequences = torch.cat([sequences, ids], 1)
             logprobs = (logits / (1 if self._raw else temperature or 1)).log_softmax(-1).gather(1, ids)
             for index in sorted(running):
                 stops = ids[index].item() in body.get("stop_token_ids", ())

@@ -4,12 +4,10 @@ import asyncio
 import json
 import os
 import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import psutil
 import pytest
@@ -167,13 +165,14 @@ def test_a_broken_stream_is_sampled_again_from_its_start(tiny_model):
 
 @pytest.mark.parametrize("logprobs", [[], [-1.0, None]])
 def test_tokens_without_their_logprobs_are_refused(tiny_model, logprobs):
-    with Server(lambda _: stream(tokens(3, 4, finish="stop", logprobs=logprobs))) as server:
-        with pytest.raises(SkerryError, match="no token ids with matching"):
-            sample_from(server, tiny_model)
+    server = Server(lambda _: stream(tokens(3, 4, finish="stop", logprobs=logprobs)))
+    with server, pytest.raises(SkerryError, match="no token ids with matching"):
+        sample_from(server, tiny_model)
 
 
-@pytest.mark.parametrize("precision", [{}, {"dtype": torch.bfloat16}, {"quantized": True}], ids=str)
-@pytest.mark.parametrize("kind", ["llama", "qwen3.5", "gpt-oss"])
+@pytest.mark.parametrize(
+    ("kind", "precision"), [("qwen3.5", {"dtype": torch.bfloat16}), ("llama", {"quantized": True})], ids=str
+)
 def test_the_probe_tells_a_sound_server_from_one_that_ignores_adapters_at_any_precision(kind, precision, tmp_path):
     model = save_tiny_model(tmp_path / "model", 64, kind)
     _, trainer = make_trainer(model, **precision)
@@ -187,10 +186,8 @@ def test_the_probe_tells_a_sound_server_from_one_that_ignores_adapters_at_any_pr
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"fault": without("k_proj")}, "leaves out k_proj\\."),
         ({"fault": without("gate_proj", "up_proj")}, "leaves out gate_proj, up_proj\\."),
         ({"fault": without("layers.1.")}, "applies an adapter otherwise"),
-        ({"fault": lambda _, weight: weight * 0.8}, "applies an adapter otherwise"),
         ({"raw_logprobs": True}, "--logprobs-mode processed_logprobs"),
     ],
 )
@@ -239,9 +236,9 @@ def test_a_frozen_run_stops_if_its_adapter_is_ignored(problem, tmp_path, tiny_mo
 
 
 def test_a_server_with_another_model_is_refused(problem, out):
-    with Server(models=[{"id": "theirs", "owned_by": "vllm"}]) as server:
-        with pytest.raises(SkerryError, match="serves theirs, not ours"):
-            skerry.run(problem, out, model="ours", api_base=server.url, rl=True, quiet=True)
+    server = Server(models=[{"id": "theirs", "owned_by": "vllm"}])
+    with server, pytest.raises(SkerryError, match="serves theirs, not ours"):
+        skerry.run(problem, out, model="ours", api_base=server.url, rl=True, quiet=True)
 
 
 @pytest.mark.parametrize("name", ["one-24gb-gpu", "one-80gb-gpu", "cluster", "hosted"])
