@@ -1,5 +1,6 @@
 """Sampling a group of replies: the prompt is computed once, and finished rows leave the batch."""
 
+import inspect
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from skerry.rl.models.group_attention import GroupCache, group_attention
 from skerry.rl.models.layers import has_plain_attention
+from skerry.rl.models.lora import unwrapped
 
 
 class Interrupted(Exception):
@@ -49,11 +51,13 @@ class _CopiedPromptSteps:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._cache: Any = None
+        parameters = inspect.signature(model.forward).parameters
+        self._cache_name = next((name for name in ("cache", "cache_params") if name in parameters), "past_key_values")
         self.context: AbstractContextManager[None] = nullcontext()
 
     def logits(self, ids: Tensor) -> Tensor:
-        output = self._model(ids, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
-        self._cache = output.past_key_values
+        output = self._model(ids, use_cache=True, logits_to_keep=1, **{self._cache_name: self._cache})
+        self._cache = output[self._cache_name]
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -78,7 +82,7 @@ def sample_group(
     There is no top-k or top-p cut, because training assumes the whole distribution at this temperature. A reply ends
     when `is_finished` accepts its tokens, or at `max_tokens`. Setting `stopping` raises Interrupted.
     """
-    steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(model)
+    steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(unwrapped(model))
     generator = torch.Generator().manual_seed(seed)
     replies = [Reply() for _ in range(count)]
     # Replies that are equal so far share a row of the batch. At first that is all of them.
@@ -114,8 +118,10 @@ def _draw(logits: Tensor, rows: list[int], temperature: float, generator: torch.
     """
     if temperature == 0:
         return logits.argmax(-1)[rows], torch.zeros(len(rows))
-    probabilities = (logits.float() / temperature).softmax(-1)
-    cumulative = probabilities.cumsum(-1)[rows]
+    probabilities = logits.float().div_(temperature).softmax(-1)
+    cumulative = probabilities.cumsum(-1)
+    if len(rows) > len(logits):  # Otherwise each reply has its own row, in order.
+        cumulative = cumulative[rows]
     sharing, served = Counter(rows), Counter[int]()
     offsets, points = torch.rand(len(logits), generator=generator).tolist(), []
     for row in rows:

@@ -11,12 +11,13 @@ from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor, nn
 
-_LARGEST = 127
-_BLOCK = 64
+from skerry.rl.models.lora import unwrapped
+
+_LARGEST = torch.tensor(127.0)
+_BLOCK = 32  # Channels are rotated in blocks. Larger ones gain little precision for their time.
 _MIN_WIDTH = 256  # In a narrower network, rounding the activations takes longer than multiplying by them.
 # Layers that read the same input are multiplied as one. A wrong guess here would cost time, but not change a result.
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
-_ZERO = torch.zeros(())
 
 
 def is_faster_in_int8(network: Any) -> bool:
@@ -33,7 +34,7 @@ class Int8Copy:
     """Its `network` takes one byte for each weight of a linear layer, and shares all else with the original."""
 
     def __init__(self, original: Any) -> None:
-        original = original.get_base_model() if hasattr(original, "peft_config") else original
+        original = unwrapped(original)
         shared = [*original.parameters(), *original.buffers()]
         shared += [module for module in original.modules() if isinstance(module, BaseTunerLayer)]
         substitutes: dict[int, Any] = {id(part): part for part in shared}
@@ -50,48 +51,55 @@ class Int8Copy:
 
 
 class _Product:
-    """Linear layers with one input. Each row of weights and each token has a scale of its own."""
+    """Linear layers with one input. The weights of each output, and each token's activations, have their own scale.
+
+    A few channels of the input are far larger than the rest, and would take all the precision. Rotating both the
+    weights and the activations spreads those channels out, and leaves their product as it was.
+    """
 
     def __init__(self, layers: Sequence[Any]) -> None:
         self.layers = layers
         self.is_trained = any(parameter.requires_grad for layer in layers for parameter in layer.parameters())
-        self._sizes = [layer.out_features for layer in layers]
-        self._rotation = _hadamard(math.gcd(layers[0].in_features, _BLOCK))
-        self._weights = torch.empty(sum(self._sizes), layers[0].in_features, dtype=torch.int8)
-        self._transposed, self._scales = self._weights.T, torch.empty(sum(self._sizes))
+        self._width, self._sizes = layers[0].in_features, [layer.out_features for layer in layers]
+        self._block = math.gcd(self._width, _BLOCK)
+        self._rotation = _hadamard(self._block)
+        self._weights = torch.empty(self._width, sum(self._sizes), dtype=torch.int8)
+        self._scales = torch.empty(sum(self._sizes))
         self._input: Tensor | None = None
         self._outputs: dict[int, Tensor] = {}
         self.quantize()
 
     @torch.no_grad()
     def quantize(self) -> None:
-        parts = zip(self.layers, self._weights.split(self._sizes), self._scales.split(self._sizes), strict=True)
+        parts = zip(self.layers, self._weights.split(self._sizes, 1), self._scales.split(self._sizes), strict=True)
         for layer, weights, scales in parts:
-            rounded, peaks = self._rounded(_merged(layer))
-            weights.copy_(rounded)
-            scales.copy_(peaks[:, 0] / _LARGEST**2)
+            merged = self._rotated(layer.weight)
+            if isinstance(layer, lora.Linear):
+                down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+                merged.addmm_(self._rotated(down), up.T.float(), alpha=layer.scaling["default"])
+            torch.maximum(merged.amax(0), -merged.amin(0), out=scales).div_(_LARGEST)
+            weights.copy_(merged.div_(scales).round_())
 
     def output(self, index: int, inputs: Tensor) -> Tensor:
+        """One layer's output. Those of the others are kept until they are asked for, with the same input."""
+        if len(self._sizes) == 1:
+            return self._multiply(inputs)
         if inputs is not self._input or index not in self._outputs:
-            rounded, peaks = self._rounded(inputs.float())
-            outputs = torch._int_mm(rounded.to(torch.int8), self._transposed).float().mul_(self._scales).mul_(peaks)
-            outputs = outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
-            if len(self._sizes) == 1:
-                return outputs
-            self._outputs = dict(enumerate(outputs.split_with_sizes(self._sizes, -1)))
+            self._outputs = dict(enumerate(self._multiply(inputs).split_with_sizes(self._sizes, -1)))
         outputs = self._outputs.pop(index)
         self._input = inputs if self._outputs else None
         return outputs
 
-    def _rounded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Rows as whole numbers, and their largest magnitudes.
+    def _multiply(self, inputs: Tensor) -> Tensor:
+        rows = torch.mm(inputs.reshape(-1, self._block).float(), self._rotation).view(-1, self._width)
+        scales = rows.abs().amax(1, keepdim=True).div_(_LARGEST)
+        sums = torch._int_mm(rows.div_(scales).round_().to(torch.int8), self._weights)
+        return sums.float().mul_(self._scales).mul_(scales).view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
-        A few channels are far larger than the rest, and would take all the precision. Rotating both the weights and
-        the activations spreads those channels out, and leaves their product as it was.
-        """
-        rotated = torch.mm(rows.reshape(-1, len(self._rotation)), self._rotation).view(-1, rows.shape[-1])
-        peaks = rotated.abs().amax(-1, keepdim=True)
-        return torch.addcdiv(_ZERO, rotated, peaks, value=_LARGEST, out=rotated).round_(), peaks
+    def _rotated(self, weight: Tensor) -> Tensor:
+        """The weights with a row for each input, rotated as the inputs will be."""
+        blocks = weight.float().T.unflatten(0, (-1, self._block))
+        return torch.bmm(self._rotation.T.expand(len(blocks), -1, -1), blocks).flatten(0, 1)
 
 
 class _Projection(nn.Module):
@@ -124,14 +132,6 @@ def _is_linear(module: Any) -> bool:
     if type(module) is lora.Linear and not module.lora_variant and not module.lora_bias["default"]:
         module = module.base_layer
     return type(module) is nn.Linear
-
-
-def _merged(layer: Any) -> Tensor:
-    weight: Tensor = layer.weight.float()
-    if isinstance(layer, nn.Linear):
-        return weight
-    down, up = layer.lora_A["default"].weight.float(), layer.lora_B["default"].weight.float()
-    return torch.addmm(weight, up, down, alpha=layer.scaling["default"])
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
+from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
@@ -30,6 +30,11 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
     if start:
         load(model, start)
     return model.eval()
+
+
+def unwrapped(model: Any) -> Any:
+    """The transformers model inside PEFT's wrapper, with the LoRA still on its layers."""
+    return model.get_base_model() if isinstance(model, PeftModel) else model
 
 
 def save(model: Any, folder: Path) -> None:
