@@ -14,16 +14,39 @@ _START, _END = "<think>", "</think>"
 # A quote after a letter is an apostrophe, unless the letter is a prefix such as the f of an f-string.
 _STRING_OR_END = re.compile(r"""\\.|(?<![\w`])[rbf]{0,2}(["'`])(?:\\.|(?!\1)[^\\])*+\1|(</think>)""")
 _SEARCH, _REPLACE = "<<<<<", ">>>>>"
+# gpt-oss writes its reasoning and its answer to separate channels. Some servers drop the markers and leave the names.
+_CHANNEL = "<|channel|>"
+_FIRST_CHANNEL = re.compile(r"\s*(<\|start\|>assistant\s*)?<\|channel\|>")
+_FINAL_CHANNEL = re.compile(r"(?:\A|<\|end\|>|<\|start\|>assistant)\s*<\|channel\|>\s*final\b[^\n]{0,80}?<\|message\|>")
+_CHANNEL_END = re.compile(r"<\|(?:end|return)\|>\s*(?:\Z|<\|start\|>)")
 
 
 def answer_of(reply: str) -> str:
     """The reply without its reasoning, and with plain newlines. Raises NoEdit if it is unfinished or too long."""
-    answer = plain_newlines(reply)
+    answer = _final_channel(plain_newlines(reply))
     if (tags := lines_holding(answer, _START, _END)) and not _is_program(answer, *tags[0]):
         answer = _after_reasoning(answer)
     if len(answer) > MAX_REPLY_CHARACTERS:
         raise NoEdit(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
     return answer
+
+
+def _final_channel(reply: str) -> str:
+    if reply.startswith("analysis") and "assistantfinal" in reply:
+        return reply.partition("assistantfinal")[2]
+    if _CHANNEL not in reply:
+        return reply
+    if _FIRST_CHANNEL.match(reply):
+        final = _FINAL_CHANNEL.search(reply.lstrip())
+        if not final:
+            raise NoEdit("the reply ends inside its reasoning")
+        return _CHANNEL_END.split(reply.lstrip()[final.end() :], 1)[0]
+    # The prompt may have opened the first channel. Otherwise the markers are a part of the program.
+    finals = ((offset, _FINAL_CHANNEL.search(line)) for offset, line in _lines_outside_code(reply, _CHANNEL))
+    start = next((offset + final.end() for offset, final in finals if final), 0)
+    if start and try_python(reply[:MAX_REPLY_CHARACTERS]) is None:
+        return _CHANNEL_END.split(reply[start:], 1)[0]
+    return reply
 
 
 def _is_program(reply: str, offset: int, line: str) -> bool:
@@ -40,7 +63,7 @@ def _after_reasoning(reply: str) -> str:
         ends = (offset + end for offset, line in lines_holding(reply, _END) if (end := _tag_end(line)))
         reply = reply[next(ends, 0) :]
     start, thinking = 0, False
-    for offset, line in _lines_outside_code(reply):
+    for offset, line in _lines_outside_code(reply, _START, _END):
         if end := _tag_end(line):
             start, thinking = offset + end, False
         thinking = thinking or line[end:].lstrip().startswith(_START)
@@ -57,10 +80,10 @@ def _tag_end(line: str) -> int:
     return next((match.end() for match in _STRING_OR_END.finditer(line) if match[2]), 0)
 
 
-def _lines_outside_code(reply: str) -> Iterator[tuple[int, str]]:
+def _lines_outside_code(reply: str, *tags: str) -> Iterator[tuple[int, str]]:
     """The lines with a tag or a delimiter that are in no closed fence or SEARCH/REPLACE block, with their offsets."""
     closer, inside = "", list[tuple[int, str]]()
-    for offset, line in lines_holding(reply, _START, _END, "```", "~~~", _SEARCH, _REPLACE):
+    for offset, line in lines_holding(reply, *tags, "```", "~~~", _SEARCH, _REPLACE):
         text = line.strip()
         fence = DELIMITER.match(text if closer else line[_tag_end(line) :])
         if not closer:

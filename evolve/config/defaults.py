@@ -24,3 +24,4 @@ CPU_GROUPS_PER_UPDATE, GPU_GROUPS_PER_UPDATE, DPO_GROUPS_PER_UPDATE = 1, 8, 16
 
 # A local model's reply may be twice as long as the editable code, and this much longer for its reasoning.
 REASONING_TOKENS, TINY_MODEL_REASONING_TOKENS = 4096, 256
+THINKING_REPLY_TOKENS = 16_384  # A model that thinks before it answers may write this much.

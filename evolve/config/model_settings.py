@@ -14,7 +14,7 @@ class Sampling(Section):
     temperature: Weight | None = None
     """Default: 1 for a local model; a server chooses its own."""
     max_tokens: Positive | None = None
-    """Length of a reply. Default: from the seed's length for a local model; a server chooses its own."""
+    """Length of a reply. Default: from the seed's length, or 16,384 if the model thinks; a server chooses its own."""
     context_tokens: Positive | None = None
     """The context window. Default: a local model's own; a server's is learned from its refusals."""
     device: str = "auto"
@@ -23,6 +23,10 @@ class Sampling(Section):
     """Precision of a local model. `auto` is bfloat16 where the hardware computes in it, and float16 on other GPUs."""
     quantization: Literal["auto", "none", "4bit"] = "auto"
     """`4bit` holds a local model's base weights in 4 bits. `auto` does so where the GPU is too small for more."""
+    int8: bool = True
+    """Sample from an 8-bit copy of a local model, on a CPU where that is faster. `false` samples exactly."""
+    template_options: dict[str, Any] = {}
+    """Variables for a local model's chat template, such as `enable_thinking` or `reasoning_effort`."""
 
     @property
     def local_group_size(self) -> int:

@@ -76,11 +76,13 @@ def sample_group(
     seed: int,
     is_finished: Callable[[list[int]], bool],
     stopping: threading.Event | None = None,
+    on_step: Callable[[list[Reply]], None] | None = None,
 ) -> list[Reply]:
     """Sample `count` replies to one prompt, in random order.
 
     There is no top-k or top-p cut, because training assumes the whole distribution at this temperature. A reply ends
-    when `is_finished` accepts its tokens, or at `max_tokens`. Setting `stopping` raises Interrupted.
+    when `is_finished` accepts its tokens, or at `max_tokens`. Setting `stopping` raises Interrupted. `on_step`
+    is given the replies after each token.
     """
     steps = (_SharedPromptSteps if has_plain_attention(model.config) else _CopiedPromptSteps)(unwrapped(model))
     generator = torch.Generator().manual_seed(seed)
@@ -101,6 +103,8 @@ def sample_group(
                 reply.finished = is_finished(reply.ids)
                 if not reply.finished:
                     next_rows.append(branches.setdefault((row, token), len(branches)))
+            if on_step:
+                on_step(replies)
             if not branches:
                 break
             if (kept := [row for row, _ in branches]) != list(range(len(ids))):

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
 from skerry.evolve.errors import InputError, SkerryError
 
@@ -17,6 +17,11 @@ def load_tokenizer(name: str) -> Any:
 def load_config(name: str) -> Any:
     """Load a model's configuration without fetching its weights."""
     return _pretrained(AutoConfig, name)
+
+
+def load_generation_config(name: str) -> Any:
+    """Load a model's settings for generation. Raises SkerryError for a model that has none."""
+    return _pretrained(GenerationConfig, name)
 
 
 def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool = False) -> Any:

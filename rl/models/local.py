@@ -14,10 +14,12 @@ from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.decoding import sample_group
+from skerry.rl.models.decoding import Reply, sample_group
 from skerry.rl.models.hardware import is_out_of_memory
+from skerry.rl.models.int8 import Int8Copy, is_faster_in_int8
 
 T = TypeVar("T")
+_TOPIC, _SECONDS_BETWEEN_REPORTS = "sampling", 2.0
 
 
 class ModelThread:
@@ -37,6 +39,26 @@ class ModelThread:
         self._executor.shutdown(cancel_futures=True)
 
 
+class Sampler:
+    """Samples from a network that may be in training, or from an 8-bit copy of it where `int8` allows and it pays."""
+
+    def __init__(self, network: Any, *, int8: bool) -> None:
+        self._network = network
+        self._copy = Int8Copy(network) if int8 and is_faster_in_int8(network) else None
+        self._outdated = True
+
+    def note_update(self) -> None:
+        """Say that the adapter has changed. The next group is drawn from it."""
+        self._outdated = True
+
+    def sample(self, prompt: list[int], **options: Any) -> list[Reply]:
+        """Draw a group of replies, with the options of `sample_group`."""
+        if self._copy and self._outdated:
+            self._copy.refresh()
+        self._outdated = False
+        return sample_group(self._copy.network if self._copy else self._network, prompt, **options)
+
+
 class LocalPolicy:
     """A model that transformers runs in this process."""
 
@@ -49,9 +71,11 @@ class LocalPolicy:
         *,
         temperature: float,
         version: int,
+        int8: bool = False,
+        wait: Callable[[str, str], None] = lambda _topic, _reason: None,
     ) -> None:
-        self._network, self._template, self._thread, self._costs = network, template, thread, costs
-        self._temperature, self._version = temperature, version
+        self._sampler, self._template, self._thread, self._costs = Sampler(network, int8=int8), template, thread, costs
+        self._temperature, self._version, self._wait = temperature, version, wait
         self._turn = asyncio.Lock()
 
     def fits(self, prompt: Prompt) -> bool:
@@ -60,12 +84,14 @@ class LocalPolicy:
     async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
         template, prompt = self._template, proposal.prompt
         ids = template.encode(prompt)
+        limit = template.reply_limit(prompt, len(ids))
+        progress = _Progress(len(ids), limit)
         work = partial(
-            sample_group,
-            self._network,
+            self._sampler.sample,
             ids,
             count=count,
-            max_tokens=template.reply_limit(prompt, len(ids)),
+            max_tokens=limit,
+            on_step=progress.note,
             temperature=self._temperature,
             seed=proposal.seed,
             is_finished=partial(template.is_finished, prompt),
@@ -73,12 +99,17 @@ class LocalPolicy:
         )
         async with self._turn:
             began, version = time.monotonic(), self._version
+            reporting = asyncio.create_task(progress.report(self._wait))
             try:
                 replies = await self._thread.run(work)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
                 raise SkerryError("Sampling ran out of memory. Lower sampling.group_size and resume.") from None
+            finally:
+                reporting.cancel()
+                if progress.shown:
+                    self._wait(_TOPIC, "")
         produced, seconds = sum(len(reply.ids) for reply in replies), time.monotonic() - began
         self._costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
         drawn = [(Tokens(ids, reply.ids, reply.logprobs), reply.finished) for reply in replies]
@@ -89,7 +120,31 @@ class LocalPolicy:
 
     @asynccontextmanager
     async def updating_to(self, version: int, folder: Path) -> AsyncIterator[None]:
-        """The trainer changes the very weights that are sampled from, so there is nothing to load."""
+        """The trainer changes the weights in this process, so there is nothing to load."""
         async with self._turn:
+            self._sampler.note_update()
             yield
             self._version = version
+
+
+class _Progress:
+    """How far a group has come. The model's thread notes it, and the event loop shows it."""
+
+    def __init__(self, prompt_tokens: int, limit: int) -> None:
+        self._prompt_tokens, self._limit = prompt_tokens, limit
+        self._replies: list[Reply] = []
+        self.shown = False
+
+    def note(self, replies: list[Reply]) -> None:
+        self._replies = replies
+
+    async def report(self, wait: Callable[[str, str], None]) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_REPORTS)
+            self.shown = True
+            if replies := self._replies:
+                finished, longest = sum(one.finished for one in replies), max(len(one.ids) for one in replies)
+                reached = f"token {longest:,} of at most {self._limit:,}"
+                wait(_TOPIC, f"the model is at {reached}, and has finished {finished} of {len(replies)} replies")
+            else:
+                wait(_TOPIC, f"the model is reading a prompt of {self._prompt_tokens:,} tokens")

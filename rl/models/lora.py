@@ -8,6 +8,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from transformers.pytorch_utils import Conv1D
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS
@@ -20,7 +21,7 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
             config = LoraConfig.from_pretrained(str(start))
             config.inference_mode, config.base_model_name_or_path = False, None
         else:
-            config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+            config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=_targets(network), task_type="CAUSAL_LM")
         config.lora_dropout = 0.0  # the trainer must see the distribution that the sampler drew from
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -54,6 +55,25 @@ def load(model: Any, folder: Path) -> None:
         base = json.loads((folder / CONFIG).read_text(encoding="utf-8")).get("base_model_name_or_path")
         raise InputError(f"The adapter {folder} does not fit {model.name_or_path}. Use --model {base}.")
     set_peft_model_state_dict(model, stored)
+
+
+def _targets(network: Any) -> list[str]:
+    """The language model's linear layers. In a mixture of experts, only those that mix tokens, such as attention's.
+
+    PEFT would adapt the stacked experts too, in a form that vLLM refuses.
+    """
+    decoder = set(network.get_decoder().modules()) - {network.get_output_embeddings()}
+    has_experts = any(weight.ndim == 3 and "expert" in name for name, weight in network.named_parameters())
+    return [
+        f"{path}.{name}"
+        for path, parent in network.named_modules()
+        for name, layer in parent.named_children()
+        if layer in decoder
+        and isinstance(layer, torch.nn.Linear | Conv1D)
+        and (hasattr(parent, "layer_idx") or not has_experts)
+        # Mamba's kernel for training reads this layer's weights, and would pass over its LoRA.
+        and not (name == "out_proj" and hasattr(parent, "D"))
+    ]
 
 
 def _weights(model: Any) -> dict[str, torch.Tensor]:
