@@ -15,9 +15,9 @@ _START, _END = "<think>", "</think>"
 _STRING_OR_END = re.compile(r"""\\.|(?<![\w`])[rbf]{0,2}(["'`])(?:\\.|(?!\1)[^\\])*+\1|(</think>)""")
 _SEARCH, _REPLACE = "<<<<<", ">>>>>"
 # gpt-oss writes its reasoning and its answer to separate channels. Some servers drop the markers and leave the names.
-_CHANNEL = "<|channel|>"
+_CHANNEL, _FINAL_NAME = "<|channel|>", "assistantfinal"
 _FIRST_CHANNEL = re.compile(r"\s*(<\|start\|>assistant\s*)?<\|channel\|>")
-_FINAL_CHANNEL = re.compile(r"(?:\A|<\|end\|>|<\|start\|>assistant)\s*<\|channel\|>\s*final\b[^\n]{0,80}?<\|message\|>")
+_FINAL_CHANNEL = re.compile(r"(?:\A|<\|end\|>|<\|start\|>assistant)\s*<\|channel\|>final\b.{0,80}?<\|message\|>")
 _CHANNEL_END = re.compile(r"<\|(?:end|return)\|>\s*(?:\Z|<\|start\|>)")
 
 
@@ -32,18 +32,18 @@ def answer_of(reply: str) -> str:
 
 
 def _final_channel(reply: str) -> str:
-    if reply.startswith("analysis") and "assistantfinal" in reply:
-        return reply.partition("assistantfinal")[2]
-    if _CHANNEL not in reply:
-        return reply
     if _FIRST_CHANNEL.match(reply):
-        final = _FINAL_CHANNEL.search(reply.lstrip())
-        if not final:
+        if not (final := _FINAL_CHANNEL.search(reply)):
             raise NoEdit("the reply ends inside its reasoning")
-        return _CHANNEL_END.split(reply.lstrip()[final.end() :], 1)[0]
-    # The prompt may have opened the first channel. Otherwise the markers are a part of the program.
-    finals = ((offset, _FINAL_CHANNEL.search(line)) for offset, line in _lines_outside_code(reply, _CHANNEL))
-    start = next((offset + final.end() for offset, final in finals if final), 0)
+        start = final.end()
+    elif reply.startswith("analysis") and _FINAL_NAME in reply:
+        start = reply.index(_FINAL_NAME) + len(_FINAL_NAME)
+    elif _CHANNEL in reply:
+        # The prompt may have opened the first channel. Markers inside code are a part of the program.
+        finals = ((offset, _FINAL_CHANNEL.search(line)) for offset, line in _lines_outside_code(reply, _CHANNEL))
+        start = next((offset + final.end() for offset, final in finals if final), 0)
+    else:
+        return reply
     if start and try_python(reply[:MAX_REPLY_CHARACTERS]) is None:
         return _CHANNEL_END.split(reply[start:], 1)[0]
     return reply

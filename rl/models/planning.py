@@ -9,10 +9,12 @@ from transformers import AutoConfig
 
 from skerry.evolve.config import defaults
 from skerry.evolve.config.loading import layer_of, merge, validate
+from skerry.evolve.config.presets import MIN_CHAT_PARAMETERS
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
 from skerry.rl.models import hardware, hub
+from skerry.rl.models.chat_template import thinks
 from skerry.rl.models.hardware import Card
 from skerry.rl.models.memory import GIB, Peak, Shape, Workload, estimate_peak, shape_of
 
@@ -102,7 +104,9 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
     """A shorter window is preferred to 4 bits, which sample more slowly and less exactly."""
     known: Any = defaults.GPU_MODELS.get(model)
     shape = shape_of(AutoConfig.for_model(**known) if known else hub.load_config(model))
-    settings = settings_for_size(settings, shape.parameters)
+    # A model that thinks follows a chat prompt, however small it is.
+    reasons = settings.preset == "auto" and shape.parameters < MIN_CHAT_PARAMETERS and thinks(model, settings)
+    settings = settings_for_size(settings, None if reasons else shape.parameters)
     sampling, rl = settings.sampling, settings.rl
     longest = sampling.context_tokens or min(shape.max_positions, defaults.MAX_CONTEXT_TOKENS)
     shortest = sampling.context_tokens or defaults.MIN_PROMPT_TOKENS + (

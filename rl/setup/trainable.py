@@ -41,12 +41,10 @@ async def open_trainable(context: Context) -> Ensemble:
     return _open_here(context, name, device, checkpoints, start)
 
 
-def count_parameters(settings: Settings) -> int:
-    """The size of the local model that these settings ask for, from its configuration alone."""
+def settings_for_model(settings: Settings) -> Settings:
+    """The settings above the preset that suits the local model that they ask for. No weights are loaded."""
     base = describe_adapter(find_adapter(settings.adapter))[0] if settings.adapter else None
-    return plan_model(
-        settings, settings.model or base, hardware.choose_device(settings.sampling.device)
-    ).shape.parameters
+    return plan_model(settings, settings.model or base, hardware.choose_device(settings.sampling.device)).given
 
 
 def _open_here(
@@ -66,7 +64,16 @@ def _open_here(
     thread = ModelThread()
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
-    policy = LocalPolicy(network, template, thread, context.costs, temperature=temperature, version=checkpoints.newest)
+    policy = LocalPolicy(
+        network,
+        template,
+        thread,
+        context.costs,
+        temperature=temperature,
+        version=checkpoints.newest,
+        int8=settings.sampling.int8,
+        wait=context.wait,
+    )
     models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
     concurrency = defaults.GPU_CONCURRENCY if on_gpu else defaults.CPU_CONCURRENCY
     if not learning:

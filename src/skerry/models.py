@@ -32,9 +32,9 @@ def settings_of_main_model(job: Job) -> Settings:
     """The job's settings with the preset that its model would get. No weights are loaded, and no server is asked."""
     if job.settings.api_base or job.settings.vllm.servers or job.settings.preset != "auto":
         return settings_for_size(job.settings, None)
-    from skerry.rl.setup.trainable import count_parameters
+    from skerry.rl.setup.trainable import settings_for_model
 
-    return settings_for_size(job.settings, count_parameters(job.settings))
+    return settings_for_model(job.settings)
 
 
 async def _open_main(job: Job, context: Context) -> Ensemble:
