@@ -1,83 +1,119 @@
-"""Sampling and training with one shared prompt, against the usual batches, on the default CPU model."""
+"""Sampling and GRPO steps of the default CPU model, against release d1e8a54, vLLM's CPU build and TRL.
 
-import time
-from collections.abc import Callable
-from statistics import median
+Each contender runs in a process of its own, one after the other, with a new adapter for every group.
+"""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from skerry.evolve.config.defaults import CPU_MODEL
-from skerry.rl.models import hardware, hub, lora
-from skerry.rl.models.decoding import sample_group
-from skerry.rl.training.packing import score_replies
+from skerry.rl.models.hardware import choose_dtype
 
-GROUP, SAMPLER_PROMPT, SAMPLER_REPLY, TRAINER_PROMPT = 32, 111, 28, 128
-TASK = (
-    "Find the acceleration of a damped, driven oscillator from its position x, its velocity v and the time t. "
-    "It is a sum of a few terms, which may use np.sin, np.cos and np.abs.\n"
-)
+ROOT, RELEASE = Path(__file__).resolve().parent.parent, "d1e8a54"
+# The tokens of the prompt, the replies, the tokens of each, and the groups whose median time counts.
+WORKLOADS = {"short": (128, 32, 28, 3), "long": (1000, 8, 256, 1)}
+SAMPLING_AIM, STEP_AIM = 2.5, 4
 
 
-def compare(what: str, ours: Callable[[int], object], usual: Callable[[int], object], repeats: int = 3) -> None:
-    def seconds(work: Callable[[int], object], seed: int) -> float:
-        began = time.perf_counter()
-        work(seed)
-        return time.perf_counter() - began
-
-    shared, separate = map(
-        median, zip(*[(seconds(ours, seed), seconds(usual, seed)) for seed in range(repeats)], strict=True)
-    )
-    print(f"{what}: {shared:.2f} s against {separate:.2f} s, {separate / shared:.1f} times as fast")
+class Contender(NamedTuple):
+    function: str  # This names a function of model_contenders.py.
+    label: str
+    options: dict[str, object]
 
 
-def sampling(dtype: torch.dtype) -> None:
-    """Both stop a reply at the end of its line. `generate` gets the network as transformers loads it."""
-    tokenizer, network = hub.load_tokenizer(CPU_MODEL), hub.load_network(CPU_MODEL, "cpu", dtype)
-    stock = type(network).from_pretrained(CPU_MODEL, dtype=dtype)
-    prompt = tokenizer.encode(3 * TASK + "def acceleration(x, v, t):\n    return")[-SAMPLER_PROMPT:]
-    ends = {tokenizer.eos_token_id, *(id for id in range(len(tokenizer)) if "\n" in tokenizer.decode([id]))}
-
-    def ours(seed: int) -> None:
-        sample_group(
-            network,
-            prompt,
-            count=GROUP,
-            max_tokens=SAMPLER_REPLY,
-            temperature=1,
-            seed=seed,
-            is_finished=lambda ids: ids[-1] in ends,
-        )
-
-    def usual(seed: int) -> None:
-        torch.manual_seed(seed)
-        options = {"do_sample": True, "top_k": 0, "eos_token_id": sorted(ends), "max_new_tokens": SAMPLER_REPLY}
-        stock.generate(torch.tensor([prompt]), num_return_sequences=GROUP, **options)
-
-    compare("Sampling", ours, usual)
+def contenders(vllm_python: Path) -> dict[str, Contender]:
+    own = str(choose_dtype("auto", "cpu")).removeprefix("torch.")
+    exact = {"dtype": "float32", "int8": False, "trains": False}
+    return {
+        "skerry": Contender("skerry", "Skerry, float32 weights", {"dtype": "float32"}),
+        "release": Contender("release", f"{RELEASE}, float32", {"dtype": "float32"}),
+        "skerry-auto": Contender("skerry", f"Skerry, {own} weights", {"dtype": own, "trains": False}),
+        "release-auto": Contender("release", f"{RELEASE}, {own}", {"dtype": own}),
+        "exact": Contender("skerry", "Skerry, sampling.int8 = false", exact),
+        "vllm": Contender("vllm", f"vLLM on the CPU, {own}", {"dtype": own, "python": str(vllm_python)}),
+        "trl": Contender("trl", "TRL's GRPOTrainer, float32", {}),
+    }
 
 
-def training(dtype: torch.dtype) -> None:
-    """The replies are random, so they share nothing but the prompt."""
-    model = lora.attach(hub.load_network(CPU_MODEL, "cpu", dtype), rank=16, seed=0)
-    torch.manual_seed(0)
-    prompt = torch.randint(100, 40_000, (TRAINER_PROMPT,)).tolist()
-    replies = [torch.randint(100, 40_000, (length,)).tolist() for length in torch.randint(4, 25, (GROUP,)).tolist()]
+def why_not(name: str, contender: Contender) -> str:
+    if name.endswith("-auto") and contender.options["dtype"] == "float32":
+        return "this processor gets float32 anyway"
+    if name == "vllm" and not Path(str(contender.options["python"])).exists():
+        return "`make test-vllm` builds its environment"
+    return "`pip install trl` adds it" if name == "trl" and not find_spec("trl") else ""
 
-    def ours(_: int) -> None:
-        torch.cat(score_replies(model, prompt, replies).logprobs).mean().backward()
 
-    def usual(_: int) -> None:
-        for start in range(0, GROUP, 8):  # eight at a time, to fit a laptop's memory
-            rows = [torch.tensor(prompt + reply) for reply in replies[start : start + 8]]
-            ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
-            labels = ids.masked_fill((ids == 0) | (torch.arange(ids.shape[1]) < TRAINER_PROMPT), -100)
-            model(ids, attention_mask=ids != 0, labels=labels).loss.backward()
+def measure(contender: Contender, workloads: list[tuple[int, ...]]) -> list[dict[str, float]]:
+    """The contender's figures for each workload."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = dict(os.environ)
+        if contender.function == "release":
+            archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                files.extractall(folder, filter="data")
+            environment["PYTHONPATH"] = f"{folder}/src"
+        job = {"function": contender.function, "model": CPU_MODEL, "workloads": workloads, "options": contender.options}
+        command = [sys.executable, str(ROOT / "benchmarks/model_contenders.py"), json.dumps(job), folder]
+        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+        return json.loads(Path(folder, "figures.json").read_text())
 
-    compare("Training", ours, usual, repeats=1)
+
+def describe(figures: dict[str, float], tokens: int) -> str:
+    parts = [f"{tokens / figures['sampling']:6.1f} tokens/s"] if "sampling" in figures else []
+    if "step" in figures:
+        parts.append(f"a step in {figures['step']:.1f} s")
+    if "mismatch" in figures:
+        parts.append(f"log-probabilities off by {figures['mismatch']:.4f} a token, {figures['largest']:.2f} at most")
+    return ", ".join(parts)
+
+
+def report(workload: tuple[int, ...], results: dict[str, dict[str, float]], labels: dict[str, str]) -> None:
+    prompt, count, reply, _ = workload
+    print(f"\n{count} replies of {reply} tokens after a prompt of {prompt:,}")
+    for name, figures in results.items():
+        print(f"  {labels[name]:32} {describe(figures, count * reply)}")
+    for ours, theirs, what, aim in [
+        ("skerry", "release", "sampling", SAMPLING_AIM),
+        ("skerry-auto", "release-auto", "sampling", None),
+        ("skerry", "vllm", "sampling", None),
+        ("skerry", "trl", "step", STEP_AIM),
+    ]:
+        if ours in results and theirs in results:
+            ratio, goal = results[theirs][what] / results[ours][what], f" (the aim is {aim})" if aim else ""
+            print(f"  {what.capitalize()}: {labels[ours]} is {ratio:.2f} times as fast as {labels[theirs]}{goal}")
+
+
+def main() -> None:
+    names = list(contenders(Path()))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=[name for name in names if name != "exact"])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--size", nargs=4, type=int, metavar=("PROMPT", "REPLIES", "TOKENS", "GROUPS"))
+    parser.add_argument("--vllm-python", type=Path, default=ROOT / ".venv-vllm/bin/python")
+    arguments = parser.parse_args()
+    workloads = [tuple(arguments.size)] if arguments.size else [WORKLOADS[name] for name in arguments.workloads]
+    known, results = contenders(arguments.vllm_python), {}
+    print(f"{CPU_MODEL} with a LoRA of rank 16, on {torch.get_num_threads()} threads", flush=True)
+    for name in arguments.only:
+        reason = why_not(name, known[name])
+        print(f"Skipping {name}: {reason}." if reason else f"Measuring {known[name].label}.", flush=True)
+        if not reason:
+            results[name] = measure(known[name], workloads)
+    labels = {name: contender.label for name, contender in known.items()}
+    for index, workload in enumerate(workloads):
+        report(workload, {name: figures[index] for name, figures in results.items()}, labels)
 
 
 if __name__ == "__main__":
-    precision = hardware.choose_dtype("auto", "cpu")
-    print(f"{precision}, {torch.get_num_threads()} threads")
-    sampling(precision)
-    training(precision)
+    main()
