@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -10,9 +11,9 @@ from torch import Tensor
 from skerry.evolve.config.rl_settings import Learning
 from skerry.rl.training import losses
 from skerry.rl.training.batches import Example, Group, Objective
-from skerry.rl.training.packing import Scored, score_replies
+from skerry.rl.training.packing import score_replies
 
-_WATCHED_REPLIES = 4
+_WATCHED_REPLIES, _WATCHED_TOKENS = 4, 128
 
 
 class Objectives:
@@ -23,16 +24,18 @@ class Objectives:
         self._old: dict[int, Tensor] = {}
         self.measures: defaultdict[str, list[float]] = defaultdict(list)
 
-    def summed_loss(self, objective: Objective, group: Group, *, packed: bool) -> Tensor:
-        """The sum of the replies' losses. With `packed`, they share one forward pass."""
+    def summed_loss(self, objective: Objective, group: Group) -> Tensor:
+        """The sum of the replies' losses."""
         # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
         base: Sequence[Tensor] = []
         drawn = len(group.examples)
         if drawn and (objective == "dpo" or self._settings.kl):
-            base = self._base_logprobs(group.part(0, drawn), packed)
+            base = self._base_logprobs(group.part(0, drawn))
         elif drawn and "kl" not in self.measures:
-            base = self._base_logprobs(group.part(0, min(drawn, _WATCHED_REPLIES)), packed)
-        scored = self._score(group, packed)
+            totals = accumulate(len(example.ids) for example in group.examples[:_WATCHED_REPLIES])
+            base = self._base_logprobs(group.part(0, max(1, sum(total <= _WATCHED_TOKENS for total in totals))))
+        bonus = bool(self._settings.entropy)
+        scored = score_replies(self._model, group.prompt, group.replies, self._temperature, entropy_gradient=bonus)
         new, entropies = scored.logprobs[:drawn], scored.entropies[:drawn]
         if drawn:
             self._note("entropy", torch.cat(list(entropies)))
@@ -69,17 +72,9 @@ class Objectives:
             return losses.entropic(new, old, weights, example.weight)
         return losses.grpo(new, old, weights, example.weight, low=low, high=high)
 
-    def _base_logprobs(self, group: Group, packed: bool) -> Sequence[Tensor]:
+    def _base_logprobs(self, group: Group) -> Sequence[Tensor]:
         with torch.no_grad(), self._model.disable_adapter():
-            return self._score(group, packed).logprobs
-
-    def _score(self, group: Group, packed: bool) -> Scored:
-        passes = [group.replies] if packed else [[reply] for reply in group.replies]
-        scored = [score_replies(self._model, group.prompt, some, self._temperature) for some in passes]
-        return Scored(
-            [values for one in scored for values in one.logprobs],
-            [values for one in scored for values in one.entropies],
-        )
+            return score_replies(self._model, group.prompt, group.replies, self._temperature).logprobs
 
     def _note(self, name: str, values: Tensor) -> None:
         self.measures[name].append(values.detach().mean().item())

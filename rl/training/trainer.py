@@ -2,9 +2,8 @@
 
 import math
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.errors import SkerryError
@@ -21,9 +21,13 @@ from skerry.rl.models import lora
 from skerry.rl.models.checkpoints import draft_of
 from skerry.rl.models.decoding import Interrupted
 from skerry.rl.models.hardware import is_out_of_memory
-from skerry.rl.models.layers import has_plain_attention
-from skerry.rl.training.batches import Group, Step
+from skerry.rl.training.batches import Group, Objective, Step
 from skerry.rl.training.objectives import Objectives
+from skerry.rl.training.passes import TrainingPasses
+from skerry.rl.training.tree_attention import packs_replies, tree_attention
+
+# The gradients of a float16 network would underflow, so its loss is multiplied by up to this much.
+_MAX_LOSS_SCALE = 2.0**16
 
 
 class ProcessGroup:
@@ -54,29 +58,30 @@ class Trainer:
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
         self._optimiser = self._new_optimiser()
         self._device = torch.device(device or model.device)
-        # Other architectures ignore the prefix tree's mask, so each of their passes takes one reply.
-        self._packs = has_plain_attention(model.config)
+        self._packs, self._passes = packs_replies(model), TrainingPasses(model)
+        self._loss_scale = self._max_loss_scale = _MAX_LOSS_SCALE if model.dtype == torch.float16 else 1.0
         self.micro_batch_tokens = settings.micro_batch_tokens
-        if self._device.type == "cuda":
-            model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def train(self, steps: Sequence[Step]) -> dict[str, float]:
-        """Mean statistics of the steps. A step whose loss or gradient is not finite ends them."""
-        objectives = Objectives(self._model, self._settings, self._temperature)
-        history = defaultdict(list)
-        for step in steps:
-            with self._training_mode():
-                loss = self._fitting_in_memory(lambda step=step: self._accumulate(step, objectives))  # type: ignore[misc]
-            self._processes.all_reduce([loss, *map(_gradient_of, self._parameters)])
-            norm = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
-            history["loss"].append(loss.item())
-            history["gradient_norm"].append(norm.item())
-            if not math.isfinite(loss.item() + norm.item()):
-                break
-            self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * step.rate_factor
-            self._optimiser.step()
-        self._optimiser.zero_grad()
-        return {name: fmean(values) for name, values in (history | objectives.measures).items()}
+        """Mean statistics of the steps. A step whose loss or gradient is not finite ends them.
+
+        If any replies did not fit in memory, even alone, `skipped` counts them.
+        """
+        self.begin(steps)
+        while not isinstance(result := self.advance(), dict):
+            pass
+        return result
+
+    def begin(self, steps: Sequence[Step]) -> None:
+        """Prepare to `train` a little at a time, so that a caller in another process can show progress."""
+        self._update = self._take(steps)
+
+    def advance(self) -> float | dict[str, float]:
+        """Go on with the steps. Returns the share of them that is done, or at their end what `train` returns."""
+        try:
+            return next(self._update)
+        except StopIteration as end:
+            return dict(end.value)
 
     def save(self, folder: Path) -> None:
         """Write the adapter and the optimiser's state, so that the folder is either whole or absent."""
@@ -118,29 +123,78 @@ class Trainer:
     def _new_optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self._parameters, betas=(self._settings.momentum, 0.98), weight_decay=0, fused=True)
 
-    @contextmanager
-    def _training_mode(self) -> Iterator[None]:
-        """Checkpointing needs it. Dropout stays off, since the sampler had none."""
-        for module in self._model.modules():
-            module.training = not isinstance(module, torch.nn.Dropout)
-        try:
-            yield
-        finally:
-            self._model.eval()
-
-    def _accumulate(self, step: Step, objectives: Objectives) -> Tensor:
+    def _take(self, steps: Sequence[Step]) -> Generator[float, None, dict[str, float]]:
+        objectives = Objectives(self._model, self._settings, self._temperature)
+        self._loss_scale = min(2 * self._loss_scale, self._max_loss_scale)
+        history, most_skipped = defaultdict(list), 0.0
+        for index, step in enumerate(steps):
+            self._optimiser.zero_grad()
+            loss, skipped = totals = torch.zeros(2, device=self._model.device)
+            for share in self._accumulate(step, objectives, totals):
+                # Processes have different numbers of micro-batches, and must all pause equally often.
+                if self._processes.count == 1:
+                    yield (index + share) / len(steps)
+            self._processes.all_reduce([totals, *map(_gradient_of, self._parameters)])
+            norm = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
+            history["loss"].append(loss.item())
+            history["gradient_norm"].append(norm.item())
+            most_skipped = max(most_skipped, skipped.item())
+            if not math.isfinite(loss.item() + norm.item()):
+                break
+            if skipped.item() < _count_replies(step):
+                self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * step.rate_factor
+                self._optimiser.step()
+            yield (index + 1) / len(steps)
         self._optimiser.zero_grad()
+        means = {name: fmean(values) for name, values in (history | objectives.measures).items()}
+        return means | ({"skipped": most_skipped} if most_skipped else {})
+
+    def _accumulate(self, step: Step, objectives: Objectives, totals: Tensor) -> Iterator[float]:
+        """Add this process's gradients to the parameters', and its loss and skipped replies to `totals`."""
         unit = 2 if step.objective == "dpo" else 1
-        terms = sum(len(group.replies) for group in step.groups) / unit
-        total = torch.zeros((), device=self._model.device)
-        for group in step.groups[self._processes.index :: self._processes.count]:
-            for part in self._micro_batches(group, unit):
-                if self._stopping.is_set():
-                    raise Interrupted
-                loss = objectives.summed_loss(step.objective, part, packed=self._packs) / terms
-                loss.backward()
-                total += loss.detach()
-        return total
+        terms, done = _count_replies(step), 0
+        waiting = deque(step.groups[self._processes.index :: self._processes.count])
+        while waiting:
+            if self._stopping.is_set():
+                raise Interrupted
+            part, *rest = self._micro_batches(waiting.popleft(), unit)
+            waiting.extendleft(reversed(rest))
+            if (loss := self._backward(objectives, step.objective, part, unit / terms)) is not None:
+                totals[0] += loss
+            elif len(part.replies) == unit:
+                totals[1] += unit
+            else:
+                while self.micro_batch_tokens >= sum(map(len, part.replies)):
+                    self.micro_batch_tokens //= 2
+                waiting.appendleft(part)
+                continue
+            done += len(part.replies)
+            yield done / terms
+
+    def _backward(self, objectives: Objectives, objective: Objective, part: Group, weight: float) -> Tensor | None:
+        """Add a micro-batch's gradient, and return its loss. If memory runs out, nothing is added or returned."""
+        try:
+            loss, gradients = self._gradients(objectives, objective, part, weight)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        else:
+            for parameter, gradient in zip(self._parameters, gradients, strict=True):
+                _gradient_of(parameter).add_(gradient, alpha=1 / self._loss_scale)
+            return loss
+        torch.cuda.empty_cache()  # The failed pass's tensors live until its exception is gone.
+        return None
+
+    def _gradients(
+        self, objectives: Objectives, objective: Objective, part: Group, weight: float
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        while True:
+            with self._passes.applied(), tree_attention(self._model):
+                loss = objectives.summed_loss(objective, part) * weight
+                gradients = torch.autograd.grad(loss * self._loss_scale, self._parameters, materialize_grads=True)
+            if self._loss_scale == 1 or not loss.isfinite() or get_total_norm(gradients, math.inf).isfinite():
+                return loss.detach(), gradients
+            self._loss_scale = max(1.0, self._loss_scale / 4)
 
     def _micro_batches(self, group: Group, unit: int) -> Iterator[Group]:
         start = tokens = 0
@@ -153,20 +207,9 @@ class Trainer:
             tokens += size
         yield group.part(start, len(replies))
 
-    def _fitting_in_memory(self, work: Callable[[], Tensor]) -> Tensor:
-        while True:
-            try:
-                return work()
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-            if self.micro_batch_tokens == 1:
-                raise SkerryError(
-                    "Training runs out of memory on a single reply. "
-                    "Lower sampling.max_tokens, choose a smaller model, or resume with --no-rl."
-                )
-            self.micro_batch_tokens //= 2
-            torch.cuda.empty_cache()
+
+def _count_replies(step: Step) -> int:
+    return sum(len(group.replies) for group in step.groups)
 
 
 def _gradient_of(parameter: Tensor) -> Tensor:
