@@ -3,12 +3,11 @@
 import asyncio
 import shutil
 import time
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from random import Random
+from random import Random, random
 from statistics import fmean
 from typing import Any
 
@@ -209,9 +208,9 @@ def check_sandbox(bench: Bench) -> str:
     return f"a candidate multiplied matrices on {device} under {', '.join(protections) or 'no protection'}"
 
 
-def arbitrary_reward(attempt: skerry.Attempt) -> float:
+def arbitrary_reward(*_: object) -> float:
     """Random weights write no program, and a group whose rewards are equal would not be trained on."""
-    return zlib.crc32(attempt.completion.text.encode()) / 2**32
+    return random()
 
 
 def check_vllm(bench: Bench) -> str:
@@ -235,10 +234,11 @@ def check_vllm(bench: Bench) -> str:
     )
     with reading(out) as run:
         updates, traces = [update.stats for update in run.updates()], list(run.traces())
+        (usage,) = run.usage().values()
     require(len(updates) > 1 and traces[-1]["policy_version"] > 0, "no reply was sampled from an updated adapter")
     mismatch = max(update["mismatch"] for update in updates)
     require(mismatch < MAX_MISMATCH, f"vLLM and the trainer differ by {mismatch:.3g} nats a token")
-    rate = max(trace["output_tokens"] / trace["sample_seconds"] for trace in traces if trace["output_tokens"])
+    rate = usage.output_tokens / usage.seconds
     return (
         f"{size.model} sampled at {rate:,.0f} tokens/s in eager mode, {mismatch:.1g} nats from the trainer; "
         f"an update took {updates[-1]['seconds']:.1f} s{', sleep and wake included' * (bench.device != 'cpu')}"
