@@ -12,6 +12,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -70,6 +71,8 @@ def main() -> int:
     if not options.cpu and not torch.cuda.is_available():
         print(f"torch {torch.__version__} finds no GPU. With --cpu, the same checks run at tiny sizes on the CPU.")
         return 1
+    if options.cpu:
+        import_module("bitsandbytes")  # Each forked check would otherwise take seconds to import it for PEFT.
     name = "the CPU" if options.cpu else torch.cuda.get_device_name(0)
     print(f"On {name}, with torch {torch.__version__} and transformers {transformers.__version__}", flush=True)
     deadline, lines, statuses = time.monotonic() + TOTAL_SECONDS * options.patience, [], []

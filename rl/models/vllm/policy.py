@@ -45,6 +45,7 @@ class VllmPolicy:
             "max_tokens": self.template.reply_limit(proposal.prompt, len(ids)),
             "temperature": self.temperature,
             "seed": proposal.seed,
+            "stop_token_ids": sorted(self.template.end_ids),
             **({"stop": list(stop)} if (stop := proposal.prompt.reply_format.stop) else {}),
         }
         async with self._requesting() as (server, adapter):

@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from skerry.evolve.config.loading import read_config, validate
 from skerry.evolve.config.model_settings import Api
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.endpoint import Endpoint
-from skerry.evolve.types import Prompt, Proposal
+from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.vllm import policy as vllm
@@ -29,7 +30,7 @@ from skerry.rl.models.vllm.server import Server as Client
 from skerry.rl.setup import probe
 from skerry.rl.training.trainer import Trainer
 from support.server import Answer, Server, stream
-from support.tiny_model import save_tiny_model
+from support.tiny_model import WORDS, save_tiny_model
 from support.tools import ROOT, SKERRY, SMALL_MODEL, alive, descendants, query, samples_in, traces, wait_until
 from support.vllm_server import FakeVllm, install_real_vllm
 
@@ -51,10 +52,10 @@ async def policy_on(server, model, sampling=None, **options):
         await endpoint.close()
 
 
-def sample_from(server, model, count=1, sampling=None, **options):
+def sample_from(server, model, count=1, sampling=None, proposal=PROPOSAL, **options):
     async def sample():
         async with policy_on(server, model, sampling, **options) as policy:
-            return await policy.sample(PROPOSAL, count)
+            return await policy.sample(proposal, count)
 
     return asyncio.run(sample())
 
@@ -144,6 +145,33 @@ def test_a_shared_gpu_sleeps_for_training_and_a_restarted_server_gets_its_adapte
 def tokens(*ids, finish=None, logprobs=None):
     logprobs = {"token_logprobs": [-1.0] * len(ids) if logprobs is None else logprobs}
     return {"choices": [{"index": 0, "token_ids": ids, "logprobs": logprobs, "finish_reason": finish}]}
+
+
+def test_replies_stop_at_each_of_the_models_end_ids(tmp_path):
+    model = save_tiny_model(tmp_path)
+    (tmp_path / "generation_config.json").write_text('{"eos_token_id": [0, 5]}')
+    with FakeVllm(model) as server:
+        replies = [reply.tokens.reply for reply in sample_from(server, model, 16, {"max_tokens": 100})]
+    assert {reply[-1] for reply in replies} == {0, 5}
+    assert not {0, 5} & {token for reply in replies for token in reply[:-1]}
+
+
+def test_a_thinking_model_gets_its_switch_and_its_budget(tmp_path):
+    model = save_tiny_model(tmp_path, max_position_embeddings=32_768)
+    (tmp_path / "chat_template.jinja").write_text("?{{ ' y' if enable_thinking is false else '' }}")
+    with Server(lambda _: stream(tokens(0, finish="stop"))) as server:
+        for options in ({}, {"enable_thinking": False}):
+            sample_from(server, model, 1, {"max_tokens": None, "template_options": options})
+    thinking, direct = (request.body for request in server.requests)
+    assert thinking["max_tokens"] > 2 * direct["max_tokens"]
+    assert direct["prompt"] == [*thinking["prompt"], WORDS.index(" y")]
+
+
+def test_what_follows_a_complete_prefilled_reply_is_dropped(tiny_model):
+    prompt = Prompt("s", "u", " 4", ReplyFormat(end=lambda text: text.index("\n") if "\n" in text else None))
+    with Server(lambda _: stream(tokens(9, 3, 4, finish="length"))) as server:
+        (reply,) = sample_from(server, tiny_model, proposal=replace(PROPOSAL, prompt=prompt))
+    assert (list(reply.tokens.reply), reply.truncated) == ([9, 3], False)
 
 
 def test_sampling_shows_its_rate_until_it_ends(tiny_model, monkeypatch):
