@@ -57,7 +57,7 @@ def why_not(name: str, contender: Contender) -> str:
 def measure(contender: Contender, workloads: list[tuple[int, ...]]) -> list[dict[str, float]]:
     """The contender's figures for each workload."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = dict(os.environ)
+        environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
         if contender.function == "release":
             archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
