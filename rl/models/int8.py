@@ -38,9 +38,9 @@ class Int8Copy:
         shared = [*original.parameters(), *original.buffers()]
         shared += [module for module in original.modules() if isinstance(module, BaseTunerLayer)]
         substitutes: dict[int, Any] = {id(part): part for part in shared}
-        self._products = [_Product(layers) for layers in _linear_layers(original)]
+        self._products = [Product(layers) for layers in _linear_layers(original)]
         for product in self._products:
-            substitutes |= {id(layer): _Projection(product, index) for index, layer in enumerate(product.layers)}
+            substitutes |= {id(layer): Projection(product, index) for index, layer in enumerate(product.layers)}
         self.network = copy.deepcopy(original, substitutes)
 
     def refresh(self) -> None:
@@ -50,7 +50,7 @@ class Int8Copy:
                 product.quantize()
 
 
-class _Product:
+class Product:
     """Linear layers with one input. The weights of each output, and each token's activations, have their own scale.
 
     A few channels of the input are far larger than the rest, and would take all the precision. Rotating both the
@@ -65,6 +65,7 @@ class _Product:
         self._rotation = _hadamard(self._block)
         self._weights = torch.empty(self._width, sum(self._sizes), dtype=torch.int8)
         self._scales = torch.empty(sum(self._sizes))
+        self._bias: Tensor | None = None
         self._input: Tensor | None = None
         self._outputs: dict[int, Tensor] = {}
         self.quantize()
@@ -79,22 +80,25 @@ class _Product:
                 merged.addmm_(self._rotated(down), up.T.float(), alpha=layer.scaling["default"])
             torch.maximum(merged.amax(0), -merged.amin(0), out=scales).div_(_LARGEST)
             weights.copy_(merged.div_(scales).round_())
+        if any(layer.bias is not None for layer in self.layers):
+            biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in self.layers]
+            self._bias = torch.cat(biases).float()
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        """The outputs of all the layers side by side, with a row for each token. Both are in float32."""
+        rows = torch.mm(inputs.reshape(-1, self._block), self._rotation).view(-1, self._width)
+        scales = rows.abs().amax(1, keepdim=True).div_(_LARGEST)
+        sums = torch._int_mm(rows.div_(scales).round_().to(torch.int8), self._weights)
+        outputs = sums.float().mul_(self._scales).mul_(scales)
+        return outputs if self._bias is None else outputs.add_(self._bias)
 
     def output(self, index: int, inputs: Tensor) -> Tensor:
         """One layer's output. Those of the others are kept until they are asked for, with the same input."""
-        if len(self._sizes) == 1:
-            return self._multiply(inputs)
         if inputs is not self._input or index not in self._outputs:
-            self._outputs = dict(enumerate(self._multiply(inputs).split_with_sizes(self._sizes, -1)))
-        outputs = self._outputs.pop(index)
-        self._input = inputs if self._outputs else None
-        return outputs
-
-    def _multiply(self, inputs: Tensor) -> Tensor:
-        rows = torch.mm(inputs.reshape(-1, self._block).float(), self._rotation).view(-1, self._width)
-        scales = rows.abs().amax(1, keepdim=True).div_(_LARGEST)
-        sums = torch._int_mm(rows.div_(scales).round_().to(torch.int8), self._weights)
-        return sums.float().mul_(self._scales).mul_(scales).view(*inputs.shape[:-1], -1).to(inputs.dtype)
+            outputs = self.multiply(inputs.float()).view(*inputs.shape[:-1], -1).to(inputs.dtype)
+            self._outputs = dict(enumerate(outputs.split_with_sizes(self._sizes, -1)))
+        self._input = inputs if len(self._outputs) > 1 else None
+        return self._outputs.pop(index)
 
     def _rotated(self, weight: Tensor) -> Tensor:
         """The weights with a row for each input, rotated as the inputs will be."""
@@ -102,18 +106,17 @@ class _Product:
         return torch.bmm(self._rotation.T.expand(len(blocks), -1, -1), blocks).flatten(0, 1)
 
 
-class _Projection(nn.Module):
+class Projection(nn.Module):
     """Stands in for one of a product's layers."""
 
-    def __init__(self, product: _Product, index: int) -> None:
+    def __init__(self, product: Product, index: int) -> None:
         super().__init__()
-        self._product, self._index = product, index
+        self.product, self._index = product, index
         # Some models read these of a layer, as they do of one with a LoRA.
         self.weight, self.bias = product.layers[index].weight, product.layers[index].bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self._product.output(self._index, inputs)
-        return outputs if self.bias is None else outputs + self.bias
+        return self.product.output(self._index, inputs)
 
 
 def _linear_layers(module: nn.Module) -> Iterator[list[Any]]:

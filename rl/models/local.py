@@ -15,6 +15,7 @@ from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.decoding import Reply, sample_group
+from skerry.rl.models.fused_decoder import fused
 from skerry.rl.models.hardware import is_out_of_memory
 from skerry.rl.models.int8 import Int8Copy, is_faster_in_int8
 
@@ -43,8 +44,8 @@ class Sampler:
     """Samples from a network that may be in training, or from an 8-bit copy of it where `int8` allows and it pays."""
 
     def __init__(self, network: Any, *, int8: bool) -> None:
-        self._network = network
         self._copy = Int8Copy(network) if int8 and is_faster_in_int8(network) else None
+        self._network = fused(self._copy.network) if self._copy else network
         self._outdated = True
 
     def note_update(self) -> None:
@@ -56,7 +57,7 @@ class Sampler:
         if self._copy and self._outdated:
             self._copy.refresh()
         self._outdated = False
-        return sample_group(self._copy.network if self._copy else self._network, prompt, **options)
+        return sample_group(self._network, prompt, **options)
 
 
 class LocalPolicy:
