@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 from skerry.rl.models.lora import unwrapped
 
-_LARGEST = torch.tensor(127.0)
+_LARGEST = 127
+# Unsigned activations are multiplied fastest. The half turns a cast's truncation into rounding.
+_SHIFT, _ROUNDING_SHIFT = 128, torch.tensor(128.5)
 _BLOCK = 32  # Channels are rotated in blocks. Larger ones gain little precision for their time.
 _MIN_WIDTH = 256  # In a narrower network, rounding the activations takes longer than multiplying by them.
 # Layers that read the same input are multiplied as one. A wrong guess here would cost time, but not change a result.
@@ -25,6 +27,7 @@ def is_faster_in_int8(network: Any) -> bool:
     return (
         network.device.type == "cpu"
         and torch.cpu._is_vnni_supported()
+        and torch.__version__ >= "2.13"  # Not every earlier release takes unsigned activations.
         and not getattr(network, "is_quantized", False)
         and network.config.get_text_config().hidden_size >= _MIN_WIDTH
     )
@@ -64,7 +67,6 @@ class Product:
         self._block = math.gcd(self._width, _BLOCK)
         self._rotation = _hadamard(self._block)
         self._weights = torch.empty(self._width, sum(self._sizes), dtype=torch.int8)
-        self._scales = torch.empty(sum(self._sizes))
         self._bias: Tensor | None = None
         self._input: Tensor | None = None
         self._outputs: dict[int, Tensor] = {}
@@ -72,14 +74,17 @@ class Product:
 
     @torch.no_grad()
     def quantize(self) -> None:
-        parts = zip(self.layers, self._weights.split(self._sizes, 1), self._scales.split(self._sizes), strict=True)
-        for layer, weights, scales in parts:
+        scales, totals = [], []
+        for layer, weights in zip(self.layers, self._weights.split(self._sizes, 1), strict=True):
             merged = self._rotated(layer.weight)
             if isinstance(layer, lora.Linear):
                 down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
                 merged.addmm_(self._rotated(down), up.T.float(), alpha=layer.scaling["default"])
-            torch.maximum(merged.amax(0), -merged.amin(0), out=scales).div_(_LARGEST)
-            weights.copy_(merged.div_(scales).round_())
+            scales.append(torch.maximum(merged.amax(0), -merged.amin(0)).div_(_LARGEST).clamp_(min=1e-30))
+            weights.copy_(merged.div_(scales[-1]).round_())
+            totals.append(merged.sum(0))
+        self._scales = torch.cat(scales) / _LARGEST
+        self._offsets = -_SHIFT * torch.cat(totals) * self._scales
         if any(layer.bias is not None for layer in self.layers):
             biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in self.layers]
             self._bias = torch.cat(biases).float()
@@ -87,9 +92,10 @@ class Product:
     def multiply(self, inputs: Tensor) -> Tensor:
         """The outputs of all the layers side by side, with a row for each token. Both are in float32."""
         rows = torch.mm(inputs.reshape(-1, self._block), self._rotation).view(-1, self._width)
-        scales = rows.abs().amax(1, keepdim=True).div_(_LARGEST)
-        sums = torch._int_mm(rows.div_(scales).round_().to(torch.int8), self._weights)
-        outputs = sums.float().mul_(self._scales).mul_(scales)
+        peaks = rows.abs().amax(1, keepdim=True)
+        unsigned = torch.add(_ROUNDING_SHIFT, rows.div_(peaks), alpha=_LARGEST, out=rows).to(torch.uint8)
+        outputs = torch._int_mm(unsigned, self._weights).float()
+        torch.addcmul(self._offsets, outputs, self._scales, out=outputs).mul_(peaks)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
     def output(self, index: int, inputs: Tensor) -> Tensor:

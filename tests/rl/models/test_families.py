@@ -16,6 +16,7 @@ from skerry.evolve.types import Prompt, Proposal
 from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.decoding import sample_group
+from skerry.rl.models.fused_decoder import fused
 from skerry.rl.models.int8 import Int8Copy
 from skerry.rl.models.layers import Layer, has_plain_attention, layers_of
 from skerry.rl.models.local import LocalPolicy, ModelThread
@@ -96,7 +97,7 @@ def test_an_int8_copy_of_a_family_follows_its_adapter(family):
 
     def mismatch():
         options = {"count": 4, "max_tokens": 6, "temperature": TEMPERATURE, "seed": 0}
-        replies = sample_group(copy.network, prompt, **options, is_finished=lambda _: False)
+        replies = sample_group(fused(copy.network), prompt, **options, is_finished=lambda _: False)
         exact = [logprobs_of(model, SimpleNamespace(prompt=prompt, reply=reply.ids)) for reply in replies]
         return (torch.stack(exact) - torch.tensor([reply.logprobs for reply in replies])).abs().mean()
 

@@ -12,6 +12,7 @@ from skerry.evolve.types import Prompt, Proposal
 from skerry.rl.models import hub, int8, local, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.decoding import sample_group
+from skerry.rl.models.fused_decoder import FusedDecoder, fused
 from support.tiny_model import tiny_network
 from support.tools import query
 
@@ -57,10 +58,40 @@ def test_an_int8_copy_follows_an_adapter_made_elsewhere_and_leaves_the_original_
     assert torch.equal(model(IDS).logits, exact)
 
 
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 16, "rms_norm_eps": 0.01}),
+        ("llama", {"rope_parameters": {"rope_type": "yarn", "factor": 8.0, "rope_theta": 100.0}, "hidden_act": "gelu"}),
+        ("qwen2.5", {"dtype": torch.bfloat16}),
+    ],
+)
+@torch.no_grad()
+def test_the_fused_step_computes_what_the_network_does(kind, changes):
+    network = tiny_network(kind, **changes)
+    for parameter in network.parameters():
+        if parameter.ndim == 1:  # Norms begin as ones and biases as zeros, which would hide their omission.
+            parameter += 0.3 * torch.randn_like(parameter)
+    decoder = fused(int8.Int8Copy(network).network)
+    assert isinstance(decoder, FusedDecoder)
+    options = {"count": 6, "max_tokens": 40, "temperature": 1, "seed": 0, "is_finished": lambda ids: ids[-1] == 0}
+    replies = sample_group(decoder, [3], **options)
+    assert max(len(reply.ids) for reply in replies) > 16
+    for reply in replies:
+        exact = network(torch.tensor([[3, *reply.ids]])).logits[0].float().log_softmax(-1)
+        assert reply.logprobs == pytest.approx(exact[range(len(reply.ids)), reply.ids].tolist(), abs=0.06)
+
+
+@pytest.mark.parametrize("options", [{"use_dora": True}, {"modules_to_save": ["input_layernorm"]}])
+def test_a_step_is_not_fused_past_what_an_adapter_trains(options):
+    model = get_peft_model(tiny_network(), LoraConfig(target_modules=["q_proj"], **options))
+    assert not isinstance(fused(int8.Int8Copy(model).network), FusedDecoder)
+
+
 @torch.no_grad()
 def test_an_int8_copy_bears_a_large_channel_and_rows_of_zeros():
-    layer = torch.nn.Linear(64, 64)
-    inputs = torch.randn(8, 64, generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(64, 64), torch.randn(8, 64)
     inputs[:, 0], inputs[0], layer.weight[0], layer.weight[:, 0] = 100, 0, 0, 0
     copy = int8.Int8Copy(torch.nn.Sequential(layer))
     assert (copy.network(inputs) - layer(inputs)).abs().mean() < 0.06
