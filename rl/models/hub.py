@@ -24,17 +24,18 @@ def load_generation_config(name: str) -> Any:
     return _pretrained(GenerationConfig, name)
 
 
-def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool = False) -> Any:
+def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool = False, bar: Any = None) -> Any:
     """Load a causal language model onto the device, in evaluation mode. A cached copy is preferred.
 
-    With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`.
+    With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`. `bar` is a kind of tqdm,
+    which then shows the download and the loading.
     """
-    options = {"dtype": dtype, "device_map": device}
-    if quantized:
-        options["quantization_config"] = BitsAndBytesConfig(
-            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
-        )
-    network = _pretrained(AutoModelForCausalLM, name, **options).eval()
+    options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}
+    usual = transformers.logging.set_tqdm_hook(bar and (lambda _, args, kwargs: bar(*args, **kwargs)))
+    try:
+        network = _pretrained(AutoModelForCausalLM, name, **options, **({"tqdm_class": bar} if bar else {})).eval()
+    finally:
+        transformers.logging.set_tqdm_hook(usual)
     for layer in network.modules():
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             # bitsandbytes would repack the weights at the first sample, into a form that passes on no gradient.
@@ -42,6 +43,8 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
         elif type(layer) is torch.nn.Linear and device == "cpu" and dtype == torch.float32:
             # With a few rows at a time, a CPU multiplies by column-major weights up to twice as fast.
             layer.weight.data = layer.weight.data.T.contiguous().T
+    if dtype == torch.float16 and _overflows(network):
+        raise InputError(f"{name} overflows in float16. Set sampling.dtype to float32, or choose another --model.")
     return network
 
 
@@ -57,6 +60,26 @@ def empty_network(config: Any) -> Any:
 def count_parameters(config: Any) -> int:
     """Count the parameters that a configuration implies, without allocating any weights."""
     return int(empty_network(config).num_parameters())
+
+
+def is_mxfp4(config: Any) -> bool:
+    """Whether a checkpoint's experts are stored in MXFP4. They are expanded on loading, as its kernels cannot train."""
+    return (getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4"
+
+
+def _quantization(name: str, dtype: torch.dtype, quantized: bool) -> dict[str, Any]:
+    if quantized:
+        nf4 = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+        )
+        return {"quantization_config": nf4}
+    return {"quantization_config": Mxfp4Config(dequantize=True)} if is_mxfp4(load_config(name)) else {}
+
+
+@torch.no_grad()
+def _overflows(network: Any) -> bool:
+    """Some models that were trained in bfloat16, such as Gemma 3, exceed float16's range on any input."""
+    return not network(torch.arange(8, device=network.device)[None], use_cache=False).logits.isfinite().all()
 
 
 def _pretrained(kind: Any, name: str, **options: Any) -> Any:
