@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -89,15 +90,38 @@ def best_plan(settings: Settings, name: str | None, card: Card | None, device: s
     return plan
 
 
+def wants_vllm(settings: Settings, name: str | None, card: Card | None) -> bool:
+    """Whether vLLM samples. Unless the settings say, it does where it is installed and can serve the GPU's model.
+
+    vLLM has no 4-bit mode that matches the trainer's, and its LoRA kernels take only 16-bit numbers.
+    """
+    if settings.api_base or settings.vllm.servers:
+        return True
+    if settings.vllm.enabled is not None:
+        return settings.vllm.enabled
+    if (
+        not (card and find_spec("vllm"))
+        or settings.sampling.quantization == "4bit"
+        or settings.sampling.dtype == "float32"
+    ):
+        return False
+    model = best_plan(settings, name, card, "cuda", None).model
+    return best_plan(settings, model, card, "cuda", len(settings.vllm.gpus) or 1).fits
+
+
+def describe_plan(plan: Plan) -> str:
+    """Say what a plan has chosen, and what that needs."""
+    chosen = (
+        f"{plan.model} in {plan.precision}, with prompts of {plan.work.prompt_tokens:,} tokens and replies of "
+        f"{plan.work.reply_tokens:,}, needs about {plan.needed / GIB:.1f} GiB"
+    )
+    return f"{chosen}. The GPU has {plan.card.memory / GIB:.1f} GiB" if plan.card else chosen
+
+
 def explain_refusal(plan: Plan) -> str:
     """Say what a plan needs, and which single changes would make it fit."""
-    assert plan.card
     changes = [change for change, other in _alternatives(plan) if other.fits]
-    return (
-        f"{plan.model} in {plan.precision}, with prompts of {plan.work.prompt_tokens:,} tokens and replies of "
-        f"{plan.work.reply_tokens:,}, needs about {plan.needed / GIB:.1f} GiB. The GPU has "
-        f"{plan.card.memory / GIB:.1f} GiB. Change one of these: {'; '.join([*changes, 'choose a smaller --model'])}."
-    )
+    return f"{describe_plan(plan)}. To make it fit, {', or '.join([*changes, 'choose a smaller --model'])}."
 
 
 def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_gpus: int | None) -> Iterator[Plan]:
@@ -113,7 +137,7 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
         sampling.max_tokens or defaults.REASONING_TOKENS
     )
     may_quantize = sampling.quantization == "auto" and vllm_gpus is None and not shape.stored_bits
-    for quantized in [False, True] if may_quantize else [sampling.quantization == "4bit"]:
+    for quantized in [False, True] if may_quantize else [sampling.quantization == "4bit" and not shape.stored_bits]:
         for context in range(longest, min(shortest, longest) - 1, -_CONTEXT_STEP):
             work = Workload(
                 hardware.choose_dtype(sampling.dtype, card or device),

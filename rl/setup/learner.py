@@ -47,6 +47,7 @@ def make_learner(
         detector=CollapseDetector(store.updates()),
         groups_per_update=groups,
         keep=settings.keep_adapters,
+        wait=context.wait,
     )
 
 

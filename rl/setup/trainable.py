@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from skerry.evolve.config import defaults
@@ -12,11 +11,12 @@ from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter, find_adapter
 from skerry.evolve.system.interrupts import interruptible
-from skerry.rl.models import hardware, hub, lora
+from skerry.rl.models import hardware, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.local import LocalPolicy, ModelThread
-from skerry.rl.models.planning import plan_model
+from skerry.rl.models.planning import describe_plan, plan_model, wants_vllm
+from skerry.rl.models.waiting import load_showing_progress
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.training.trainer import Trainer
 
@@ -34,11 +34,13 @@ async def open_trainable(context: Context) -> Ensemble:
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or (describe_adapter(start)[0] if start else None)
 
-    if _wants_vllm(settings, device):
+    with interruptible():
+        served = wants_vllm(settings, name, hardware.find_card(device, settings.rl.gpu_memory))
+    if served:
         from skerry.rl.setup.vllm import open_vllm
 
         return await open_vllm(context, name, device, checkpoints, start)
-    return _open_here(context, name, device, checkpoints, start)
+    return await _open_here(context, name, device, checkpoints, start)
 
 
 def settings_for_model(settings: Settings) -> Settings:
@@ -47,7 +49,7 @@ def settings_for_model(settings: Settings) -> Settings:
     return plan_model(settings, settings.model or base, hardware.choose_device(settings.sampling.device)).given
 
 
-def _open_here(
+async def _open_here(
     context: Context, wanted: str | None, device: str, checkpoints: Checkpoints, start: Path | None
 ) -> Ensemble:
     learning, on_gpu = context.settings.rl.enabled is not False, device != "cpu"
@@ -57,8 +59,11 @@ def _open_here(
         context = replace(context, settings=settings)
         context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
         template = ChatTemplate(name, plan.settings)
-        network = hub.load_network(name, device, plan.work.dtype, quantized=plan.work.quantized)
-        if learning or start:
+    if plan.card:
+        context.say(f"{describe_plan(plan)}.")
+    network = await load_showing_progress(plan, device, context.wait)
+    if learning or start:
+        with interruptible():
             network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
     checkpoints.begin_from(start)
     thread = ModelThread()
@@ -85,11 +90,3 @@ def _open_here(
         context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
     )
     return Ensemble(settings, models, concurrency, learner)
-
-
-def _wants_vllm(settings: Settings, device: str) -> bool:
-    if settings.api_base or settings.vllm.servers:
-        return True
-    if settings.vllm.enabled is None:
-        return device.startswith("cuda") and find_spec("vllm") is not None
-    return settings.vllm.enabled

@@ -11,11 +11,13 @@ from typing import Any, Protocol
 
 from skerry.evolve.types import Attempt, Direction, Program, Update
 from skerry.rl.models.checkpoints import Checkpoints
+from skerry.rl.models.waiting import Wait, showing
 from skerry.rl.training.algorithms import Algorithm, Rollout, rollout_of
 from skerry.rl.training.batches import Step
 from skerry.rl.training.collapse import CollapseDetector
 from skerry.rl.training.imitation import Imitation
 from skerry.rl.training.rewards import Known, Ranking, Reward
+from skerry.rl.training.trainer import describe_skipped
 
 # Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
 CallTrainer = Callable[[methodcaller], Awaitable[Any]]
@@ -69,6 +71,7 @@ class LoraLearner:
     detector: CollapseDetector
     groups_per_update: int
     keep: int
+    wait: Wait
 
     def __post_init__(self) -> None:
         self._known, self._totals = Known(), _Totals()
@@ -117,12 +120,22 @@ class LoraLearner:
         async with self.policy.updating_to(version, folder):
             if self.algorithm.restarts:
                 await self.trainer(methodcaller("restore", checkpoints.stored(0)))
-            stats |= await self.trainer(methodcaller("train", steps))
+            stats |= await self._take(steps, version)
+            if skipped := stats.get("skipped"):
+                note = describe_skipped(skipped)
             if rollback := self.detector.check(stats):
                 good = checkpoints.latest_up_to(rollback.version)
-                note = f"Rolled the adapter back to version {good}, because {rollback.reason}."
+                note = f"Rolled the adapter back to version {good}, because {rollback.reason}. {note}".strip()
                 await self.trainer(methodcaller("restore", checkpoints.stored(good)))
             await self.trainer(methodcaller("save", folder))
         checkpoints.newest = version
         finite = {name: value for name, value in stats.items() if math.isfinite(value)}
         return Update(version, finite | {"seconds": time.monotonic() - began}, good, note)
+
+    async def _take(self, steps: Sequence[Step], version: int) -> dict[str, float]:
+        progress = 0.0
+        with showing(self.wait, "training", lambda: f"training version {version}, {progress:.0%} done"):
+            await self.trainer(methodcaller("begin", steps))
+            while not isinstance(result := await self.trainer(methodcaller("advance")), dict):
+                progress = result
+        return result

@@ -20,7 +20,7 @@ from skerry.rl.models.planning import plan_model
 from skerry.rl.training.algorithms import cosine, shuffled_batches
 from skerry.rl.training.batches import Example, Group, Step
 from skerry.rl.training.rewards import Known
-from skerry.rl.training.trainer import Trainer
+from skerry.rl.training.trainer import Trainer, describe_skipped
 
 _EXAMPLES_PER_STEP = 4
 _LEADING_RANK = 0.9
@@ -46,7 +46,7 @@ def train_offline(
         raise InputError("These runs hold no program that improved on its parent, so there is nothing to learn.")
 
     device = hardware.choose_device(settings.sampling.device)
-    plan = plan_model(settings, settings.model, device, vllm_gpus=None)
+    plan = plan_model(settings, settings.model, device)
     name, settings = plan.model, plan.settings
     groups = _groups([(retelling(problem, settings), pairs) for problem, pairs in found], ChatTemplate(name, settings))
     say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {count} discoveries.")
@@ -60,7 +60,10 @@ def train_offline(
         batches = shuffled_batches(groups, _EXAMPLES_PER_STEP, 1, rng)
         first, total = epoch * len(batches), epochs * len(batches)
         steps = [Step("imitation", batch, cosine(index, total)) for index, batch in enumerate(batches, first)]
-        say(f"Epoch {epoch + 1} of {epochs}: loss {trainer.train(steps)['loss']:.4f}")
+        stats = trainer.train(steps)
+        say(f"Epoch {epoch + 1} of {epochs}: loss {stats['loss']:.4f}")
+        if "skipped" in stats:
+            say(describe_skipped(stats["skipped"]))
     trainer.save(target)
     (target / OPTIMISER).unlink()  # it belongs to another objective than a run's
 

@@ -38,7 +38,8 @@ def make_trainer(job: Assignment) -> Trainer:
     """Load the model and its adapter, as the coordinator's first message says."""
     settings = job.settings
     dtype = hardware.choose_dtype(settings.sampling.dtype, job.device)
-    network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype)
+    quantized = settings.sampling.quantization == "4bit"
+    network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype, quantized=quantized)
     model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
     processes = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
     return Trainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)

@@ -37,11 +37,13 @@ class Replicas:
         for rank, gpu in enumerate(gpus):
             place = {"RANK": rank, "WORLD_SIZE": len(gpus), "LOCAL_RANK": 0, "CUDA_VISIBLE_DEVICES": gpu}
             loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+            # Replies of many lengths would leave gaps between blocks of a fixed size.
+            allocator = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
             ours, theirs = socket.socketpair()
             with theirs:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "skerry.rl.training.replica", str(theirs.fileno())],
-                    env={**loopback, **os.environ, **{name: str(value) for name, value in place.items()}},
+                    env=loopback | allocator | dict(os.environ) | {name: str(value) for name, value in place.items()},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],

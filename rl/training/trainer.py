@@ -126,7 +126,7 @@ class Trainer:
     def _take(self, steps: Sequence[Step]) -> Generator[float, None, dict[str, float]]:
         objectives = Objectives(self._model, self._settings, self._temperature)
         self._loss_scale = min(2 * self._loss_scale, self._max_loss_scale)
-        history, most_skipped = defaultdict(list), 0.0
+        history, all_skipped = defaultdict(list), 0.0
         for index, step in enumerate(steps):
             self._optimiser.zero_grad()
             loss, skipped = totals = torch.zeros(2, device=self._model.device)
@@ -138,7 +138,7 @@ class Trainer:
             norm = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
             history["loss"].append(loss.item())
             history["gradient_norm"].append(norm.item())
-            most_skipped = max(most_skipped, skipped.item())
+            all_skipped += skipped.item()
             if not math.isfinite(loss.item() + norm.item()):
                 break
             if skipped.item() < _count_replies(step):
@@ -147,7 +147,7 @@ class Trainer:
             yield (index + 1) / len(steps)
         self._optimiser.zero_grad()
         means = {name: fmean(values) for name, values in (history | objectives.measures).items()}
-        return means | ({"skipped": most_skipped} if most_skipped else {})
+        return means | ({"skipped": all_skipped} if all_skipped else {})
 
     def _accumulate(self, step: Step, objectives: Objectives, totals: Tensor) -> Iterator[float]:
         """Add this process's gradients to the parameters', and its loss and skipped replies to `totals`."""
@@ -206,6 +206,14 @@ class Trainer:
                 start, tokens = index, 0
             tokens += size
         yield group.part(start, len(replies))
+
+
+def describe_skipped(replies: float) -> str:
+    """Tell the user of the replies that `Trainer.train` skipped."""
+    return (
+        f"Training skipped {replies:.0f} {'reply' if replies == 1 else 'replies'} that did not fit in memory. Lower "
+        'sampling.max_tokens or sampling.context_tokens, or set sampling.quantization = "4bit".'
+    )
 
 
 def _count_replies(step: Step) -> int:

@@ -3,16 +3,21 @@
 import asyncio
 import platform
 import shutil
+from collections.abc import Mapping
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from skerry.catalog import built_in
 from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evolve.config.defaults import CPU_MODEL, NO_MODEL
 from skerry.evolve.config.loading import validate
+from skerry.evolve.config.settings import Settings
 from skerry.rl.models import hardware
-from skerry.rl.models.planning import plan_model
+from skerry.rl.models.memory import GIB
+from skerry.rl.models.planning import best_plan, explain_refusal, wants_vllm
 from skerry.terminal import table
 
+_COMMON_GIB = (8, 16, 24, 80)
 _WITHOUT = {
     "landlock": "missing: candidates can read your files. It needs Linux 5.13 or later",
     "seccomp": "missing: system calls are not filtered. It needs Linux and libseccomp",
@@ -20,9 +25,18 @@ _WITHOUT = {
 }
 
 
-def examine() -> dict[str, Any]:
-    """Find this machine's device, sandbox protections and optional packages. It starts a sandbox to test them."""
-    device = hardware.choose_device("auto")
+def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Find this machine's device, sandbox protections and optional packages. It starts a sandbox to test them.
+
+    `memory` holds the estimate for a local model under the `given` settings, on this GPU or else on common ones.
+    """
+    settings = validate(given or {})
+    device = hardware.choose_device(settings.sampling.device)
+    card = hardware.find_card(device, settings.rl.gpu_memory)
+    sizes = [settings.rl.gpu_memory] if settings.rl.gpu_memory else _COMMON_GIB
+    cards = [card] if card else [hardware.Card(f"{gib:g} GiB GPU", int(gib * GIB), True) for gib in sizes]
+    hosted = settings.api_base or settings.model == NO_MODEL
+    memory = [] if hosted else [_memory(settings, one, device) for one in cards]
     return {
         "skerry": _version("skerry"),
         "python": platform.python_version(),
@@ -31,8 +45,9 @@ def examine() -> dict[str, Any]:
         "protections": asyncio.run(_protections()),
         "device": device,
         "gpus": hardware.gpu_count(),
-        "dtype": str(hardware.choose_dtype("auto", device)).removeprefix("torch."),
-        "default_model": plan_model(validate({}), None, device).model,
+        "dtype": str(hardware.choose_dtype(settings.sampling.dtype, device)).removeprefix("torch."),
+        "default_model": best_plan(validate({}), None, card, device, None).model if card else CPU_MODEL,
+        "memory": memory,
         "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")} | {"cc": shutil.which("cc")},
     }
 
@@ -41,7 +56,7 @@ def describe(findings: dict[str, Any]) -> str:
     """Format the result of `examine` as a table, which says what follows from each missing protection."""
     protections = [[name, "active" if active else _WITHOUT[name]] for name, active in findings["protections"].items()]
     optional = [[name, found or "not installed"] for name, found in findings["optional"].items()]
-    return table(
+    machine = table(
         [
             ["skerry", f"{findings['skerry']}, Python {findings['python']}, {findings['system']}"],
             *protections,
@@ -53,6 +68,35 @@ def describe(findings: dict[str, Any]) -> str:
             *optional,
         ]
     )
+    return f"{machine}\n\n{_describe_memory(findings['memory'])}" if findings["memory"] else machine
+
+
+def _memory(settings: Settings, card: hardware.Card, device: str) -> dict[str, Any]:
+    served = wants_vllm(settings, settings.model, card)
+    gpus = (0 if settings.vllm.servers else len(settings.vllm.gpus) or 1) if served else None
+    plan = best_plan(settings, settings.model, card, device, gpus)
+    sizes = plan.peak._asdict() | {"needed": plan.needed, "available": card.memory}
+    return {
+        "gpu": card.name,
+        "model": plan.model,
+        "precision": plan.precision,
+        "vllm": served,
+        "prompt_tokens": plan.work.prompt_tokens,
+        "reply_tokens": plan.work.reply_tokens,
+        "gib": {name: round(size / GIB, 1) for name, size in sizes.items()},
+        "refusal": None if plan.fits else explain_refusal(plan),
+    }
+
+
+def _describe_memory(plans: list[dict[str, Any]]) -> str:
+    phases = ["sampling", "training", "needed"]
+    rows = [
+        [one["gpu"], one["model"], one["precision"], f"{one['prompt_tokens']:,} + {one['reply_tokens']:,}"]
+        + [f"{one['gib'][phase]:.1f}" for phase in phases]
+        for one in plans
+    ]
+    estimates = table([["estimated GiB", "model", "precision", "prompt + reply", *phases], *rows])
+    return "\n\n".join([estimates, *filter(None, (one["refusal"] for one in plans))])
 
 
 async def _protections() -> dict[str, bool]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from skerry.cli.options import AsJson, Assignments, Config, ProblemName, given_settings, print_json
+from skerry.cli.options import AsJson, Assignments, Config, ModelName, ProblemName, given_settings, print_json
 from skerry.evolve.errors import InputError
 from skerry.evolve.types import Evaluation, Outcome
 from skerry.terminal import number, say, table, warn
@@ -34,11 +34,13 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
-def doctor(as_json: AsJson = False) -> None:
-    """Show the sandbox's protections, the device and the optional parts."""
+def doctor(
+    model: ModelName = None, config: Config = None, assignments: Assignments = None, as_json: AsJson = False
+) -> None:
+    """Show the sandbox's protections, the device, the memory that a local model needs, and the optional parts."""
     from skerry.doctor import describe, examine
 
-    findings = examine()
+    findings = examine(given_settings(config, assignments, **({"model": model} if model else {})))
     print_json(findings) if as_json else say(describe(findings))
 
 
