@@ -20,9 +20,7 @@ class ChatFormat:
         self._tokenizer, self._options = tokenizer, options
         self._source: str = tokenizer.get_chat_template() if tokenizer.chat_template else ""
         if taken := options.keys() & {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters}:
-            raise InputError(
-                f"sampling.template_options cannot set {min(taken)}, which is not a template's own option."
-            )
+            raise InputError(f"sampling.template_options cannot set {min(taken)}, which is not a template's own option.")
         usual, on, off = (self._render("system", "user", thinking) for thinking in (None, True, False))
         if on != off:
             self.thinks = usual != off

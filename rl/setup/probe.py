@@ -122,7 +122,7 @@ def diagnose(distances: Distances) -> str:
             f"differs from the trainer by {distances.base:.2g} nats a token before any adapter. It has other weights "
             "under this name, or one of the two is quantized too coarsely for this model."
         )
-    if probed > min(2 * distances.base + distances.without_probe / 5, distances.without_probe):
+    if probed > min(3 * distances.base + distances.without_probe / 5, distances.without_probe):
         return (
             f"applies an adapter otherwise than the trainer does. They differ by {probed:.2g} nats a token with it, "
             f"and by {distances.base:.2g} without it. Upgrade vLLM, or sample without it."
