@@ -1,6 +1,7 @@
 """The checks of gpu.py. Each returns its figures, raises Skipped with a reason, or fails by raising anything else."""
 
 import asyncio
+import gc
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from random import Random, random
 from statistics import fmean
 from typing import Any
 
+import model_contenders
 import torch
 from random_model import save_random_model
 from transformers import AutoConfig
@@ -165,6 +167,7 @@ def update_of(bench: Bench, model: Any, size: Size) -> str:
     examples = [Example(reply, (-1) ** index, before[index]) for index, reply in enumerate(replies)]
     trainer = Trainer(model, validate({"rl": LEARNING}).rl, 1)
     stats, seconds, peak = bench.measure(lambda: trainer.train([Step("grpo", [Group(prompt, examples)])]))
+    require("skipped" not in stats, f"a reply of {size} did not fit in memory")
     after = logprobs_of(model, prompt, replies)
     gain = sum(one.weight * (fmean(new) - fmean(old)) for one, new, old in zip(examples, after, before, strict=True))
     require(gain > 0, f"the update moved the replies by {gain:.3g} nats in the direction of their advantages: {stats}")
@@ -191,6 +194,37 @@ def check_largest(bench: Bench) -> str:
     """Sampling a whole reply of this length would take minutes, so only the update has one."""
     model = bench.load(size := bench.largest)
     return f"{update_of(bench, model, size)}; {sampling_of(bench, model, replace(size, reply=32, replies=8))}"
+
+
+def check_trl(bench: Bench) -> str:
+    """Each takes two steps of sampling and training, and the second counts."""
+    if not find_spec("trl"):
+        raise Skipped("TRL is not installed")
+    size = replace(bench.usual, prompt=bench.usual.prompt // 4, reply=bench.usual.reply // 2)
+    name = bench.model(size)
+    work = model_contenders.Workload(model_contenders.prompt_of(name, size.prompt), size.replies, size.reply, 1)
+
+    def ours() -> float:
+        model = bench.load(size)
+        trainer = Trainer(model, validate({"rl": LEARNING}).rl, 1)
+
+        def step() -> None:
+            replies = sample_group(model, work.prompt, **work.options(0))
+            examples = [Example(reply.ids, (-1) ** index, reply.logprobs) for index, reply in enumerate(replies)]
+            trainer.train([Step("grpo", [Group(work.prompt, examples)])])
+
+        step()
+        return bench.measure(step)[1]
+
+    def theirs() -> float:
+        return next(model_contenders.trl(name, [work], bench.folder / "trl", bench.device, bench.dtype))["step"]
+
+    figures = {}
+    for label, contender in [("Skerry", ours), ("TRL", theirs), ("TRL", theirs)]:
+        gc.collect()
+        seconds, _, peak = bench.measure(contender)
+        figures[label] = f"{label} {size.replies * size.reply / seconds:,.0f} tokens/s with {describe_peak(peak)}"
+    return f"a whole step on {size}: {', '.join(figures.values())}"
 
 
 def check_sandbox(bench: Bench) -> str:
@@ -252,5 +286,6 @@ CHECKS = {
     "update": (check_update, 60),
     "4-bit": (check_four_bits, 75),
     "vllm": (check_vllm, 210),
+    "trl": (check_trl, 90),
     "largest": (check_largest, 240),
 }

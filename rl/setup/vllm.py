@@ -13,6 +13,7 @@ from typing import Any
 from transformers.quantizers.auto import AutoHfQuantizer
 
 from skerry.evolve.config.defaults import SERVER_CONCURRENCY
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.models.ensemble import Context, Ensemble
@@ -23,10 +24,11 @@ from skerry.evolve.system.interrupts import interruptible
 from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.models.planning import Plan, plan_model
+from skerry.rl.models.planning import Plan, describe_plan, plan_model
 from skerry.rl.models.vllm.policy import VllmPolicy
 from skerry.rl.models.vllm.process import VllmProcess
 from skerry.rl.models.vllm.server import Adapter, Server
+from skerry.rl.models.waiting import showing
 from skerry.rl.setup import probe
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.setup.vllm_launch import Placement, make_process, place, visible_gpus
@@ -53,14 +55,14 @@ async def open_vllm(
     with interruptible():
         plan = plan_model(settings, name, _smallest(gpus), vllm_gpus=0 if urls else len(placement.server))
         template, config = ChatTemplate(plan.model, plan.settings), hub.load_config(plan.model)
-    if start and not checkpoints.newest:
-        _require_base(start, plan.model, cards)
+    _require_base(None if checkpoints.newest else start, plan.model, cards)
     if learning:
         _require_quantizer(config)
     context = replace(context, settings=plan.given)
+    if plan.card:
+        context.say(f"{describe_plan(plan)}.")
     if not urls:
-        with suppress(metadata.PackageNotFoundError):
-            _require_version(config, "" if settings.vllm.command else metadata.version("vllm"))
+        _require_version(config, _installed_version(settings))
         process = make_process(context, plan, placement.server, start, sleeps=learning and placement.shared)
         endpoints = [await _started(context, process)]
         cards = [await _model_card(endpoints[0], plan.model)]
@@ -104,10 +106,10 @@ async def _trainers(
     context.stack.callback(replicas.close)
     rendezvous = Path(context.stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
     device = "cuda" if placement.trainers[0] else "cpu"
-    context.wait(_TOPIC, "the trainer is loading the model")
     job = Assignment(plan.model, plan.settings.picklable(), device, placement.shared, start, rendezvous)
-    if warning := await replicas.call(job):
-        context.say(warning)
+    with showing(context.wait, _TOPIC, lambda: f"the trainer is loading {plan.model}"):
+        if warning := await replicas.call(job):
+            context.say(warning)
     if placement.shared:
         policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
     return replicas
@@ -125,13 +127,12 @@ async def _check(
         context.say("vLLM holds the weights as they are stored. sampling.quantization applies only to training.")
     # The servers can read the adapters' folder, and Checkpoints removes a draft that a crash leaves there.
     folder = checkpoints.folder(0).with_name("probe.draft")
-    context.wait(_TOPIC, "checking that vLLM applies an adapter")
-    if replicas:
-        distance = await probe.check_against_trainer(policy, replicas.call, folder, start)
-        context.say(f"vLLM agrees with the trainer on a test adapter, to {distance:.2g} nats a token.")
-    elif start:
-        await probe.check_without_trainer(policy, folder, start)
-    context.wait(_TOPIC, "")
+    with showing(context.wait, _TOPIC, lambda: "checking that vLLM applies an adapter"):
+        if replicas:
+            distance = await probe.check_against_trainer(policy, replicas.call, folder, start)
+            context.say(f"vLLM agrees with the trainer on a test adapter, to {distance:.2g} nats a token.")
+        elif start:
+            await probe.check_without_trainer(policy, folder, start)
 
 
 def _smallest(gpus: Sequence[str]) -> str:
@@ -140,8 +141,8 @@ def _smallest(gpus: Sequence[str]) -> str:
     return min(devices, key=lambda device: getattr(hardware.find_card(device), "memory", 0), default="cpu")
 
 
-def _require_base(adapter: Path, model: str, cards: Sequence[dict[str, Any]]) -> None:
-    if (base := describe_adapter(adapter)[0]) not in (model, *(card["id"] for card in cards)):
+def _require_base(adapter: Path | None, model: str, cards: Sequence[dict[str, Any]]) -> None:
+    if adapter and (base := describe_adapter(adapter)[0]) not in (model, *(card["id"] for card in cards)):
         raise InputError(f"The adapter {adapter} was trained on {base}, and the server has {model}.")
 
 
@@ -162,6 +163,12 @@ def _require_version(config: Any, version: str) -> None:
     release = re.fullmatch(r"0\.(\d+)\.\d+(\+\w+)?", version)
     if config.model_type.startswith("qwen3_5") and release and int(release[1]) < 34:
         raise InputError(f"vLLM {version} ignores the adapters of Qwen3.5 models. Upgrade it to 0.34 or later.")
+
+
+def _installed_version(settings: Settings) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return "" if settings.vllm.command else metadata.version("vllm")
+    return ""
 
 
 async def _version_of(endpoint: Endpoint) -> str:

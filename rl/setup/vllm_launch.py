@@ -15,7 +15,7 @@ from skerry.evolve.models.ensemble import Context
 from skerry.evolve.store.adapters import describe_adapter
 from skerry.rl.models import hardware
 from skerry.rl.models.memory import GIB
-from skerry.rl.models.planning import Plan, best_plan
+from skerry.rl.models.planning import Plan
 from skerry.rl.models.vllm import key_check
 from skerry.rl.models.vllm.process import VllmProcess
 
@@ -29,18 +29,6 @@ class Placement(NamedTuple):
     server: list[str]
     trainers: list[str]
     shared: bool
-
-
-def suits_vllm(settings: Settings, name: str | None, device: str) -> bool:
-    """Whether the model that this GPU would run without vLLM also runs with it.
-
-    vLLM has no 4-bit mode that matches the trainer's, and its LoRA kernels take only 16-bit numbers.
-    """
-    if settings.sampling.quantization == "4bit" or settings.sampling.dtype == "float32":
-        return False
-    card, gpus = hardware.find_card(device, settings.rl.gpu_memory), len(settings.vllm.gpus) or 1
-    alone = best_plan(settings, name, card, device, None)
-    return best_plan(settings, alone.model, card, device, gpus).fits
 
 
 def visible_gpus() -> list[str]:
@@ -109,9 +97,11 @@ def _utilization(plan: Plan, gpu: str, *, sleeps: bool) -> float:
     """The share of a GPU that vLLM may take. A trainer that has left the GPU still holds its CUDA context there."""
     whole = hardware.find_card(f"cuda:{visible_gpus().index(gpu)}")
     assert plan.card and whole
-    # The libraries' kernels and workspaces about double a context once it has trained.
-    room = (1 + 2 * sleeps) * defaults.CUDA_CONTEXT_GIB * GIB
-    return round(min(_MAX_UTILIZATION, (plan.card.memory - room) / whole.memory), 3)
+    context = defaults.CUDA_CONTEXT_GIB * GIB
+    # A context about doubles once it has trained, with the libraries' kernels and workspaces.
+    ample = min(_MAX_UTILIZATION * whole.memory, plan.card.memory - context * (1 + 2 * sleeps))
+    least = plan.peak.sampling * defaults.ALLOCATOR_MARGIN + context
+    return round(max(ample, least) / whole.memory, 3)
 
 
 def _installed_vllm() -> str:

@@ -42,7 +42,7 @@ def test_every_check_passes_on_the_cpu_whatever_happens_to_the_others():
     troubles = [results.pop(name) for name in ("crash", "hang", "wrong", "absent")]
     assert (done.returncode, troubles) == (1, ["failed", "failed", "failed", "skipped"])
     assert set(results.values()) == {"passed"}
-    for words in ("finds no GPU", "without a GPU: 1", "status 3", "did not end", "the cause", "the reason", "tokens/s"):
+    for words in ("finds no GPU", "without a GPU: 1", "status 3", "did not end", "the cause", "the reason", "TRL"):
         assert words in done.stdout
 
 

@@ -12,10 +12,10 @@ from transformers.utils import is_gptqmodel_available
 import skerry
 from skerry import SkerryError
 from skerry.evolve.config.loading import validate
-from skerry.rl.models import hardware
+from skerry.rl.models import hardware, planning
 from skerry.rl.models.vllm.key_check import RequireKey
 from skerry.rl.models.vllm.process import VllmProcess
-from skerry.rl.setup.vllm_launch import place, suits_vllm
+from skerry.rl.setup.vllm_launch import place
 from support.server import Answer, Handler, Server
 from support.tiny_model import save_tiny_model
 
@@ -154,6 +154,7 @@ def test_gpus_are_divided(gpus, settings, attached, expected):
     ("gib", "sampling", "suits"),
     [(24, {}, True), (16, {}, False), (80, {"quantization": "4bit"}, False), (80, {"dtype": "float32"}, False)],
 )
-def test_vllm_is_left_out_where_the_model_needs_4_bits_or_float32(cards, gib, sampling, suits):
-    cards[:] = [gib]
-    assert suits_vllm(validate({"sampling": sampling}), None, "cuda") == suits
+def test_vllm_is_left_out_where_the_model_needs_4_bits_or_float32(monkeypatch, gib, sampling, suits):
+    monkeypatch.setattr(planning, "find_spec", bool)
+    card = hardware.Card("card", gib * 2**30, True)
+    assert planning.wants_vllm(validate({"sampling": sampling}), None, card) == suits
