@@ -1,6 +1,6 @@
-"""The step from one token to the next for an 8-bit copy made of Llama's layers, in half the operations of transformers.
+"""The step from one token to the next in an 8-bit copy of Llama's layers, in fewer operations than transformers.
 
-In a small model, a quarter of that step goes to starting operations on tiny tensors.
+In a small model, much of that step goes to starting operations on tiny tensors.
 """
 
 import math
@@ -75,7 +75,10 @@ class _NormedProduct:
 
     def __init__(self, norm: Any, product: Product) -> None:
         root = math.sqrt(len(norm.weight))
-        self._weight, self._least = norm.weight.detach().float() * root, torch.tensor(norm.variance_epsilon).sqrt() * root
+        self._weight, self._least = (
+            norm.weight.detach().float() * root,
+            torch.tensor(norm.variance_epsilon).sqrt() * root,
+        )
         self._product = product
 
     def multiply(self, hidden: Tensor) -> Tensor:

@@ -27,10 +27,19 @@ def is_faster_in_int8(network: Any) -> bool:
     return (
         network.device.type == "cpu"
         and torch.cpu._is_vnni_supported()
-        and torch.__version__ >= "2.13"  # Not every earlier release takes unsigned activations.
         and not getattr(network, "is_quantized", False)
         and network.config.get_text_config().hidden_size >= _MIN_WIDTH
+        and multiplies_bytes()
     )
+
+
+def multiplies_bytes() -> bool:
+    """Older releases of torch refuse unsigned bytes, and oneDNN's sums overflow if it is told to keep to AVX2."""
+    left, right = torch.full((8, 64), 255, dtype=torch.uint8), torch.full((64, 64), _LARGEST, dtype=torch.int8)
+    try:
+        return torch.equal(torch._int_mm(left, right), left.int() @ right.int())
+    except RuntimeError:
+        return False
 
 
 class Int8Copy:
@@ -77,7 +86,7 @@ class Product:
         scales, totals = [], []
         for layer, weights in zip(self.layers, self._weights.split(self._sizes, 1), strict=True):
             merged = self._rotated(layer.weight)
-            if isinstance(layer, lora.Linear):
+            if hasattr(layer, "lora_A"):
                 down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
                 merged.addmm_(self._rotated(down), up.T.float(), alpha=layer.scaling["default"])
             scales.append(torch.maximum(merged.amax(0), -merged.amin(0)).div_(_LARGEST).clamp_(min=1e-30))

@@ -17,7 +17,7 @@ from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.decoding import sample_group
 from skerry.rl.models.fused_decoder import fused
-from skerry.rl.models.int8 import Int8Copy
+from skerry.rl.models.int8 import Int8Copy, multiplies_bytes
 from skerry.rl.models.layers import Layer, has_plain_attention, layers_of
 from skerry.rl.models.local import LocalPolicy, ModelThread
 from skerry.rl.training.batches import Example, Group, Step
@@ -87,6 +87,7 @@ def test_a_family_samples_learns_and_reloads(family, tmp_path):
     assert all(min(weight.shape) == 4 and weight.any() and "expert" not in key for key, weight in stored.items())
 
 
+@pytest.mark.skipif(not multiplies_bytes(), reason="torch cannot multiply bytes here")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_int8_copy_of_a_family_follows_its_adapter(family):
     model, prompt = lora.attach(tiny_network(family), rank=4, seed=0), [3, 4, 5, 6, 7, 8]

@@ -17,8 +17,10 @@ from support.tiny_model import tiny_network
 from support.tools import query
 
 IDS = torch.tensor([[3, 4, 5, 6, 7, 8, 9]])
+needs_int8 = pytest.mark.skipif(not int8.multiplies_bytes(), reason="torch cannot multiply bytes here")
 
 
+@needs_int8
 @pytest.mark.parametrize(("allowed", "least", "most"), [(True, 1e-4, 0.03), (False, 0, 1e-4)])
 def test_a_run_stores_the_probabilities_of_its_sampler(allowed, least, most, problem, out, tiny_model, monkeypatch):
     monkeypatch.setattr(local, "is_faster_in_int8", lambda _: True)
@@ -30,6 +32,7 @@ def test_a_run_stores_the_probabilities_of_its_sampler(allowed, least, most, pro
     assert all(least <= value < most for value in mismatches)
 
 
+@needs_int8
 def test_int8_is_for_wide_networks_on_a_cpu_that_multiplies_integers(monkeypatch):
     wide = tiny_network(width=256)
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
@@ -42,6 +45,7 @@ def test_int8_is_for_wide_networks_on_a_cpu_that_multiplies_integers(monkeypatch
     assert not int8.is_faster_in_int8(tiny_network(width=256).to("meta"))
 
 
+@needs_int8
 @pytest.mark.parametrize("options", [{"use_dora": True}, {"use_rslora": True}, {"modules_to_save": ["lm_head"]}])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @torch.no_grad()
@@ -58,6 +62,7 @@ def test_an_int8_copy_follows_an_adapter_made_elsewhere_and_leaves_the_original_
     assert torch.equal(model(IDS).logits, exact)
 
 
+@needs_int8
 @pytest.mark.parametrize(
     ("kind", "changes"),
     [
@@ -88,6 +93,7 @@ def test_a_step_is_not_fused_past_what_an_adapter_trains(options):
     assert not isinstance(fused(int8.Int8Copy(model).network), FusedDecoder)
 
 
+@needs_int8
 @torch.no_grad()
 def test_an_int8_copy_bears_a_large_channel_and_rows_of_zeros():
     torch.manual_seed(0)
