@@ -16,7 +16,7 @@ from skerry.rl.models.lora import unwrapped
 _LARGEST = 127
 # Unsigned activations are multiplied fastest. The half turns a cast's truncation into rounding.
 _SHIFT, _ROUNDING_SHIFT = 128, torch.tensor(128.5)
-_BLOCK = 32  # Channels are rotated in blocks. Larger ones gain little precision for their time.
+_BLOCK = 16  # Channels are rotated in blocks. Larger ones gain little precision for their time.
 _MIN_WIDTH = 256  # In a narrower network, rounding the activations takes longer than multiplying by them.
 # Layers that read the same input are multiplied as one. A wrong guess here would cost time, but not change a result.
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
