@@ -13,6 +13,8 @@ from transformers import (
     Mxfp4Config,
 )
 
+from transformers.utils.quantization_config import Mxfp4Config
+
 from skerry.evolve.errors import InputError, SkerryError
 
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from skerry.rl.models.memory import LOGITS_AT_ONCE
 from skerry.rl.training.passes import forward_replaced
 
+_CPU_ROWS = 128  # A larger chunk misses the cache, and gets fresh pages from the system each time.
+
 
 def logits_from(model: Any, output_type: type, hidden: Tensor) -> Tensor:
     """Run what follows the decoder. This is the model's own code, so any scale or cap on its logits applies."""
@@ -31,7 +33,7 @@ def score_tokens(
     entropy_gradient: bool,
 ) -> tuple[Tensor, Tensor]:
     """Compute each token's log-probability, and the entropy of its row, which has a gradient only if asked."""
-    rows = max(1, LOGITS_AT_ONCE // vocabulary)
+    rows = _CPU_ROWS if hidden.is_cpu else max(1, LOGITS_AT_ONCE // vocabulary)
     chunks = [
         _score_chunk(head, some, their_tokens[:, None], temperature, entropy_gradient)
         for some, their_tokens in zip(hidden.split(rows), tokens.split(rows), strict=True)
