@@ -104,7 +104,7 @@ def test_an_int8_copy_of_a_family_follows_its_adapter(family):
 
     before = mismatch()
     copy.refresh()
-    assert 0 < mismatch() < min(0.03, before / 5)
+    assert 0 < mismatch() < min(0.1, before / 5)  # Rounding may send a token to another expert.
 
 
 @pytest.mark.parametrize(
