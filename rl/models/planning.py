@@ -99,11 +99,8 @@ def wants_vllm(settings: Settings, name: str | None, card: Card | None) -> bool:
         return True
     if settings.vllm.enabled is not None:
         return settings.vllm.enabled
-    if (
-        not (card and find_spec("vllm"))
-        or settings.sampling.quantization == "4bit"
-        or settings.sampling.dtype == "float32"
-    ):
+    unsuited = settings.sampling.quantization == "4bit" or settings.sampling.dtype == "float32"
+    if unsuited or not card or not find_spec("vllm"):
         return False
     model = best_plan(settings, name, card, "cuda", None).model
     return best_plan(settings, model, card, "cuda", len(settings.vllm.gpus) or 1).fits

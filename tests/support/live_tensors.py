@@ -57,9 +57,11 @@ def _quantize(network, dtype):
         for name, layer in parent.named_children():
             if isinstance(layer, torch.nn.Linear):
                 small = bitsandbytes.nn.Linear4bit(layer.in_features, layer.out_features, False, dtype, device="meta")
-                data, state = bitsandbytes.functional.quantize_4bit(
-                    layer.weight.data, compress_statistics=True, quant_type="nf4"
-                )
+                # bitsandbytes keeps a table on the first device that it meets, which must not outlast this.
+                with mock.patch.dict(bitsandbytes.functional.name2qmap, clear=True):
+                    data, state = bitsandbytes.functional.quantize_4bit(
+                        layer.weight.data, compress_statistics=True, quant_type="nf4"
+                    )
                 small.weight = bitsandbytes.nn.Params4bit(data, False, state, bnb_quantized=True, module=small)
                 small.bias = layer.bias
                 setattr(parent, name, small)
@@ -72,7 +74,8 @@ def count_peaks(config, work):
     """The peak bytes of sampling a group in this process and of an update, at a Workload's greatest lengths."""
     with torch.device("meta"):
         network = AutoModelForCausalLM.from_config(config, dtype=work.dtype)
-        scales = _quantize(network, work.dtype) if work.quantized else []
+    scales = _quantize(network, work.dtype) if work.quantized else []
+    with torch.device("meta"):
         model = lora.attach(network, rank=work.lora_rank, seed=0)
     counter = LiveTensors()
     counter.add([*model.parameters(), *model.buffers(), *scales])

@@ -115,10 +115,10 @@ def trained_weights(folder, **settings):
 def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tmp_path, monkeypatch):
     _, whole = trained_weights(tmp_path / "whole", kl=0.1, entropy=0.1)
 
-    def cramped(model, prompt, replies, temperature):
+    def cramped(model, prompt, replies, temperature, **options):
         if sum(map(len, replies)) > 8 and torch.is_grad_enabled():
             raise torch.OutOfMemoryError
-        return score_replies(model, prompt, replies, temperature)
+        return score_replies(model, prompt, replies, temperature, **options)
 
     monkeypatch.setattr(objectives, "score_replies", cramped)
     trainer, parts = trained_weights(tmp_path / "parts", kl=0.1, entropy=0.1)
