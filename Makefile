@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 CHECKED := .venv/.checked
 
-.PHONY: demo test lint test-browser test-install test-ray test-soak test-vllm soak bench
+.PHONY: demo test lint test-browser test-gpu test-install test-models test-ray test-soak test-vllm soak bench
 
 demo: $(READY)
 	$(BIN)/skerry run formula --out runs/demo --samples 512
@@ -33,6 +33,9 @@ test-ray: $(CHECKED)
 
 test-vllm: $(CHECKED) .venv-vllm/.ready
 	SKERRY_VLLM_PYTHON="$(CURDIR)/.venv-vllm/bin/python" $(BIN)/pytest -m vllm -rP
+
+test-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py
 
 bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/throughput.py .venv-openevolve/bin/python

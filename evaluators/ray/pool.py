@@ -61,6 +61,7 @@ def call_worker(token: str, bundle: list[Any], method: str, arguments: tuple[Any
     The bundle's reference comes in a list, so that Ray does not fetch the problem for every task. A SkerryError is
     returned in a list and not raised, so that Ray does not wrap it.
     """
+    token += os.environ.get("CUDA_VISIBLE_DEVICES", "")  # A sandbox keeps the GPUs that it started with.
     try:
         if token not in _workers:
             _workers[token] = _RemoteWorker(*ray.get(bundle[0]))
@@ -96,6 +97,7 @@ class RayPool(Pool):
                 "num_cpus": settings.ray.cpus,
                 "num_gpus": settings.ray.gpus,
                 "max_retries": _RETRIES,
+                "max_calls": 0,  # Ray would otherwise start a new worker for each task that takes a GPU.
             }
             self._task = ray.remote(**options)(call_worker)
             self.protections, self.functions = await self._call("describe")

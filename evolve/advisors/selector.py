@@ -66,7 +66,7 @@ class Selector(Advisor):
     def forget_scores(self) -> None:
         self.state |= {"window": None, "children": [], "draws": []}
         for strategy in self.state["strategies"]:
-            strategy |= {"typical": None, "to_beat": None}
+            strategy.update(typical=None, to_beat=None)
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]

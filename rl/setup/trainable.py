@@ -1,7 +1,7 @@
 """Opens a model whose weights are at hand, in this process or in vLLM, with its learner."""
 
+from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from skerry.evolve.config import defaults
@@ -11,10 +11,12 @@ from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter, find_adapter
 from skerry.evolve.system.interrupts import interruptible
-from skerry.rl.models import hardware, hub, lora
+from skerry.rl.models import hardware, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.local import LocalPolicy, ModelThread
+from skerry.rl.models.planning import describe_plan, plan_model, wants_vllm
+from skerry.rl.models.waiting import load_showing_progress
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.training.trainer import Trainer
 
@@ -32,35 +34,51 @@ async def open_trainable(context: Context) -> Ensemble:
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or (describe_adapter(start)[0] if start else None)
 
-    if _wants_vllm(settings, device):
+    with interruptible():
+        served = wants_vllm(settings, name, hardware.find_card(device, settings.rl.gpu_memory))
+    if served:
         from skerry.rl.setup.vllm import open_vllm
 
         return await open_vllm(context, name, device, checkpoints, start)
-    return _open_here(context, name or hardware.default_model(device), device, checkpoints, start)
+    return await _open_here(context, name, device, checkpoints, start)
 
 
-def count_parameters(settings: Settings) -> int:
-    """The size of the local model that these settings ask for, from its configuration alone."""
+def settings_for_model(settings: Settings) -> Settings:
+    """The settings above the preset that suits the local model that they ask for. No weights are loaded."""
     base = describe_adapter(find_adapter(settings.adapter))[0] if settings.adapter else None
-    name = settings.model or base or hardware.default_model(hardware.choose_device(settings.sampling.device))
-    return hub.count_parameters(hub.load_config(name))
+    return plan_model(settings, settings.model or base, hardware.choose_device(settings.sampling.device)).given
 
 
-def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoints, start: Path | None) -> Ensemble:
+async def _open_here(
+    context: Context, wanted: str | None, device: str, checkpoints: Checkpoints, start: Path | None
+) -> Ensemble:
     learning, on_gpu = context.settings.rl.enabled is not False, device != "cpu"
-    context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
     with interruptible():
-        context = context.for_size(hub.count_parameters(hub.load_config(name)))
-        settings = context.settings
-        template = ChatTemplate(name, settings)
-        network = hub.load_network(name, device, hardware.choose_dtype(settings.sampling.dtype, device))
-        if learning or start:
+        plan = plan_model(context.settings, wanted, device)
+        name, settings = plan.model, plan.given
+        context = replace(context, settings=settings)
+        context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
+        template = ChatTemplate(name, plan.settings)
+    if plan.card:
+        context.say(f"{describe_plan(plan)}.")
+    network = await load_showing_progress(plan, device, context.wait)
+    if learning or start:
+        with interruptible():
             network = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start)
     checkpoints.begin_from(start)
     thread = ModelThread()
     context.stack.callback(thread.close)
     temperature = settings.sampling.local_temperature
-    policy = LocalPolicy(network, template, thread, context.costs, temperature=temperature, version=checkpoints.newest)
+    policy = LocalPolicy(
+        network,
+        template,
+        thread,
+        context.costs,
+        temperature=temperature,
+        version=checkpoints.newest,
+        int8=settings.sampling.int8,
+        wait=context.wait,
+    )
     models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
     concurrency = defaults.GPU_CONCURRENCY if on_gpu else defaults.CPU_CONCURRENCY
     if not learning:
@@ -72,11 +90,3 @@ def _open_here(context: Context, name: str, device: str, checkpoints: Checkpoint
         context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
     )
     return Ensemble(settings, models, concurrency, learner)
-
-
-def _wants_vllm(settings: Settings, device: str) -> bool:
-    if settings.api_base or settings.vllm.servers:
-        return True
-    if settings.vllm.enabled is None:
-        return device.startswith("cuda") and find_spec("vllm") is not None
-    return settings.vllm.enabled

@@ -46,6 +46,9 @@ class Display(Observer):
         if self._progress and (self._live or due):
             self._waited_at = time.monotonic()
             self._draw(self._progress)
+        elif due:
+            self._waited_at = time.monotonic()
+            warn(f"waiting: {printable(reason)}")
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()

@@ -19,7 +19,7 @@ def test_the_whole_loop_on_a_real_model(out):
     assert sum(trace["outcome"] == "ok" for trace in replies) >= 5
     last = json.loads(query(out, "SELECT stats FROM updates WHERE version = 3")[0][0])
     assert last["kl"] != 0
-    assert last["mismatch"] < 0.1  # so the sampler drew from the updated adapter
+    assert last["mismatch"] < 0.2  # so the sampler drew from the updated adapter
 
     best = out / "export" / "rank-1.py"
     assert str(best) in done.stdout

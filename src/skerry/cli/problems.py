@@ -11,6 +11,7 @@ from skerry.cli.options import (
     ApiBase,
     AsJson,
     Assignments,
+    Config,
     ConfigOrYaml,
     EvaluatorFile,
     ModelName,
@@ -55,11 +56,13 @@ def init(
 
 
 @app.command()
-def doctor(as_json: AsJson = False) -> None:
-    """Show the sandbox's protections, the device and the optional parts."""
+def doctor(
+    model: ModelName = None, config: Config = None, assignments: Assignments = None, as_json: AsJson = False
+) -> None:
+    """Show the sandbox's protections, the device, the memory that a local model needs, and the optional parts."""
     from skerry.doctor import describe, examine
 
-    findings = examine()
+    findings = examine(given_settings(config, assignments, **({"model": model} if model else {})))
     print_json(findings) if as_json else say(describe(findings))
 
 
