@@ -147,8 +147,10 @@ class StepTimer(TrainerCallback):
         self.seconds = time.perf_counter() - self.began
 
 
-def trl(name: str, workloads: list[Workload], folder: Path) -> Iterator[Figures]:
-    """One step for each workload, since it is long. Gradient checkpointing, which would slow it, is off."""
+def trl(
+    name: str, workloads: list[Workload], folder: Path, device: str = "cpu", dtype: torch.dtype = torch.float32
+) -> Iterator[Figures]:
+    """One step for each workload, since it is long. On a CPU, gradient checkpointing would slow it, and is off."""
     from datasets import Dataset
     from peft import LoraConfig
     from trl import GRPOConfig, GRPOTrainer
@@ -174,15 +176,15 @@ def trl(name: str, workloads: list[Workload], folder: Path) -> Iterator[Figures]
             learning_rate=LEARNING_RATE,
             beta=0,
             max_steps=1,
-            use_cpu=True,
-            bf16=False,
-            gradient_checkpointing=False,
+            use_cpu=device == "cpu",
+            bf16=dtype == torch.bfloat16,
+            gradient_checkpointing=device != "cpu",
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
         )
         GRPOTrainer(
-            AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32),
+            AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
             reward,
             settings,
             Dataset.from_dict({"prompt": [text]}),

@@ -10,7 +10,7 @@ from skerry.evolve.code.fences import PROSE_LABELS, Fence
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.markers import markers_of
 from skerry.evolve.code.snippets import Snippet, Target, combined
-from skerry.evolve.code.syntax import language_of, is_c_like, is_prose, language_of, try_python
+from skerry.evolve.code.syntax import is_c_like, is_prose, language_of, try_python
 from skerry.evolve.errors import NoEdit
 
 NO_CODE = "the reply has neither a fenced program nor a SEARCH/REPLACE block"

@@ -1,5 +1,9 @@
 """Loading from the Hugging Face hub or a folder, with errors that a user can act on."""
 
+import importlib
+import logging
+import sys
+from functools import cache
 from typing import Any
 
 import torch
@@ -31,6 +35,7 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
     With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`. `bar` is a kind of tqdm,
     which then shows the download and the loading.
     """
+    _import_bitsandbytes_offline()
     options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}
     usual = transformers.logging.set_tqdm_hook(bar and (lambda _, args, kwargs: bar(*args, **kwargs)))
     try:
@@ -66,6 +71,19 @@ def count_parameters(config: Any) -> int:
 def is_mxfp4(config: Any) -> bool:
     """Whether a checkpoint's experts are stored in MXFP4. They are expanded on loading, as its kernels cannot train."""
     return (getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4"
+
+
+@cache
+def _import_bitsandbytes_offline() -> None:
+    """peft imports it for every adapter. On some CPUs it would then ask the hub for a kernel, and warn without one."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    kernels = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        sys.modules.update({"kernels": kernels} if kernels else {})
 
 
 def _quantization(name: str, dtype: torch.dtype, quantized: bool) -> dict[str, Any]:

@@ -15,7 +15,9 @@ from support.server import Climber, Server, chat, rewrite
 from support.tools import SEED, program, query, search, traces, write_files, write_problem
 
 
-@pytest.mark.parametrize("strategy", [name for name, layer in STRATEGIES.items() if not {"agent", "epochs"} & set(layer)])
+@pytest.mark.parametrize(
+    "strategy", [name for name, layer in STRATEGIES.items() if not {"agent", "epochs"} & set(layer)]
+)
 def test_budgets_are_exact_islands_stay_apart_and_resume_keeps_the_best(strategy, problem, out, server):
     settings = {
         "strategy": strategy,
