@@ -40,6 +40,7 @@ test-gpu: $(READY)
 bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/throughput.py .venv-openevolve/bin/python
 	$(BIN)/python benchmarks/sandbox.py
+	$(BIN)/python benchmarks/repository.py
 	$(BIN)/python benchmarks/timing.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/in_flight.py
