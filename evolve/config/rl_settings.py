@@ -23,8 +23,14 @@ class Learning(Section):
 
     enabled: bool | None = None
     """Train the model's LoRA. Default: on for a local model."""
-    learner: Literal["grpo", "dpo", "entropic"] = "grpo"
+    learner: Literal["grpo", "dpo", "entropic", "sao"] = "grpo"
     """The training objective."""
+    baseline: Literal["group", "running"] = "group"
+    """For `grpo` and `sao`: what a reward is compared with. `running` is a mean of the latest, and needs no group."""
+    baseline_rewards: Positive = 128
+    """For `running`: the number of rewards in the mean."""
+    share_rollouts: bool = False
+    """Size each group by how often its parent's children are gains. The mean stays `sampling.group_size`."""
     reward: Annotated[Part, one_of(("progress", "ladder"), functions=True), StoredByName] = "progress"
     """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
     score_range: Range | None = None
@@ -51,6 +57,10 @@ class Learning(Section):
     """The probability ratio is clipped below at 1 minus this."""
     clip_high: Weight = 0.28
     """The probability ratio is clipped above at 1 plus this."""
+    mask_low: Annotated[float, Field(gt=0, le=1)] = 0.8
+    """For `sao`: a token counts only while the trainer's probability over the sampler's is above 1 minus this."""
+    mask_high: Amount = 3
+    """For `sao`: a token counts only while that ratio is below 1 plus this."""
     importance_cap: Amount = 2
     """Largest weight for the mismatch between sampler and trainer."""
     epochs: Positive = 1
@@ -73,3 +83,8 @@ class Learning(Section):
     """GiB of a GPU's memory that a local model is planned to fit, whether it learns or not. Default: all of it."""
     keep_adapters: Positive = 3
     """Newest adapter versions kept on disk, besides the last good one."""
+
+    @property
+    def uses_running_mean(self) -> bool:
+        """The other learners are defined by how they compare the replies of a group."""
+        return self.baseline == "running" and self.learner in ("grpo", "sao")

@@ -142,5 +142,10 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "prompt": {"crossover": 0, "examples": 3},
         "selector": {"enabled": True},
     },
+    "sao": {
+        "sampling": {"group_size": 1},
+        "rl": {"learner": "sao", "baseline": "running", "groups_per_update": 32, "imitation": 0},
+    },
+    "coba": {"sampling": {"group_size": 16}, "rl": {"share_rollouts": True}},
     "adaptive": {"adapt": ["selection", "operator", "island"], "advice": {"stagnation": 128}},
 }

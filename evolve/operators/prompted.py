@@ -11,6 +11,7 @@ from skerry.evolve.code.first_program import first_program
 from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.config.settings import Prompting
 from skerry.evolve.errors import InputError
+from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.alternatives import describe_alternatives
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
@@ -40,12 +41,13 @@ FOLLOW = Task("rewrite", "instruct", 1, lambda *_: "Rewrite the current program 
 
 @dataclass(frozen=True)
 class Briefing:
-    """The parts that decide what any prompt shows."""
+    """The parts that decide what any prompt shows, and how many replies it gets."""
 
     prompts: Prompts
     settings: Prompting
     filename: str
     advise: Sequence[Callable[[Brief, Choices], Brief]] = ()
+    sharing: RolloutSharing | None = None
 
 
 class PromptedOperator(ABC):
@@ -61,7 +63,14 @@ class PromptedOperator(ABC):
         return self.draft(search, choices)[1]
 
     def draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
-        """A brief and its proposal. Other parents are tried while one is too long, and last of all the seed."""
+        """A brief and its proposal."""
+        brief, proposal = self._fitting_draft(search, choices)
+        if (sharing := self._briefing.sharing) and proposal.parents and not proposal.broken:
+            proposal = replace(proposal, size=sharing.size(proposal.parents[0].id, self.size, search, choices))
+        return brief, proposal
+
+    def _fitting_draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
+        """Other parents are tried while one is too long, and last of all the seed."""
         wanted = self._briefing.settings.examples
         examples = self.default_examples if wanted is None else wanted
         for _ in range(_SELECTION_TRIES):
@@ -95,7 +104,9 @@ class PromptedOperator(ABC):
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         while group.remaining:
-            completions = await self._model.policy.sample(proposal, group.remaining)
+            # Memory is planned for the usual size, so a larger group is drawn in batches, each with its own seed.
+            batch = replace(proposal, seed=proposal.seed ^ ((proposal.size - group.remaining) // self.size))
+            completions = await self._model.policy.sample(batch, min(group.remaining, self.size))
             await group.submit([self.child_of(proposal, completion) for completion in completions])
 
     def child_of(self, proposal: Proposal, completion: Completion) -> Child:

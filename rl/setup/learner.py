@@ -8,6 +8,7 @@ from skerry.evolve.store import history
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.training.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, Preferences, rollout_of
+from skerry.rl.training.baseline import RunningMean
 from skerry.rl.training.collapse import CollapseDetector
 from skerry.rl.training.imitation import Imitation
 from skerry.rl.training.learner import CallTrainer, LoraLearner, Trainable
@@ -48,6 +49,7 @@ def make_learner(
         groups_per_update=groups,
         keep=settings.keep_adapters,
         wait=context.wait,
+        baseline=RunningMean(store, settings.baseline_rewards) if settings.uses_running_mean else None,
     )
 
 

@@ -25,8 +25,13 @@ async def open_trainable(context: Context) -> Ensemble:
     """The main model with the adapter that the run has reached, and its learner unless it is frozen."""
     settings, store = context.settings, context.store
     learning = settings.rl.enabled is not False
-    if learning and (settings.sampling.temperature == 0 or settings.sampling.group_size == 1):
-        raise InputError("RL compares a prompt's replies: it needs a temperature above 0 and a group_size above 1.")
+    if learning and settings.sampling.temperature == 0:
+        raise InputError("RL compares replies: it needs a temperature above 0.")
+    if learning and settings.sampling.group_size == 1 and not settings.rl.uses_running_mean:
+        raise InputError(
+            "RL compares a prompt's replies: it needs a group_size above 1, "
+            'or rl.baseline = "running" with the learner grpo or sao.'
+        )
     checkpoints = Checkpoints(store.folder, store.policy_version())
     start = checkpoints.stored(checkpoints.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
     if start and not start.is_dir():

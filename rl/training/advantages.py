@@ -1,7 +1,8 @@
-"""How much better than the rest of its group each reply did."""
+"""How much better than the rest of its group, or than earlier replies, each reply did."""
 
 import math
 from collections.abc import Sequence
+from statistics import mean
 
 import numpy as np
 from scipy.optimize import brentq
@@ -15,6 +16,12 @@ def standardised(rewards: Sequence[float]) -> list[float]:
         return [0.0] * len(rewards)
     values = np.array(rewards)
     return list(map(float, (values - values.mean()) / (values.std(ddof=1) + 1e-6)))
+
+
+def above_mean(rewards: Sequence[float], earlier: Sequence[float]) -> list[float]:
+    """Compute each reward minus the mean of the earlier ones. The first rewards have only their own mean."""
+    baseline = mean(earlier or rewards)  # This mean is exact, so a constant reward gives exactly zero.
+    return [reward - baseline for reward in rewards]
 
 
 def entropic(rewards: Sequence[float]) -> list[float]:

@@ -27,6 +27,7 @@ class Rollout(NamedTuple):
     reward: float
     fitness: float | None
     version: int
+    advantage: float | None = None  # set where a running mean takes the place of the group
 
 
 def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout:
@@ -49,19 +50,20 @@ class Algorithm(Protocol):
 
 
 class PolicyGradient:
-    """GRPO, or the entropic objective, with imitation in the same step."""
+    """GRPO, SAO or the entropic objective, with imitation in the same step."""
 
     restarts = False
 
-    def __init__(self, settings: Learning, objective: Literal["grpo", "entropic"]) -> None:
+    def __init__(self, settings: Learning, objective: Literal["grpo", "entropic", "sao"]) -> None:
         self._settings, self._objective = settings, objective
-        self._advantages = advantages.standardised if objective == "grpo" else advantages.entropic
+        self._advantages = advantages.entropic if objective == "entropic" else advantages.standardised
 
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         batch: list[Group] = []
         for group in groups:
             fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
-            weights = self._advantages([rollout.reward for rollout in fresh])
+            given = [rollout.advantage for rollout in fresh if rollout.advantage is not None]
+            weights = given or self._advantages([rollout.reward for rollout in fresh])
             # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
             if any(weights) or (fresh and (self._settings.entropy or self._settings.kl)):
                 examples = [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Objective = Literal["grpo", "entropic", "dpo", "imitation"]
+Objective = Literal["grpo", "entropic", "sao", "dpo", "imitation"]
 
 
 @dataclass(frozen=True, slots=True)

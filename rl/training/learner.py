@@ -13,6 +13,7 @@ from skerry.evolve.types import Attempt, Completion, Direction, Program, Update
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.waiting import Wait, showing
 from skerry.rl.training.algorithms import Algorithm, Rollout, rollout_of
+from skerry.rl.training.baseline import RunningMean
 from skerry.rl.training.batches import Step
 from skerry.rl.training.collapse import CollapseDetector
 from skerry.rl.training.imitation import Imitation
@@ -72,6 +73,7 @@ class LoraLearner:
     groups_per_update: int
     keep: int
     wait: Wait
+    baseline: RunningMean | None = None
 
     def __post_init__(self) -> None:
         self._known, self._totals = Known(), _Totals()
@@ -87,7 +89,7 @@ class LoraLearner:
             rollouts.append(rollout_of(attempt, self.direction, self.reward(attempt, ranking)))
             self._totals.add(rollouts[-1], new=bool(child and self._known.is_new(child)))
         if rollouts:
-            self._groups.append(rollouts)
+            self._groups.append(self.baseline.with_advantages(rollouts) if self.baseline else rollouts)
         self.imitation.observe(group, self.direction)
         for child in ranking.children.values():
             self._known.add(child)
@@ -105,6 +107,8 @@ class LoraLearner:
         self._known = Known()
         self.imitation.take()
         self.algorithm.forget_scores()
+        if self.baseline:
+            self.baseline.forget_scores()
 
     @property
     def ready(self) -> bool:

@@ -23,6 +23,17 @@ def entropic(new: Tensor, old: Tensor, weights: Tensor, advantage: float) -> Ten
     return -(weights * (new - old).exp() * advantage).mean()
 
 
+def token_mask(ratio: Tensor, *, low: float, high: float) -> Tensor:
+    """Tell which tokens SAO trains on: those whose ratio is strictly between 1 - low and 1 + high."""
+    return (ratio > 1 - low) & (ratio < 1 + high)
+
+
+def sao(new: Tensor, sampler: Tensor, advantage: float, *, low: float, high: float) -> Tensor:
+    """Compute SAO's loss. A token's weight is its ratio to the sampler, or 0 outside the mask, for either sign."""
+    ratio = (new - sampler).exp().detach()
+    return -(ratio.where(token_mask(ratio, low=low, high=high), 0) * advantage * new).mean()
+
+
 def forward_kl_dpo(winner: Tensor, loser: Tensor, *, beta: float) -> Tensor:
     """Compute DPO's loss under forward KL. Each tensor is a reply's log-probabilities minus the base model's."""
     winning, losing = ((-delta.sum()).clamp(max=_MAX_EXPONENT).exp() for delta in (winner, loser))

@@ -59,14 +59,18 @@ class Objectives:
     def _reply_loss(self, objective: Objective, example: Example, new: Tensor) -> Tensor:
         if objective == "imitation":
             return losses.imitation(new, example.weight)
-        low, high = self._settings.clip_low, self._settings.clip_high
         old = self._old.setdefault(id(example), new.detach())
         sampler = torch.tensor(example.sampler_logprobs, device=new.device)
-        weights = losses.importance_weights(old, sampler, self._settings.importance_cap)
-        ratio = (new - old).exp()
         self._note("mismatch", (old - sampler).abs())
         largest = self.measures["largest_mismatch"]
         largest[:] = [max([*largest, (old - sampler).abs().max().item()])]
+        if objective == "sao":
+            low, high = self._settings.mask_low, self._settings.mask_high
+            self._note("clipped", (~losses.token_mask((new - sampler).exp(), low=low, high=high)).float())
+            return losses.sao(new, sampler, example.weight, low=low, high=high)
+        low, high = self._settings.clip_low, self._settings.clip_high
+        weights = losses.importance_weights(old, sampler, self._settings.importance_cap)
+        ratio = (new - old).exp()
         self._note("clipped", ((ratio < 1 - low) | (ratio > 1 + high)).float())
         if objective == "entropic":
             return losses.entropic(new, old, weights, example.weight)

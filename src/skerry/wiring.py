@@ -30,6 +30,7 @@ from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.failures import Triage
@@ -63,7 +64,8 @@ class Parts:
             self.advisors.append(Selector(settings, problem.description, self.selector_pool))
         self.tasks = registry.tasks_of(settings.prompt)
         advise = [advisor.advise for advisor in self.advisors]
-        self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise)
+        sharing = RolloutSharing() if settings.rl.share_rollouts else None
+        self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise, sharing)
 
 
 class OpenRun:
@@ -176,6 +178,9 @@ class OpenRun:
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
         plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1), until)
         listeners = [population.tree.credit] * population.uses_tree
+        if sharing := self._parts.briefing.sharing:
+            sharing.recall(self.store)
+            listeners.append(sharing.credit)
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
