@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 CHECKED := .venv/.checked
 
-.PHONY: demo test lint test-browser test-gpu test-install test-models test-ray test-soak test-vllm soak bench
+.PHONY: demo test lint test-browser test-gpu test-install test-ray test-slow test-soak test-vllm soak bench
 
 demo: $(READY)
 	$(BIN)/skerry run formula --out runs/demo --samples 512
@@ -21,6 +21,9 @@ lint: $(CHECKED)
 
 test-browser test-install: test-%: $(CHECKED)
 	$(BIN)/pytest -m $*
+
+test-slow: $(CHECKED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "slow and not vllm" --numprocesses 2 --dist worksteal
 
 test-soak: $(CHECKED)
 	$(BIN)/pytest -m soak -rP

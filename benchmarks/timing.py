@@ -1,4 +1,7 @@
-"""On a machine kept busy, do equal programs claim no gain, and is a true gain of 20% found?"""
+"""On a machine kept busy, do equal programs claim no gain, and is a true gain of 20% found?
+
+An argument gives the number of busy processes to start, which may be 0 if the machine has work of its own.
+"""
 
 import asyncio
 import subprocess
@@ -49,6 +52,6 @@ async def main() -> None:
 
 if __name__ == "__main__":
     with ExitStack() as stack:
-        for _ in range(2 * usable_cores()):
+        for _ in range(int(sys.argv[1]) if sys.argv[1:] else 2 * usable_cores()):
             stack.callback(subprocess.Popen([sys.executable, "-c", LOAD]).kill)
         asyncio.run(main())

@@ -150,7 +150,7 @@ class Settings(Section):
         stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl,
         epochs:
             A dict of each section's settings. The manual's settings page lists them all.
-        plans, research, selector: The sections of the `k-search`, `deepevolve` and `evox` strategies.
+        plans, research, selector, agent: The sections of the `k-search`, `deepevolve`, `evox` and `coral` strategies.
 
     Example:
         >>> Settings(samples=200, islands={"count": 8}, rl=False).islands.count

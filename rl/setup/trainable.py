@@ -62,7 +62,7 @@ async def _open_here(
         plan = plan_model(context.settings, wanted, device)
         name, settings = plan.model, plan.given
         context = replace(context, settings=settings)
-        context.say(f"Model: {name} on {device}, {'learning' if learning else 'frozen'}.")
+        context.say(f"Model: {name} on {device} in {plan.precision}, {'learning' if learning else 'frozen'}.")
         template = ChatTemplate(name, plan.settings)
     if plan.card:
         context.say(f"{describe_plan(plan)}.")

@@ -12,6 +12,7 @@ from skerry.evaluators.pool import LocalPool, usable_cores
 from skerry.evolve.config.defaults import CPU_MODEL, NO_MODEL
 from skerry.evolve.config.loading import validate
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import SkerryError
 from skerry.rl.models import hardware
 from skerry.rl.models.memory import GIB
 from skerry.rl.models.planning import best_plan, explain_refusal, wants_vllm
@@ -36,7 +37,10 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
     sizes = [settings.rl.gpu_memory] if settings.rl.gpu_memory else _COMMON_GIB
     cards = [card] if card else [hardware.Card(f"{gib:g} GiB GPU", int(gib * GIB), True) for gib in sizes]
     hosted = settings.api_base or settings.model == NO_MODEL
-    memory = [] if hosted else [_memory(settings, one, device) for one in cards]
+    try:
+        memory, failure = [] if hosted else [_memory(settings, one, device) for one in cards], None
+    except SkerryError as error:  # The other findings do not depend on the model.
+        memory, failure = [], str(error)
     return {
         "skerry": _version("skerry"),
         "python": platform.python_version(),
@@ -48,6 +52,7 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         "dtype": str(hardware.choose_dtype(settings.sampling.dtype, device)).removeprefix("torch."),
         "default_model": best_plan(validate({}), None, card, device, None).model if card else CPU_MODEL,
         "memory": memory,
+        "memory_error": failure,
         "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")} | {"cc": shutil.which("cc")},
     }
 
@@ -64,11 +69,12 @@ def describe(findings: dict[str, Any]) -> str:
                 "device",
                 f"{findings['device']} in {findings['dtype']}; {findings['cores']} cores, {findings['gpus']} GPUs",
             ],
-            ["model", findings["default_model"]],
+            ["default model", findings["default_model"]],
             *optional,
         ]
     )
-    return f"{machine}\n\n{_describe_memory(findings['memory'])}" if findings["memory"] else machine
+    memory = _describe_memory(findings["memory"]) if findings["memory"] else findings["memory_error"]
+    return f"{machine}\n\n{memory}" if memory else machine
 
 
 def _memory(settings: Settings, card: hardware.Card, device: str) -> dict[str, Any]:
@@ -93,10 +99,11 @@ def _describe_memory(plans: list[dict[str, Any]]) -> str:
     rows = [
         [one["gpu"], one["model"], one["precision"], f"{one['prompt_tokens']:,} + {one['reply_tokens']:,}"]
         + [f"{one['gib'][phase]:.1f}" for phase in phases]
+        + ["no" if one["refusal"] else "yes"]
         for one in plans
     ]
-    estimates = table([["estimated GiB", "model", "precision", "prompt + reply", *phases], *rows])
-    return "\n\n".join([estimates, *filter(None, (one["refusal"] for one in plans))])
+    estimates = table([["estimated GiB", "model", "precision", "prompt + reply", *phases, "fits"], *rows])
+    return "\n\n".join([estimates, *(f"{one['gpu']}: {one['refusal']}" for one in plans if one["refusal"])])
 
 
 async def _protections() -> dict[str, bool]:

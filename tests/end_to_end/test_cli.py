@@ -159,6 +159,7 @@ def test_doctor():
     assert findings["device"] in ("cpu", "cuda", "mps")
 
 
+@pytest.mark.slow
 def test_compare_fans_out_finds_a_real_difference_and_resumes(problem, out, server):
     words = ["compare", problem, "--out", out, "--api-base", server.url, "--samples", 60, "--seeds", 4, "--jobs", 2]
     summary = cli_json(*words)

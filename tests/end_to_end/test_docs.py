@@ -38,6 +38,7 @@ def made_small(words, model, server):
     [page for page in PAGES if re.search("```sh\n(skerry|python)", page.read_text())],
     ids=lambda page: page.name,
 )
+@pytest.mark.slow
 def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
     monkeypatch.chdir(tmp_path)
     for language, text in BLOCK.findall(page.read_text()):

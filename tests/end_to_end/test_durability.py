@@ -52,6 +52,7 @@ def run_until(moment, signal_file, *arguments, **settings):
     skerry.run(*arguments, **settings)
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing(problem, out, tiny_model, tmp_path):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(

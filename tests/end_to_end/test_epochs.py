@@ -246,6 +246,7 @@ def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out,
     idle = {"policy": None, "trainer": None, "detector": None, "checkpoints": SimpleNamespace(newest=0), "keep": 1}
     learner = LoraLearner(
         model="m",
+        wait=None,
         direction=Direction.MAXIMIZE,
         reward=lambda attempt, ranking: 10 + len(ranking.known),
         algorithm=Algorithm(),

@@ -10,6 +10,8 @@ import pytest
 from support.tools import ROOT
 from support.vllm_server import install_real_vllm
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "benchmarks" / "gpu.py"
 # The script is run without a GPU, and then with checks that go wrong in each way.
 TROUBLE = """

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import torch
 
 import skerry
@@ -8,6 +9,8 @@ from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.training.packing import score_replies
 from support.tools import SMALL_MODEL, cli, cli_json, query, traces, write_files
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_whole_loop_on_a_real_model(out):

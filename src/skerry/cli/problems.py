@@ -64,6 +64,7 @@ def doctor(
 
     findings = examine(given_settings(config, assignments, **({"model": model} if model else {})))
     print_json(findings) if as_json else say(describe(findings))
+    raise typer.Exit(1 if findings["memory_error"] else 0)
 
 
 @app.command()

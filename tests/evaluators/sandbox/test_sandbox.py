@@ -278,6 +278,7 @@ def test_a_hanging_or_dying_evaluator_is_replaced():
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="this user is an ordinary one already")
+@pytest.mark.slow
 def test_all_of_this_holds_for_an_ordinary_user():
     """The interpreter may lie in root's home, so a private mount namespace shows it elsewhere too."""
     with tempfile.TemporaryDirectory() as place:

@@ -34,6 +34,8 @@ from support.tiny_model import WORDS, save_tiny_model
 from support.tools import ROOT, SKERRY, SMALL_MODEL, alive, descendants, query, samples_in, traces, wait_until
 from support.vllm_server import FakeVllm, install_real_vllm
 
+pytestmark = pytest.mark.slow
+
 PROPOSAL = Proposal("rewrite", 0, (), Prompt("s", "u"), "m")
 
 

@@ -19,6 +19,8 @@ from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
 from skerry.rl.models.planning import plan_model
 from support.live_tensors import count_peaks
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SEVEN, SMALL = GPU_MODELS
 
