@@ -23,6 +23,7 @@ def install() -> None:
     after_import("multiprocessing.context", _patch_context)
     if SHARED_FOLDER in os.environ:
         after_import("multiprocessing.heap", _patch_heap)
+        after_import("joblib.externals.loky.process_executor", _patch_loky)
 
 
 def after_import(name: str, patch: Any) -> None:
@@ -56,6 +57,11 @@ def _patch_context(context: Any) -> None:
 
 def _patch_heap(heap: Any) -> None:
     heap.Arena._dir_candidates = []
+
+
+def _patch_loky(executor: Any) -> None:
+    # Its workers would read their memory use from /proc after a task, and die because that is out of reach.
+    executor._USE_PSUTIL = False
 
 
 def _move_shared_memory(folder: str) -> None:

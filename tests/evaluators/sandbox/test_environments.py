@@ -148,6 +148,7 @@ def test_no_hint_leads_to_the_evaluator(scorer, folder):
         "shared(mp.get_context('forkserver'))",
         "ProcessPoolExecutor(1, mp.get_context('spawn')).submit(double, 3).result()",
         "sum(Parallel(2)(delayed(np.max)(np.full(200_000, 3.0)) for _ in range(2)))",
+        "sum(Parallel(2, batch_size=1)(delayed(abs)(0.25) for _ in range(24)))",
         "sum(Parallel(2, backend='multiprocessing')(delayed(double)(x) for x in (1, 2)))",
         "__import__('multiprocessing.shared_memory').shared_memory.ShareableList([6])[0]",
     ],
