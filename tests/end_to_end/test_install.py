@@ -55,4 +55,4 @@ def test_an_installed_copy_works_beside_a_users_own_modules(source, tmp_path, se
         best = run(tools / "skerry", "export", f"runs/{problem}", "--to", "best", **home).splitlines()[0]
         assert "ok" in run(tools / "skerry", "eval", problem, best, **home)
     assert run(tools / "python", "script.py", server.url, **home) == "-1.0\n"
-    assert run(tools / "skerry", "eval", "primes-c", **home).startswith("outcome  ok")
+    assert run(tools / "skerry", "eval", "primes-c", **home).split()[:2] == ["outcome", "ok"]
