@@ -38,7 +38,7 @@ class WorkerSpec:
     seeds: tuple[str, ...]  # The text of the seeds' files shows where the evaluator expects an object.
     benchmark: str | None = None  # This names the function of the evaluator's file that is timed.
     max_llm_calls: int = 0
-    has_own_score: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.
+    score_is_measured: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.
     opponents: tuple[str, ...] = ()  # These are the whole seeds, which play until a request names others.
 
 
@@ -133,7 +133,7 @@ def _run_module(path: Path, text: str) -> ModuleType:
 
 def _functions_in(module: ModuleType, spec: WorkerSpec) -> Functions:
     found = {name: value for name, value in vars(module).items() if callable(value)}
-    for name in filter(None, [spec.benchmark, None if spec.has_own_score else "evaluate"]):
+    for name in filter(None, [spec.benchmark, None if spec.score_is_measured else "evaluate"]):
         if name not in found:
             raise InputError(f"{module.__file__} must define a function `{name}(program)`.")
     stages = tuple(function for name, function in found.items() if _STAGE.fullmatch(name))

@@ -104,7 +104,7 @@ class Runner:
             for stage in self._functions.stages:
                 _reject_if_false(stage, call(stage, program, extras))
             result = call(evaluate, program, extras) if evaluate else None
-            if not self._spec.has_own_score:
+            if not self._spec.score_is_measured:
                 return result
             _reject_if_false(evaluate, result)
             return {"score": 0, **result} if isinstance(result, Mapping) else 0

@@ -14,6 +14,7 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.epochs import Epoch
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
+from skerry.evolve.system.tasks import task_group
 from skerry.evolve.types import Evaluation
 
 T = TypeVar("T")
@@ -91,9 +92,6 @@ async def _each(work: Callable[[int], Awaitable[T]], ids: Sequence[int], at_once
         async with slots:
             return await work(id)
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one(id)) for id in ids]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    async with task_group() as group:
+        tasks = [group.create_task(one(id)) for id in ids]
     return [task.result() for task in tasks]

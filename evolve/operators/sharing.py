@@ -5,7 +5,7 @@ from statistics import fmean
 
 from skerry.evolve.operators.allocation import LEAST, allocate
 from skerry.evolve.protocols import Choices, SearchView
-from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store import history
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import Credit
 
@@ -24,9 +24,7 @@ class RolloutSharing:
 
     def recall(self, run: Reader) -> None:
         """Take up what this epoch's stored groups overspent. The success rates come from a replay of the credits."""
-        sql = """SELECT total(json_extract(choices, '$.' || ?)) FROM proposals
-            WHERE number IN (SELECT proposal FROM attempts WHERE id > ?)"""
-        self._overspent = int(run.value(sql, _EXTRA, current_epoch(run).after))
+        self._overspent = int(history.choice_total(run, _EXTRA))
 
     def credit(self, credit: Credit) -> None:
         """Note whether a child beat its parent. Children of other operators say nothing about the model."""

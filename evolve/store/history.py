@@ -46,6 +46,13 @@ def samples_by_choice(run: Reader, topic: str) -> dict[str, int]:
     return dict(run.query(sql, topic))
 
 
+def choice_total(run: Reader, topic: str) -> float:
+    """The sum of a numeric choice over this epoch's proposals."""
+    sql = """SELECT total(json_extract(choices, '$.' || ?)) FROM proposals
+        WHERE number IN (SELECT proposal FROM attempts WHERE id > ?)"""
+    return float(run.value(sql, topic, current_epoch(run).after))
+
+
 def has_children(run: Reader, id: int) -> bool:
     """Whether any attempt was made from this program."""
     return run.value("SELECT 1 FROM attempts WHERE parent = ?", id) is not None

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,14 @@ def plain_newlines(text: str) -> str:
 def storable(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and UTF-8 cannot, with question marks."""
     return text.encode(errors="replace").decode()
+
+
+def write_files(folder: Path, texts: Mapping[str, str]) -> None:
+    """Write each text at its path in the folder, in order. A reader never sees half of a file."""
+    for name, text in texts.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft := path.with_name(".draft")).write_bytes(text.encode())
+        draft.replace(path)
 
 
 def publish_folder(draft: Path, final: Path) -> None:

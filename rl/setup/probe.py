@@ -150,7 +150,7 @@ async def _sample(server: Server, adapter: Adapter, prompt: list[int], temperatu
 @torch.no_grad()
 def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer) -> None:
     """Give the LoRA random weights that move the logits by half their spread, and by more than rounding does."""
-    model, generator = trainer._model, torch.Generator().manual_seed(0)
+    model, generator = trainer.model, torch.Generator().manual_seed(0)
     tokens = [torch.randint(model.config.get_text_config().vocab_size, [_REPLY_TOKENS], generator=generator).tolist()]
     matrices = [matrix for kind in _b_matrices(model).values() for matrix in kind]
     noise = [_noise_like(matrix, generator) for matrix in matrices]
@@ -173,7 +173,7 @@ def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer)
 
 @torch.no_grad()
 def _measure(prompt: list[int], replies: Replies, temperature: float, trainer: Trainer) -> Distances:
-    model = trainer._model
+    model = trainer.model
     matrices = _b_matrices(model)
 
     def distance(sampled: Sequence[Sampled], without: Collection[str], temperature: float = 1) -> float:

@@ -52,7 +52,7 @@ class Trainer:
         stopping: threading.Event | None = None,
         device: str | None = None,
     ) -> None:
-        self._model, self._settings, self._temperature = model, settings, temperature
+        self.model, self._settings, self._temperature = model, settings, temperature
         self._processes, self._stopping = processes or ProcessGroup(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
@@ -89,7 +89,7 @@ class Trainer:
             return
         try:
             draft = draft_of(folder)
-            lora.save(self._model, draft)
+            lora.save(self.model, draft)
             torch.save(self._optimiser.state_dict(), draft / OPTIMISER)
             publish_folder(draft, folder)
         except (OSError, RuntimeError, SafetensorError) as error:
@@ -101,11 +101,11 @@ class Trainer:
         if folder is None:
             for parameter, initial in zip(self._parameters, self._initial, strict=True):
                 parameter.data.copy_(initial)
-            for name, parameter in self._model.named_parameters():
+            for name, parameter in self.model.named_parameters():
                 if ".lora_B." in name:
                     parameter.data.zero_()
             return ""
-        lora.load(self._model, folder)
+        lora.load(self.model, folder)
         try:
             if (folder / OPTIMISER).exists():
                 self._optimiser.load_state_dict(torch.load(folder / OPTIMISER, "cpu", weights_only=True))
@@ -116,7 +116,7 @@ class Trainer:
 
     def occupy_device(self, occupy: bool) -> None:
         """A trainer that shares its GPU with a server leaves it between updates."""
-        self._model.to(self._device if occupy else "cpu")
+        self.model.to(self._device if occupy else "cpu")
         self._optimiser.load_state_dict(self._optimiser.state_dict())  # moves the state to its parameters
         torch.cuda.empty_cache()
 
@@ -124,12 +124,12 @@ class Trainer:
         return torch.optim.AdamW(self._parameters, betas=(self._settings.momentum, 0.98), weight_decay=0, fused=True)
 
     def _take(self, steps: Sequence[Step]) -> Generator[float, None, dict[str, float]]:
-        objectives = Objectives(self._model, self._settings, self._temperature)
+        objectives = Objectives(self.model, self._settings, self._temperature)
         self._loss_scale = min(2 * self._loss_scale, self._max_loss_scale)
         history, all_skipped = defaultdict(list), 0.0
         for index, step in enumerate(steps):
             self._optimiser.zero_grad()
-            loss, skipped = totals = torch.zeros(2, device=self._model.device)
+            loss, skipped = totals = torch.zeros(2, device=self.model.device)
             for share in self._accumulate(step, objectives, totals):
                 # Processes have different numbers of micro-batches, and must all pause equally often.
                 if self._processes.count == 1:
@@ -189,7 +189,7 @@ class Trainer:
         self, objectives: Objectives, objective: Objective, part: Group, weight: float
     ) -> tuple[Tensor, Sequence[Tensor]]:
         while True:
-            with self._passes.applied(), tree_attention(self._model):
+            with self._passes.applied(), tree_attention(self.model):
                 loss = objectives.summed_loss(objective, part) * weight
                 gradients = torch.autograd.grad(loss * self._loss_scale, self._parameters, materialize_grads=True)
             if self._loss_scale == 1 or not loss.isfinite() or get_total_norm(gradients, math.inf).isfinite():

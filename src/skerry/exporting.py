@@ -22,6 +22,7 @@ from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.epochs import current_epoch, describe_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
+from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Outcome, Program
 from skerry.stored_problem import problem_of
 
@@ -151,11 +152,7 @@ def _replace_export(folder: Path, texts: dict[str, str]) -> None:
     try:
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
-        for name, text in texts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            draft = (folder / name).with_name(".draft")
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(folder / name)
+        write_files(folder, texts)
     except OSError as error:
         raise SkerryError(f"Cannot write to {folder}: {error.strerror}.") from None
 

@@ -1,6 +1,5 @@
 """Before the first sample: scoring the seeds, proving that the stored scores still hold, or scoring them again."""
 
-import asyncio
 import itertools
 import math
 from collections import deque
@@ -18,6 +17,7 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.schema import EXPORT, PROBLEM
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
+from skerry.evolve.system.tasks import task_group
 from skerry.evolve.types import Evaluation, Outcome
 from skerry.job import Job
 from skerry.stored_problem import keep_copy
@@ -114,12 +114,9 @@ async def _rescore(
         if former.id in waiting:
             waiting.remove(former.id)
             await score(former.id)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(workers):
-                tasks.create_task(work())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    async with task_group() as tasks:
+        for _ in range(workers):
+            tasks.create_task(work())
     if (export := store.folder / EXPORT).exists():
         names = (export.with_name(f"{EXPORT}-before-rescore-{number}") for number in itertools.count(1))
         observer.say(f"The earlier export is now {export.rename(next(name for name in names if not name.exists()))}.")

@@ -25,6 +25,7 @@ from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import why_nothing_scored
+from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Evaluation, total_usage
 from skerry.explain import account
 from skerry.explain.ablation import Ablation
@@ -173,10 +174,7 @@ class Explainer:
         try:
             for earlier in (*folder.glob(SMALLER), *folder.glob(f"{SMALLER}.*")):
                 scratch.remove(str(earlier))
-            for name, text in (self._files | {RESULT: f"{json.dumps(explanation, indent=2)}\n"}).items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft := (folder / name).with_name(".draft")).write_bytes(text.encode())
-                draft.replace(folder / name)
+            write_files(folder, self._files | {RESULT: f"{json.dumps(explanation, indent=2)}\n"})
         except OSError as error:
             raise SkerryError(f"Cannot write to {folder}: {error.strerror}.") from None
 
