@@ -45,6 +45,8 @@ class Learning(Section):
     """Adam's first beta."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
+    policy_gradient: Weight = 1
+    """Weight of training on the rewards of the model's own replies. With 0, it learns by imitation alone."""
     imitation: Weight = Field(default=1, validation_alias=AliasChoices("imitation", "rehearsal"))
     """Weight of training on the children that were gains, whichever operator made them. `rehearsal` is the same key."""
     groups_per_update: Positive | None = None

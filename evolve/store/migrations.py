@@ -93,7 +93,7 @@ def _to_format_2(db: Database) -> None:
     """Attempts name their operator, parent, cost, owner and cases. Long texts, rescorings and a journal are new."""
     attempts = db.table("attempts")
     columns = {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str, "cases": str}
-    for name, kind in columns.items():
+    for name, kind in (columns | {"cpu_seconds": float}).items():
         attempts.add_column(name, kind)
     db.execute(
         """UPDATE attempts SET owner = CASE outcome WHEN 'evaluator_error' THEN 'evaluator' END, (made_by, parent) =

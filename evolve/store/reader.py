@@ -224,9 +224,17 @@ class Reader:
         return line[::-1]
 
     def seconds(self) -> float:
-        """Time spent searching. Only the newest rows are read: one of them finished last, or nearly so."""
+        """Time spent searching."""
+        return self._latest("elapsed")
+
+    def cpu_seconds(self) -> float:
+        """The search's CPU time in this process, which holds any local model, and the time of its evaluations."""
+        return self._latest("cpu_seconds")
+
+    def _latest(self, clock: str) -> float:
+        """Only the newest rows are read: one of them finished last, or nearly so."""
         return float(
-            self.value("SELECT max(elapsed) FROM (SELECT elapsed FROM attempts ORDER BY id DESC LIMIT 500)") or 0
+            self.value(f"SELECT max({clock}) FROM (SELECT {clock} FROM attempts ORDER BY id DESC LIMIT 500)") or 0
         )
 
     def attempt(self, id: int) -> Attempt:

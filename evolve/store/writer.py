@@ -22,6 +22,7 @@ from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update, Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
+_AT_THE_START = {"elapsed": 0.0, "cpu_seconds": 0.0}
 
 
 @contextmanager
@@ -70,10 +71,10 @@ class Store(Reader):
         super().__init__(connection, folder)
         self.direction = direction
         self._db = Database(connection, execute_plugins=False)
-        self._earlier = self.seconds()
+        self._earlier, self._earlier_cpu = self.seconds(), self.cpu_seconds()
         with self._transaction():  # What was in flight when an earlier process died may have been billed.
             self._connection.execute("UPDATE usage SET cost = cost + reserved, reserved = 0 WHERE reserved")
-        self._started, self._is_searching = time.monotonic(), False
+        self._started, self._started_cpu, self._is_searching = time.monotonic(), time.process_time(), False
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
         with _explaining_errors(self.folder):
@@ -82,7 +83,7 @@ class Store(Reader):
     def start_clock(self) -> None:
         """Count search time from now, so that loading a model is not part of it. A later epoch changes nothing."""
         if not self._is_searching:
-            self._started, self._is_searching = time.monotonic(), True
+            self._started, self._started_cpu, self._is_searching = time.monotonic(), time.process_time(), True
 
     @property
     def elapsed(self) -> float:
@@ -103,7 +104,7 @@ class Store(Reader):
             # Seeds count down from 0, which leaves the ids from 1 to the samples.
             for index, (source, fingerprint, result) in enumerate(seeds):
                 row = {"id": -index, "source": self._texts.pack(source), "fingerprint": fingerprint}
-                self._insert("attempts", row | self._result_row(result) | {"elapsed": 0.0}, "OR REPLACE")
+                self._insert("attempts", row | self._result_row(result) | _AT_THE_START, "OR REPLACE")
             self._db.execute(
                 "UPDATE attempts SET outcome = 'duplicate', score = NULL, fitness = NULL WHERE id <= ?", [-len(seeds)]
             )
@@ -226,7 +227,10 @@ class Store(Reader):
         return 1 + int(self.value("SELECT max(rescoring) FROM superseded") or 0)
 
     def _result_row(self, result: Evaluation) -> dict[str, Any]:
+        # The sandbox works in other processes, so an evaluation counts for the time that it took.
+        self._earlier_cpu += result.seconds * self._is_searching
         row = rows.result_row(result, self.direction, self.elapsed)
+        row["cpu_seconds"] = self._earlier_cpu + time.process_time() - self._started_cpu
         return row | {name: self._texts.pack(row[name]) for name in ("solution", "cases")}
 
     @contextmanager
