@@ -272,6 +272,10 @@ class Attempt:
         )
 
 
+# A run with a teacher stores, among a proposal's choices, whether the teacher or the student made it.
+ROLE, TEACHER, STUDENT = "role", "teacher", "student"
+
+
 class Credit(NamedTuple):
     """How one sample turned out, in brief: enough to judge the choices that led to it."""
 

@@ -1,6 +1,7 @@
 """The defaults that depend on the machine or on the kind of model. All others are in the settings themselves."""
 
 NO_MODEL = "none"
+EDITS_TEACHER = "edits"
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _QWEN = {"model_type": "qwen2", "num_hidden_layers": 28, "max_position_embeddings": 32_768}
 # A GPU gets the first of these that fits it. Their shapes are given so that choosing needs no network.

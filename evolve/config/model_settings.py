@@ -1,6 +1,8 @@
 """The settings that say how a model is sampled, and where it is served."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from skerry.evolve.config import defaults
 from skerry.evolve.config.fields import Amount, Count, Positive, Section, Url, Weight
@@ -67,6 +69,28 @@ class ExtraModel(Api):
     """The URL of its OpenAI-compatible server."""
     weight: Amount = 1
     """How often it is asked. The main model has weight 1."""
+
+
+class Teacher(Api):
+    """A costly model whose gains the main model learns from. A bandit shares the work by their gains and costs."""
+
+    name: str | None = None
+    """The server's name for the model, or `edits` for the operators that need no model."""
+    api_base: Url | None = None
+    """The URL of its OpenAI-compatible server."""
+    cost_ratio: Amount = 10
+    """How many of the main model's samples cost as much as one of the teacher's."""
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not self.api_base and self.name not in (None, defaults.EDITS_TEACHER):
+            raise ValueError(f"give teacher.api_base, the URL of the server that has {self.name}")
+        return self
+
+    @property
+    def is_set(self) -> bool:
+        """Whether the run has a teacher. One without a name is the only model of its server."""
+        return bool(self.name or self.api_base)
 
 
 class Vllm(Section):

@@ -73,6 +73,8 @@ class Learning(Section):
     """Weight of the entropy bonus."""
     novelty: Weight = 0.5
     """For `progress`: the reward for new behaviour, however well it scores."""
+    sharing: Share = 0
+    """For `progress`: how far the replies of a group that behave alike divide their reward. With 1, they split it."""
     dpo_beta: Amount = 0.4
     """For `dpo`: the scale of the preference margin."""
     dpo_percentile: Annotated[float, Field(ge=0, le=100)] = 30

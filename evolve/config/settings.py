@@ -9,7 +9,7 @@ from skerry.evolve.config.agent_settings import Agent
 from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
 from skerry.evolve.config.method_settings import Plans, Research, Selector
-from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Vllm
+from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Teacher, Vllm
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.rl_settings import Learning
@@ -148,7 +148,7 @@ class Settings(Section):
         samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
             The top-level settings.
         stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl,
-        epochs:
+        teacher, epochs:
             A dict of each section's settings. The manual's settings page lists them all.
         plans, research, selector, agent: The sections of the `k-search`, `deepevolve`, `evox` and `coral` strategies.
 
@@ -191,6 +191,7 @@ class Settings(Section):
     epochs: Epochs = Epochs()
     sampling: Sampling = Sampling()
     api: Api = Api()
+    teacher: Teacher = Teacher()
     vllm: Vllm = Vllm()
     ray: Ray = Ray()
     prompt: Prompting = Prompting()

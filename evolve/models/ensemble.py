@@ -39,6 +39,7 @@ class Ensemble:
     models: list[Model]
     concurrency: int  # the default
     learner: Learner | None = None
+    teacher: Model | None = None
 
 
 def settings_for_size(settings: Settings, parameters: int | None) -> Settings:

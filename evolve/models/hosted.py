@@ -11,12 +11,14 @@ from skerry.evolve.models.ensemble import Context
 from skerry.evolve.protocols import Model
 
 
-async def open_hosted(context: Context, name: str | None, url: str, api: Api, weight: float = 1) -> Model:
+async def open_hosted(
+    context: Context, name: str | None, url: str, api: Api, weight: float = 1, *, named_by: str = "--model"
+) -> Model:
     """A frozen model. Without a name, it is the only one that the server lists."""
     settings = context.settings
     endpoint = endpoint_for(context, url, api)
     context.stack.push_async_callback(endpoint.close)
-    name = name or await only_model(endpoint, "--model")
+    name = name or await only_model(endpoint, named_by)
     context.say(f"Model: {name} at {url}, frozen.")
     policy = ChatPolicy(endpoint, name, api, settings.sampling, context.costs, context.say)
     return Model(name, policy, settings.sampling.group_size or 1, settings.completing, weight)
@@ -39,7 +41,7 @@ def with_default_key(settings: Settings, url: str, api: Api) -> Api:
     """OPENAI_API_KEY goes to one server only: OpenAI's if the run uses it, else the first that names no key."""
     servers = [(base, settings.api) for base in (settings.api_base, *settings.vllm.servers) if base]
     servers += [(model.api_base, model) for model in settings.models]
-    servers += [(settings.judge.api_base, settings.judge)] if settings.judge.api_base else []
+    servers += [(one.api_base, one) for one in (settings.teacher, settings.judge) if one.api_base]
     hosts = [urlsplit(base).netloc for base, its_api in servers if not its_api.key_env]
     owner = "api.openai.com" if "api.openai.com" in hosts else next(iter(hosts), None)
     if api.key_env or urlsplit(url).netloc != owner:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from skerry.evolve.config.plugins import load_plugin, name_of
+from skerry.evolve.config.presets import NO_MODEL_PRESET, PRESETS
 from skerry.evolve.config.settings import Prompting, Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.operators.blocks import BlocksOperator
@@ -20,6 +21,7 @@ from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, Briefing, PromptedOperator, Task
 from skerry.evolve.operators.steps.plans import PlanOperator
 from skerry.evolve.operators.steps.research import ResearchOperator
+from skerry.evolve.operators.teaching import in_roles
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator, Retell
@@ -77,10 +79,13 @@ def share_samples(
     prompted: Mapping[ModelMixture, float],
     functions: Sequence[Callable[..., Any]],
     agent: Operator | None = None,
+    teachers: Mapping[Operator, float] | None = None,
 ) -> dict[Operator, float]:
     """What the set shares leave goes in equal parts to the models together, to the agent and to each function."""
     fixed, problem = operators_with_shares(parts), parts.problem
     others = with_steps(parts, prompted)
+    if others and parts.settings.teacher.is_set:
+        others = in_roles(others, teachers or _teaching_edits(fixed))
     if agent and (share := parts.settings.agent.share) is not None:
         fixed["agent.share"] = agent, share
     elif agent:
@@ -99,6 +104,13 @@ def share_samples(
         )
     _number_namesakes(shares)
     return shares
+
+
+def _teaching_edits(fixed: dict[str, tuple[Operator, float]]) -> dict[Operator, float]:
+    """Take the operators that need no model out of the fixed shares. Those shares become their weights."""
+    usual = PRESETS[NO_MODEL_PRESET]["edits"]
+    taken = dict(fixed.pop(f"edits.{name}") for name in usual)
+    return taken if any(taken.values()) else {operator: usual[operator.name] for operator in taken}
 
 
 def retelling(problem: Problem, settings: Settings) -> Retell:

@@ -9,8 +9,9 @@ from skerry.evolve.protocols import Operator
 from skerry.evolve.search.bandits import RecordedChoices
 from skerry.evolve.search.shares import Shares
 from skerry.evolve.search.state import State
+from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.store import history
-from skerry.evolve.types import Proposal
+from skerry.evolve.types import ROLE, Proposal
 
 _MAX_ROUNDS = 32  # each draws other parents
 
@@ -18,9 +19,10 @@ _MAX_ROUNDS = 32  # each draws other parents
 class Proposer:
     """Gives the operators their turns, by their shares or by a bandit. Randomness comes from the proposal's number."""
 
-    def __init__(self, operators: Mapping[Operator, float], state: State) -> None:
-        self._state = state
-        self._shares = Shares(operators, history.samples_by_choice(state.store, "operator"))
+    def __init__(self, operators: Mapping[Operator, float], state: State, teaching: TeacherBandit | None) -> None:
+        self._state, self._teaching = state, teaching
+        # Shares that move have no arrears, which a resume would pay with a burst of the teacher's calls.
+        self._shares = Shares(operators, {} if teaching else history.samples_by_choice(state.store, "operator"))
 
     def propose(self, limit: int) -> tuple[Operator, Proposal]:
         """The next group's operator and its plan, for at most `limit` samples."""
@@ -34,6 +36,8 @@ class Proposer:
                 if proposal := operator.propose(self._state, choices):
                     # RL compares the replies of a whole group, so only the budget cuts a model's group short.
                     size = min(limit, proposal.size if proposal.model else self._shares.allowance(operator))
+                    if self._teaching and ROLE in choices.made:
+                        self._shares.scale(operator, 2 * self._teaching.share(choices.made[ROLE]))
                     self._shares.charge(operator, size)
                     seed = rng.getrandbits(31)
                     return operator, replace(proposal, size=size, number=number, seed=seed, choices=choices.made)

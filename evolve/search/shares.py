@@ -19,6 +19,7 @@ class Shares:
             operator: min(max(used.get(operator.name, 0), share * total - _MAX_ARREARS), share * total + _MAX_ARREARS)
             for operator, share in self._shares.items()
         }
+        self._factors = dict.fromkeys(shares, 1.0)
 
     def in_turn(self) -> list[Operator]:
         """The operators, the one furthest behind its share first."""
@@ -31,4 +32,8 @@ class Shares:
 
     def charge(self, operator: Operator, samples: int) -> None:
         """Count samples against an operator's share. A negative number gives them back."""
-        self._used[operator] += samples
+        self._used[operator] += samples / self._factors[operator]
+
+    def scale(self, operator: Operator, factor: float) -> None:
+        """From now on, give an operator this multiple of its share."""
+        self._factors[operator] = factor

@@ -61,6 +61,11 @@ def records(run: Reader) -> list[tuple[int, float]]:
     return [(id, sign * fitness) for id, fitness in reversed(found)]
 
 
+def cpu_seconds_at(run: Reader, id: int) -> float:
+    """Give the run's CPU time when an attempt was scored. A run of format 1 has only its wall time."""
+    return float(run.value("SELECT coalesce(cpu_seconds, elapsed) FROM attempts WHERE id = ?", id) or 0)
+
+
 def best_score_within(run: Reader, seconds: float) -> float | None:
     """Give the best score that the run had reached after that many seconds of search."""
     sql = "SELECT score FROM attempts WHERE fitness IS NOT NULL AND elapsed <= ? ORDER BY fitness DESC"

@@ -1,6 +1,7 @@
 """What each attempt earns. Scores are only ever compared, so their scale, sign and offset do not matter."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
@@ -51,6 +52,15 @@ class Ranking:
         self.group, self.known, self.direction = group, known, direction
         self.children = {attempt.id: child for attempt in group if (child := attempt.program(direction))}
         self._siblings = {child.fitness for child in self.children.values()}
+        self._finders = Counter(child.signature for child in map(self.child_of, group) if child)
+
+    def child_of(self, attempt: Attempt) -> Program | None:
+        """What an attempt made. Which of two equal siblings is called the duplicate is an accident of their order."""
+        return self.children.get(attempt.id if attempt.duplicate_of is None else attempt.duplicate_of)
+
+    def finders(self, child: Program) -> int:
+        """How many replies of the group behave as this child does, with its own."""
+        return self._finders[child.signature]
 
     def rank(self, child: Program) -> float:
         """The share of the known behaviours and the siblings' scores that are worse. It is at least 0, and under 1."""
@@ -68,22 +78,21 @@ Reward = Callable[[Attempt, Ranking], float]
 def make_reward(settings: Learning) -> Reward:
     """The reward that `rl.reward` names."""
     if settings.reward == "progress":
-        return partial(progress, novelty=settings.novelty)
+        return partial(progress, novelty=settings.novelty, sharing=settings.sharing)
     if settings.reward == "ladder":
         return partial(ladder, settings=settings)
     return partial(_custom, function=load_plugin(settings.reward), name=name_of(settings.reward))
 
 
-def progress(attempt: Attempt, ranking: Ranking, *, novelty: float) -> float:
+def progress(attempt: Attempt, ranking: Ranking, *, novelty: float, sharing: float) -> float:
     """New behaviour earns `novelty` and its rank, 1 more if it beats its parent, and 1 more for a record."""
-    # Which of two equal siblings is called the duplicate is an accident of their order.
-    child = ranking.children.get(attempt.id if attempt.duplicate_of is None else attempt.duplicate_of)
-    if child is None:
+    if (child := ranking.child_of(attempt)) is None:
         return _NOTHING_NEW
     gained = attempt.proposal.is_gain(child)
     if not ranking.known.is_new(child):
         return _NOTHING_NEW * (1 - gained * ranking.rank(child))
-    return novelty + ranking.rank(child) + gained + ranking.is_record(child)
+    earned = novelty + ranking.rank(child) + gained + ranking.is_record(child)
+    return _NOTHING_NEW + (earned - _NOTHING_NEW) / ranking.finders(child) ** sharing
 
 
 def ladder(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:

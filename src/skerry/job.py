@@ -62,6 +62,7 @@ def make_job(
     weighs_prompts = settings.agent.command and _weighs_prompts(given if "command" in _table(given, "agent") else layer)
     if has_own_operator and not weighs_prompts and not _implies_a_model(settings):
         settings = validate(layer | {"model": NO_MODEL})
+    _check_teacher(settings)
     if reply or settings.model == NO_MODEL:
         _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
     if settings.model == NO_MODEL or settings.preset != "auto":
@@ -94,6 +95,13 @@ def _check_agent(settings: Settings) -> None:
         )
 
 
+def _check_teacher(settings: Settings) -> None:
+    if settings.teacher.is_set and settings.model == NO_MODEL:
+        raise InputError("A teacher needs a student. Name one with --model, or run without `teacher`.")
+    if settings.teacher.is_set and "operator" in settings.adapt:
+        raise InputError('The teacher\'s own bandit chooses among the operators, so take "operator" out of `adapt`.')
+
+
 def _table(layer: Layer, name: str) -> Mapping[str, Any]:
     table = layer.get(name)
     return table if isinstance(table, Mapping) else {}
@@ -105,7 +113,13 @@ def _weighs_prompts(layer: Layer) -> bool:
 
 
 def _implies_a_model(settings: Settings) -> bool:
-    served = settings.api_base or settings.models or settings.vllm.servers or settings.vllm.enabled
+    served = (
+        settings.api_base
+        or settings.models
+        or settings.teacher.is_set
+        or settings.vllm.servers
+        or settings.vllm.enabled
+    )
     return bool(settings.model or served or settings.adapter or settings.rl.enabled)
 
 

@@ -22,7 +22,7 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
         if job.settings.plans.share or job.settings.research.share or job.settings.selector.enabled:
             context.say("Plans, research and the rewriting of selection need a model, so this run goes without them.")
     else:
-        ensemble = await _with_further_models(await _open_main(job, context), context)
+        ensemble = await _with_teacher(await _with_further_models(await _open_main(job, context), context), context)
     if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):
         context.say("rl.reward is not used, because only a local model or one on vLLM is trained.")
     if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
@@ -73,3 +73,17 @@ async def _with_further_models(main: Ensemble, context: Context) -> Ensemble:
     if len({model.name for model in models}) < len(models):
         raise InputError("Two models have the same name. Give each model once, and use `weight` to favour it.")
     return replace(main, models=models, concurrency=max(main.concurrency, defaults.SERVER_CONCURRENCY))
+
+
+async def _with_teacher(students: Ensemble, context: Context) -> Ensemble:
+    teacher = context.settings.teacher
+    if teacher.is_set and not students.learner:
+        context.say("The main model is frozen, so it shares the work with the teacher and does not learn from it.")
+    if not teacher.api_base:
+        return students
+    from skerry.evolve.models.hosted import open_hosted
+
+    model = await open_hosted(context, teacher.name, teacher.api_base, teacher, named_by="teacher.name")
+    if model.name in (student.name for student in students.models):
+        raise InputError(f"The teacher and its student are both named {model.name}, and need names of their own.")
+    return replace(students, teacher=model, concurrency=max(students.concurrency, defaults.SERVER_CONCURRENCY))

@@ -66,6 +66,10 @@ def _left_behind(effective: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
     if (model := new.get("model", effective["model"])) != effective["model"]:
         untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX)
         layer = merge(layer, _OF_THE_MODEL, {"rl": {"enabled": UNSET}} if untrainable else {})
+    before, after = effective.get("teacher", {}), new.get("teacher", {})
+    for key, its_own in (("name", _OF_THE_MODEL), ("api_base", _OF_THE_SERVER)):
+        if key in after and str(after[key]).rstrip("/") != before.get(key):
+            layer = merge(layer, {"teacher": its_own["api"]})
     return layer
 
 

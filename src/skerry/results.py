@@ -14,6 +14,7 @@ from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.summaries import why_nothing_scored
+from skerry.evolve.store.teaching import describe_teaching
 from skerry.evolve.types import Program, total_usage
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class Run:
                 "timing": describe_speedup(best.metrics if best else {}) or None,
                 "best_operator": operator_of(run, best.id) if best else None,
                 "operators": operator_tallies(run),
+                "teaching": describe_teaching(run),
                 "best_known": problem["best_known"],
                 "model": settings.get("model"),
                 "policy_version": run.policy_version(),

@@ -1,5 +1,6 @@
 """Putting a run together from its parts, and taking it apart again."""
 
+import math
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
@@ -40,6 +41,7 @@ from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
+from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.store import history, inbox, summaries
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.schema import EXPORT
@@ -125,8 +127,11 @@ class OpenRun:
             return await self._epochs(ensemble, operators)
 
     def _operators(self, ensemble: Ensemble) -> Mapping[Operator, float]:
-        prompted = self.model_operators(ensemble.models)
-        return registry.share_samples(self.operator_parts(ensemble), prompted, self.job.operators, self._agent)
+        parts, prompted = self.operator_parts(ensemble), self.model_operators(ensemble.models)
+        teachers: dict[Operator, float] = dict(
+            self.model_operators([ensemble.teacher] if ensemble.teacher else []).items()
+        )
+        return registry.share_samples(parts, prompted, self.job.operators, self._agent, teachers)
 
     async def _epochs(self, ensemble: Ensemble, operators: Mapping[Operator, float]) -> str:
         """Run a coordinator for each epoch. Most runs have only one. The next is built by replay, as on a resume."""
@@ -181,12 +186,17 @@ class OpenRun:
         if sharing := self._parts.briefing.sharing:
             sharing.recall(self.store)
             listeners.append(sharing.credit)
+        teaching = None
+        if settings.teacher.is_set:
+            seed = self.store.seed()
+            teaching = TeacherBandit(settings.teacher.cost_ratio, seed.fitness if seed else -math.inf)
+            listeners.append(teaching.credit)
         state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
         self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
-        main = next(iter(ensemble.models), None)
-        return Coordinator(plan, pipeline, Proposer(operators, state), self._parts.advisors, main, ensemble.learner)
+        main, proposer = next(iter(ensemble.models), None), Proposer(operators, state, teaching)
+        return Coordinator(plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner)
 
     async def finish(self, reason: str) -> None:
         """Record why the run ended, give the best programs their holdout, and export them."""

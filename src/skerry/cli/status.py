@@ -29,6 +29,20 @@ def _epoch_rows(epoch: dict[str, Any] | None) -> list[list[str]]:
     return [["epoch", f"{name} ({epoch['objective']}), to which the scores below belong"], *calls]
 
 
+def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
+    if not teaching or teaching["recent_teacher_share"] is None:
+        return []
+    teacher, student = (
+        "{samples:,} samples, {gains:,} gains".format(**teaching[role]) for role in ("teacher", "student")
+    )
+    saved = "unknown until the teacher has made a gain"
+    if estimate := teaching["saved"]:
+        cost = f", costing {estimate['cost']:.4g}," if teaching["teacher"]["cost"] else ""
+        saved = f"about {estimate['samples']:,} of the teacher's samples{cost} if it had made the student's gains too"
+    lately = f"{teaching['recent_teacher_share']:.0%} of the latest samples"
+    return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
+
+
 def _status_rows(state: dict[str, Any]) -> list[list[str]]:
     def scores(program: dict[str, Any]) -> str:
         holdout = "" if program["holdout"] is None else f", holdout {number(program['holdout'])}"
@@ -54,6 +68,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
         ["outcomes", ", ".join(outcomes) or "-"],
         *usages,
+        *_teaching_rows(state["teaching"]),
         ["policy", f"version {state['policy_version']}"],
         ["sandbox", ", ".join(protections)],
         *_epoch_rows(state["epoch"]),

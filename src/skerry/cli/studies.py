@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from skerry.cli.options import (
     ApiBase,
@@ -12,26 +12,26 @@ from skerry.cli.options import (
     Assignments,
     Config,
     ModelName,
-    ProblemName,
     RunFolders,
     Samples,
     given_settings,
     print_json,
 )
 from skerry.cli.runs import resumable
-from skerry.evolve.config.defaults import NO_MODEL
 from skerry.terminal import say, warn
 
 app = typer.Typer()
 _ARM_HELP = (
-    "best-of-n, frozen, rl, a strategy (frozen), or 'NAME KEY=VALUE ...'. In an adapter's path, {seed} is the seed. "
-    "Repeatable. Default: the first three."
+    "best-of-n, frozen, rl, no-model, a strategy (frozen), or 'NAME KEY=VALUE ...'. In an adapter's path, {seed} is "
+    "the seed. Repeatable. Default: the first three for one problem, and frozen, rl and no-model for several."
 )
 
 
 @app.command()
 def compare(
-    problem: ProblemName,
+    problems: Annotated[
+        list[str], Argument(metavar="PROBLEM...", help="Folders or built-in names. Several are pooled.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The comparison's folder.")],
     arm: Annotated[list[str] | None, Option(metavar="ARM", help=_ARM_HELP)] = None,
     seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="Runs for each arm.")] = 5,
@@ -47,13 +47,14 @@ def compare(
     """Run arms over seeds at an equal budget, and say which is better. Repeat the command to resume."""
     with resumable():
         from skerry.catalog import find_problem
-        from skerry.compare.arms import parse_arms, run_arms
-        from skerry.compare.summary import describe, summarise
+        from skerry.compare.arms import arms_for
+        from skerry.compare.running import run_arms
+        from skerry.compare.summary import summarise
+        from skerry.compare.text import describe
 
         shared = given_settings(config, assignments, samples=samples, model=model, api_base=api_base)
-        trainable = not shared.get("api_base") and shared.get("model") != NO_MODEL
-        arms = parse_arms(arm or ["best-of-n", "frozen", *["rl"] * trainable])
-        run_arms(find_problem(problem), out, arms, range(first_seed, first_seed + seeds), shared, jobs, warn)
+        found = list(map(find_problem, problems))
+        run_arms(found, out, arms_for(found, arm or [], shared), range(first_seed, first_seed + seeds), jobs, warn)
     summary = summarise(out)
     print_json(summary) if as_json else say(describe(summary))
 

@@ -1,4 +1,7 @@
-"""A comparison's folder: its plan, and an ordinary run in ARM/seed-N."""
+"""A comparison's folder: its plan, and an ordinary run in ARM/seed-N.
+
+A pooled comparison has a plan that lists its problems, and such a folder for each of them.
+"""
 
 import json
 from pathlib import Path
@@ -17,10 +20,11 @@ def run_folder(folder: Path, arm: str, seed: int) -> Path:
 
 
 def read_plan(folder: Path) -> dict[str, Any]:
-    """Read a comparison's settings for each arm, the order of its arms, and its seeds."""
+    """Read a comparison's settings for each arm, the order of its arms, its seeds, and the problems that it pools."""
     try:
         plan = json.loads(read_text(folder / PLAN))
-        return {"arms": dict(plan["arms"]), "order": list(plan["order"]), "seeds": list(plan["seeds"])}
+        lists = {"order": plan["order"], "seeds": plan["seeds"], "problems": plan.get("problems", [])}
+        return {"arms": dict(plan["arms"]), **{name: list(values) for name, values in lists.items()}}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / PLAN} is not the plan of a comparison.") from None
 
@@ -30,5 +34,6 @@ def runs_in(folder: Path) -> dict[str, list[Path]]:
     if not (folder / PLAN).is_file():
         return {folder.resolve().name: [folder]}
     plan = read_plan(folder)
-    arms = {arm: [run_folder(folder, arm, seed) for seed in plan["seeds"]] for arm in plan["order"]}
+    homes = [folder / problem for problem in plan["problems"]] or [folder]
+    arms = {arm: [run_folder(home, arm, seed) for home in homes for seed in plan["seeds"]] for arm in plan["order"]}
     return {arm: [run for run in runs if (run / DATABASE).is_file()] for arm, runs in arms.items()}

@@ -40,3 +40,43 @@ def paired(gains: Sequence[float]) -> dict[str, Any]:
         "gain": gain,
         "verdict": ("better" if values.mean() > 0 else "worse") if clear else "within noise",
     }
+
+
+def interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """The mean of the middle half along the last axis, which a few lucky or failed runs do not move."""
+    cut = values.shape[-1] // 4
+    return np.asarray(np.sort(values)[..., cut : values.shape[-1] - cut].mean(-1))
+
+
+def pooled_mean(*problems: np.ndarray) -> np.ndarray:
+    """The interquartile mean over the runs of all the problems."""
+    return interquartile_mean(np.concatenate(problems, -1))
+
+
+def probability_of_improvement(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> np.ndarray:
+    """The chance that one of our runs beats one of theirs on the same problem. A tie counts half."""
+    signs = (np.sign(one[..., :, None] - other[..., None, :]) for one, other in zip(ours, theirs, strict=True))
+    return np.asarray((1 + np.mean([sign.mean((-2, -1)) for sign in signs], axis=0)) / 2)
+
+
+def stratified(
+    strata: Sequence[np.ndarray], statistic: Callable[..., np.ndarray], resamples: int = 2000
+) -> dict[str, Any]:
+    """Give a statistic with its 95% interval, from resampling the last axis of each stratum apart.
+
+    The interval is None where a stratum has too few runs to show their spread.
+    """
+    from scipy.stats import bootstrap
+
+    value = statistic(*strata).tolist()
+    if min(stratum.shape[-1] for stratum in strata) < _MIN_SEEDS:
+        return {"value": value, "low": None, "high": None}
+    options: dict[str, Any] = {
+        "n_resamples": resamples,
+        "axis": -1,
+        "vectorized": True,
+        "method": "percentile",
+        "rng": 0,
+    }
+    low, high = bootstrap(strata, lambda *drawn, axis: statistic(*drawn), **options).confidence_interval
+    return {"value": value, "low": low.tolist(), "high": high.tolist()}

@@ -1,0 +1,2 @@
+def describe_answers(runs: list, unseen: list) -> str:
+    return ""

@@ -1,0 +1,101 @@
+"""A comparison's summary as tables for a terminal."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from skerry.terminal import table
+
+MEASURES = {
+    "best": "best",
+    "holdout": "holdout",
+    "best_at_equal_time": "best at equal time",
+    "best_at_equal_cpu_time": "best at equal CPU time",
+}
+_SHOWN_SHARES, _SHOWN_MULTIPLES = (0.125, 0.25, 0.5, 0.75, 1), (0.25, 0.5, 1, 2, 4)
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """Format the result of `summarise`."""
+    if not summary["arms"]:
+        return "There is nothing to compare until every arm has a finished run."
+    return "\n\n".join(_pooled(summary) if "problems" in summary else _single(summary))
+
+
+def interval(estimate: Mapping[str, Any] | None, style: str = ".4g") -> str:
+    """Format a value with its interval, if it has one."""
+    if not estimate:
+        return "-"
+    ends = "" if estimate["low"] is None else f" [{estimate['low']:{style}}, {estimate['high']:{style}}]"
+    return f"{estimate['value']:{style}}{ends}"
+
+
+def _single(summary: Mapping[str, Any]) -> list[str]:
+    measures = [name for name in MEASURES if name in summary["arms"][0]]
+    arms = [
+        [arm["arm"], *(interval(arm[name]) for name in measures), f"{arm['behaviours']:g}", f"{arm['seconds']:.0f}"]
+        for arm in summary["arms"]
+    ]
+    differences = [
+        [*_pair(row), f"{row['wins']}-{row['ties']}-{row['losses']}", interval(row["gain"]), row["verdict"]]
+        for row in summary["differences"]
+    ]
+    unscored = Counter(run["arm"] for run in summary["runs"] if run["best"] is None)
+    return [
+        f"Medians over seeds, with 95% bootstrap intervals. The problem is to {summary['direction']}.",
+        table([["arm", *(MEASURES[name] for name in measures), "behaviours", "seconds"], *arms]),
+        *_table_if_any(["paired by seed", "measure", "won-tied-lost", "mean gain", "verdict"], differences),
+        *(
+            f"Nothing scored in {count} of the runs of {arm}. Its scores and pairs leave them out, which flatters it."
+            for arm, count in unscored.items()
+        ),
+    ]
+
+
+def _pooled(summary: Mapping[str, Any]) -> list[str]:
+    arms, names = summary["arms"], [arm["arm"] for arm in summary["arms"]]
+    means = [
+        [
+            arm["arm"],
+            str(arm["runs"]),
+            interval(arm["best"], ".2f"),
+            interval(arm["holdout"], ".2f"),
+            f"{arm['cpu_seconds']:.0f}",
+        ]
+        for arm in arms
+    ]
+    differences = [
+        [*_pair(row), interval(row["gain"], "+.2f"), interval(row["probability"], ".2f"), row["verdict"]]
+        for row in summary["differences"]
+    ]
+    medians = [
+        [
+            row["problem"],
+            row["direction"],
+            *("-" if one is None else f"{one:.4g}" for one in (row["start"], *row["best"].values())),
+        ]
+        for row in summary["problems"]
+    ]
+    return [
+        f"Interquartile means over {len(medians)} problems, with 95% stratified bootstrap intervals from 3 seeds on.\n"
+        "On each problem the seed scores 0, and the best run of any arm scores 1.",
+        table([["arm", "runs", "best", "holdout", "CPU seconds a run"], *means]),
+        *_table_if_any(["arms", "measure", "gain", "probability of improvement", "verdict"], differences),
+        _curves(arms, "over_samples", "share of the samples", _SHOWN_SHARES),
+        _curves(arms, "over_cpu_time", f"CPU time, in runs of {names[0]}", _SHOWN_MULTIPLES),
+        table([["median best score", "direction", "seed", *names], *medians]),
+    ]
+
+
+def _curves(arms: Sequence[Mapping[str, Any]], curve: str, title: str, shown: Sequence[float]) -> str:
+    points = {arm["arm"]: dict(zip(arm[curve]["at"], arm[curve]["value"], strict=True)) for arm in arms}
+    rows = [[arm, *(f"{values[at]:.2f}" for at in shown)] for arm, values in points.items()]
+    return table([[title, *(f"{at:g}" for at in shown)], *rows])
+
+
+def _pair(row: Mapping[str, Any]) -> list[str]:
+    return [f"{row['arm']} against {row['against']}", MEASURES[row["measure"]]]
+
+
+def _table_if_any(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [table([header, *rows])] if rows else []
