@@ -14,6 +14,7 @@ from skerry.evolve.store.teaching import describe_teaching, teacher_sample_ids
 
 Row = dict[str, Any]
 Key = tuple[str, str, int]  # A run is known by its problem, its arm and its seed.
+TEACHER_CALLS = 2  # With a teacher, this place in a record holds its calls so far.
 
 
 class Results:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import suite
-from answers import describe_answers
+from answers import CARRIED, describe_answers
 from results import Key, Results
 
 from skerry.catalog import built_in_names, find_problem
@@ -25,8 +25,6 @@ from skerry.compare.text import describe
 from skerry.evolve.config.loading import Layer, flattened, merge
 from skerry.evolve.store.adapters import CONFIG
 from skerry.evolve.system.files import read_toml
-
-CARRIED = "carried"
 
 
 class Study:

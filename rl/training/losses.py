@@ -46,9 +46,6 @@ def imitation(new: Tensor, weight: float) -> Tensor:
 
 
 def kl_estimate(new: Tensor, reference: Tensor) -> Tensor:
-    """Estimate KL(new
-
-    reference) from tokens that `new` drew, with the k3 estimator, which is never negative.
-    """
+    """Estimate KL(new ‖ reference) from tokens that `new` drew, with the k3 estimator, which is never negative."""
     gap = (reference - new).clamp(max=_MAX_EXPONENT)
     return (gap.exp() - gap - 1).mean()

@@ -94,3 +94,10 @@ def test_gains_are_imitated_even_when_no_reply_earned_more_than_another():
     gain = Group([9], [], [Example([3, 3])])
     (step,) = PolicyGradient(learning(), "grpo").steps([[rollout(1, None), rollout(2, None)]], [gain], 0)
     assert [group.replies for group in step.groups] == [[[3, 3]]]
+
+
+def test_without_the_policy_gradient_only_gains_are_trained_on():
+    group, gain = [rollout(1, 1.0), rollout(2, 0.0)], Group([9], [], [Example([3, 3])])
+    algorithm = PolicyGradient(learning(policy_gradient=0), "grpo")
+    assert algorithm.steps([group], [], 0) == []
+    assert [one.replies for one in algorithm.steps([group], [gain], 0)[0].groups] == [[[3, 3]]]

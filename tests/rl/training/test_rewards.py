@@ -135,3 +135,12 @@ def test_first_programs_are_ranked_with_no_parent_and_nothing_known(name):
     reward, ranking = make_reward(validate({"rl": {"reward": name}}).rl), Ranking(group, Known(), Direction.MAXIMIZE)
     failed, worse, better = (reward(attempt, ranking) for attempt in group)
     assert failed < worse < better
+
+
+def test_with_sharing_a_discovery_earns_the_same_in_all_however_many_replies_make_it():
+    def above_failure(copies, sharing):
+        failure, *found = rewards([0], ["error", *[5] * copies], sharing=sharing)
+        return sum(found) - copies * failure
+
+    assert above_failure(4, sharing=1) == pytest.approx(above_failure(1, sharing=1))
+    assert above_failure(4, sharing=0) == pytest.approx(4 * above_failure(1, sharing=1))

@@ -14,7 +14,8 @@ from safetensors.torch import load_file
 import skerry
 from skerry import SkerryError
 from skerry.catalog import find_problem
-from skerry.compare.arms import parse_arms, run_arms
+from skerry.compare.arms import arms_for
+from skerry.compare.running import run_arms
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
@@ -219,18 +220,11 @@ def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
 
 
 def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model):
-    arms = parse_arms([f"taught rl=false adapter={tmp_path}/source-{{seed}}"])
+    problems, shared = [find_problem(problem)], {"samples": 2, "workers": 1, "edits": NO_EDITS}
+    arms = arms_for(problems, [f"taught rl=false adapter={tmp_path}/source-{{seed}}"], shared)
     for seed in (3, 4):
         local_run(problem, tmp_path / f"source-{seed}", tiny_model, samples=16, seed=seed)
-    run_arms(
-        find_problem(problem),
-        tmp_path / "study",
-        arms,
-        [3, 4],
-        {"samples": 2, "workers": 1, "edits": NO_EDITS},
-        1,
-        print,
-    )
+    run_arms(problems, tmp_path / "study", arms, [3, 4], 1, print)
     copies = [(tmp_path / f"study/taught/seed-{seed}/adapters/000000" / WEIGHTS).read_bytes() for seed in (3, 4)]
     assert copies == [(tmp_path / f"source-{seed}/adapters/000001" / WEIGHTS).read_bytes() for seed in (3, 4)]
     assert copies[0] != copies[1]

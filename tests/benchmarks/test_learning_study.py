@@ -1,0 +1,56 @@
+"""The study's script, with a random network in place of a model."""
+
+import json
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import tomli_w
+
+from skerry.evolve.config.loading import merge, validate
+from support.tools import ROOT
+
+HOME = ROOT / "benchmarks/learning"
+
+
+def study(*words):
+    command = [sys.executable, HOME / "study.py", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=500)
+
+
+@pytest.mark.parametrize("name", ["cpu.toml", "gpu.toml"])
+def test_every_arm_of_a_study_has_valid_settings(name):
+    config = tomllib.loads((HOME / name).read_text())
+    layers = [*config["arms"].values(), config["adapter"]["runs"], config["adapter"]["training"]]
+    assert len({validate(merge(config["settings"], layer)).model for layer in layers} - {"none"}) == 1
+
+
+def test_the_manual_gives_the_answers_of_the_committed_runs():
+    answers = study(HOME / "cpu.toml", "--show").stdout.partition("Does it learn")[2]
+    rows = [[cell.strip() for cell in line.split("  ") if cell] for line in answers.splitlines() if "[" in line]
+    manual = (ROOT / "docs/benchmarks.md").read_text()
+    assert rows
+    assert [row for row in rows if " | ".join(row) not in manual] == []
+
+
+@pytest.mark.slow
+def test_a_study_goes_on_from_its_file_of_results_alone(tmp_path, tiny_model):
+    config = tomllib.loads((HOME / "cpu.toml").read_text())
+    config |= {"seeds": [0], "jobs": 1, "problems": {"tuning": ["formulas-1"], "test": ["integers-1"]}}
+    config["settings"] |= {"model": tiny_model, "samples": 24}
+    config["adapter"] = {"runs": {"model": "none"}, "training": {}, "epochs": 1}
+    (path := tmp_path / "study.toml").write_text(tomli_w.dumps(config))
+    first = study(path, "--out", tmp_path / "here")
+    assert "Does it carry over?" in first.stdout, first.stderr
+
+    results = tmp_path / "cpu-test.jsonl"
+    *kept, lost = results.read_text().splitlines()
+    results.write_text("".join(f"{line}\n" for line in kept))
+    assert study(path, "--out", tmp_path / "there").returncode == 0
+    assert results.read_text().splitlines()[:-1] == kept
+    assert [run.parent.name for run in tmp_path.glob("there/test/*/*/seed-0")] == [json.loads(lost)["arm"]]
+
+    config["settings"]["samples"] += 1
+    path.write_text(tomli_w.dumps(config))
+    assert "with other settings" in study(path, "--out", tmp_path / "there").stderr
