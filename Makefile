@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 CHECKED := .venv/.checked
 
-.PHONY: demo test lint test-browser test-gpu test-install test-ray test-slow test-soak test-vllm soak bench
+.PHONY: demo test lint test-browser test-gpu test-install test-ray test-slow test-soak test-vllm soak bench study study-gpu
 
 demo: $(READY)
 	$(BIN)/skerry run formula --out runs/demo --samples 512
@@ -50,6 +50,12 @@ bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/model.py
 	$(BIN)/python benchmarks/formulas.py
 	tests/support/offline $(BIN)/python benchmarks/coordinator.py
+
+study: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/learning/study.py benchmarks/learning/cpu.toml
+
+study-gpu: $(READY)
+	$(BIN)/python benchmarks/learning/study.py benchmarks/learning/gpu.toml
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
