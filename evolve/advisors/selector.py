@@ -45,6 +45,8 @@ class Selector(Advisor):
     def __init__(self, settings: Settings, description: str, sandbox: Sandbox) -> None:
         self._settings, self._description, self._sandbox = settings.selector, description, sandbox
         self._window = settings.selector.window or max(_MIN_WINDOW, settings.samples // 10)
+        if settings.epochs.objective != "fixed":  # A window opens after an epoch's first group, and must end within it.
+            self._window = min(self._window, math.ceil(settings.epochs.samples / 2))
         self._seed, self._budget = settings.seed, settings.samples
         self._examples = 1 if settings.prompt.examples is None else settings.prompt.examples
         self.state = {"strategies": [_strategy(0, UNIFORM)], "draws": [], "modes": {}}
@@ -66,7 +68,7 @@ class Selector(Advisor):
     def forget_scores(self) -> None:
         self.state |= {"window": None, "children": [], "draws": []}
         for strategy in self.state["strategies"]:
-            strategy.update(typical=None, to_beat=None)
+            strategy.update(merit=0.0, windows=0, typical=None, to_beat=None)
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]
@@ -182,5 +184,5 @@ def _strategy(number: int, source: str) -> Strategy:
 
 
 def _modes_in(answer: str) -> dict[str, str]:
-    found = re.findall(r"(?im)^[\W\d]*(refine|diverge)\W*:\W*(\w.{10,300})", answer.rpartition("</think>")[2])
+    found = re.findall(r"(?im)^[\W\d]*(refine|diverge)\W*:\W*(\w.{10,300})", answer)
     return {mode.lower(): text.strip() for mode, text in found if mode.lower() in MODES}

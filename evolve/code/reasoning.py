@@ -31,6 +31,14 @@ def answer_of(reply: str) -> str:
     return answer
 
 
+def finished_answer(reply: str) -> str:
+    """The reply without its reasoning, or nothing where `answer_of` finds no answer."""
+    try:
+        return answer_of(reply)
+    except NoEdit:
+        return ""
+
+
 def _final_channel(reply: str) -> str:
     if _FIRST_CHANNEL.match(reply):
         if not (final := _FINAL_CHANNEL.search(reply)):

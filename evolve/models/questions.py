@@ -2,6 +2,7 @@
 
 import re
 
+from skerry.evolve.code.reasoning import finished_answer
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.protocols import Model
 from skerry.evolve.types import Prompt, Proposal
@@ -10,18 +11,19 @@ _MAX_LINE_CHARACTERS = 300
 
 
 async def ask(model: Model, prompt: Prompt, seed: int) -> str:
-    """The model's answer, or nothing if the prompt is too long. It is no sample, but may raise BudgetSpent."""
+    """The answer without its reasoning, or nothing if the prompt is too long. It may raise BudgetSpent."""
     if not model.policy.fits(prompt):
         return ""
     try:
-        (answer,) = await model.policy.sample(Proposal("question", 0, (), prompt, model.name, seed=seed), 1)
+        (reply,) = await model.policy.sample(Proposal("question", 0, (), prompt, model.name, seed=seed), 1)
     except PromptTooLong:
         return ""
-    return answer.text.rpartition("\n")[0] or answer.text if answer.truncated else answer.text
+    answer = finished_answer(reply.text)
+    return answer.rpartition("\n")[0] or answer if reply.truncated else answer
 
 
 def statements_in(answer: str, most: int) -> list[str]:
     """The lines of prose in a model's answer, without their bullets."""
-    prose = re.sub(r"```.*?(```|\Z)", "", answer.rpartition("</think>")[2], flags=re.DOTALL)
+    prose = re.sub(r"```.*?(```|\Z)", "", answer, flags=re.DOTALL)
     lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
     return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from skerry.evolve.code.fences import fences_of
-from skerry.evolve.code.reasoning import answer_of
-from skerry.evolve.errors import NoEdit, PromptTooLong
+from skerry.evolve.code.reasoning import finished_answer
+from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.models.ensemble import Ensemble
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Completion, Prompt, Proposal
@@ -49,8 +49,5 @@ class Author:
 
 
 def _code_in(reply: str) -> list[str]:
-    try:
-        answer = answer_of(reply)
-    except NoEdit:
-        return []
+    answer = finished_answer(reply)
     return [fence.code for fence in fences_of(answer, python=True)] or [answer]

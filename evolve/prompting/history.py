@@ -7,6 +7,7 @@ from bisect import bisect_left
 from functools import lru_cache
 
 from skerry.evolve.code.fences import fenced
+from skerry.evolve.code.reasoning import finished_answer
 from skerry.evolve.types import Attempt, Direction, Outcome, Program
 
 _MAX_DIFF_LINES, _MAX_LINE_CHARACTERS = 16, 160
@@ -49,8 +50,7 @@ def _verdict(attempt: Attempt, parent: Program, direction: Direction) -> str:
 @lru_cache(256)
 def _reason_in(reply: str) -> str:
     """The prose before the edit. A model's private reasoning is far too long to show."""
-    answer = reply.rpartition("</think>")[2].partition("<think>")[0]
-    prose = " ".join(_EDIT_START.split(answer[: 4 * _MAX_REASON_CHARACTERS], maxsplit=1)[0].split())
+    prose = " ".join(_EDIT_START.split(finished_answer(reply)[: 4 * _MAX_REASON_CHARACTERS], maxsplit=1)[0].split())
     return _cut(prose, _MAX_REASON_CHARACTERS)
 
 

@@ -98,7 +98,7 @@ def test_useless_answers_stall_nothing_even_without_a_seed(strategy, out):
     problem = skerry.Problem(None, lambda program: program.value(), description="Make value() large.")
     status = run(problem, out, model, samples=12, strategy=strategy, plans={"patience": 1}).status()
     assert (status["samples"], status["best"]["score"]) == (12, 6)
-    assert [trace["operator"] for trace in traces(out)][:2] == ["write", {"k-search": "plan"}.get(strategy, "research")]
+    assert [trace["operator"] for trace in traces(out)][:2] == ["write", {"k-search": "plan"}.get(strategy, "diff")]
 
 
 @pytest.mark.parametrize("strategy", ["k-search", "deepevolve"])

@@ -29,7 +29,7 @@ class SteppedOperator(ABC):
     """Asks questions, which are not samples, and has one of the run's prompted operators code the answer.
 
     A group has one prompt, as RL needs. Work that spans several prompts therefore spans several groups, and is tied
-    together by their stored choices. First programs and repairs are left as they were drafted.
+    together by their stored choices. First programs, repairs and groups without a usable answer stay as drafted.
     """
 
     name: str
@@ -44,16 +44,12 @@ class SteppedOperator(ABC):
         (mixture,) = choices.rng.choices(list(self._coders), list(self._coders.values()))
         coder = mixture.pick(choices)
         brief, proposal = coder.draft(search, choices)
-        if proposal.parents and not proposal.broken:
-            proposal = replace(proposal, operator=self.name)
         return Draft(**_fields_of(proposal), brief=brief, coder=coder, search=search)
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         assert isinstance(proposal, Draft)
-        if proposal.broken or not proposal.parents:
+        if proposal.broken or not proposal.parents or not await self._work(proposal, group):
             await _fill(group, proposal.coder, Proposal(**_fields_of(proposal)))
-        else:
-            await self._work(proposal, group)
 
     def first_question(self, draft: Proposal) -> Prompt | None:
         """What a new run would ask before any code, if anything."""
@@ -65,8 +61,8 @@ class SteppedOperator(ABC):
         """The first question, with the brief that it is about."""
 
     @abstractmethod
-    async def _work(self, draft: Draft, group: Group) -> None:
-        """Ask the questions that are due, and then call `_code` once."""
+    async def _work(self, draft: Draft, group: Group) -> bool:
+        """Ask the questions that are due, and `_code` the answer. False leaves the group to the draft."""
 
     async def _ask(self, draft: Draft, brief: Brief, question: str) -> str:
         """The answer to a question below the task and the brief's programs. It is empty if nothing fits."""
@@ -77,11 +73,10 @@ class SteppedOperator(ABC):
         return await ask(self._models[draft.model], prompt, zlib.crc32(prompt.user.encode(), draft.seed) >> 1)
 
     async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
-        """Fill the group with replies to the brief. If that does not fit, the draft stands in, and this is False."""
-        final = Proposal(**_fields_of(draft))
+        """Fill the group with replies to the brief, if it fits. Only these are credited to this operator."""
         if fitted := draft.coder.fitted(brief, Random(draft.seed)):
-            final = replace(final, island=fitted.island, parents=fitted.parents, prompt=fitted.prompt, choices=choices)
-        await _fill(group, draft.coder, final)
+            drafted = {"size": draft.size, "number": draft.number, "seed": draft.seed}
+            await _fill(group, draft.coder, replace(fitted, operator=self.name, choices=choices, **drafted))
         return fitted is not None
 
     def _prompt(self, draft: Draft, whole: Brief, question: str) -> Prompt | None:

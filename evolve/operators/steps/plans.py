@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from random import Random
 
 from skerry.evolve.code.blocks import editable_text
@@ -17,6 +18,7 @@ from skerry.evolve.operators.steps.tree import FIRST_PLANS, Plan, PlanTree
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Group
 from skerry.evolve.store.choices import choices_of, groups_by_choice
+from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.types import Attempt, Program
 
 TOPIC = "plan"
@@ -42,7 +44,7 @@ class PlanOperator(SteppedOperator):
         self._trees: dict[int, PlanTree] = {}
         self._revising: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def _work(self, draft: Draft, group: Group) -> None:
+    async def _work(self, draft: Draft, group: Group) -> bool:
         tree, revising = self._tree(draft), self._revising[draft.island]
         if not tree.next() or (tree.unreviewed and not revising.locked()):
             async with revising:
@@ -52,15 +54,17 @@ class PlanOperator(SteppedOperator):
         assert plan
         # The tree chose the parent, so the selection that was drafted earns no credit.
         choices = {topic: option for topic, option in draft.choices.items() if topic != "selection"}
+        choices |= self._mark(draft.island, plan)
         plan.in_flight += 1
         try:
-            if await self._code(draft, self._brief(draft, tree, plan), group, choices | self._mark(draft.island, plan)):
+            if fits := await self._code(draft, self._brief(draft, tree, plan), group, choices):
                 self._note_try(tree, plan, await group.finished())
             else:
                 plan.tries_since_best += 1
         finally:
             plan.in_flight -= 1
         tree.end_if_spent(plan)
+        return fits
 
     def _opening(self, draft: Draft) -> tuple[Brief, str]:
         tree = self._tree(draft)
@@ -108,9 +112,12 @@ class PlanOperator(SteppedOperator):
         latest = {entry["id"]: entry for entry in store.entries(topic)}
         plans = [Plan(**entry | {"program": store.program(entry["program"])}) for entry in latest.values()]
         tree = PlanTree(self._settings, plans, lambda plan: store.add_entry(topic, plan.stored()))
-        tries = groups_by_choice(store, TOPIC)
+        tries, epoch = groups_by_choice(store, TOPIC), current_epoch(store)
         for plan in plans:
-            for ids in () if plan.ended else tries.get(self._mark(island, plan)[TOPIC], ()):
+            groups = tries.get(self._mark(island, plan)[TOPIC], [])
+            if groups and groups[0][0] <= epoch.after:
+                tree.end_with_epoch(plan, filter(None, map(store.program, chain(*groups))))
+            for ids in () if plan.ended else groups:
                 self._note_try(tree, plan, list(map(store.attempt, ids)))
             tree.end_if_spent(plan)
         return tree

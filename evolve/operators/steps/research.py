@@ -51,9 +51,11 @@ class ResearchOperator(SteppedOperator):
             search.say_once("research", _NO_SOURCE)
         return super().propose(search, choices)
 
-    async def _work(self, draft: Draft, group: Group) -> None:
-        brief, choices = self._resumed(draft) or await self._researched(draft)
-        await self._code(draft, brief, group, choices)
+    async def _work(self, draft: Draft, group: Group) -> bool:
+        if not (found := self._resumed(draft) or await self._researched(draft)):
+            return False
+        brief, choices = found
+        return await self._code(draft, brief, group, choices)
 
     def _resumed(self, draft: Draft) -> tuple[Brief, Mapping[str, str]] | None:
         while self._uncoded:
@@ -64,7 +66,7 @@ class ResearchOperator(SteppedOperator):
                 return self._with_idea(brief, number, {**draft.choices, "island": str(island)})
         return None
 
-    async def _researched(self, draft: Draft) -> tuple[Brief, Mapping[str, str]]:
+    async def _researched(self, draft: Draft) -> tuple[Brief, Mapping[str, str]] | None:
         brief, opening = self._opening(draft)
         findings: dict[str, str] = {}
         if self._sources:
@@ -76,13 +78,13 @@ class ResearchOperator(SteppedOperator):
                 f"READY. If not, write up to {self._settings.queries} queries for what is missing. {_QUERY_FORMAT}"
             )
             answer = await self._ask(draft, brief, question)
-            if re.search(r"(?<!NOT )\bREADY\b", answer.rpartition("</think>")[2]):
+            if re.search(r"(?<!NOT )\bREADY\b", answer):
                 break
             if not await self._look_up(draft, answer, findings):
                 break
             idea = await self._best_idea(draft, brief, findings) or idea
         if not idea:
-            return draft.brief, draft.choices
+            return None
         entry: dict[str, Any] = {"idea": idea, "parent": brief.current.id, "island": brief.island, "findings": findings}
         self._store.add_entry(TOPIC, entry)
         self._ideas.append(idea)
@@ -113,7 +115,7 @@ class ResearchOperator(SteppedOperator):
             if len(found.split()) > _SUMMARY_WORDS:
                 request = f"Summarise what this says about the query, in under {_SUMMARY_WORDS} words."
                 summary = await self._ask_alone(draft, Prompt(user=f"Query: {query}\n\n{found}\n\n{request}"))
-                found = " ".join((summary.rpartition("</think>")[2].split() or found.split())[:_SUMMARY_WORDS])
+                found = " ".join((summary.split() or found.split())[:_SUMMARY_WORDS])
             if found and found not in findings.values():
                 findings[query] = found
         return len(findings) > before

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ class Plan:
     tries_since_best: int = 0
     tries_behind: int = 0
     in_flight: int = 0
+    is_of_earlier_epoch: bool = False
 
     def stored(self) -> dict[str, Any]:
         """What the journal keeps. The counts of a plan that has not ended follow from the stored attempts."""
@@ -92,6 +93,13 @@ class PlanTree:
         """Attach the plan's best program, even one that is worse than its parent, when its last try is in."""
         if not plan.ended and not plan.in_flight and self._is_spent(plan):
             plan.ended = True
+            self._save(plan)
+
+    def end_with_epoch(self, plan: Plan, survivors: Iterable[Program]) -> None:
+        """Tries of two epochs cannot be compared, so a plan that was begun ends with the best that has survived."""
+        plan.is_of_earlier_epoch = True
+        if not plan.ended:
+            plan.ended, plan.program = True, max(survivors, key=lambda program: program.fitness, default=None)
             self._save(plan)
 
     def revise(self, records: Sequence[Mapping[str, str]], seen: Sequence[Plan]) -> None:
@@ -169,6 +177,8 @@ def _line(plan: Plan) -> str:
         state = "being tried" if plan.tries or plan.in_flight else state
     elif plan.program:
         state = f"scored {plan.program.score:.12g}"
+    elif plan.is_of_earlier_epoch or plan.parent is None:
+        state = "its program, if any, was not kept when the objective changed"
     else:
         state = "too hard, as no try gave a valid program"
     after = "" if plan.parent is None else f", after {plan.parent}"

@@ -7,9 +7,12 @@ import psutil
 import pytest
 
 from skerry import Settings, SkerryError
+from skerry.evolve.models.questions import ask
 from skerry.evolve.operators.steps.answers import records_in
 from skerry.evolve.operators.steps.sources import Sources
 from skerry.evolve.operators.steps.tree import PlanTree
+from skerry.evolve.protocols import Model
+from skerry.evolve.types import Completion, Prompt
 from support.tools import alive, program, wait_until
 
 
@@ -18,7 +21,8 @@ from support.tools import alive, program, wait_until
     [
         '{"plan": "Use a {set} here", "promise": 0.7}',
         '```json\n{"plans": [\n\t{\n\t"Plan": "Use a {set} here",\n\t"promise":"70%",\n}]}\n```',
-        '<think>{"plan": "No"}</think>1. {action: "Use a {set} here", \'promise\': 7/10}',
+        "1. {action: \"Use a {set} here\", 'promise': 7/10}",
+        '{"plan": "Use a {set} here", "ratings": {"promise": 0.7, "difficulty": 2}}',
         '{"id": 1, "plan": "Use a {set} here", "promise": 0.7, "after": "plan 99"}\n{"plan": "This one was cut o',
     ],
 )
@@ -33,6 +37,44 @@ def test_plans_are_read_as_models_write_them(answer):
 def test_prose_stands_in_for_objects():
     answer = "Here are some plans:\n1. Sort the items first.\n```python\nx = {1: 2}\n```\n- Cache the best fit."
     assert records_in(answer, "plan") == [{"plan": "Sort the items first."}, {"plan": "Cache the best fit."}]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '```json\n{\n  "query": [\n    "drag at speed",\n    "the Duffing term"\n  ]\n}\n```',
+        'Here you are:\n["drag at speed", "the Duffing term"]',
+        '{"queries": [\n  "drag at speed",\n  "the Duffing term",\n',
+    ],
+)
+def test_a_list_of_texts_stands_in_for_objects(answer):
+    assert records_in(answer, "query") == [{"query": "drag at speed"}, {"query": "the Duffing term"}]
+
+
+def test_latex_in_a_string_stays_text():
+    answer = r'{"idea": "Add \(\frac{x}{2} \times \\pi\),\nthe \"drive\" at \u03c9"}'
+    assert records_in(answer, "idea") == [{"idea": 'Add \\(\\frac{x}{2} \\times \\pi\\), the "drive" at \u03c9'}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("<think>READY</think>Not yet.", "Not yet."),
+        ("<|channel|>analysis<|message|>READY<|end|><|start|>assistant<|channel|>final<|message|>Not yet.", "Not yet."),
+        ("analysisREADY, perhaps.assistantfinalNot yet.", "Not yet."),
+        ("<think>READY, perhaps", ""),
+        ("<|channel|>analysis<|message|>READY, perhaps", ""),
+    ],
+)
+def test_an_answer_comes_without_the_reasoning(reply, answer):
+    class Policy:
+        def fits(self, prompt):
+            return True
+
+        async def sample(self, proposal, count):
+            return [Completion(reply)]
+
+    assert asyncio.run(ask(Model("m", Policy()), Prompt(), 0)) == answer
 
 
 def test_a_revision_adds_at_most_three_and_a_plan_waits_for_its_parent():
