@@ -134,9 +134,12 @@ def test_a_command_that_always_fails_stops_the_run_and_leaves_no_process(problem
     assert not living(pids)
 
 
-def test_a_failure_without_an_edit_is_an_attempt_with_the_output(problem, out):
-    run(problem, out, "echo no key; exit 1", 1)
+def test_a_short_run_of_failures_is_an_error_until_something_has_scored(problem, out):
+    with pytest.raises(skerry.SkerryError, match=r"every session(.|\n)*no key"):
+        run(problem, out, "echo no key; exit 1", 1)
     assert (traces(out)[1]["outcome"], traces(out)[1]["feedback"].splitlines()[-1]) == ("error", "no key")
+    run(problem, out, "put 3", 2)
+    assert run(problem, out, "exit 1", 3).best()[0].score == 3
 
 
 def test_a_timeout_keeps_the_edit_and_the_ends_of_a_long_transcript(problem, out, tmp_path):

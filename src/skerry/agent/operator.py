@@ -1,6 +1,9 @@
 """The `agent` operator: the user's own command makes the child."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from skerry.agent.notes import Notes
 from skerry.agent.process import agent_process
@@ -16,6 +19,8 @@ from skerry.evolve.models.ensemble import Context
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices, Group, SearchView
+from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store.operators import operator_tallies
 from skerry.evolve.types import Prompt, Proposal, Usage
 
 # The run stops after this many sessions in a row without a program: the first if the last one failed, else the second.
@@ -31,7 +36,7 @@ class AgentOperator:
         self._parts, self._costs, self._repository = parts, costs, repository
         self._settings, self._notes = parts.settings.agent, Notes(parts.store)
         self.size = self._settings.evaluations + 1
-        self._without_program = 0
+        self._without_program, self._has_worked, self._last_ending = 0, False, ""
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
         island, parents, _ = search.population.select(choices, 1, 0)
@@ -39,7 +44,8 @@ class AgentOperator:
         weak = search.population.weakest_cases(parents[0], briefing.settings.cases, choices.rng) if parents else ()
         brief = Brief(island, parents, weak_cases=weak, best=search.best, hints=tuple(search.hints), frozen_text=False)
         source = brief.current.source
-        how = instructions(self._settings, source, list(split_files(source, briefing.filename)))
+        files, epoch = list(split_files(source, briefing.filename)), current_epoch(self._parts.store)
+        how = instructions(self._settings, source, files, has_epochs=epoch.number > 1)
         task = briefing.prompts.render("agent", brief, instruction=how).user
         return Proposal(self.name, island, tuple(parents), Prompt(user=f"{task}\n"))
 
@@ -49,12 +55,26 @@ class AgentOperator:
             reply = await session.run(self._repository)
             bill.usage = Usage(calls=1, cost=reply.cost, seconds=reply.seconds)
             self._without_program = 0 if await session.hand_in(reply) else self._without_program + 1
+        self._has_worked |= session.status == 0 or not self._without_program
+        self._last_ending = session.ending
         if self._without_program >= (_MAX_IDLE if session.status == 0 else _MAX_FAILED):
-            raise SkerryError(
-                f"agent.command made no program {self._without_program} times in a row. The last time, "
-                f"{session.ending}\nIt runs in a scratch folder, so it must name files of yours by absolute paths. "
-                "Mend it, then resume."
-            )
+            raise SkerryError(self._complaint(f"made no program {self._without_program} times in a row"))
+
+    @contextmanager
+    def watched(self, say: Callable[[str], None]) -> Iterator[Self]:
+        """A run can end before its failures make a streak. If no attempt of it has scored, that is an error too."""
+        yield self
+        if self._without_program and not self._has_worked:
+            complaint = self._complaint("failed in every session")
+            if not any(tally["valid"] for tally in operator_tallies(self._parts.store).values()):
+                raise SkerryError(complaint)
+            say(complaint)
+
+    def _complaint(self, fault: str) -> str:
+        return (
+            f"agent.command {fault}. The last time, {self._last_ending}\n"
+            "It runs in a scratch folder, so it must name files of yours by absolute paths. Mend it, then resume."
+        )
 
 
 def open_agent(parts: OperatorParts, context: Context) -> AgentOperator | None:
@@ -72,4 +92,4 @@ def open_agent(parts: OperatorParts, context: Context) -> AgentOperator | None:
             context.say("The evaluator's files lie among the repository's, so an agent gets only the editable files.")
         else:
             repository = context.stack.enter_context(snapshot_of(problem.table.path, problem.listing))
-    return AgentOperator(parts, context.costs, repository)
+    return context.stack.enter_context(AgentOperator(parts, context.costs, repository).watched(context.say))

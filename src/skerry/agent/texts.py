@@ -14,10 +14,11 @@ from skerry.evolve.store.reader import Reader
 REFLECT = f"Before you go on, write in {NOTES}/ what you expected, what happened, and what follows from it."
 TIDY = f"Now consolidate {NOTES}/: merge what repeats, correct what proved wrong, and delete what is of no use."
 CHANGE_DIRECTION = "Your latest evaluations brought no new best. Stop refining this idea, and try a different one."
+_EARLIER = "it scored in an earlier epoch, and has no score in this one"
 _MAX_CASES = 50
 
 
-def instructions(settings: Agent, source: str, files: Sequence[str]) -> str:
+def instructions(settings: Agent, source: str, files: Sequence[str], *, has_epochs: bool) -> str:
     """The part of TASK.md that explains the folder."""
     lines = [
         f"{'Edit' if source else 'There is no program yet. Write it in'} {', '.join(files)} in this folder. "
@@ -32,16 +33,18 @@ def instructions(settings: Agent, source: str, files: Sequence[str]) -> str:
         * bool(settings.attempts),
         f"{NOTES}/ holds the notes of earlier agents. Read them first. Add a text file there with what you learn, or "
         "a script that others can use.",
+        "The objective changes from time to time, so a score in a note may be of an earlier epoch, on another scale."
+        * has_epochs,
     ]
     return "\n".join(f"- {line}" for line in lines if line)
 
 
 def describe_result(attempt: Mapping[str, Any]) -> str:
     """A stored attempt's result, as `name: value` lines. The first is its score, if it has one."""
-    cases = dict(list(attempt["cases"].items())[:_MAX_CASES])
+    cases, outcome = dict(list(attempt["cases"].items())[:_MAX_CASES]), attempt["outcome"] or "pending"
     rows = {
         "score": "" if attempt["score"] is None else f"{attempt['score']:.12g}",
-        "outcome": attempt["outcome"] or "pending",
+        "outcome": _EARLIER if outcome == "ok" and attempt["score"] is None else outcome,
         "attempt": str(attempt["id"]),
         "metrics": attempt["metrics"] and json.dumps(attempt["metrics"], ensure_ascii=False),
         "cases": cases and json.dumps(cases, ensure_ascii=False),
