@@ -50,6 +50,8 @@ class Schedule:
             return epoch.samples + self._length
         if self._store.pending():  # They were made for the epoch that ends, and are scored in it first.
             return samples
+        if self._wanted in ("tests", "scorer") and not ensemble.models and epoch.objective != self._wanted:
+            self._observer.say(f"This run has no model to write its {self._wanted}. Name one with --model.")
         await self._turn(self._wanted, ensemble, final=False)
         if ensemble.learner:
             ensemble.learner.forget_scores()

@@ -20,12 +20,12 @@ from skerry.evolve.types import Evaluation
 
 # Without a scorer, all programs that load tie, and the oracle's few calls go to the latest.
 _NO_SCORER = "def score(program):\n    return 0"
-_LATEST_COMPARED, _PROGRAMS_SHOWN = 24, 4
+_LATEST_COMPARED, _PROGRAMS_SHOWN, _FEEDBACK_CHARACTERS = 24, 4, 500
 _REQUEST = (
     "The true evaluator is too costly to run on every program. Write a cheap function `score(program)` that returns a "
     "number close to the true score, and above all ranks programs as the true evaluator does. It calls the program's "
-    "functions as `program.name(...)`, and checks their results itself. It must raise an exception for a program that "
-    "the true evaluator would reject. Beware of programs that only look good."
+    "functions, as in `program.{}(...)`, and checks their results itself. It cannot read the program's text. It must "
+    "raise an exception for a program that the true evaluator would reject. Beware of programs that only look good."
 )
 
 
@@ -72,9 +72,11 @@ class Scorer(Objective):
         if turn.final:
             return Choice(state, best)
         compared = {id: judged[id] for id in (*seed_ids(self.store), *best, *list(judged)[-_LATEST_COMPARED:])}
-        scorer = await self._repaired(state["scorer"], compared, oracle, turn)
+        scorer, fault = await self._repaired(state["scorer"], compared, oracle, turn)
+        if fault:
+            self.observer.say(f"The model's new scorer is not used, because {fault}")
         trusted = [id for id in self.best_ids(final=False) if judged.get(id, 0) is not None]
-        return Choice(state | {"scorer": scorer}, [*best, *trusted])
+        return Choice(state | {"scorer": scorer, "fault": fault}, [*best, *trusted])
 
     async def _first_scorer(self) -> str:
         if not (path := self.settings.scorer):
@@ -93,23 +95,29 @@ class Scorer(Objective):
         fresh.sort(key=lambda one: leaders[one.fitness] != one.id)
         return [one.id for one in fresh[: self.settings.oracle_calls]]
 
-    async def _repaired(self, scorer: str, true: dict[int, float | None], oracle: Oracle, turn: Turn) -> str:
-        """A new scorer takes over only if it scores the seeds, and agrees better with the oracle."""
+    async def _repaired(
+        self, scorer: str, true: dict[int, float | None], oracle: Oracle, turn: Turn
+    ) -> tuple[str, str]:
+        """The next scorer, and why a new one was refused. It must score the seeds, and agree better with the oracle."""
         ids, fitnesses = list(true), list(true.values())
         results = await self.score_all(_Local(self.arena, scorer), ids)
         standing = agreement(list(map(self._fitness, results)), fitnesses)
         if scorer != _NO_SCORER and standing.order == 1 and not standing.strictness:
-            return scorer
+            return scorer, ""
         questions = self._questions(scorer, dict(zip(ids, results, strict=True)), true, oracle)
-        for blocks in await turn.author.write(questions):
-            if not (new := scorer_in(blocks, names_in(self.source(0)))):
-                continue
-            local = list(map(self._fitness, await self.score_all(_Local(self.arena, new), ids)))
-            scores_seeds = all(fitness is not None for id, fitness in zip(ids, local, strict=True) if id <= 0)
-            if scores_seeds and ((better := agreement(local, fitnesses)) > standing or scorer == _NO_SCORER):
-                self.observer.say(f"A new scorer orders {better.order:.0%} of the judged pairs as the evaluator does.")
-                return new
-        return scorer
+        refusal = f"\n\nYour last scorer was not used, because {fault}" if (fault := turn.state.get("fault")) else ""
+        if not (replies := await turn.author.write(question + refusal for question in questions)):
+            return scorer, ""
+        if not (new := scorer_in(replies[0], names_in(self.source(0)))):
+            return scorer, "the answer defines no `score(program)` in valid Python."
+        results = await self.score_all(_Local(self.arena, new), ids)
+        for id, result in zip(ids, results, strict=True):
+            if id <= 0 and result.score is None:
+                return scorer, f"it fails on a valid program: {result.feedback[-_FEEDBACK_CHARACTERS:]}"
+        if (better := agreement(list(map(self._fitness, results)), fitnesses)) <= standing and scorer != _NO_SCORER:
+            return scorer, "it agrees no better with the true scores."
+        self.observer.say(f"A new scorer orders {better.order:.0%} of the judged pairs as the evaluator does.")
+        return new, ""
 
     def _questions(
         self, scorer: str, local: dict[int, Evaluation], true: dict[int, float | None], oracle: Oracle
@@ -126,8 +134,9 @@ class Scorer(Objective):
         ]
         task = f"# Task\n\n{self.problem.description}\n\nThe aim is to {self.problem.direction} the score."
         current = [f"# The current scorer\n\n{fenced(scorer, 'python')}"] * (scorer != _NO_SCORER)
+        request = _REQUEST.format(min(names_in(self.source(0)), key=lambda name: (name[0] == "_", name), default="f"))
         for count in range(len(cases), -1, -1):
-            yield "\n\n".join([task, *["# Judged programs"] * bool(count), *cases[:count], *current, _REQUEST])
+            yield "\n\n".join([task, *["# Judged programs"] * bool(count), *cases[:count], *current, request])
 
     def _fitness(self, result: Evaluation) -> float | None:
         return None if result.score is None else self.problem.goal.fitness(result.score)
@@ -150,4 +159,4 @@ def _or_worst(fitness: float | None) -> float:
 
 def _told(result: Evaluation | None) -> str:
     verdict = "rejected" if not result or result.score is None else f"{result.score:.8g}"
-    return f"{verdict} ({result.feedback:.500})" if result and result.feedback else verdict
+    return f"{verdict} ({result.feedback[:_FEEDBACK_CHARACTERS]})" if result and result.feedback else verdict

@@ -7,12 +7,12 @@ from statistics import fmean
 
 from skerry.evolve.code.blocks import without_markers
 from skerry.evolve.code.fences import fenced
-from skerry.evolve.objectives.base import Choice, Objective, Turn
+from skerry.evolve.objectives.base import Arena, Choice, Objective, Turn
 from skerry.evolve.objectives.parsing import names_in, tests_in
 from skerry.evolve.objectives.verdicts import Table, cure_reward, program_fitness, select_tests
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import Epoch
-from skerry.evolve.types import Evaluation, Owner
+from skerry.evolve.types import Direction, Evaluation, Owner
 
 OWN_SCORE, VERDICTS = "evaluator_score", "test_verdicts"
 _FAILURES_SHOWN, _TESTS_SHOWN = 3, 50
@@ -22,7 +22,7 @@ class Tests(Objective):
     """A new test counts for one epoch before it is selected, so that a fault which all programs share can be mended."""
 
     def evaluator(self, epoch: Epoch) -> Evaluator:
-        return _Suite(self, epoch.state["tests"], epoch.state["table"])
+        return Suite(self.arena, self.problem.goal, self.settings.test_weight, **epoch.state)
 
     async def advance(self, turn: Turn) -> Choice:
         old, count, survivors = list(turn.state.get("tests", ())), self.settings.tests, self.best_ids(final=True)
@@ -32,7 +32,8 @@ class Tests(Objective):
             answers = await turn.author.write(self._questions(best, old), rewarded=True)
             replies = [tests_in(blocks, names_in(self.source(0) or best))[:count] for blocks in answers]
         tests = list(dict.fromkeys(chain(old, *replies)))
-        results = [one for one in await self.score_all(_Suite(self, tests, []), survivors) if one.score is not None]
+        suite = Suite(self.arena, self.problem.goal, self.settings.test_weight, tests, [])
+        results = [one for one in await self.score_all(suite, survivors) if one.score is not None]
         table = [[mark == "1" for mark in result.metrics[VERDICTS]] for result in results]
         if any(correct := self._correct(results)):
             earned = {test: cure_reward([row[index] for row in table], correct) for index, test in enumerate(tests)}
@@ -65,21 +66,22 @@ class Tests(Objective):
 
 
 @dataclass(frozen=True)
-class _Suite:
+class Suite:
     """The evaluator, and then each test on a fresh copy of the program. `table` holds the survivors' verdicts."""
 
-    objective: Objective
+    arena: Arena
+    goal: Direction
+    weight: float
     tests: Sequence[str]
     table: Table
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
-        arena, goal = self.objective.arena, self.objective.problem.goal
-        result = await arena.evaluator().evaluate(source, start=start)
+        result = await self.arena.evaluator().evaluate(source, start=start)
         if result.score is None:
             return result
         runs = []
         for test in self.tests:
-            runs.append(await arena.run_script(test, "1", source))
+            runs.append(await self.arena.run_script(test, "1", source))
             if runs[-1].owner is Owner.MACHINE:
                 return runs[-1]
         verdicts = [run.score is not None for run in runs]
@@ -87,10 +89,9 @@ class _Suite:
         failed = compress(zip(self.tests, runs, strict=True), (not verdict for verdict in verdicts))
         lines = [f"{test}\n  -> {run.feedback:.200}" for test, run in failed][:_FAILURES_SHOWN]
         heading = f"It fails {marks.count('0')} of {len(marks)} tests, which a model wrote and which may be wrong:"
-        bonus = self.objective.settings.test_weight * program_fitness(verdicts, self.table)
         return replace(
             result,
-            score=result.score + goal.fitness(bonus),
+            score=result.score + self.goal.fitness(self.weight * program_fitness(verdicts, self.table)),
             metrics={**result.metrics, OWN_SCORE: result.score, VERDICTS: marks},
             feedback="\n".join([result.feedback, *[heading] * bool(lines), *lines]).strip(),
             signature=result.signature + marks,

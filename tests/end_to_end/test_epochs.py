@@ -204,6 +204,20 @@ def test_useless_answers_do_not_stall_a_run(strategy, problem, out):
     assert run(problem, out, model, strategy=strategy, epochs={"samples": 2}, samples=4).best()[0].score == 4
 
 
+def test_the_model_is_told_why_its_scorer_was_not_used(problem, out):
+    values = count(1)
+
+    def model(messages):
+        if "score(program)" not in (question := messages[-1]["content"]):
+            return fence(f"def value():\n    return {next(values)}")
+        assert "`program.value(...)`" in question
+        name = "value" if re.search(r"(?s)not used, because it fails.*worth", question) else "worth"
+        return fence(f"def score(program):\n    return program.{name}()")
+
+    run(problem, out, model, strategy="hase", epochs={"samples": 1}, samples=2)
+    assert [trace["earlier_scores"] for trace in traces(out)[1:]] == [{"1": 0, "2": 1}, {"2": 2}]
+
+
 def test_the_cost_cap_holds_for_the_questions_between_epochs(problem, out, server):
     settings = {"api_base": server.url, "api": {"input_price": 1e6, "output_price": 1e6}, "stop": {"cost": 1}}
     status = run(problem, out, "scripted", strategy="cocoevo", sampling={"max_tokens": 9}, **settings).status()

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from skerry import identity
+from skerry.evaluators.arena import PoolArena
 from skerry.evaluators.base import Pool
-from skerry.evaluators.choice import evaluator_for
 from skerry.evaluators.pool import LocalPool
 from skerry.evaluators.repository.edits import patch_of
 from skerry.evaluators.repository.problem import RepositoryProblem
@@ -21,10 +21,14 @@ from skerry.evolve.config.scoring_settings import Judge
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
+from skerry.evolve.objectives.oracle import best_to_export
+from skerry.evolve.objectives.suite import Suite
+from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import reading
-from skerry.evolve.store.summaries import why_nothing_scored
+from skerry.evolve.store.summaries import source_of, why_nothing_scored
 from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Evaluation, total_usage
 from skerry.explain import account
@@ -43,11 +47,12 @@ class Explainer:
 
     def __init__(self, folder: Path, given: Mapping[str, Any], say: Callable[[str], None]) -> None:
         with reading(folder) as run:
-            if not (best := run.best(1)):
+            if not (best := best_to_export(run, 1)):
                 raise SkerryError(why_nothing_scored(run).replace("export", "explain", 1))
             self._winner, self._start = best[0], run.start(best[0].id)
-            line = (run.program(step["id"]) for step in run.lineage(best[0].id))
-            self._seed, digest, usage = next(filter(None, line)), run.meta("problem")["digest"], run.usage()
+            self._seed_id, self._epoch = run.lineage(best[0].id)[0]["id"], current_epoch(run)
+            self._seed, digest, usage = source_of(run, self._seed_id) or "", run.meta("problem")["digest"], run.usage()
+            self._opponents = [source_of(run, id) or "" for id in self._epoch.state.get("opponents", ())]
         self._folder, self._problem, self._say = folder, problem_of(folder), say
         # The model that writes the account must not become the evaluator's judge.
         scoring = {key: value for key, value in given.items() if key not in _OF_THE_ACCOUNT}
@@ -84,10 +89,21 @@ class Explainer:
             self._save(explanation)
         return explanation
 
+    def _evaluator(self, pool: Pool) -> Evaluator:
+        """What ranks the export: the evaluator, with the latest epoch's opponents or tests, and never a scorer."""
+        arena, epoch = PoolArena(self._problem, self._settings, pool), self._epoch
+        when = "the final evaluation" if epoch.final else f"epoch {epoch.number}"
+        if epoch.objective == "tests":
+            self._notes.append(f"These scores include the tests of {when}, which a model wrote.")
+            return Suite(arena, self._problem.goal, self._settings.epochs.test_weight, **epoch.state)
+        if not arena.takes_opponents:
+            return arena.evaluator()
+        field = f"the opponents of {when}" if self._opponents else "the seeds"
+        self._notes.append(f"These scores are against {field}.")
+        return arena.evaluator(self._opponents)
+
     def _meter(self, pool: Pool, evaluations: int) -> Meter:
-        if "opponents" in pool.functions:
-            self._notes.append("These scores are against the seeds, and not against the run's later opponents.")
-        triage = Triage(evaluator_for(self._problem, self._settings, pool), Observer(), None)
+        triage = Triage(self._evaluator(pool), Observer(), None)
 
         async def evaluate(source: str) -> Evaluation:
             if meter.used % (1 if self._problem.is_timed else 20) == 0:
@@ -107,12 +123,12 @@ class Explainer:
         winner = await meter.calibrate(self._winner.source, self._winner.score)
         if winner.score is None:
             raise SkerryError(f"Attempt {self._winner.id} no longer scores ({winner.outcome}): {winner.feedback}")
-        seed = await meter.measure(self._seed.source)
+        seed = await meter.measure(self._seed)
         gain = meter.loss(seed, winner)
         # The last evaluations are kept for the smaller program and two holdouts, and half of the rest for pruning.
         limit = evaluations - meter.tries - 2
         most_changes = (limit - meter.used) // meter.tries // 2
-        changes = Changes(self._seed.source, self._winner.source, problem.filename, most_changes)
+        changes = Changes(self._seed, self._winner.source, problem.filename, most_changes)
         ablation = Ablation(changes, meter, winner, limit)
         await ablation.run()
         if not ablation.is_complete:
@@ -120,7 +136,7 @@ class Explainer:
         explanation = {
             "direction": problem.direction,
             "is_speedup": problem.is_timed and problem.direction == "maximize",
-            "seed": _entry(self._seed.source, seed, id=self._seed.id),
+            "seed": _entry(self._seed, seed, id=self._seed_id),
             "winner": _entry(self._winner.source, winner, id=self._winner.id, stored_score=self._winner.score),
             "gain": gain if math.isfinite(gain) else None,
             "changes": [ablation.describe(number, gain) for number in changes.numbers],
@@ -161,7 +177,7 @@ class Explainer:
             (reply,) = await ask([account.request_for(explanation, self._problem.description, self._winner.source)])
         # The last sentence of a reply that was cut off may end in the middle of a figure.
         written = reply.text.rpartition(". ")[0] if reply.truncated else reply.text
-        text, dropped = account.checked(written, explanation, self._seed.source + self._winner.source)
+        text, dropped = account.checked(written, explanation, self._seed + self._winner.source)
         if dropped:
             self._notes.append(f"Sentences dropped from the account, for figures that were not measured: {dropped}.")
         elif not text:
