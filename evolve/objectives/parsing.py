@@ -3,11 +3,15 @@
 import ast
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
+from typing import TypeGuard
 
 from skerry.evolve.code.syntax import try_python
 
 MAX_TEST_CHARACTERS, MAX_SCORER_CHARACTERS = 2000, 20_000
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "pytest"}
+_RUNNERS = ("test", "print(", "unittest.", "pytest.main(")
+_MAX_BROKEN_LINES = 8
 
 
 def names_in(source: str) -> set[str]:
@@ -17,14 +21,16 @@ def names_in(source: str) -> set[str]:
 
 
 def tests_in(blocks: Sequence[str], names: Collection[str]) -> list[str]:
-    """Each assertion or test function as a script of its own, behind the statements that prepare for it."""
+    """Each assertion, test function or test method as a script of its own, behind the statements that prepare it."""
     tests, setup = [], list[str]()
-    for node, text in _statements(blocks, names):
-        if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
+    for node, text in _statements([part for block in blocks for part in _split_at_cut(block)], names):
+        if _is_test(node):
             tests.append("\n".join([*setup, text, f"{node.name}()"]))
+        elif isinstance(node, ast.ClassDef) and any(map(_is_test, node.body)):
+            tests += ("\n".join([*setup, script]) for script in _methods_of(node))
         elif not isinstance(node, ast.FunctionDef | ast.ClassDef) and _holds(node, ast.Assert):
             tests.append("\n".join([*setup, text]))
-        elif not (isinstance(node, ast.Expr) and text.startswith(("test", "print("))):
+        elif not (isinstance(node, ast.Expr) and text.startswith(_RUNNERS)):
             setup.append(text)
     return [test for test in dict.fromkeys(tests) if len(test) <= MAX_TEST_CHARACTERS]
 
@@ -36,6 +42,29 @@ def scorer_in(blocks: Sequence[str], names: Collection[str]) -> str | None:
         if "score" in names_in(scorer := "\n".join(kept)) and len(scorer) <= MAX_SCORER_CHARACTERS:
             return scorer
     return None
+
+
+def _is_test(node: ast.stmt) -> TypeGuard[ast.FunctionDef]:
+    return isinstance(node, ast.FunctionDef) and node.name.startswith("test")
+
+
+def _methods_of(suite: ast.ClassDef) -> Iterator[str]:
+    """For each test of a class, the class without its other tests, and a call that raises if this one fails."""
+    is_unittest = any(ast.unparse(base).endswith("TestCase") for base in suite.bases)
+    for method in filter(_is_test, suite.body):
+        alone = copy(suite)
+        alone.body = [node for node in suite.body if node is method or not _is_test(node)]
+        call = f"({method.name!r}).debug()" if is_unittest else f"().{method.name}()"
+        yield f"{ast.unparse(alone)}\n{suite.name}{call}"
+
+
+def _split_at_cut(block: str) -> list[str]:
+    """A reply that was cut off still holds whole tests before its broken end, with the lines that prepare them."""
+    lines = block.splitlines()
+    for count in range(len(lines), max(0, len(lines) - _MAX_BROKEN_LINES), -1):
+        if try_python(start := "\n".join(lines[:count])):
+            return [start, "\n".join(lines[count:])]
+    return [block]
 
 
 def _statements(blocks: Sequence[str], names: Collection[str]) -> Iterator[tuple[ast.stmt, str]]:

@@ -155,6 +155,30 @@ def test_cocoevo_finds_the_fault_that_the_evaluator_misses_and_drops_a_wrong_tes
         assert stored.meta("epoch")["state"]["tests"] and "== 7" not in str(stored.meta("epoch")["state"]["tests"])
 
 
+def test_each_method_of_a_test_class_is_a_test(absolute, out):
+    suite = """
+import unittest
+class Sizes(unittest.TestCase):
+    def setUp(self):
+        self.x = 2
+    def test_above(self):
+        self.assertEqual(size(self.x), 2)
+    def test_below(self):
+        self.assertEqual(size(-self.x), 2)
+unittest.main()
+class TestPlain:
+    def test_zero(self):
+        assert size(0) == 0
+    def test_cut_off(self):
+        assert size("""
+
+    def model(messages):
+        return fence(suite if "new tests" in messages[-1]["content"] else "def size(x):\n    return abs(x)")
+
+    ranked = run(absolute, out, model, strategy="cocoevo", samples=1).best(2)
+    assert [one.metrics["test_verdicts"] for one in ranked] == ["111", "101"]
+
+
 @pytest.fixture
 def costly(tmp_path):
     evaluator = f"""
