@@ -46,5 +46,5 @@ def _checked(result: Any, ids: Collection[int], count: int) -> tuple[int, list[i
 def _id_of(program: Any, ids: Collection[int]) -> int:
     id = program.get("id") if isinstance(program, dict) else program
     if not isinstance(id, Integral) or int(id) not in ids:
-        raise Invalid("the parent and each example must be one of the programs that select was given")
+        raise Invalid(f"the parent and each example must be one of the programs given, and one was {program!r:.80}")
     return int(id)

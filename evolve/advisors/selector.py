@@ -13,6 +13,7 @@ from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.advisors.selector_prompts import MODES, UNIFORM, modes_question, rewrite_question
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.first_program import first_program
+from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.prompting.brief import Brief
@@ -140,7 +141,7 @@ class Selector(Advisor):
         question, rejected, fault = self._question(context), "", ""
         for _ in range(self._settings.tries):
             try:
-                source = first_program(await context.ask(question + rejected), main="strategy.py")
+                source = _with_imports(first_program(await context.ask(question + rejected), main="strategy.py"))
             except NoEdit as error:
                 rejected = f"\n\nYour last answer was rejected: {(fault := str(error))}."
                 continue
@@ -181,6 +182,12 @@ def merit_of(start: float, end: float, samples: int) -> float:
 
 def _strategy(number: int, source: str) -> Strategy:
     return {"number": number, "source": source, "merit": 0.0, "windows": 0, "typical": None, "fault": ""}
+
+
+def _with_imports(source: str) -> str:
+    """The request says that a strategy may use these modules, and models take that to need no import."""
+    missing = sorted(set(re.findall(r"\b(math|random)\.", source)) - imported_modules(source))
+    return "".join(f"import {name}\n" for name in missing) + source
 
 
 def _modes_in(answer: str) -> dict[str, str]:

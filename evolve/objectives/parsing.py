@@ -24,7 +24,9 @@ def tests_in(blocks: Sequence[str], names: Collection[str]) -> list[str]:
     """Each assertion, test function or test method as a script of its own, behind the statements that prepare it."""
     tests, setup = [], list[str]()
     for node, text in _statements([part for block in blocks for part in _split_at_cut(block)], names):
-        if _is_test(node):
+        if _is_test(node) and (assertions := _only_assertions(node)):
+            tests += ("\n".join([*setup, assertion]) for assertion in assertions)
+        elif _is_test(node):
             tests.append("\n".join([*setup, text, f"{node.name}()"]))
         elif isinstance(node, ast.ClassDef) and any(map(_is_test, node.body)):
             tests += ("\n".join([*setup, script]) for script in _methods_of(node))
@@ -44,8 +46,24 @@ def scorer_in(blocks: Sequence[str], names: Collection[str]) -> str | None:
     return None
 
 
+def ignores_program(scorer: str) -> bool:
+    """Whether `score` leaves its argument unused, as when a model tests a copy of the program that it wrote itself."""
+    for node in reversed(_parsed(scorer)):
+        match node:
+            case ast.FunctionDef(name="score", args=ast.arguments(args=[program, *_])):
+                return not any(isinstance(inner, ast.Name) and inner.id == program.arg for inner in ast.walk(node))
+    return False
+
+
 def _is_test(node: ast.stmt) -> TypeGuard[ast.FunctionDef]:
     return isinstance(node, ast.FunctionDef) and node.name.startswith("test")
+
+
+def _only_assertions(test: ast.FunctionDef) -> list[str]:
+    """A function that only lists assertions is split, or one wrong value would have all the others dropped with it."""
+    body = test.body[ast.get_docstring(test) is not None :]
+    is_list = not test.args.args and all(isinstance(node, ast.Assert) for node in body)
+    return list(map(ast.unparse, body)) if is_list else []
 
 
 def _methods_of(suite: ast.ClassDef) -> Iterator[str]:

@@ -12,7 +12,7 @@ from skerry.evolve.code.fences import fenced
 from skerry.evolve.errors import InputError
 from skerry.evolve.objectives.base import MIN_FINALISTS, Arena, Choice, Objective, Turn
 from skerry.evolve.objectives.oracle import Oracle
-from skerry.evolve.objectives.parsing import names_in, scorer_in
+from skerry.evolve.objectives.parsing import ignores_program, names_in, scorer_in
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import Epoch, result_of, seed_ids
 from skerry.evolve.system.files import read_text
@@ -110,13 +110,17 @@ class Scorer(Objective):
             return scorer, ""
         if not (new := scorer_in(replies[0], names_in(self.source(0)))):
             return scorer, "the answer defines no `score(program)` in valid Python."
+        if ignores_program(new):
+            return scorer, "it never uses its argument, so all programs would tie."
         results = await self.score_all(_Local(self.arena, new), ids)
         for id, result in zip(ids, results, strict=True):
             if id <= 0 and result.score is None:
                 return scorer, f"it fails on a valid program: {result.feedback[-_FEEDBACK_CHARACTERS:]}"
         if (better := agreement(list(map(self._fitness, results)), fitnesses)) <= standing and scorer != _NO_SCORER:
             return scorer, "it agrees no better with the true scores."
-        self.observer.say(f"A new scorer orders {better.order:.0%} of the judged pairs as the evaluator does.")
+        order = f"orders {better.order:.0%} of the judged pairs as the evaluator does"
+        is_untested = len(set(fitnesses)) < 2
+        self.observer.say(f"A new scorer {'is in use, with no judged pair to check it on' if is_untested else order}.")
         return new, ""
 
     def _questions(

@@ -228,15 +228,16 @@ def test_useless_answers_do_not_stall_a_run(strategy, problem, out):
     assert run(problem, out, model, strategy=strategy, epochs={"samples": 2}, samples=4).best()[0].score == 4
 
 
-def test_the_model_is_told_why_its_scorer_was_not_used(problem, out):
+@pytest.mark.parametrize(("first", "fault"), [("program.worth()", "fails.*worth"), ("7", "never uses its argument")])
+def test_the_model_is_told_why_its_scorer_was_not_used(first, fault, problem, out):
     values = count(1)
 
     def model(messages):
         if "score(program)" not in (question := messages[-1]["content"]):
             return fence(f"def value():\n    return {next(values)}")
         assert "`program.value(...)`" in question
-        name = "value" if re.search(r"(?s)not used, because it fails.*worth", question) else "worth"
-        return fence(f"def score(program):\n    return program.{name}()")
+        is_told = re.search(f"(?s)not used, because it {fault}", question)
+        return fence(f"def score(program):\n    return {'program.value()' if is_told else first}")
 
     run(problem, out, model, strategy="hase", epochs={"samples": 1}, samples=2)
     assert [trace["earlier_scores"] for trace in traces(out)[1:]] == [{"1": 0, "2": 1}, {"2": 2}]

@@ -81,6 +81,11 @@ def test_a_bad_strategy_is_withdrawn_and_its_programs_stay(strategy, fault, prob
     assert "withdrawn because" in model.questions[1]
 
 
+def test_a_strategy_need_not_import_what_it_is_told_that_it_may_use(problem, out):
+    run(problem, out, Strategist("return random.choice(programs[: math.isqrt(len(programs))]), [], ''"), 6)
+    assert faults(out) == ["", ""]
+
+
 def test_merit_follows_the_formula():
     assert merit_of(math.e - 1, math.e + 2, 9) == pytest.approx(2)
     assert merit_of(-5, -1, 4) == 2

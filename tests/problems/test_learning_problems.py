@@ -12,6 +12,7 @@ from scipy.optimize import linprog
 from skerry import Invalid
 from skerry.catalog import built_in
 from skerry.problems.shared import poker
+from support.tools import Scorer
 
 GRIDWORLD, PSRO = (runpy.run_path(str(built_in(name).evaluate)) for name in ("gridworld", "psro"))
 
@@ -56,6 +57,13 @@ def test_neither_a_large_reward_nor_a_row_for_each_state_wins():
         success(lambda _: [0] * 17, sparse)
     with pytest.raises(Invalid, match="finite"):
         success(target, lambda *_: np.inf)
+
+
+def test_a_formula_that_uses_the_signals_beats_the_sparse_reward():
+    problem = built_in("gridworld-reward")
+    formula = "won + took_key - 3 * in_lava + 0.2 * (closer - 1) - bumped"
+    with Scorer(problem) as score:
+        assert score(problem.seeds[0].replace("1.0 * won", formula)).score > score(problem.seeds[0]).score + 0.15
 
 
 def nash(payoffs, t=None):

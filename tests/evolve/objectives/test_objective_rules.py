@@ -47,9 +47,9 @@ def test_agreement_ranks_a_rejected_program_last():
     [
         ("def f(x):\n    return 0\nassert f(1)==1\nassert f(1) == 1  # again\nprint('ok')", ["assert f(1) == 1"]),
         ("import math\nfrom mine import f\nassert f(math.e)", ["import math\nassert f(math.e)"]),
-        ("def test_a():\n    assert f(1)\ntest_a()", ["def test_a():\n    assert f(1)\ntest_a()"]),
+        ("def test_a():\n    'Both.'\n    assert f(1)\n    assert f(2)\ntest_a()", ["assert f(1)", "assert f(2)"]),
         ("Here are some:\n  assert f(2) == 4\nassert f(", ["assert f(2) == 4"]),
-        ("def test_a():\n    x = 2\n    assert f(x)\ndef test_b(", ["def test_a():\n    x = 2\n    assert f(x)\ntest_a()"]),
+        ("def test():\n    x = 2\n    assert f(x)\ndef test_b(", ["def test():\n    x = 2\n    assert f(x)\ntest()"]),
         ("x = 2\nassert f(x)\nassert f(3) = 1\nassert f(4)", ["x = 2\nassert f(x)", "x = 2\nassert f(4)"]),
         ("I cannot.", []),
     ],
