@@ -13,6 +13,7 @@ from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.advisors.selector_prompts import MODES, UNIFORM, modes_question, rewrite_question
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.first_program import first_program
+from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.prompting.brief import Brief
@@ -45,6 +46,8 @@ class Selector(Advisor):
     def __init__(self, settings: Settings, description: str, sandbox: Sandbox) -> None:
         self._settings, self._description, self._sandbox = settings.selector, description, sandbox
         self._window = settings.selector.window or max(_MIN_WINDOW, settings.samples // 10)
+        if settings.epochs.objective != "fixed":  # A window opens after an epoch's first group, and must end within it.
+            self._window = min(self._window, math.ceil(settings.epochs.samples / 2))
         self._seed, self._budget = settings.seed, settings.samples
         self._examples = 1 if settings.prompt.examples is None else settings.prompt.examples
         self.state = {"strategies": [_strategy(0, UNIFORM)], "draws": [], "modes": {}}
@@ -66,7 +69,7 @@ class Selector(Advisor):
     def forget_scores(self) -> None:
         self.state |= {"window": None, "children": [], "draws": []}
         for strategy in self.state["strategies"]:
-            strategy.update(typical=None, to_beat=None)
+            strategy.update(merit=0.0, windows=0, typical=None, to_beat=None)
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]
@@ -138,7 +141,7 @@ class Selector(Advisor):
         question, rejected, fault = self._question(context), "", ""
         for _ in range(self._settings.tries):
             try:
-                source = first_program(await context.ask(question + rejected), main="strategy.py")
+                source = _with_imports(first_program(await context.ask(question + rejected), main="strategy.py"))
             except NoEdit as error:
                 rejected = f"\n\nYour last answer was rejected: {(fault := str(error))}."
                 continue
@@ -181,6 +184,12 @@ def _strategy(number: int, source: str) -> Strategy:
     return {"number": number, "source": source, "merit": 0.0, "windows": 0, "typical": None, "fault": ""}
 
 
+def _with_imports(source: str) -> str:
+    """The request says that a strategy may use these modules, and models take that to need no import."""
+    missing = sorted(set(re.findall(r"\b(math|random)\.", source)) - imported_modules(source))
+    return "".join(f"import {name}\n" for name in missing) + source
+
+
 def _modes_in(answer: str) -> dict[str, str]:
-    found = re.findall(r"(?im)^[\W\d]*(refine|diverge)\W*:\W*(\w.{10,300})", answer.rpartition("</think>")[2])
+    found = re.findall(r"(?im)^[\W\d]*(refine|diverge)\W*:\W*(\w.{10,300})", answer)
     return {mode.lower(): text.strip() for mode, text in found if mode.lower() in MODES}

@@ -155,6 +155,30 @@ def test_cocoevo_finds_the_fault_that_the_evaluator_misses_and_drops_a_wrong_tes
         assert stored.meta("epoch")["state"]["tests"] and "== 7" not in str(stored.meta("epoch")["state"]["tests"])
 
 
+def test_each_method_of_a_test_class_is_a_test(absolute, out):
+    suite = """
+import unittest
+class Sizes(unittest.TestCase):
+    def setUp(self):
+        self.x = 2
+    def test_above(self):
+        self.assertEqual(size(self.x), 2)
+    def test_below(self):
+        self.assertEqual(size(-self.x), 2)
+unittest.main()
+class TestPlain:
+    def test_zero(self):
+        assert size(0) == 0
+    def test_cut_off(self):
+        assert size("""
+
+    def model(messages):
+        return fence(suite if "new tests" in messages[-1]["content"] else "def size(x):\n    return abs(x)")
+
+    ranked = run(absolute, out, model, strategy="cocoevo", samples=1).best(2)
+    assert [one.metrics["test_verdicts"] for one in ranked] == ["111", "101"]
+
+
 @pytest.fixture
 def costly(tmp_path):
     evaluator = f"""
@@ -202,6 +226,21 @@ def test_useless_answers_do_not_stall_a_run(strategy, problem, out):
         return "def score(:" if asks_for_a_check else fence(f"def value():\n    return {next(values)}")
 
     assert run(problem, out, model, strategy=strategy, epochs={"samples": 2}, samples=4).best()[0].score == 4
+
+
+@pytest.mark.parametrize(("first", "fault"), [("program.worth()", "fails.*worth"), ("7", "never uses its argument")])
+def test_the_model_is_told_why_its_scorer_was_not_used(first, fault, problem, out):
+    values = count(1)
+
+    def model(messages):
+        if "score(program)" not in (question := messages[-1]["content"]):
+            return fence(f"def value():\n    return {next(values)}")
+        assert "`program.value(...)`" in question
+        is_told = re.search(f"(?s)not used, because it {fault}", question)
+        return fence(f"def score(program):\n    return {'program.value()' if is_told else first}")
+
+    run(problem, out, model, strategy="hase", epochs={"samples": 1}, samples=2)
+    assert [trace["earlier_scores"] for trace in traces(out)[1:]] == [{"1": 0, "2": 1}, {"2": 2}]
 
 
 def test_the_cost_cap_holds_for_the_questions_between_epochs(problem, out, server):
