@@ -15,6 +15,7 @@ from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.store import history
 from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store.reporting import HINT
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update, Usage
 
@@ -116,6 +117,7 @@ class State:
         """Show a hint in every later prompt, beside the latest others. An empty one withdraws them all."""
         self.hints = [*(other for other in self.hints if other != hint), hint][-MAX_HINTS:] if hint else []
         self.store.set_meta(hints=self.hints)
+        self.store.add_entry(HINT, {"text": hint, "samples": self.progress.samples})
         self.observer.say(f"Hint: {hint}" if hint else "The hints are withdrawn.")
 
     def publish(self, update: Update) -> None:

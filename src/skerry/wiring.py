@@ -42,6 +42,7 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.search.state import State
 from skerry.evolve.search.teacher_bandit import TeacherBandit
+from skerry.evolve.search.waits import WaitRecorder
 from skerry.evolve.store import history, inbox, summaries
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.schema import EXPORT
@@ -74,14 +75,14 @@ class OpenRun:
     """A run whose sandbox is up, whose folder is locked, and whose seeds have been scored."""
 
     def __init__(self, job: Job, parts: Parts, pool: Pool, parsers: Parsers, store: Store, observer: Observer) -> None:
-        self.job, self.pool, self.store, self.observer = job, pool, store, observer
+        self.job, self.pool, self.store, self.observer = job, pool, store, WaitRecorder(observer, store)
         self._parts, self._parsers = parts, parsers
         self._pipeline: Pipeline | None = None
         self._agent: Operator | None = None
         self.evaluator = evaluator_for(job.problem, job.settings, pool)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
         arena = PoolArena(job.problem, job.settings, pool)
-        self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, observer)
+        self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)
 
     async def begin(self, stack: AsyncExitStack) -> None:
         """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
@@ -215,7 +216,6 @@ class OpenRun:
 
     def _wait(self, topic: str, reason: str) -> None:
         self.observer.wait(topic, reason)
-        self.store.set_meta(waiting=reason or None)
 
     def _is_stopping(self) -> bool:
         return bool(self._pipeline and self._pipeline.stop_reason)

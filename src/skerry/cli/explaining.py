@@ -23,7 +23,8 @@ def explain(
 ) -> None:
     """Show which of the best program's changes matter, and write it without the others."""
     from skerry.evolve.system.interrupts import run_to_end
-    from skerry.explain.explaining import FOLDER, RESULT, Explainer
+    from skerry.explain.explaining import Explainer
+    from skerry.explain.layout import FOLDER, RESULT
     from skerry.explain.text import describe
 
     given, folder = given_settings(None, assignments, model=model, api_base=api_base), folder.expanduser()

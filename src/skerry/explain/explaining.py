@@ -30,11 +30,11 @@ from skerry.evolve.types import Evaluation, total_usage
 from skerry.explain import account
 from skerry.explain.ablation import Ablation
 from skerry.explain.changes import Changes
+from skerry.explain.layout import FOLDER, RESULT, SMALLER
 from skerry.explain.meter import MIN_EVALUATIONS, Measurement, Meter
 from skerry.job import make_job
 from skerry.stored_problem import problem_of
 
-FOLDER, RESULT, SMALLER = "explain", "explanation.json", "smaller"
 _OF_THE_ACCOUNT = ("model", "api_base", "api")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import reading
-from skerry.report.page import labelled_runs
+from skerry.report.runs import labelled_runs
 
 
 def write_events(folders: Sequence[Path], target: Path) -> None:

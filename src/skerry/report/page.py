@@ -1,59 +1,60 @@
 """The page's data for any number of runs, and the single file that holds it."""
 
+import json
 import re
+import time
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from skerry.compare.layout import runs_in
-from skerry.compare.statistics import estimate
 from skerry.evolve.errors import InputError
-from skerry.evolve.store.lock import LOCK
+from skerry.evolve.store.lock import LOCK, is_locked
 from skerry.evolve.store.reader import reading
-from skerry.report.attempts import as_script_text
+from skerry.evolve.store.schema import DATABASE, INBOX
+from skerry.explain.layout import FOLDER, RESULT
+from skerry.report.comparison import curves_of, verdicts_of
 from skerry.report.overview import run_overview
+from skerry.report.runs import labelled_runs
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("elements.js", "charts.js", "inspector.js", "sections.js", "main.js")
-_MAX_ATTEMPTS, _MAX_BYTES, _CURVE_POINTS = 4000, 8_000_000, 65  # The plotting library adds 5 MB.
+_STYLES = ("base.css", "sections.css", "panels.css")
+_TOOLS = ("format.js", "elements.js", "update.js", "address.js", "charts.js", "attempts.js")
+_SECTIONS = ("result.js", "progress.js", "effort.js", "methods.js", "comparison.js")
+_SCRIPTS = (*_TOOLS, *_SECTIONS, "inspector.js", "search.js", "live.js", "main.js")
+_MAX_ATTEMPTS, _MIN_ATTEMPTS, _MAX_BYTES = 8000, 100, 6_000_000  # The plotting library adds 5 MB.
 
 
-def labelled_runs(folders: Sequence[Path]) -> list[tuple[str, str, Path]]:
-    """List the arm, a label and the folder of every run in these run folders or comparison folders."""
-    found = [(arm, runs, folder) for folder in folders for arm, runs in runs_in(folder).items()]
-    names = [arm for arm, _, _ in found]
-    runs = []
-    for name, paths, folder in found:
-        arm = name if names.count(name) == 1 else str(folder if paths == [folder] else folder / name)
-        runs += [(arm, arm if paths == [folder] else f"{arm}, {path.name}", path) for path in paths]
-    if not runs:
-        raise InputError("No run has begun in these folders.")
-    return runs
+def page_data(folders: Sequence[Path], *, live: bool = False) -> dict[str, Any]:
+    """Collect each run's overview, and what compares them. The runs share one budget for the page's size."""
+    began, runs, overviews = time.time(), labelled_runs(folders), []
+    for arm, label, folder in runs:
+        budget = max(_MIN_ATTEMPTS, _MAX_ATTEMPTS // len(runs)), 0 if live else _MAX_BYTES // len(runs)
+        overview = _remembered(folder, *budget, stamp) if live and (stamp := _stamp(folder)) else None
+        overviews.append({"label": label, "arm": arm, **(overview or _overview(folder, *budget))})
+    curves = curves_of([run for run in overviews if "status" in run]) if len(runs) > 1 else []
+    return {"live": live, "at": began, "runs": overviews, "curves": curves, "comparisons": verdicts_of(folders)}
 
 
-def page_data(folders: Sequence[Path]) -> dict[str, Any]:
-    """Collect each run's overview and each arm's median curve. The runs share one budget for the page's size."""
-    runs = labelled_runs(folders)
-    overviews = [{"label": label, "arm": arm, **_overview(folder, len(runs))} for arm, label, folder in runs]
-    return {"runs": overviews, "curves": _curves([run for run in overviews if "status" in run])}
-
-
-def page_html(data: dict[str, Any], *, live: bool = False) -> str:
-    """Build one HTML page that embeds its data, styles and scripts. A `live` page polls its server for new data."""
+def page_html(data: dict[str, Any]) -> str:
+    """Build one HTML page that embeds its data, styles and scripts."""
     parts = {
-        "style": _asset("style.css"),
+        "style": "\n".join(map(_asset, _STYLES)),
         "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
-        "data": as_script_text(data | {"live": live}),
+        "data": as_script_text(data),
         "script": "\n".join(map(_asset, _SCRIPTS)),
     }
     return re.sub(r"/\*(\w+)\*/", lambda match: parts[match[1]], _asset("page.html"))
 
 
-def _overview(folder: Path, run_count: int) -> dict[str, Any]:
-    """Describe one run. A run that failed before it stored anything still gets a page, which says so."""
+def as_script_text(value: Any) -> str:
+    """Serialise a value as JSON in which no text can close the HTML script element around it."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _overview(folder: Path, max_attempts: int, max_bytes: int) -> dict[str, Any]:
+    """Describe one run. A run that has stored nothing, or not yet, still gets a page, which says so."""
     try:
         with reading(folder):
             pass
@@ -61,23 +62,25 @@ def _overview(folder: Path, run_count: int) -> dict[str, Any]:
         if not (folder / LOCK).exists():
             raise
         return {"empty": str(error)}
-    return run_overview(folder, max_attempts=max(50, _MAX_ATTEMPTS // run_count), max_bytes=_MAX_BYTES // run_count)
+    return run_overview(folder, max_attempts=max_attempts, max_bytes=max_bytes)
 
 
-def _curves(overviews: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Compute the median best-so-far score of each arm's runs, with a bootstrap interval."""
-    curves = []
-    for arm in dict.fromkeys(run["arm"] for run in overviews) if len(overviews) > 1 else ():
-        if not (runs := [run for run in overviews if run["arm"] == arm and run["records"]]):
-            continue
-        first = max(run["records"][0][0] for run in runs)  # Without a seed, the runs have a score only from here on.
-        last = max(first, min(run["last"] for run in runs))
-        samples = np.unique(np.linspace(first, last, _CURVE_POINTS).round())
-        records = [np.array(run["records"]).T for run in runs]
-        bests = np.array([scores[np.searchsorted(ids, samples, "right") - 1] for ids, scores in records])
-        points = [estimate(column, np.median, resamples=1000) for column in bests.T]
-        curves.append({"arm": arm, "runs": len(runs), "samples": samples.tolist(), "points": points})
-    return curves
+@lru_cache(1024)
+def _remembered(folder: Path, max_attempts: int, max_bytes: int, stamp: object) -> dict[str, Any]:
+    """Most runs of a live comparison have ended, and are read again only if their stamp changes."""
+    return _overview(folder, max_attempts, max_bytes)
+
+
+def _stamp(folder: Path) -> object:
+    """Give a value that changes whenever a stopped run does, or None for a run that is live."""
+    if is_locked(folder):
+        return None
+    try:
+        paths = (folder / name for name in (DATABASE, f"{DATABASE}-wal", INBOX, f"{FOLDER}/{RESULT}"))
+        states = [path.stat() for path in paths if path.exists()]
+    except OSError:
+        return None
+    return tuple((state.st_mtime_ns, state.st_size) for state in states if state.st_size)
 
 
 def _asset(name: str) -> str:

@@ -9,11 +9,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Lock
 from typing import Any
+from urllib.parse import parse_qsl
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import reading
-from skerry.report.attempts import as_script_text, detail
-from skerry.report.page import labelled_runs, page_data, page_html
+from skerry.report.attempts import detail
+from skerry.report.page import as_script_text, page_data, page_html
+from skerry.report.runs import labelled_runs
+from skerry.report.search import search
 
 
 class LiveServer(ThreadingHTTPServer):
@@ -21,6 +24,7 @@ class LiveServer(ThreadingHTTPServer):
 
     def __init__(self, folders: Sequence[Path], port: int) -> None:
         self.folders, self._lock, self._stale_at = folders, Lock(), 0.0
+        self._latest_search: object = None
         self.data()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -31,9 +35,15 @@ class LiveServer(ThreadingHTTPServer):
         """Return the page's data, cached for long enough that rebuilding it takes at most a tenth of a core."""
         with self._lock:
             if (began := time.monotonic()) >= self._stale_at:
-                self._data = page_data(self.folders)
+                self._data = page_data(self.folders, live=True)
                 self._stale_at = began + 10 * (time.monotonic() - began)
             return self._data
+
+    def search(self, folder: Path, query: str, limit: int) -> dict[str, Any]:
+        """Search a run. Each key that the user types asks again, so a newer search ends this one."""
+        self._latest_search = ticket = object()
+        with reading(folder) as run:
+            return search(run, query, limit, is_wanted=lambda: self._latest_search is ticket)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -43,15 +53,16 @@ class _Handler(BaseHTTPRequestHandler):
         # A page elsewhere could point its own host name at this address, and then read the run.
         if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", self.headers.get("Host", "")):
             return self.send_error(HTTPStatus.FORBIDDEN)
+        path, _, query = self.path.partition("?")
         try:
-            content = self._content()
+            content = self._content(path, dict(parse_qsl(query)))
         except SkerryError as error:
             return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain=str(error))
         if content is None:
             return self.send_error(HTTPStatus.NOT_FOUND)
         body = content.encode()
         self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "text/html; charset=utf-8" if self.path == "/" else "application/json")
+        self.send_header("Content-Type", "text/html; charset=utf-8" if path == "/" else "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
         with suppress(ConnectionError):
@@ -62,13 +73,24 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *arguments: Any) -> None:
         pass
 
-    def _content(self) -> str | None:
-        if self.path == "/":
-            return page_html(self.server.data(), live=True)
-        if self.path == "/data":
+    def _content(self, path: str, query: dict[str, str]) -> str | None:
+        if path == "/":
+            return page_html(self.server.data())
+        if path == "/data":
             return as_script_text(self.server.data())
         runs = labelled_runs(self.server.folders)
-        if (match := re.fullmatch(r"/attempt/(\d{1,6})/(-?\d{1,15})", self.path)) and int(match[1]) < len(runs):
-            with reading(runs[int(match[1])][2]) as run:
-                return as_script_text(detail(run, int(match[2])))
+        if (match := re.fullmatch(r"/attempt/(\d{1,6})/(-?\d{1,15})", path)) and int(match[1]) < len(runs):
+            return _attempt(runs[int(match[1])][2], int(match[2]))
+        # A run's place in the list moves when a comparison begins a seed, so the page names runs by their labels.
+        if not (folder := {label: folder for _, label, folder in runs}.get(query.get("run", ""))):
+            return None
+        if match := re.fullmatch(r"/attempt/(-?\d{1,15})", path):
+            return _attempt(folder, int(match[1]))
+        if path == "/search" and re.fullmatch(r"\d{1,9}", limit := query.get("limit", "")):
+            return as_script_text(self.server.search(folder, query.get("q", ""), int(limit)))
         return None
+
+
+def _attempt(folder: Path, id: int) -> str:
+    with reading(folder) as run:
+        return as_script_text(detail(run, id))

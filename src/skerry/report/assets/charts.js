@@ -1,15 +1,16 @@
 // Plotly, in the page's colours.
 
-const SERIES = ["#2f8fd0", "#e39a22", "#2fa774", "#d6604d", "#9273d1", "#3db5c0", "#c969a8", "#8c9a3a", "#a07555", "#7d8b99"];
-const OUTCOMES = {
-  ok: "#2fa774", duplicate: "#a3afbb", no_edit: "#9273d1", truncated: "#3db5c0", invalid: "#e39a22",
-  error: "#d6604d", timeout: "#a07555", memory: "#c969a8", evaluator_error: "#8c1d18", refused: "#4a5b8c",
-  pending: "#d5dbe1",
-};
-const undrawn = [];
+const SERIES = [
+  "#2f8fd0", "#e39a22", "#2fa774", "#d6604d", "#9273d1", "#3db5c0", "#c969a8", "#8c9a3a", "#a07555", "#7d8b99",
+];
+const drawnCharts = new Set();
 
 function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+function seriesColour(index) {
+  return SERIES[index % SERIES.length];
 }
 
 // Plotly reads labels as a kind of HTML.
@@ -19,34 +20,84 @@ function label(text) {
 
 // A click on a point whose `customdata` is an attempt's id opens that attempt.
 function chart(height, traces, { xaxis, yaxis, ...layout } = {}) {
-  const node = el("div.chart");
-  node.style.height = `${height}px`;
-  const axis = ({ title, ...rest } = {}) => ({
-    gridcolor: colour("line"), zeroline: false, automargin: true, title: title && { text: label(title), standoff: 8 }, ...rest,
-  });
-  undrawn.push(async () => {
-    await Plotly.newPlot(node, traces, {
-      height, margin: { l: 8, r: 12, t: 8, b: 8 }, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
-      font: { family: "system-ui, sans-serif", size: 12, color: colour("soft") }, hovermode: "closest", showlegend: false,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-      xaxis: axis(xaxis), yaxis: axis(yaxis), ...layout,
-    }, { responsive: true, displayModeBar: false });
-    node.on("plotly_click", ({ points: [point] }) => Number.isInteger(point.customdata) && inspect(point.customdata));
-  });
+  const node = el("div.chart", { style: `height: ${height}px` });
+  node.figure = {
+    data: traces,
+    layout: {
+      height,
+      margin: { l: 8, r: 16, t: 12, b: 8 },
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      font: { family: "system-ui, sans-serif", size: 12, color: colour("soft") },
+      hovermode: "closest",
+      showlegend: false,
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", uirevision: "kept" },
+      xaxis: axis(xaxis),
+      yaxis: axis(yaxis),
+      ...layout,
+    },
+    config: { responsive: true, displayModeBar: false, showTips: false },
+  };
   return node;
+}
+
+function axis({ title, ...rest } = {}) {
+  const style = { gridcolor: colour("line"), zeroline: false, automargin: true, exponentformat: "e" };
+  return { ...style, title: title && { text: label(title), standoff: 8 }, ...rest };
 }
 
 // Plotly measures its element, so it draws only when that is on the page.
 function drawCharts() {
-  return Promise.all(undrawn.splice(0).map((draw) => draw()));
+  for (const node of drawnCharts) {
+    if (!node.isConnected && drawnCharts.delete(node)) Plotly.purge(node);
+  }
+  return Promise.all([...document.querySelectorAll(".chart")].map(drawChart));
+}
+
+async function drawChart(node) {
+  const wanted = JSON.stringify(node.figure);
+  if (node.drawn === wanted) return;
+  node.drawn = wanted;
+  const figure = JSON.parse(wanted);
+  for (const [name, zoom] of Object.entries(node.zoom ?? {})) Object.assign(figure.layout[name], zoom);
+  const drawing = Plotly.react(node, figure);
+  if (!drawnCharts.has(node)) listenTo(node);
+  await drawing;
+}
+
+function listenTo(node) {
+  drawnCharts.add(node);
+  node.on("plotly_click", ({ points: [point] }) => {
+    if (Number.isInteger(point.customdata)) go({ attempt: point.customdata, tab: "" });
+  });
+  node.on("plotly_relayout", (changes) => rememberZoom(node, Object.keys(changes)));
+  // Plotly would take a swipe for a zoom. A tap still reaches it, as a click.
+  node.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+}
+
+// Plotly's own memory of a zoom gives way whenever the figure asks for another range, as a new record makes it do.
+function rememberZoom(node, changed) {
+  for (const name of ["xaxis", "yaxis"].filter((name) => changed.some((key) => key.startsWith(`${name}.`)))) {
+    const { range, autorange } = node.layout[name];
+    node.zoom = { ...node.zoom, [name]: autorange ? { autorange, range: undefined } : { range: [...range] } };
+  }
 }
 
 function attemptPoints(attempts, y, name, marker) {
   return {
-    name, marker, mode: "markers", x: attempts.map((one) => Math.max(0, one.id)), y: attempts.map(y),
-    customdata: attempts.map((one) => one.id), text: attempts.map((one) => label(`${one.operator}: ${number(one.score)}`)),
-    hovertemplate: "#%{customdata} %{text}<extra></extra>",
+    name,
+    marker,
+    mode: "markers",
+    x: attempts.map((one) => Math.max(0, one.id)),
+    y: attempts.map(y),
+    customdata: attempts.map((one) => one.id),
+    text: attempts.map((one) => label(`${attemptName(one.id)}, ${one.operator}: ${scoreOrOutcome(one)}`)),
+    hoverinfo: "text",
   };
+}
+
+function scoreOrOutcome({ score, outcome }) {
+  return score === null ? outcome : number(score);
 }
 
 function segments(pairs, name, line) {

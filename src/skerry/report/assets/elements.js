@@ -1,24 +1,49 @@
-// Building the page. Text only ever becomes a text node, so nothing that a model wrote can be markup.
+// Building blocks of the page. Text only ever becomes a text node, so nothing that a model wrote can be markup.
 
+// `el("p.soft", { title: "…" }, "text", child)`. The attributes are optional, and an empty child is left out.
 function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
-  node.classList.add(...classes);
-  node.append(...children.flat().filter((child) => child || child === 0));
+  if (classes.length) node.className = classes.join(" ");
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "onclick") node.onclick = value;
+    else node.setAttribute(name, value);
+  }
+  for (const child of children.flat(Infinity).filter(Boolean)) node.append(child);
   return node;
 }
 
-function button(label, action) {
-  return Object.assign(el("button", label), { type: "button", onclick: action });
+// A live update keeps an element that has the same key, wherever it moves among its siblings.
+function keyed(key, node) {
+  node.dataset.key = key;
+  return node;
+}
+
+function button(label, onclick, style = "") {
+  return el(`button.button${style}`, { type: "button", onclick }, label);
 }
 
 function card(width, title, note, ...content) {
-  return el(`section.card.${width}`, el("h2", title), note && el("p", note), ...content);
+  return keyed(title, el(`section.card.${width}`, el("h2", title), note && el("p.note", note), content));
 }
 
-function table(head, rows) {
-  const line = (tag, cells) => el("tr", cells.map((cell) => el(tag, cell)));
-  return el("table", line("th", head), rows.map((cells) => line("td", cells)));
+function tag(text, style = "") {
+  return el(`span.tag${style}`, text);
+}
+
+// A column whose name begins with ">" holds numbers, and one whose name begins with "*" holds prose.
+function table(head, rows, keys = []) {
+  const styles = head.map((name) => ({ ">": ".numeric", "*": ".prose" })[name[0]] ?? "");
+  const line = (kind, cells) => el("tr", cells.map((cell, at) => el(kind + styles[at], cell)));
+  const body = rows.map((cells, at) => keyed(keys[at] ?? at, line("td", cells)));
+  const names = head.map((name) => name.replace(/^[>*]/, ""));
+  return el("div.scrolls", el("table", el("thead", line("th", names)), el("tbody", body)));
+}
+
+function tabList(names, chosen, choose) {
+  const tab = (name) => el("button", { role: "tab", "aria-selected": name === chosen, onclick: () => choose(name) }, name);
+  return el("div.tabs", { role: "tablist" }, names.map((name) => keyed(name, tab(name))));
 }
 
 function diffView(text) {
@@ -26,16 +51,21 @@ function diffView(text) {
   return el("pre", text.split("\n").map((line) => el(kinds[line[0]] ?? "span", line)));
 }
 
-function number(value, digits = 7) {
-  if (value === null || value === undefined) return "–";
-  return Math.abs(value) >= 1e9 ? value.toExponential(digits - 3) : String(Number(value.toPrecision(digits)));
+// Each part is [label, amount, colour]. What they leave of the whole stays empty.
+function meter(parts, whole = sum(parts.map(([, amount]) => amount))) {
+  const piece = ([title, amount, colour]) =>
+    el("span", { title, style: `width: ${(100 * amount) / whole}%; background: ${colour}` });
+  const description = parts.map(([title]) => title).join(", ");
+  return el("div.meter", { role: "img", "aria-label": description }, whole > 0 && parts.map(piece));
 }
 
-function count(value) {
-  return value.toLocaleString("en");
+function legend(entries) {
+  const entry = ([text, colour]) => el("span", el("i", { style: `background: ${colour}` }), text);
+  return el("div.key", entries.map(entry));
 }
 
-function duration(seconds) {
-  if (seconds < 120) return `${number(seconds, 3)} s`;
-  return seconds < 7200 ? `${number(seconds / 60, 3)} min` : `${number(seconds / 3600, 3)} h`;
+function change(before, after, direction) {
+  if (before === null || after === null || before === after) return null;
+  const isGain = after > before === (direction === "maximize");
+  return el(isGain ? "span.gain" : "span.loss", `${after > before ? "+" : ""}${number(after - before, 3)}`);
 }

@@ -1,68 +1,98 @@
-// One attempt in full, and the search that leads to it.
+// The panel that shows one attempt in full.
 
-const TABS = { Code: "source", Diff: "diff", Prompt: "prompt", Reply: "reply", Feedback: "feedback", Metrics: "metrics" };
-const MOST_MATCHES = 30;
+const TABS = {
+  code: "source",
+  diff: "diff",
+  prompt: "prompt",
+  reply: "reply",
+  feedback: "feedback",
+  metrics: "metrics",
+  cases: "cases",
+};
 const inspector = document.getElementById("inspector");
-const matches = document.getElementById("matches");
+const panel = { key: null, lookup: null, opener: null };
 
-function link(id) {
-  return button(id > 0 ? `#${id}` : "seed", () => inspect(id));
+async function renderInspector(run, view) {
+  const id = /^-?\d{1,15}$/.test(view.attempt) ? Number(view.attempt) : null;
+  if (id === null || !run?.status) return hideInspector();
+  const key = JSON.stringify([run.label, id]);
+  if (panel.key !== key) Object.assign(panel, { key, lookup: null });
+  const lookup = (panel.lookup ??= lookUp(run, id));
+  const { attempt, trouble } = await lookup;
+  if (panel.lookup !== lookup) return;
+  // What a live run has not finished, or has not made yet, is asked for again with the next update.
+  if (!attempt || attempt.outcome === "pending") panel.lookup = null;
+  const content = attempt ? [facts(attempt), attemptTabs(attempt, currentView().tab)] : el("p", trouble);
+  update(inspector, keyed(key, el("div", panelTitle(id, attempt), content)));
+  showInspector(key);
 }
 
-async function findAttempt(id) {
-  const held = currentRun().attempts?.find((attempt) => attempt.id === id);
-  if (held || !live) return held;
-  return fetch(`attempt/${runPicker.value}/${id}`).then((answer) => answer.json()).catch(() => null);
+async function lookUp(run, id) {
+  try {
+    const attempt = await findAttempt(run, id);
+    const isLeftOut = run.archive && id > 0 && id <= run.last;
+    const leftOut = `This run is too long for the file to hold attempt ${id}. skerry watch opens any attempt.`;
+    return { attempt, trouble: isLeftOut ? leftOut : `The run has no attempt ${id}. Its last is ${run.last}.` };
+  } catch {
+    return { trouble: "skerry watch does not answer. Start it again on the same port to open attempts." };
+  }
 }
 
-async function inspect(id) {
-  const attempt = await findAttempt(id);
-  const close = button("Close", closeOverlays);
-  close.className = "close";
-  const title = el("div.row", el("h2", id > 0 ? `Attempt ${id}` : "Seed"), attempt && el("span.tag", attempt.outcome ?? "pending"), close);
-  const absent = "This page does not hold that attempt. `skerry watch` opens any attempt of the run.";
-  inspector.replaceChildren(title, ...(attempt ? [facts(attempt), ...tabs(attempt)] : [el("p", absent)]));
-  closeOverlays();
+function showInspector(key) {
+  if (inspector.hidden) panel.opener = document.activeElement;
   inspector.hidden = false;
-  close.focus();
+  if (inspector.dataset.shown === key) return;
+  inspector.dataset.shown = key;
+  inspector.scrollTop = 0;
+  inspector.focus({ preventScroll: true });
+}
+
+function hideInspector() {
+  Object.assign(panel, { key: null, lookup: null });
+  if (inspector.hidden) return;
+  inspector.hidden = true;
+  delete inspector.dataset.shown;
+  panel.opener?.focus({ preventScroll: true });
+}
+
+function panelTitle(id, attempt) {
+  const name = id > 0 ? `Attempt ${id}` : attemptName(id).replace("seed", "Seed");
+  return el("div.title", el("h2", name), attempt && tag(attempt.outcome), el("div.actions", button("Close", closePanel)));
 }
 
 function facts(attempt) {
-  const origin = attempt.id > 0 ? [attempt.operator, `island ${attempt.island}`, attempt.model, `policy v${attempt.policy_version}`] : [];
+  const { id, score, operator, island, model, policy_version, parents, earlier_scores = {} } = attempt;
+  const origin = id > 0 ? [operator, `island ${island}`, model, policy_version > 0 && `policy v${policy_version}`] : [];
+  const earlier = Object.entries(earlier_scores).map(([epoch, then]) => `${number(then)} in epoch ${epoch}`);
+  const parentLinks = parents.map((parent) => (attempt.has(parent) ? attemptLink(parent) : el("span", `#${parent}`)));
   return el("div.row.soft",
-    attempt.score !== null && el("b", `score ${number(attempt.score, 12)}`),
-    origin.filter(Boolean).map((fact) => el("span", fact)),
-    attempt.parents.length > 0 && el("span", "from"), attempt.parents.map(link));
+    score !== null && el("b", `score ${number(score, 12)}`),
+    [...origin, ...earlier].filter(Boolean).map((fact) => el("span", fact)),
+    parents.length > 0 && [el("span", "from"), parentLinks]);
 }
 
-function tabs(attempt) {
-  const body = el("div");
-  const buttons = Object.entries(TABS).map(([name, field]) => {
-    const tab = button(name, () => {
-      for (const other of buttons) other.setAttribute("aria-selected", other === tab);
-      const text = attempt[field];
-      body.replaceChildren(!text ? el("p", "None.") : field === "diff" ? diffView(text) : el("pre", text));
-    });
-    tab.setAttribute("role", "tab");
-    return tab;
-  });
-  buttons[attempt.source ? 0 : Object.keys(TABS).indexOf("Reply")].click();
-  const list = el("div.tabs", buttons);
-  list.setAttribute("role", "tablist");
-  return [list, body];
+function attemptTabs(attempt, wanted) {
+  const has = (name) => (name === "cases" ? Object.keys(attempt.cases ?? {}).length > 0 : attempt[TABS[name]]);
+  const names = Object.keys(TABS).filter(has);
+  const hasFailed = !["ok", "duplicate", "pending"].includes(attempt.outcome);
+  const chosen = [wanted, hasFailed && "feedback", names[0]].find((name) => names.includes(name));
+  const title = (name) => {
+    const word = name === "reply" && attempt.operator === "agent" ? "transcript" : name;
+    return word[0].toUpperCase() + word.slice(1);
+  };
+  const choose = (picked) => go({ tab: names.find((name) => title(name) === picked) });
+  const brief = "This run is too long for the file to hold every program. skerry watch shows this one in full.";
+  return [
+    chosen && tabList(names.map(title), title(chosen), choose),
+    chosen && keyed(chosen, tabBody(attempt, chosen)),
+    attempt.isBrief && el("p.note", brief),
+  ];
 }
 
-function search(query) {
-  const text = query.trim().toLowerCase();
-  const holds = (one) => [one.source, one.reply, one.feedback, one.outcome, one.operator].some((field) => field?.toLowerCase().includes(text));
-  const found = (currentRun().attempts ?? []).filter(holds);
-  const numbered = /^#?\d+$/.test(text) && Number(text.replace("#", ""));
-  const choices = found.slice(0, MOST_MATCHES).map((one) => button(`#${one.id}  ${one.outcome}  ${number(one.score)}`, () => inspect(one.id)));
-  if (numbered !== false) choices.unshift(button(`Open attempt ${numbered}`, () => inspect(numbered)));
-  matches.replaceChildren(...choices, el("p", `${count(found.length)} attempts hold that text.`));
-  matches.hidden = !text;
-}
-
-function closeOverlays() {
-  inspector.hidden = matches.hidden = true;
+function tabBody(attempt, name) {
+  const content = attempt[TABS[name]];
+  if (name === "diff") return diffView(content);
+  if (name !== "cases") return el("pre", content);
+  const rows = Object.entries(content).map(([test, score]) => [test, score === null ? "failed" : number(score)]);
+  return table(["*case", ">score"], rows);
 }

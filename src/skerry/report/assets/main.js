@@ -1,53 +1,62 @@
-const REFRESH_MILLISECONDS = 3000;
+// Drawing the whole page from its data and its address.
+
+const SECTIONS = [
+  headline, bestProgram, drawing, progress, explanation, cases, descent, lineage, epochs, plans, ideas, agents,
+  grid, front, learning, gains, errors, spending, time, waits, steering, thinning,
+];
+const ALL_RUNS = "All runs";
 const main = document.getElementById("main");
 const runPicker = document.getElementById("run");
-let data = JSON.parse(document.getElementById("data").textContent);
-const live = data.live;
 
-function currentRun() {
-  return data.runs[runPicker.value || 0];
+function thinning({ thinned }) {
+  return thinned.length > 0 && el("p.note", `The charts show ${thinned.join("; ")}.`);
+}
+
+function hasSeveralRuns() {
+  return data.runs.length !== 1 || data.comparisons.length > 0;
+}
+
+// Of several runs, none is shown until the reader picks one.
+function chosenRun(view) {
+  return hasSeveralRuns() ? data.runs.find((run) => run.label === view.run) : data.runs[0];
+}
+
+function renderPicker(run) {
+  const option = (value, text) => keyed(value, el("option", { value }, text));
+  update(runPicker, option("", ALL_RUNS), data.runs.map(({ label }) => option(label, label)));
+  if (runPicker.value !== (run?.label ?? "")) runPicker.value = run?.label ?? "";
+  runPicker.hidden = !hasSeveralRuns();
+}
+
+function sectionsOf(run) {
+  if (!run) return comparisonPage();
+  return run.empty ? card("full", run.label, run.empty) : SECTIONS.map((section) => section(run));
 }
 
 async function render() {
-  const chosen = runPicker.value || 0;
-  runPicker.replaceChildren(...data.runs.map((run, index) => new Option(run.label, index)));
-  runPicker.value = chosen;
-  runPicker.hidden = data.runs.length < 2;
-  const run = currentRun();
-  const sections = run.empty
-    ? [card("full", run.label, run.empty)]
-    : [headline, progress, drawing, epochs, ancestry, lineage, grid, front, health, outcomes, troubles].map((section) => section(run));
-  document.title = `${run.label}: Skerry report`;
-  main.querySelectorAll(".chart").forEach((node) => Plotly.purge(node));
-  main.replaceChildren(...[comparison(data.curves), ...sections].filter(Boolean));
-  await drawCharts();
+  const view = currentView();
+  const run = chosenRun(view);
+  document.title = `${run?.label ?? ALL_RUNS}: Skerry report`;
+  renderFreshness();
+  renderPicker(run);
+  update(main, keyed(run?.label ?? "", el("div.cards", sectionsOf(run))));
+  await Promise.all([drawCharts(), renderSearch(run, view), renderInspector(run, view)]);
   document.body.dataset.ready = "";
 }
 
-function version({ runs }) {
-  return JSON.stringify(runs.map((run) => [run.label, run.status]));
-}
-
-async function refresh() {
-  const fresh = await fetch("data").then((answer) => answer.json()).catch(() => data);
-  // Redrawing would take the page from under a reader's pointer or selection.
-  const busy = main.querySelector(".chart:hover, .steps:hover") || !getSelection().isCollapsed;
-  if (version(fresh) !== version(data) && !busy) {
-    data = fresh;
-    await render();
+function onKey(event) {
+  if (event.key === "Escape") {
+    event.preventDefault();
+    if (inspector.hidden) clearSearch();
+    else closePanel();
+  } else if (event.key === "/" && event.target !== queryBox) {
+    event.preventDefault();
+    queryBox.focus();
   }
-  setTimeout(refresh, REFRESH_MILLISECONDS);
 }
 
-runPicker.onchange = () => {
-  closeOverlays();
-  render();
-};
-document.getElementById("query").oninput = (event) => search(event.target.value);
-document.getElementById("search").onsubmit = (event) => {
-  event.preventDefault();
-  matches.querySelector("button")?.click();
-};
-document.addEventListener("keydown", (event) => event.key === "Escape" && closeOverlays());
+runPicker.onchange = () => go(viewOfRun(runPicker.value));
+addEventListener("keydown", onKey);
+addEventListener("popstate", render);
 matchMedia("(prefers-color-scheme: dark)").onchange = render;
-render().then(() => live && setTimeout(refresh, REFRESH_MILLISECONDS));
+render().finally(() => data.live && keepFresh());

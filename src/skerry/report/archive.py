@@ -1,0 +1,93 @@
+"""The attempts that a report's file holds: all of them in brief, and as many in full as its budget allows."""
+
+import base64
+import json
+import zlib
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from random import Random
+from typing import Any, NamedTuple
+
+from skerry.evolve.store import summaries
+from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.reporting import AttemptRow
+from skerry.report.attempts import detail
+from skerry.report.failures import cause_of
+
+_BEST_COUNT, _MAX_ANCESTORS = 100, 64
+_COMPRESSION = 3  # Higher levels take twice the time to save a tenth.
+_TEXT_PER_BYTE = 8  # Texts compress far better than this, but the browser has to hold them unpacked.
+_as_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class Archive(NamedTuple):
+    """What the page unpacks when an attempt is opened or searched for. Both texts are JSON, deflated, in base64."""
+
+    briefs: str  # a list of values for each field of an attempt's row
+    details: str  # a line for each attempt that is held in full
+    whole_feedback: bool  # If not, a brief has only the line of its feedback that names the cause.
+
+
+def archive_of(
+    run: Reader, rows: Sequence[AttemptRow], linked: Sequence[int], *, max_attempts: int, max_bytes: int
+) -> tuple[Archive, set[int]]:
+    """Pack a run's attempts, and give the ids of those held in full. `linked` are those that the page links to."""
+    wanted = islice(_by_priority(run, rows, linked), max_attempts)
+    details, held = _pack_details(run, wanted, max_bytes // 2)
+    whole_feedback = sum(len(row.feedback) for row in rows) <= max_bytes
+    briefs = _pack_briefs(rows, held.union(linked), max_bytes - len(details), whole_feedback=whole_feedback)
+    return Archive(briefs, details, whole_feedback), held
+
+
+def _by_priority(run: Reader, rows: Sequence[AttemptRow], linked: Sequence[int]) -> Iterator[int]:
+    """The linked attempts, the best, and then the rest in random order. Each brings its ancestors, its own links."""
+    parents, chosen = {row.id: row.parents for row in rows}, dict.fromkeys(linked)
+    yield from list(chosen)
+    for id in chain(linked, summaries.best_ids(run, _BEST_COUNT), Random(0).sample(list(parents), len(parents))):
+        for member in _with_ancestors(id, parents, chosen):
+            if member not in chosen:
+                chosen[member] = None
+                yield member
+
+
+def _with_ancestors(id: int, parents: Mapping[int, str], chosen: Container[int]) -> list[int]:
+    """An attempt after its nearest ancestors that are not yet chosen, so that no cut parts it from them."""
+    family = [id]
+    for member in family:
+        if len(family) < _MAX_ANCESTORS:
+            family += [one for one in json.loads(parents.get(member, "[]")) if one not in chosen and one not in family]
+    return sorted(family)
+
+
+def _pack_details(run: Reader, ids: Iterable[int], max_bytes: int) -> tuple[str, set[int]]:
+    compressor, packed, held, characters = zlib.compressobj(_COMPRESSION), bytearray(), set(), 0
+    for id in ids:
+        if 4 * len(packed) >= 3 * max_bytes or characters >= _TEXT_PER_BYTE * max_bytes:
+            break
+        if attempt := detail(run, id):
+            packed += compressor.compress(line := f"{_as_json(attempt)}\n".encode())
+            characters += len(line)
+            held.add(id)
+    return base64.b64encode(packed + compressor.flush()).decode(), held
+
+
+def _pack_briefs(rows: Sequence[AttemptRow], needed: Container[int], max_bytes: int, *, whole_feedback: bool) -> str:
+    """Pack a brief of every attempt. If they do not fit, the earliest that nothing needs are left out."""
+    dropped = 0
+    while True:
+        kept = [*(row for row in rows[:dropped] if row.id in needed), *rows[dropped:]]
+        text = _as_json(_columns(kept, whole_feedback=whole_feedback))
+        packed = base64.b64encode(zlib.compress(text.encode(), _COMPRESSION)).decode()
+        if len(packed) <= max_bytes or dropped == len(rows):
+            return packed
+        dropped = len(rows) - int(0.9 * (len(rows) - dropped) * max(0, max_bytes) / len(packed))
+
+
+def _columns(rows: Sequence[AttemptRow], *, whole_feedback: bool) -> dict[str, Any]:
+    """Columns compress several times better than rows."""
+    columns: dict[str, Any] = {name: [row[at] for row in rows] for at, name in enumerate(AttemptRow._fields)}
+    causes = [cause_of(row.outcome, row.feedback) for row in rows]
+    if not whole_feedback:
+        del columns["feedback"]
+    kinds, messages = [cause and cause.kind for cause in causes], [cause and cause.message for cause in causes]
+    return columns | {"kind": kinds, "cause": messages}

@@ -1,0 +1,1 @@
+function comparisonPage() { return []; }

@@ -1,0 +1,118 @@
+// What the work took and gave, what went wrong, and how the user steered it.
+
+const OUTCOMES = {
+  ok: "#2fa774",
+  duplicate: "#a3afbb",
+  no_edit: "#9273d1",
+  truncated: "#3db5c0",
+  invalid: "#e39a22",
+  error: "#d6604d",
+  timeout: "#a07555",
+  memory: "#c969a8",
+  evaluator_error: "#8c1d18",
+  refused: "#4a5b8c",
+  pending: "#d5dbe1",
+};
+
+function gains({ operators, models }) {
+  if (!operators.length) return null;
+  const totals = Object.keys(OUTCOMES).map((name) => [name, sum(operators.map((one) => one.outcomes[name] ?? 0))]);
+  const entries = totals.filter(([, total]) => total).map(([name, total]) => [`${name} ${count(total)}`, OUTCOMES[name]]);
+  const note = "A gain is a child that beats its parent, and a record beats all before it. "
+    + "An operator's time includes evaluation. A model's bill includes its questions and judging.";
+  return card("full", "Gains against cost", note,
+    legend(entries),
+    el("h3", "By operator"),
+    tallies("operator", operators),
+    models.length > 0 && [el("h3", "By model"), tallies("model", models)]);
+}
+
+function tallies(kind, makers) {
+  const perGain = (amount, { gains }, format) => (gains ? format(amount / gains) : MISSING);
+  const money = (amount) => number(amount, 3);
+  const has = (field) => makers.some((one) => one[field] > 0);
+  const columns = [
+    [`*${kind}`, (one) => one.name],
+    ["outcomes", outcomeMeter],
+    [">attempts", (one) => count(one.attempts)],
+    [">gains", (one) => count(one.gains)],
+    kind === "operator" && [">records", (one) => count(one.records)],
+    has("tokens") && [">tokens", (one) => count(one.tokens)],
+    has("cost") && [">cost", (one) => money(one.cost)],
+    has("cost") && [">cost a gain", (one) => perGain(one.cost, one, money)],
+    [">time", (one) => duration(one.seconds)],
+    [">time a gain", (one) => perGain(one.seconds, one, duration)],
+  ].filter(Boolean);
+  const rows = makers.map((one) => columns.map(([, cell]) => cell(one)));
+  return table(columns.map(([name]) => name), rows, makers.map((one) => one.name));
+}
+
+function outcomeMeter({ outcomes }) {
+  const present = Object.keys(OUTCOMES).filter((name) => name in outcomes);
+  return meter(present.map((name) => [`${name} ${count(outcomes[name])}`, outcomes[name], OUTCOMES[name]]));
+}
+
+function errors({ errors, attempt_count }) {
+  if (!errors.length) return null;
+  const rows = errors.map(({ kind, outcome, example, message, count: amount }) => [
+    kind ? link({ q: `${KIND}${kind}` }, count(amount)) : count(amount),
+    kind ?? `${outcome}: rarer kinds`,
+    attemptLink(example, message || attemptName(example), "feedback"),
+  ]);
+  const total = sum(errors.map((error) => error.count));
+  const note = `${count(total)} of ${count(attempt_count)} attempts failed. A count lists its attempts.`;
+  const keys = errors.map(({ kind, outcome }) => kind ?? outcome);
+  return card("full", "Errors", note, table([">count", "*kind", "*the latest"], rows, keys));
+}
+
+function spending({ status, cap }) {
+  if (!status.cost && cap === null) return null;
+  const bills = Object.entries(status.usage).filter(([, usage]) => usage.cost > 0);
+  const parts = bills.map(([name, { cost }], at) => [`${name}: ${number(cost, 4)}`, cost, seriesColour(at)]);
+  const spent = `${number(status.cost, 4)} spent`;
+  const share = cap > 0 ? ` (${percent(status.cost / cap)})` : "";
+  const note = cap === null ? `${spent}, with no cap.` : `${spent} of a cap of ${number(cap)}${share}.`;
+  return shares("Spending", `${note} Costs are in US dollars, or in the currency of your own prices.`, parts, cap);
+}
+
+function time(run) {
+  const spent = { sampling: run.sampling_seconds, evaluation: run.evaluation_seconds, training: run.training_seconds };
+  const parts = Object.entries(spent).map(([name, seconds], at) => [`${name}: ${duration(seconds)}`, seconds, seriesColour(at)]);
+  const used = parts.filter(([, seconds]) => seconds > 0);
+  if (!run.status.samples || !used.length) return null;
+  return shares("Where the time went", "Work that ran at the same time is summed.", used);
+}
+
+function shares(title, note, parts, limit) {
+  const whole = Math.max(limit ?? 0, sum(parts.map(([, amount]) => amount)));
+  return card("half", title, note, meter(parts, whole), legend(parts.map(([text, , colour]) => [text, colour])));
+}
+
+function waits({ waits, status }) {
+  if (!waits) return null;
+  const length = ({ seconds }, at) => {
+    if (seconds !== null) return duration(seconds);
+    const isLatest = !waits.longest.slice(at + 1).some((later) => later.topic === waits.longest[at].topic);
+    return status.waiting && isLatest ? "not over" : "until the run stopped";
+  };
+  const rows = waits.longest.map((wait, at) => [moment(wait.began), length(wait, at), wait.reason]);
+  const shown = rows.length < waits.count ? ` These are the ${rows.length} longest.` : "";
+  const note = `${plural(waits.count, "wait")}. Those that ended took ${duration(waits.seconds)} in all.${shown}`;
+  const keys = waits.longest.map((wait) => wait.began);
+  return card("full", "Waits and outages", note, table(["began", ">lasted", "*reason"], rows, keys));
+}
+
+function steering({ steering: { hints, added, added_count, waiting } }) {
+  if (!hints.length && !added.length && !waiting) return null;
+  const hintRows = hints.map(({ text, samples, in_force }) => [
+    number(samples), in_force ? "in prompts" : "no longer shown", el("span.written", text),
+  ]);
+  const addedRows = added.map(({ id, outcome, score }) => [attemptLink(id), outcome, number(score)]);
+  const notes = [
+    waiting > 0 && `The run has yet to take ${plural(waiting, "hint or program", "hints or programs")}. `,
+    added.length < added_count && `These are the latest ${added.length} of ${count(added_count)} added programs.`,
+  ].filter(Boolean);
+  return card("full", "Hints and added programs", notes.join(""),
+    hints.length > 0 && keyed("hints", table([">after samples", "state", "*hint"], hintRows)),
+    added.length > 0 && keyed("added", table(["added program", "outcome", ">score"], addedRows)));
+}

@@ -1,0 +1,6 @@
+def curves_of(runs):
+    return []
+
+
+def verdicts_of(folders):
+    return []
