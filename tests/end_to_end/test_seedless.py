@@ -147,7 +147,7 @@ def test_a_comparison_names_the_runs_without_a_score(problem, out, server):
     output = command("compare", problem, "--out", out, *arms, "--seeds", 1, "--samples", 1, "--api-base", server.url)
     assert "Nothing scored in 1 of the runs of frozen" in output
     (curve,) = page_data([out])["curves"]
-    assert (curve["samples"], curve["points"][0]["value"]) == ([1], -97)
+    assert [(arm["arm"], arm["steps"]) for arm in curve["arms"]] == [("told", [(1, -97)])]
 
 
 def test_rl_learns_from_first_programs(problem, out, tiny_model):

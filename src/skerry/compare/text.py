@@ -13,13 +13,19 @@ MEASURES = {
     "best_at_equal_cpu_time": "best at equal CPU time",
 }
 _SHOWN_SHARES, _SHOWN_MULTIPLES = (0.125, 0.25, 0.5, 0.75, 1), (0.25, 0.5, 1, 2, 4)
+Block = str | list[list[str]]  # a paragraph, or the rows of a table
 
 
 def describe(summary: Mapping[str, Any]) -> str:
     """Format the result of `summarise`."""
+    return "\n\n".join(block if isinstance(block, str) else table(block) for block in blocks(summary))
+
+
+def blocks(summary: Mapping[str, Any]) -> list[Block]:
+    """Give the paragraphs and tables of a summary, which the report shows too."""
     if not summary["arms"]:
-        return "There is nothing to compare until every arm has a finished run."
-    return "\n\n".join(_pooled(summary) if "problems" in summary else _single(summary))
+        return ["There is nothing to compare until every arm has a finished run."]
+    return _pooled(summary) if "problems" in summary else _single(summary)
 
 
 def interval(estimate: Mapping[str, Any] | None, style: str = ".4g") -> str:
@@ -30,7 +36,7 @@ def interval(estimate: Mapping[str, Any] | None, style: str = ".4g") -> str:
     return f"{estimate['value']:{style}}{ends}"
 
 
-def _single(summary: Mapping[str, Any]) -> list[str]:
+def _single(summary: Mapping[str, Any]) -> list[Block]:
     measures = [name for name in MEASURES if name in summary["arms"][0]]
     arms = [
         [arm["arm"], *(interval(arm[name]) for name in measures), f"{arm['behaviours']:g}", f"{arm['seconds']:.0f}"]
@@ -43,7 +49,7 @@ def _single(summary: Mapping[str, Any]) -> list[str]:
     unscored = Counter(run["arm"] for run in summary["runs"] if run["best"] is None)
     return [
         f"Medians over seeds, with 95% bootstrap intervals. The problem is to {summary['direction']}.",
-        table([["arm", *(MEASURES[name] for name in measures), "behaviours", "seconds"], *arms]),
+        [["arm", *(MEASURES[name] for name in measures), "behaviours", "seconds"], *arms],
         *_table_if_any(["paired by seed", "measure", "won-tied-lost", "mean gain", "verdict"], differences),
         *(
             f"Nothing scored in {count} of the runs of {arm}. Its scores and pairs leave them out, which flatters it."
@@ -52,7 +58,7 @@ def _single(summary: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _pooled(summary: Mapping[str, Any]) -> list[str]:
+def _pooled(summary: Mapping[str, Any]) -> list[Block]:
     arms, names = summary["arms"], [arm["arm"] for arm in summary["arms"]]
     means = [
         [
@@ -79,23 +85,23 @@ def _pooled(summary: Mapping[str, Any]) -> list[str]:
     return [
         f"Interquartile means over {len(medians)} problems, with 95% stratified bootstrap intervals from 3 seeds on.\n"
         "On each problem the seed scores 0, and the best run of any arm scores 1.",
-        table([["arm", "runs", "best", "holdout", "CPU seconds a run"], *means]),
+        [["arm", "runs", "best", "holdout", "CPU seconds a run"], *means],
         *_table_if_any(["arms", "measure", "gain", "probability of improvement", "verdict"], differences),
         _curves(arms, "over_samples", "share of the samples", _SHOWN_SHARES),
         _curves(arms, "over_cpu_time", f"CPU time, in runs of {names[0]}", _SHOWN_MULTIPLES),
-        table([["median best score", "direction", "seed", *names], *medians]),
+        [["median best score", "direction", "seed", *names], *medians],
     ]
 
 
-def _curves(arms: Sequence[Mapping[str, Any]], curve: str, title: str, shown: Sequence[float]) -> str:
+def _curves(arms: Sequence[Mapping[str, Any]], curve: str, title: str, shown: Sequence[float]) -> Block:
     points = {arm["arm"]: dict(zip(arm[curve]["at"], arm[curve]["value"], strict=True)) for arm in arms}
     rows = [[arm, *(f"{values[at]:.2f}" for at in shown)] for arm, values in points.items()]
-    return table([[title, *(f"{at:g}" for at in shown)], *rows])
+    return [[title, *(f"{at:g}" for at in shown)], *rows]
 
 
 def _pair(row: Mapping[str, Any]) -> list[str]:
     return [f"{row['arm']} against {row['against']}", MEASURES[row["measure"]]]
 
 
-def _table_if_any(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [table([header, *rows])] if rows else []
+def _table_if_any(header: list[str], rows: list[list[str]]) -> list[Block]:
+    return [[header, *rows]] if rows else []

@@ -10,6 +10,7 @@ from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.reporting import HINT, WAIT, AttemptRow, gains_by_model
 
 _MAX_WAITS, _MAX_LISTED = 20, 100
+_SAMPLING = "sampling"  # The progress line shows a long batch of vLLM as a wait, but it is the run's own work.
 
 
 def operators_of(rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -33,7 +34,8 @@ def models_of(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]
 
 def waits_of(run: Reader) -> dict[str, Any] | None:
     """Total the run's waits, and list the longest. One that has not ended, or that a kill cut short, has no length."""
-    waits = list({(wait["topic"], wait["began"]): wait for wait in run.entries(WAIT)}.values())
+    entries = (wait for wait in run.entries(WAIT) if wait["topic"] != _SAMPLING)
+    waits = list({(wait["topic"], wait["began"]): wait for wait in entries}.values())
     if not waits:
         return None
     longest = sorted(waits, key=lambda wait: (wait["seconds"] is None, wait["seconds"] or 0))[-_MAX_WAITS:]

@@ -1,11 +1,12 @@
 """Everything that the page shows of one run, as plain data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from skerry.evolve.store import summaries
-from skerry.evolve.store.epochs import ENDED
+from skerry.evolve.store.epochs import ENDED, current_epoch
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.reporting import AttemptRow, attempt_rows
 from skerry.evolve.types import total_usage
@@ -54,8 +55,7 @@ def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
     }
     return {
         "description": problem["description"][:2000],
-        # Runs may share an axis only if the same evaluator, with the same parameters, scored them.
-        "scale": [problem["direction"], *map(problem["digest"].get, ("evaluator", "parameters")), problem["name"]],
+        "scale": _scale(run),
         "result": result.result_of(run, best, root=line[0]["id"]) if best else None,
         "drawing": result.drawing_of(run, best) if best else None,
         "explanation": result.explanation_of(run.folder),
@@ -72,6 +72,13 @@ def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
         "training_seconds": sum(update.get("seconds", 0) for update in updates),
         "thinned": [f"{kept:,} of {of:,} {what}" for what, (kept, of) in counts.items() if kept < of],
     }
+
+
+def _scale(run: Reader) -> str:
+    """Runs may share an axis only if this is equal. An objective that changes between epochs is a run's own."""
+    problem, own = run.meta("problem"), run.folder.resolve() if current_epoch(run).number else None
+    scoring = sorted(item for item in problem["digest"].items() if item[0] != "seed")
+    return sha256(repr([problem["name"], problem["direction"], scoring, own]).encode()).hexdigest()[:16]
 
 
 def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.store.lock import LOCK, is_locked
+from skerry.evolve.store.lock import LOCK
 from skerry.evolve.store.reader import reading
-from skerry.evolve.store.schema import DATABASE, INBOX
-from skerry.explain.layout import FOLDER, RESULT
-from skerry.report.comparison import curves_of, verdicts_of
+from skerry.report.comparison import comparisons_in, curves_of
 from skerry.report.overview import run_overview
-from skerry.report.runs import labelled_runs
+from skerry.report.runs import labelled_runs, stamp
 
 _ASSETS = Path(__file__).with_name("assets")
 _STYLES = ("base.css", "sections.css", "panels.css")
@@ -31,10 +29,11 @@ def page_data(folders: Sequence[Path], *, live: bool = False) -> dict[str, Any]:
     began, runs, overviews = time.time(), labelled_runs(folders), []
     for arm, label, folder in runs:
         budget = max(_MIN_ATTEMPTS, _MAX_ATTEMPTS // len(runs)), 0 if live else _MAX_BYTES // len(runs)
-        overview = _remembered(folder, *budget, stamp) if live and (stamp := _stamp(folder)) else None
+        overview = _remembered(folder, *budget, state) if live and (state := stamp(folder)) else None
         overviews.append({"label": label, "arm": arm, **(overview or _overview(folder, *budget))})
-    curves = curves_of([run for run in overviews if "status" in run]) if len(runs) > 1 else []
-    return {"live": live, "at": began, "runs": overviews, "curves": curves, "comparisons": verdicts_of(folders)}
+    comparisons = comparisons_in(folders)
+    curves = curves_of(overviews) if comparisons or len(runs) > 1 else []
+    return {"live": live, "at": began, "runs": overviews, "curves": curves, "comparisons": comparisons}
 
 
 def page_html(data: dict[str, Any]) -> str:
@@ -66,21 +65,9 @@ def _overview(folder: Path, max_attempts: int, max_bytes: int) -> dict[str, Any]
 
 
 @lru_cache(1024)
-def _remembered(folder: Path, max_attempts: int, max_bytes: int, stamp: object) -> dict[str, Any]:
+def _remembered(folder: Path, max_attempts: int, max_bytes: int, state: object) -> dict[str, Any]:
     """Most runs of a live comparison have ended, and are read again only if their stamp changes."""
     return _overview(folder, max_attempts, max_bytes)
-
-
-def _stamp(folder: Path) -> object:
-    """Give a value that changes whenever a stopped run does, or None for a run that is live."""
-    if is_locked(folder):
-        return None
-    try:
-        paths = (folder / name for name in (DATABASE, f"{DATABASE}-wal", INBOX, f"{FOLDER}/{RESULT}"))
-        states = [path.stat() for path in paths if path.exists()]
-    except OSError:
-        return None
-    return tuple((state.st_mtime_ns, state.st_size) for state in states if state.st_size)
 
 
 def _asset(name: str) -> str:

@@ -96,6 +96,13 @@ function attemptPoints(attempts, y, name, marker) {
   };
 }
 
+// A best score holds from the attempt that reached it until the next gain, or until the `last` attempt.
+function stepTrace(gains, last, line) {
+  const steps = [...gains, [last, gains.at(-1)[1]]];
+  const [x, y] = [0, 1].map((axis) => steps.map((step) => step[axis]));
+  return { x, y, mode: "lines", line: { shape: "hv", simplify: false, ...line }, hoverlabel: { namelength: -1 } };
+}
+
 function scoreOrOutcome({ score, outcome }) {
   return score === null ? outcome : number(score);
 }

@@ -52,6 +52,26 @@ function outcomeMeter({ outcomes }) {
   return meter(present.map((name) => [`${name} ${count(outcomes[name])}`, outcomes[name], OUTCOMES[name]]));
 }
 
+function teaching({ status: { teaching } }) {
+  if (!teaching || teaching.recent_teacher_share === null) return null;
+  const { teacher, student, saved, recent_teacher_share } = teaching;
+  const rows = Object.entries({ teacher, student }).map(([role, { samples, gains, cost }]) => [
+    role, count(samples), count(gains), number(cost, 4),
+  ]);
+  const savings = saved && [
+    "At its own rate, the teacher would have needed ", el("b", plural(saved.samples, "more sample")),
+    " to make the student's gains",
+    teacher.cost > 0 && [
+      saved.cost >= 0 ? ", so the student saved about " : ", so the student cost an extra ",
+      el("b", number(Math.abs(saved.cost), 4)),
+    ],
+    ".",
+  ];
+  return card("full", "Teacher and student", `The teacher made ${percent(recent_teacher_share)} of the latest samples.`,
+    el("p.verdict", savings ?? "The savings cannot be estimated until the teacher has made a gain."),
+    table(["role", ">samples", ">gains", ">cost"], rows));
+}
+
 function errors({ errors, attempt_count }) {
   if (!errors.length) return null;
   const rows = errors.map(({ kind, outcome, example, message, count: amount }) => [

@@ -32,12 +32,12 @@ function tag(text, style = "") {
   return el(`span.tag${style}`, text);
 }
 
-// A column whose name begins with ">" holds numbers, and one whose name begins with "*" holds prose.
+// A column whose name begins with ">" holds numbers, "*" prose, and anything else, such as a space, short text.
 function table(head, rows, keys = []) {
   const styles = head.map((name) => ({ ">": ".numeric", "*": ".prose" })[name[0]] ?? "");
   const line = (kind, cells) => el("tr", cells.map((cell, at) => el(kind + styles[at], cell)));
   const body = rows.map((cells, at) => keyed(keys[at] ?? at, line("td", cells)));
-  const names = head.map((name) => name.replace(/^[>*]/, ""));
+  const names = head.map((name) => name.replace(/^[>* ]/, ""));
   return el("div.scrolls", el("table", el("thead", line("th", names)), el("tbody", body)));
 }
 

@@ -2,7 +2,7 @@
 
 const SECTIONS = [
   headline, bestProgram, drawing, progress, explanation, cases, descent, lineage, epochs, plans, ideas, agents,
-  grid, front, learning, gains, errors, spending, time, waits, steering, thinning,
+  grid, front, learning, gains, teaching, errors, spending, time, waits, steering, thinning,
 ];
 const ALL_RUNS = "All runs";
 const main = document.getElementById("main");

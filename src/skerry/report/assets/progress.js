@@ -35,15 +35,8 @@ function wholeTicks(last) {
 }
 
 function recordTraces({ records, last, result }) {
-  const steps = [...records, [last, records.at(-1)[1]]];
-  const line = {
-    name: "best so far",
-    mode: "lines",
-    hoverinfo: "skip",
-    line: { shape: "hv", width: 2.5, color: colour("gold") },
-    x: steps.map(([id]) => id),
-    y: steps.map(([, score]) => score),
-  };
+  const steps = stepTrace(records, last, { width: 2.5, color: colour("gold") });
+  const line = { ...steps, name: "best so far", hoverinfo: "skip" };
   const gains = records.slice(-MAX_RECORD_MARKERS).filter(([id]) => id > 0);
   const points = gains.map(([id, score]) => ({ id, score, operator: id === result.id ? "the best" : "a record" }));
   const marker = { size: points.map(({ id }) => (id === result.id ? 12 : 7)), color: colour("gold"), opacity: 1 };

@@ -1,0 +1,109 @@
+"""Opening attempts, searching them, and reading their errors."""
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import HOSTILE, card, click_in_chart, middle, rows, show, watched
+from support.written_run import written_run
+
+pytestmark = pytest.mark.browser
+
+
+def test_all_that_a_long_report_links_to_is_in_it(long_run, page):
+    show(page, long_run)
+    card(page, "Errors").get_by_role("link", name="KeyError").click()
+    expect(page.locator("aside pre")).to_contain_text("Traceback")
+    for _ in range(5):
+        parent = page.locator("aside .row a")
+        name = parent.inner_text()
+        parent.click()
+        expect(page.locator("aside h2")).to_have_text(f"Attempt {name[1:]}")
+        expect(page.locator("aside pre")).to_contain_text(f"child {name[1:]} ")
+
+    held = page.evaluate("""async () => {
+        const links = [...document.querySelectorAll("main a[href*=attempt]")];
+        const points = [...document.querySelectorAll(".chart")].flatMap(chart => chart.data).flatMap(t => t.customdata ?? []);
+        const ids = [...links.map(link => Number(link.hash.match(/attempt=(-?\\d+)/)[1])), ...points];
+        const all = await unpackedAttempts(data.runs[0]);
+        return {
+            linked: ids.length,
+            withoutCode: ids.filter(id => !all.get(id)?.source),
+            lostParents: [...all.values()].flatMap(one => one.parents).filter(id => !all.has(id)),
+            brief: [...all.values()].find(one => one.isBrief).id,
+        };
+    }""")
+    assert held["linked"] > 1000 and held["withoutCode"] == held["lostParents"] == []
+    page.fill("#query", str(held["brief"]))
+    page.keyboard.press("Enter")
+    expect(page.locator("aside")).to_contain_text("skerry watch shows this one in full")
+
+
+def check_the_search_for_501_errors(page):
+    page.fill("#query", "division by ZERO")
+    matches = page.locator("#matches > a")
+    expect(matches).to_have_count(501)
+    expect(page.locator("#matches .title b")).to_have_text("501 matches")
+    assert "ZeroDivisionError: division by zero" in matches.last.inner_text()
+    assert matches.last.locator("mark").inner_text() == "division by zero"
+
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("aside h2")).to_have_text(f"Attempt {matches.nth(1).locator('b').inner_text()[1:]}")
+    expect(page.locator("aside pre")).to_contain_text("division by zero")
+    page.keyboard.press("Escape")
+    expect(page.locator("aside")).to_be_hidden()
+    expect(matches.nth(1)).to_be_focused()
+    expect(matches).to_have_count(501)
+
+
+def test_a_saved_page_finds_every_error_and_says_what_it_searched(long_run, page):
+    show(page, long_run)
+    check_the_search_for_501_errors(page)
+    assert "the errors of all 6,001 attempts, and for the code" in page.inner_text("#matches .note")
+
+
+def test_a_live_page_searches_everything(long_run, page):
+    with watched(page, long_run):
+        check_the_search_for_501_errors(page)
+        assert page.inner_text("#matches .note") == "6,001 attempts were searched."
+        page.fill("#query", "# child 5")
+        expect(page.locator("#matches .title b")).to_have_text("1,111 matches")
+        page.get_by_role("button", name="Show more").click()
+        expect(page.locator("#matches > a")).to_have_count(1111)
+        page.fill("#query", "kind:error: KeyError")
+        expect(page.locator("#matches .title b")).to_have_text("600 matches")
+
+
+def test_errors_are_grouped_by_kind_and_add_up(out, page):
+    with written_run(out) as run:
+        for number in range(14):
+            run.add(error=f"NameError: name '{'v' * (number + 1)}' is not defined")
+        for number in range(26):
+            run.add(error=f"{'ABCDEFGHIJKLM'[number % 13]}Error: {number}")
+        run.add(1.0)
+    show(page, out)
+    errors = card(page, "Errors")
+    assert rows(errors)[0][:2] == ["14", "error: NameError"]
+    assert sum(int(row[0]) for row in rows(errors)) == 40 and "40 of 41 attempts failed" in errors.inner_text()
+    errors.get_by_role("link", name="14", exact=True).click()
+    expect(page.locator("#matches > a")).to_have_count(14)
+
+    page.fill("#query", "3")
+    page.keyboard.press("Enter")
+    expect(page.locator("aside [aria-selected=true]")).to_have_text("Feedback")
+    expect(page.locator("aside pre")).to_contain_text("name 'vvv' is not defined")
+
+
+def test_text_from_models_and_evaluators_stays_text(hostile_run, page):
+    show(page, hostile_run)
+    assert page.inner_text(".description") == HOSTILE
+    for title in ("Scores by case", "Gains against cost", "Errors"):
+        assert HOSTILE in card(page, title).inner_text()
+    click_in_chart(page, *middle(page.locator(".chart .point").nth(1)))
+    expect(page.locator("aside h2")).to_have_text("Attempt 1")
+    for tab in ("Code", "Diff", "Prompt", "Reply", "Feedback", "Metrics", "Cases"):
+        page.locator("aside").get_by_role("tab", name=tab).click()
+        expect(page.locator(f"aside [data-key={tab.lower()}]")).to_contain_text(HOSTILE)
+    page.keyboard.press("Escape")
+    page.fill("#query", HOSTILE)
+    expect(page.locator("#matches mark").first).to_have_text(HOSTILE)
