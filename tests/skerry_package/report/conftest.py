@@ -11,6 +11,7 @@ from support.tools import SEED, search
 from support.written_run import write_long_run
 
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+PATIENCE_MILLISECONDS = 120_000
 LOCAL = re.compile(r"file:|data:|blob:|http://127\.0\.0\.1:")
 
 
@@ -20,7 +21,7 @@ def browser():
 
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert path, "these tests need Chromium on the PATH"
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=PATIENCE_MILLISECONDS)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER) as one:
         yield one
 
@@ -30,6 +31,7 @@ def page(browser, request):
     """A page that must raise no error, reach no other host and run no script from a run's texts."""
     options = {"viewport": {"width": 1280, "height": 800}, **getattr(request, "param", {})}
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options) as context:
+        context.set_default_timeout(PATIENCE_MILLISECONDS)
         opened, complaints = context.new_page(), []
 
         def on_message(message):

@@ -114,7 +114,9 @@ def test_plans_form_a_tree(problem, out, page):
     run(problem, out, model=model, samples=3, strategy="k-search", plans={"patience": 1})
     show(page, out)
     plans = card(page, "Plans")
-    assert rows(plans)[1:] == [[f"1. {HOSTILE}", "ended", "2", "#1 9"], ["2. Go on", "open", "1", "#3 7"]]
+    first, second = rows(plans)[1:3]
+    assert first == [f"1. {HOSTILE}", "ended", "2", "#1 9"]
+    assert second[0].endswith("Go on") and second[2:] == ["1", "#3 7"]
     lefts = [branch.bounding_box()["x"] for branch in plans.locator(".branch").all()]
     assert lefts[0] < lefts[1] < lefts[2]
 

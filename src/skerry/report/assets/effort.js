@@ -72,7 +72,7 @@ function teaching({ status: { teaching } }) {
     table(["role", ">samples", ">gains", ">cost"], rows));
 }
 
-function errors({ errors, attempt_count }) {
+function errors({ errors, last }) {
   if (!errors.length) return null;
   const rows = errors.map(({ kind, outcome, example, message, count: amount }) => [
     kind ? link({ q: `${KIND}${kind}` }, count(amount)) : count(amount),
@@ -80,7 +80,7 @@ function errors({ errors, attempt_count }) {
     attemptLink(example, message || attemptName(example), "feedback"),
   ]);
   const total = sum(errors.map((error) => error.count));
-  const note = `${count(total)} of ${count(attempt_count)} attempts failed. A count lists its attempts.`;
+  const note = `${count(total)} of ${plural(last, "attempt")} failed. A count lists its attempts.`;
   const keys = errors.map(({ kind, outcome }) => kind ?? outcome);
   return card("full", "Errors", note, table([">count", "*kind", "*the latest"], rows, keys));
 }
