@@ -1,5 +1,6 @@
 """A run of 100,000 attempts: the engine's cost for a sample, and the time to resume, ask for status and report."""
 
+import os
 import random
 import subprocess
 import tempfile
@@ -64,11 +65,18 @@ def seconds_for(*words: object, repeats: int = 5) -> float:
     return median(times)
 
 
+def report(out: Path) -> None:
+    before = os.times()
+    seconds_for("report", out, repeats=1)
+    after = os.times()
+    seconds = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"report: {seconds:.1f} s of CPU, {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as place:
         problem, out = trivial_problem(Path(place, "problem")), Path(place, "run")
         grow(problem, out)
         resume(problem, out)
         print(f"--help: {seconds_for('--help'):.2f} s. status: {seconds_for('status', out):.2f} s")
-        seconds = seconds_for("report", out, repeats=1)
-        print(f"report: {seconds:.1f} s, {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
+        report(out)

@@ -1,8 +1,7 @@
 """The queries behind reports and comparisons. Each function takes a Reader and returns plain data."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from skerry.evolve.store.reader import Reader
 
@@ -11,11 +10,6 @@ _DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals
         attempts.seconds, unpacked(attempts.source) AS source, unpacked(attempts.reply) AS reply,
         unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt, unpacked(attempts.cases) AS cases
     FROM attempts LEFT JOIN proposals ON proposals.number = attempts.proposal WHERE attempts.id = ?"""
-
-
-def attempt_count(run: Reader) -> int:
-    """Count every attempt, including the seeds and those that wait for their evaluation."""
-    return int(run.value("SELECT count(*) FROM attempts"))
 
 
 def attempt_ids(run: Reader) -> range:
@@ -81,20 +75,6 @@ def behaviour_count(run: Reader) -> int:
 def evaluation_seconds(run: Reader) -> float:
     """Add up the time of all evaluations, which exceeds the wall time when they ran in parallel."""
     return float(run.value("SELECT total(seconds) FROM attempts"))
-
-
-def outcome_counts(run: Reader, by: Literal["operator", "model"]) -> list[tuple[str, str, int]]:
-    """List (name, outcome, count) for each operator or each model. An attempt with no outcome yet is "pending"."""
-    sql = f"""SELECT proposals.{by}, coalesce(attempts.outcome, 'pending'), count(*)
-        FROM attempts JOIN proposals ON proposals.number = attempts.proposal
-        WHERE proposals.{by} != '' GROUP BY 1, 2"""
-    return [(name, outcome, count) for name, outcome, count in run.query(sql)]
-
-
-def failures(run: Reader) -> Iterator[tuple[int, str, str]]:
-    """Yield the id, outcome and feedback of each attempt that failed. A duplicate is not a failure."""
-    sql = "SELECT id, outcome, feedback FROM attempts WHERE outcome NOT IN ('ok', 'duplicate')"
-    return ((id, outcome, feedback or "") for id, outcome, feedback in run.query(sql))
 
 
 def why_nothing_scored(run: Reader) -> str:

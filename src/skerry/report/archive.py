@@ -12,11 +12,12 @@ from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.reporting import AttemptRow
 from skerry.report.attempts import detail
-from skerry.report.failures import cause_of
+from skerry.report.failures import Cause
 
 _BEST_COUNT, _MAX_ANCESTORS = 100, 64
 _COMPRESSION = 3  # Higher levels take twice the time to save a tenth.
-_TEXT_PER_BYTE = 8  # Texts compress far better than this, but the browser has to hold them unpacked.
+# Texts compress far better than this, but take time to read, and the browser holds them unpacked beside the briefs.
+_TEXT_PER_BYTE, _BRIEF_CHARACTERS = 4, 160
 _as_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -29,13 +30,20 @@ class Archive(NamedTuple):
 
 
 def archive_of(
-    run: Reader, rows: Sequence[AttemptRow], linked: Sequence[int], *, max_attempts: int, max_bytes: int
+    run: Reader,
+    rows: Sequence[AttemptRow],
+    causes: Mapping[int, Cause],
+    linked: Sequence[int],
+    *,
+    max_attempts: int,
+    max_bytes: int,
 ) -> tuple[Archive, set[int]]:
     """Pack a run's attempts, and give the ids of those held in full. `linked` are those that the page links to."""
     wanted = islice(_by_priority(run, rows, linked), max_attempts)
-    details, held = _pack_details(run, wanted, max_bytes // 2)
+    max_characters = max(max_bytes, _TEXT_PER_BYTE * max_bytes - _BRIEF_CHARACTERS * len(rows))
+    details, held = _pack_details(run, wanted, max_bytes // 2, max_characters)
     whole_feedback = sum(len(row.feedback) for row in rows) <= max_bytes
-    briefs = _pack_briefs(rows, held.union(linked), max_bytes - len(details), whole_feedback=whole_feedback)
+    briefs = _pack_briefs(rows, causes, held.union(linked), max_bytes - len(details), whole_feedback=whole_feedback)
     return Archive(briefs, details, whole_feedback), held
 
 
@@ -59,10 +67,10 @@ def _with_ancestors(id: int, parents: Mapping[int, str], chosen: Container[int])
     return sorted(family)
 
 
-def _pack_details(run: Reader, ids: Iterable[int], max_bytes: int) -> tuple[str, set[int]]:
+def _pack_details(run: Reader, ids: Iterable[int], max_bytes: int, max_characters: int) -> tuple[str, set[int]]:
     compressor, packed, held, characters = zlib.compressobj(_COMPRESSION), bytearray(), set(), 0
     for id in ids:
-        if 4 * len(packed) >= 3 * max_bytes or characters >= _TEXT_PER_BYTE * max_bytes:
+        if 4 * len(packed) >= 3 * max_bytes or characters >= max_characters:
             break
         if attempt := detail(run, id):
             packed += compressor.compress(line := f"{_as_json(attempt)}\n".encode())
@@ -71,23 +79,30 @@ def _pack_details(run: Reader, ids: Iterable[int], max_bytes: int) -> tuple[str,
     return base64.b64encode(packed + compressor.flush()).decode(), held
 
 
-def _pack_briefs(rows: Sequence[AttemptRow], needed: Container[int], max_bytes: int, *, whole_feedback: bool) -> str:
+def _pack_briefs(
+    rows: Sequence[AttemptRow],
+    causes: Mapping[int, Cause],
+    needed: Container[int],
+    max_bytes: int,
+    *,
+    whole_feedback: bool,
+) -> str:
     """Pack a brief of every attempt. If they do not fit, the earliest that nothing needs are left out."""
     dropped = 0
     while True:
         kept = [*(row for row in rows[:dropped] if row.id in needed), *rows[dropped:]]
-        text = _as_json(_columns(kept, whole_feedback=whole_feedback))
+        text = _as_json(_columns(kept, causes, whole_feedback=whole_feedback))
         packed = base64.b64encode(zlib.compress(text.encode(), _COMPRESSION)).decode()
         if len(packed) <= max_bytes or dropped == len(rows):
             return packed
         dropped = len(rows) - int(0.9 * (len(rows) - dropped) * max(0, max_bytes) / len(packed))
 
 
-def _columns(rows: Sequence[AttemptRow], *, whole_feedback: bool) -> dict[str, Any]:
+def _columns(rows: Sequence[AttemptRow], causes: Mapping[int, Cause], *, whole_feedback: bool) -> dict[str, Any]:
     """Columns compress several times better than rows."""
     columns: dict[str, Any] = {name: [row[at] for row in rows] for at, name in enumerate(AttemptRow._fields)}
-    causes = [cause_of(row.outcome, row.feedback) for row in rows]
+    own = [causes.get(row.id) for row in rows]
     if not whole_feedback:
         del columns["feedback"]
-    kinds, messages = [cause and cause.kind for cause in causes], [cause and cause.message for cause in causes]
+    kinds, messages = [cause and cause.kind for cause in own], [cause and cause.message for cause in own]
     return columns | {"kind": kinds, "cause": messages}

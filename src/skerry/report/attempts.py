@@ -26,7 +26,8 @@ def detail(run: Reader, id: int) -> dict[str, Any] | None:
 
 def diff(before: str, after: str) -> str:
     """Give the hunks of a unified diff, without the names of files above them."""
-    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), n=_CONTEXT_LINES, lineterm="")
+    old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
+    lines = difflib.unified_diff(old, new, n=_CONTEXT_LINES, lineterm="")
     return "\n".join(list(lines)[2:])
 
 

@@ -47,9 +47,7 @@ def curves_of(runs: Sequence[Overview]) -> list[dict[str, Any]]:
     for run in runs:
         if run.get("records"):
             groups[run["scale"]][run["arm"]].append(run)
-    return [
-        {"scale": scale, "arms": [_arm(name, its) for name, its in arms.items()]} for scale, arms in groups.items()
-    ]
+    return [{"scale": scale, "arms": [_arm(name, its) for name, its in arms.items()]} for scale, arms in groups.items()]
 
 
 def _arm(name: str, runs: Sequence[Overview]) -> dict[str, Any]:

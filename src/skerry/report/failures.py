@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,9 +39,14 @@ def cause_of(outcome: str, feedback: str) -> Cause | None:
     return Cause(f"{outcome}: {pattern[:_MAX_MESSAGE_CHARACTERS] or 'no message'}", line[:_MAX_MESSAGE_CHARACTERS])
 
 
-def failure_kinds(rows: Sequence[AttemptRow]) -> list[dict[str, Any]]:
+def causes_in(rows: Sequence[AttemptRow]) -> dict[int, Cause]:
+    """Map the id of each attempt that failed to its cause."""
+    return {row.id: cause for row in rows if (cause := cause_of(row.outcome, row.feedback))}
+
+
+def failure_kinds(rows: Sequence[AttemptRow], causes: Mapping[int, Cause]) -> list[dict[str, Any]]:
     """Count every failure under its kind, the commonest first. Rare kinds share a row for each outcome."""
-    failed = [(row, cause) for row in rows if (cause := cause_of(row.outcome, row.feedback))]
+    failed = [(row, causes[row.id]) for row in rows if row.id in causes]
     common = dict(Counter(cause.kind for _, cause in failed).most_common(_MAX_KINDS))
     groups: dict[str, dict[str, Any]] = {}
     for row, cause in failed:

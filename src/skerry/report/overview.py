@@ -12,7 +12,7 @@ from skerry.evolve.store.reporting import AttemptRow, attempt_rows
 from skerry.evolve.types import total_usage
 from skerry.report import effort, population, result
 from skerry.report.archive import archive_of
-from skerry.report.failures import failure_kinds
+from skerry.report.failures import causes_in, failure_kinds
 from skerry.report.methods import Methods, objective_of, updates_of
 from skerry.report.series import downsample, steady_sample
 from skerry.results import Run
@@ -33,9 +33,10 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
         parts = [_progress(run, max_steps=min(_MAX_STEPS, max_attempts // 10)), _work(run, rows, status)]
         overview = {"status": status, "last": rows[-1].id if rows else 0, "attempt_count": len(rows)}
         overview |= {key: value for part in parts for key, value in part.items()}
+        overview["errors"] = failure_kinds(rows, causes := causes_in(rows))
         if max_bytes:
             linked = list(_linked_ids(overview))
-            archive, held = archive_of(run, rows, linked, max_attempts=max_attempts, max_bytes=max_bytes)
+            archive, held = archive_of(run, rows, causes, linked, max_attempts=max_attempts, max_bytes=max_bytes)
             overview["archive"], points = archive._asdict(), downsample([r for r in rows if r.id in held], max_points)
         else:
             points = steady_sample(rows, max_points)
@@ -82,7 +83,7 @@ def _scale(run: Reader) -> str:
 
 
 def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> dict[str, Any]:
-    """What was tried, what it cost, and what went wrong."""
+    """What was tried and what it cost."""
     methods = Methods(run, rows)
     return {
         "operators": effort.operators_of(rows, status),
@@ -90,7 +91,6 @@ def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) ->
         "cap": (run.meta("settings") or {}).get("stop", {}).get("cost"),
         "sampling_seconds": total_usage(run.usage().values()).seconds,
         "evaluation_seconds": summaries.evaluation_seconds(run),
-        "errors": failure_kinds(rows),
         "waits": effort.waits_of(run),
         "steering": effort.steering_of(run, rows),
         "plans": methods.plans(),

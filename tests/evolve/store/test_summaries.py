@@ -43,17 +43,8 @@ def test_the_best_score_within_a_time_ignores_later_attempts(run, seconds, score
 
 
 def test_totals_cover_seeds_and_pending_attempts(run):
-    assert (summaries.attempt_ids(run), summaries.attempt_count(run)) == (range(-1, 7), 8)
+    assert summaries.attempt_ids(run) == range(-1, 7)
     assert (summaries.behaviour_count(run), summaries.evaluation_seconds(run)) == (4, 5.5)
-
-
-def test_outcomes_by_model_leave_out_attempts_that_asked_no_model(run):
-    assert summaries.outcome_counts(run, "model") == [("small", "error", 1), ("small", "ok", 2)]
-    assert ("edit", "pending", 1) in summaries.outcome_counts(run, "operator")
-
-
-def test_neither_a_duplicate_nor_a_pending_attempt_is_a_failure(run):
-    assert list(summaries.failures(run)) == [(3, "error", "")]
 
 
 def test_details_join_the_prompt_and_a_seed_has_none(run):

@@ -49,7 +49,11 @@ def test_a_pooled_comparison_has_its_verdict_its_curves_and_a_chart_for_each_pro
     assert words(result.inner_text())[2:] == words(describe(summarise(out)))
     assert result.locator(".tag.good").first.inner_text() == "better"
     pooled = curves(card(page, "All problems, over samples"))
-    assert (pooled["rl"][0], pooled["rl"][-1], pooled["frozen"][-1]) == ((0, 0), (1, pytest.approx(0.9)), (1, pytest.approx(0.2)))
+    assert (pooled["rl"][0], pooled["rl"][-1], pooled["frozen"][-1]) == (
+        (0, 0),
+        (1, pytest.approx(0.9)),
+        (1, pytest.approx(0.2)),
+    )
     assert curves(card(page, "down"))["rl (median of 3)"] == [(0, 0), (4, -900), (8, -900)]
     assert len({row[0] for row in rows(card(page, "Runs").last)}) == 12
 

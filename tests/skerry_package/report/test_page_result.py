@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import skerry
-from support.browser import PHONE, card, middle, rows, show, titles
+from support.browser import PHONE, card, curves, middle, rows, show, titles
 from support.server import rewrite
 from support.tools import ROOT, write_files
 from support.written_run import written_run
@@ -49,6 +49,7 @@ def test_the_winner_comes_first_and_can_be_taken_away(climb, page):
     expect(page.locator("aside h2")).to_have_text("Attempt 30")
     steps = card(page, "How the winner came about").locator("li > .row > a").all_inner_texts()
     assert (steps[0], steps[-1], len(steps)) == ("#30", "seed", 31)
+    assert [id for id, _ in curves(card(page, "Lineage by island"))["the winner's line"]] == list(range(1, 31))
 
 
 def test_a_timed_gain_has_its_interval(out, page):
@@ -74,7 +75,7 @@ def test_a_run_without_a_gain_says_so_and_has_no_empty_section(out, page):
         run.add(-1.0)
     show(page, out)
     assert page.inner_text(".verdict") == "No attempt has beaten the seed, which scores 0."
-    assert titles(page) == ["The best program: seed", "Best so far", "Lineage by island", "Gains against cost"]
+    assert titles(page) == ["The best program: seed", "Best so far", "Gains against cost"]
 
 
 def test_the_address_holds_the_view_and_back_closes_the_panel(climb, tmp_path, page):

@@ -53,8 +53,8 @@ def test_gains_spending_and_an_outage(problem, out, server, page):
     assert "stopped at its spending cap" in page.inner_text("main")
     assert "4 spent of a cap of 4.5 (88.9%)" in card(page, "Spending").inner_text()
     *operators, model = rows(card(page, "Gains against cost"))
-    assert model[:7] == ["scripted", "", "4", str(gains), "400", "4", f"{4 / gains:.3g}"]
-    assert [sum(int(row[at]) for row in operators) for at in (2, 3, 4)] == [4, gains, 2]
+    assert model[:6] == ["scripted", "4", str(gains), "400", "4", f"{4 / gains:.3g}"]
+    assert [sum(int(row[at]) for row in operators) for at in (1, 2, 3)] == [4, gains, 2]
     ((_, lasted, reason),) = rows(card(page, "Waits and outages"))
     assert lasted.endswith(" s") and "503" in reason
 
@@ -88,7 +88,11 @@ def test_cases_that_lost_come_first(out, page):
 
     run(skerry.Problem(SEED, evaluate), out, model=lambda _: rewrite(2), samples=1)
     show(page, out)
-    assert rows(card(page, "Scores by case")) == [["down", "0", "-2", "-2"], ["level", "1", "1", ""], ["up", "0", "6", "+6"]]
+    assert rows(card(page, "Scores by case")) == [
+        ["down", "0", "-2", "-2"],
+        ["level", "1", "1", ""],
+        ["up", "0", "6", "+6"],
+    ]
 
 
 def test_epochs_keep_their_scores_apart_and_name_the_opponents(tmp_path, out, page):

@@ -21,10 +21,10 @@ function gains({ operators, models }) {
   const note = "A gain is a child that beats its parent, and a record beats all before it. "
     + "An operator's time includes evaluation. A model's bill includes its questions and judging.";
   return card("full", "Gains against cost", note,
-    legend(entries),
     el("h3", "By operator"),
     tallies("operator", operators),
-    models.length > 0 && [el("h3", "By model"), tallies("model", models)]);
+    models.length > 0 && [el("h3", "By model"), tallies("model", models)],
+    legend(entries));
 }
 
 function tallies(kind, makers) {
@@ -33,15 +33,15 @@ function tallies(kind, makers) {
   const has = (field) => makers.some((one) => one[field] > 0);
   const columns = [
     [`*${kind}`, (one) => one.name],
-    ["outcomes", outcomeMeter],
     [">attempts", (one) => count(one.attempts)],
     [">gains", (one) => count(one.gains)],
     kind === "operator" && [">records", (one) => count(one.records)],
     has("tokens") && [">tokens", (one) => count(one.tokens)],
     has("cost") && [">cost", (one) => money(one.cost)],
-    has("cost") && [">cost a gain", (one) => perGain(one.cost, one, money)],
+    has("cost") && [">cost per gain", (one) => perGain(one.cost, one, money)],
     [">time", (one) => duration(one.seconds)],
-    [">time a gain", (one) => perGain(one.seconds, one, duration)],
+    [">time per gain", (one) => perGain(one.seconds, one, duration)],
+    ["outcomes", outcomeMeter],
   ].filter(Boolean);
   const rows = makers.map((one) => columns.map(([, cell]) => cell(one)));
   return table(columns.map(([name]) => name), rows, makers.map((one) => one.name));
@@ -80,7 +80,7 @@ function errors({ errors, last }) {
     attemptLink(example, message || attemptName(example), "feedback"),
   ]);
   const total = sum(errors.map((error) => error.count));
-  const note = `${count(total)} of ${plural(last, "attempt")} failed. A count lists its attempts.`;
+  const note = `${count(total)} of ${plural(last, "attempt")} failed. Click a count to list them.`;
   const keys = errors.map(({ kind, outcome }) => kind ?? outcome);
   return card("full", "Errors", note, table([">count", "*kind", "*the latest"], rows, keys));
 }
@@ -99,7 +99,7 @@ function time(run) {
   const spent = { sampling: run.sampling_seconds, evaluation: run.evaluation_seconds, training: run.training_seconds };
   const parts = Object.entries(spent).map(([name, seconds], at) => [`${name}: ${duration(seconds)}`, seconds, seriesColour(at)]);
   const used = parts.filter(([, seconds]) => seconds > 0);
-  if (!run.status.samples || !used.length) return null;
+  if (!run.status.samples || used.length < 2) return null;
   return shares("Where the time went", "Work that ran at the same time is summed.", used);
 }
 

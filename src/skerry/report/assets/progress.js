@@ -92,7 +92,7 @@ function descentStep(step, before, direction) {
 
 function lineage(run) {
   const born = run.attempts.filter((one) => one.score !== null && one.island !== null);
-  if (!born.length) return null;
+  if (new Set(born.map((one) => one.island)).size < 2) return null;
   // Multiples of the golden ratio spread the programs evenly over their island's lane.
   const lane = (one) => one.island + (((one.id * 0.618) % 1) - 0.5) * 0.5;
   const moves = (kind) => run.moves

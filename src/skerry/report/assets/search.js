@@ -25,7 +25,10 @@ async function listMatches(run, query) {
   const { key, limit } = searching;
   const found = await findMatches(run, query, limit).catch(() => null);
   if (searching.key !== key) return;
-  if (!found) return update(matchList, el("p.note", "skerry watch does not answer, so nothing was searched."));
+  if (!found) {
+    searching.key = null;  // The next update tries again.
+    return update(matchList, el("p.note", "skerry watch does not answer, so nothing was searched."));
+  }
   const more = () => {
     searching.limit += MATCHES_AT_ONCE;
     searching.work = listMatches(run, query);
