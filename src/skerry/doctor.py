@@ -19,6 +19,7 @@ from skerry.rl.models.planning import best_plan, explain_refusal, wants_vllm
 from skerry.terminal import table
 
 _COMMON_GIB = (8, 16, 24, 80)
+_EXTRAS = ("vllm", "ray", "tensorboard", "wandb")
 _WITHOUT = {
     "landlock": "missing: candidates can read your files. It needs Linux 5.13 or later",
     "seccomp": "missing: system calls are not filtered. It needs Linux and libseccomp",
@@ -53,7 +54,7 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         "default_model": best_plan(validate({}), None, card, device, None).model if card else CPU_MODEL,
         "memory": memory,
         "memory_error": failure,
-        "optional": {name: _version(name) for name in ("vllm", "ray", "tensorboard")} | {"cc": shutil.which("cc")},
+        "optional": {name: _version(name) for name in _EXTRAS} | {"cc": shutil.which("cc")},
     }
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -38,6 +38,7 @@ Learning = Annotated[bool | None, Option("--rl/--no-rl", help="Train the model. 
 Workers = Annotated[int | None, Option(metavar="N", help="Evaluations at once.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="Groups made at once.")]
 Rescore = Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")]
+Wandb = Annotated[str | None, Option(metavar="PROJECT", help="Log to Weights & Biases. A resume remembers it.")]
 
 
 @app.command()
@@ -58,6 +59,7 @@ def run(
     config: ConfigOrYaml = None,
     assignments: Assignments = None,
     rescore: Rescore = False,
+    wandb: Wandb = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the first prompt and the projected cost.")] = False,
 ) -> None:
     """Search for better programs. Repeat the command to resume."""
@@ -77,7 +79,8 @@ def run(
                 warn(notice)
             say(describe_dry_run(found, out, settings))
         else:
-            _show_result(api.run(found, out, rescore=rescore, **settings))
+            callbacks = _callbacks(out or Path("runs", found.name), wandb)
+            _show_result(api.run(found, out, rescore=rescore, callbacks=callbacks, **settings))
 
 
 @app.command()
@@ -93,6 +96,7 @@ def resume(
     config: ConfigOrYaml = None,
     assignments: Assignments = None,
     rescore: Rescore = False,
+    wandb: Wandb = None,
 ) -> None:
     """Go on with a run, with its problem and every setting that is not given again."""
     with resumable():
@@ -102,7 +106,8 @@ def resume(
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         config, named = named_files(config)
         settings = given_settings(config, assignments, workers=workers, concurrency=concurrency, **flags)
-        _show_result(api.run(problem_of(folder, named), folder, rescore=rescore, **settings))
+        found, callbacks = problem_of(folder, named), _callbacks(folder, wandb)
+        _show_result(api.run(found, folder, rescore=rescore, callbacks=callbacks, **settings))
 
 
 @app.command()
@@ -142,6 +147,13 @@ def resumable() -> Iterator[None]:
         command = shlex.join(["skerry", *(word for word in sys.argv[1:] if word != "--rescore")])
         warn(f"\nStopped. Every reply so far is stored. To resume:\n  {command}")
         raise typer.Exit(130) from None
+
+
+def _callbacks(folder: Path, project: str | None) -> list[Any]:
+    from skerry.wandb_callback import WandbCallback, remembered
+
+    project = remembered(folder.expanduser()).get("project") if project is None else project
+    return [WandbCallback(project)] if project else []
 
 
 def _show_result(finished: Run) -> None:
