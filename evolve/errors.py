@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class SkerryError(Exception):
-    """The work cannot go on. The message names the cause and the fix."""
+    """The base of Skerry's own errors. The work cannot go on, and the message names the cause and the fix."""
 
     exit_status = 1
 
@@ -43,7 +43,7 @@ class NoEdit(Exception):
 
 
 class Invalid(Exception):
-    """Raised by an evaluator to reject a program. The model is told the message."""
+    """Raise this in an evaluator to reject a program. Its one argument is a message, which the model is told."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ class Problem:
         evaluate: `evaluate(program)` calls the candidate's functions as `program.name(...)`, and returns a number or
             a dict with a `"score"`.
         description: The task, as the model is told it.
-        direction: "maximize" or "minimize".
+        direction: "maximize" or "minimize". The default is that of the first objective, or else "maximize".
         holdout: A second scoring function, whose results the search never sees.
         benchmark: `benchmark(program)` calls the program on some work, which is timed against the seed. The score is
             then the speedup, and `evaluate` only checks the program.
@@ -39,7 +39,7 @@ class Problem:
     evaluate: Callable[..., Any] | Path
     _: KW_ONLY
     description: str = ""
-    direction: str = ""  # the first objective's, or else "maximize"
+    direction: str = ""
     holdout: Callable[..., Any] | None = None
     benchmark: Callable[..., Any] | str | None = None  # A problem's folder gives the name of a function.
     stages: Sequence[Callable[..., Any]] = ()

@@ -144,16 +144,14 @@ class Advice(Section):
 class Settings(Section):
     """Every setting of a run, checked when it is made. Give it to `skerry.run` or `skerry.Search` as `config`.
 
-    Args:
-        samples, model, api_base, models, adapter, strategy, preset, adapt, workers, concurrency, seed, parameters:
-            The top-level settings.
-        stop, limits, sandbox, noise, timing, judge, sampling, api, vllm, ray, prompt, edits, islands, advice, rl,
-        teacher, epochs:
-            A dict of each section's settings. The manual's settings page lists them all.
-        plans, research, selector, agent: The sections of the `k-search`, `deepevolve`, `evox` and `coral` strategies.
+    Its arguments are keywords, which the manual's settings page describes. The top-level settings are `samples`,
+    `model`, `api_base`, `models`, `adapter`, `strategy`, `preset`, `adapt`, `workers`, `concurrency`, `seed` and
+    `parameters`. Each section is given as a dict: `stop`, `limits`, `sandbox`, `noise`, `timing`, `judge`, `epochs`,
+    `sampling`, `api`, `teacher`, `vllm`, `ray`, `prompt`, `edits`, `agent`, `islands`, `advice`, `plans`, `research`,
+    `selector` and `rl`.
 
     Example:
-        >>> Settings(samples=200, islands={"count": 8}, rl=False).islands.count
+        >>> skerry.Settings(samples=200, islands={"count": 8}, rl=False).islands.count
         8
     """
 

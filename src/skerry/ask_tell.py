@@ -28,7 +28,7 @@ _MODEL = "caller"
 
 @dataclass(frozen=True)
 class Request:
-    """What a model should be asked.
+    """What a model should be asked. `Search.ask` makes one.
 
     Attributes:
         messages: The prompt, as the messages of a chat API.
@@ -56,7 +56,7 @@ class Search:
         **settings: Any setting, such as `workers=4`.
 
     Example:
-        >>> with Search("formula") as search:  # doctest: +SKIP
+        >>> with skerry.Search("formula") as search:  # doctest: +SKIP
         ...     request = search.ask()
         ...     print(search.tell(request, my_model(request.messages)).score)
     """
@@ -92,7 +92,11 @@ class Search:
         self._stack.close()
 
     def ask(self) -> Request:
-        """A new request. Several may be open at once, and one that is never told costs nothing."""
+        """Choose parents, and make the prompt that asks for a child of theirs.
+
+        Returns:
+            A new Request. Several may be open at once, and one that is never told costs nothing.
+        """
 
         async def propose() -> Request:
             await self._coordinator.read_inbox()
@@ -103,7 +107,15 @@ class Search:
         return self._call(propose)
 
     def tell(self, request: Request, text: str) -> Attempt:
-        """Apply the reply `text` to the parent of a `request`, and score the child. A request takes many replies."""
+        """Apply a reply to a request's parent, and wait for the child's score.
+
+        Args:
+            request: A Request that `ask` gave. It may be told any number of replies.
+            text: The model's reply, which holds a diff or a rewrite.
+
+        Returns:
+            The stored Attempt, whatever its outcome.
+        """
         if not isinstance(request, Request) or request._operator not in self._operators:
             raise InputError("`tell` takes a request that this Search gave from `ask`, and then the reply's text.")
         _require_text(text, "A reply")
@@ -112,7 +124,14 @@ class Search:
         return self._call(lambda: self._coordinator.take(proposal, child))
 
     def add(self, source: str) -> Attempt:
-        """Score a program of your own, given as its `source`, and let it become a parent. It is not a sample."""
+        """Score a program of your own, and let it become a parent. It does not count as a sample.
+
+        Args:
+            source: The program's whole text, which must keep the seed's frozen text.
+
+        Returns:
+            The stored Attempt, whose operator is `added`.
+        """
         _require_text(source, "A program")
 
         async def take() -> Attempt:
@@ -121,7 +140,14 @@ class Search:
         return self._call(take)
 
     def best(self, k: int = 1) -> list[Program]:
-        """The `k` best programs so far, the best first."""
+        """Read the best programs so far.
+
+        Args:
+            k: The most programs to return.
+
+        Returns:
+            The Programs, the best first.
+        """
         return Run(self._folder).best(k)
 
     def _call(self, work: Callable[[], Awaitable[T]]) -> T:

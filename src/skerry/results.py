@@ -24,14 +24,30 @@ PathName = str | PathLike[str]
 
 
 class Run:
-    """A run's results. It holds nothing open: each method reads the `folder` as it is at that moment."""
+    """A run's results, as `skerry.run` and `Run.open` return them.
+
+    It holds nothing open: each method reads the folder as it is at that moment.
+
+    Attributes:
+        folder: The run's folder.
+
+    Example:
+        >>> skerry.Run.open("runs/formula").status()["best"]["score"]  # doctest: +SKIP
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @classmethod
     def open(cls, folder: PathName) -> Self:
-        """The run in this `folder`, which may be finished, interrupted or live."""
+        """Open a run that is finished, interrupted or live.
+
+        Args:
+            folder: The run's folder.
+
+        Raises:
+            SkerryError: The folder holds no run that this version can read.
+        """
         with reading(path := Path(folder).expanduser()):
             return cls(path.absolute())
 
@@ -39,15 +55,24 @@ class Run:
         return f"Run.open({str(self.folder)!r})"
 
     def best(self, k: int = 1) -> list[Program]:
-        """The k best programs, best first. Each has an `id`, a `source`, a `score`, `metrics` and `cases`.
+        """Read the best programs so far.
 
-        The list is empty if the problem has no seed and nothing has scored.
+        Args:
+            k: The most programs to return.
+
+        Returns:
+            The Programs, the best first. The list is empty if the problem has no seed and nothing has scored.
         """
         with reading(self.folder) as run:
             return run.best(_at_least_one(k))
 
     def status(self) -> dict[str, Any]:
-        """What `skerry status --json` prints."""
+        """Read how far the run has come.
+
+        Returns:
+            What `skerry status --json` prints. Among its keys are `running`, `stopped` (the rule that ended the run),
+            `samples`, `outcomes`, `cost` and `operators`. `seed` and `best` each have a `score` and a `holdout`.
+        """
         with reading(self.folder) as run:
             running = is_locked(self.folder)
             problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage(reserved=not running)
@@ -82,7 +107,12 @@ class Run:
             }
 
     def dataframe(self) -> "pd.DataFrame":
-        """One row for each attempt, the seeds first. A metric `m` is the column `metrics.m`, a case `cases.c`."""
+        """Read every attempt into a pandas DataFrame.
+
+        Returns:
+            One row for each attempt, the seeds first. A metric `m` is the column `metrics.m`, and a case `c` is
+            `cases.c`.
+        """
         import pandas as pd
 
         with reading(self.folder) as run:
@@ -102,9 +132,21 @@ class Run:
         adapter: PathName | None = None,
         patch: PathName | None = None,
     ) -> list[Path]:
-        """Write the `top` programs, or the Pareto `front`, to a folder. Returns their paths, best first.
+        """Write the best programs to a folder, with a `manifest.json` of their scores and lineage.
 
-        `traces`, `adapter` and `patch` say where to write every attempt, the LoRA, and a repository's best change.
+        Args:
+            to: The folder. The default is `export/` in the run's folder.
+            top: The most programs to write.
+            front: Write the Pareto front instead, for a problem that has `objectives`.
+            traces: A JSON Lines file to which every attempt is also written.
+            adapter: A folder to which the LoRA is also written, in PEFT's layout.
+            patch: A file to which the best change to a repository is also written, for `git apply`.
+
+        Returns:
+            The paths of the programs, the best first.
+
+        Raises:
+            SkerryError: No program has scored, the run lacks what was asked for, or a file cannot be written.
         """
         from skerry import exporting
         from skerry.evolve.objectives.oracle import best_to_export

@@ -1,11 +1,14 @@
 """Runs each page's examples and commands in order, with a tiny model and small budgets."""
 
+import inspect
 import re
 import runpy
 import shlex
 import subprocess
 import sys
+from operator import attrgetter
 
+import docstring_parser
 import pytest
 from typer.testing import CliRunner
 
@@ -52,10 +55,27 @@ def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
                 assert result.exit_code == 0, (words, result.output)
 
 
-def test_the_settings_page_is_current():
-    assert (
-        runpy.run_path(str(ROOT / "docs" / "make_settings.py"))["page"]() == (ROOT / "docs" / "settings.md").read_text()
-    )
+@pytest.mark.parametrize("name", ["settings", "api"])
+def test_a_generated_page_is_current(name):
+    made = runpy.run_path(str(ROOT / "docs" / f"make_{name}.py"))["page"]()
+    assert made == (ROOT / "docs" / f"{name}.md").read_text(), f"Run python docs/make_{name}.py"
+
+
+@pytest.mark.parametrize("name", skerry.__all__)
+def test_the_reference_loses_no_line_of_a_docstring(name):
+    def words(text):
+        return " ".join(re.findall(r"[a-z]+", text))
+
+    section = (ROOT / "docs" / "api.md").read_text().split(f"\n## {name}\n")[1].split("\n## ")[0]
+    lines = getattr(skerry, name).__doc__.replace("# doctest: +SKIP", "").splitlines()
+    assert [line for line in lines if not line.endswith(":") and words(line) not in words(section)] == []
+
+
+@pytest.mark.parametrize("method", ["Run.open", "Run.best", "Run.export", "Search.tell", "Search.add", "Search.best"])
+def test_a_method_describes_each_of_its_arguments(method):
+    function = attrgetter(method)(skerry)
+    described = [argument.arg_name for argument in docstring_parser.parse(function.__doc__).params]
+    assert described == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
