@@ -16,8 +16,10 @@ from skerry.ask_tell import Request
 
 INTRODUCTION = """# Python API reference
 
-This page describes each public name, and the Request that a Search gives. [The Python API](python.md) shows them at work, and
-[Settings](settings.md) lists every setting. `python docs/make_api.py` writes this page from the docstrings."""
+This page describes each public name, and the Request that a Search gives. [The Python API](python.md) shows them
+at work, and [Settings](settings.md) lists every setting.
+
+`python docs/make_api.py` writes this page from the docstrings."""
 FIRST = ["run", "arun", "Problem", "Settings", "Run", "Search", "Request", "Program", "Attempt"]
 WITH_METHODS = ("Run", "Search")
 

@@ -27,6 +27,16 @@ def out(tmp_path):
     return tmp_path / "run"
 
 
+@pytest.fixture
+def offline_wandb(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for kind in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{kind}_DIR", str(tmp_path / "wandb-home"))
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     from support.tiny_model import save_tiny_model

@@ -3,7 +3,6 @@
 import inspect
 import re
 import runpy
-import shlex
 import subprocess
 import sys
 from operator import attrgetter
@@ -14,12 +13,13 @@ from typer.testing import CliRunner
 
 import skerry
 from skerry.cli import app
+from support.manual import commands_of
 from support.server import chat
-from support.tools import ROOT, write_files
+from support.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.(?:py|toml|c))\n")
+# test_walkthroughs.py follows the others.
+TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-"))]
 
 
 def made_small(words, model, server):
@@ -38,21 +38,19 @@ def made_small(words, model, server):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if re.search("```sh\n(skerry|python)", page.read_text())],
+    [page for page in TOPICS if re.search("```sh\n(skerry|python)", page.read_text())],
     ids=lambda page: page.name,
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("offline_wandb")
 def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
     monkeypatch.chdir(tmp_path)
-    for language, text in BLOCK.findall(page.read_text()):
-        if name := FILE_NAME.match(text):
-            write_files(tmp_path, {name[1]: text})
-        for program, *words in map(shlex.split, text.splitlines() if language == "sh" else []):
-            if program == "python":
-                subprocess.run([sys.executable, *words], check=True)
-            elif program == "skerry":
-                result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
-                assert result.exit_code == 0, (words, result.output)
+    for program, *words in commands_of(page, tmp_path):
+        if program == "python":
+            subprocess.run([sys.executable, *words], check=True)
+        elif program == "skerry":
+            result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
+            assert result.exit_code == 0, (words, result.output)
 
 
 @pytest.mark.parametrize("name", ["settings", "api"])

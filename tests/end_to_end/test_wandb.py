@@ -1,10 +1,9 @@
 """Weights & Biases, with the real package in its offline mode, and the callback methods that it is built on."""
 
 import json
-import os
 import struct
 import subprocess
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import psutil
 import pytest
@@ -16,18 +15,10 @@ from skerry.cli import app
 from support.server import chat, rewrite
 from support.tools import SKERRY, alive, descendants, query, samples_in, search, wait_until, write_problem
 
+pytestmark = pytest.mark.usefixtures("offline_wandb")
+
 STOPPED = "Logging to Weights & Biases has stopped"
 BLOCK, HEADER = 32768, struct.Struct("<IHB")
-
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("WANDB_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for kind in ("CACHE", "CONFIG", "DATA"):
-        monkeypatch.setenv(f"WANDB_{kind}_DIR", str(tmp_path / "wandb-home"))
 
 
 class Log:
@@ -213,6 +204,6 @@ class Recorder:
 )
 def test_a_callback_is_told_of_the_start_and_of_any_end(errors, events, problem, out, server):
     recorder = Recorder(**errors)
-    with pytest.raises(KeyError) if "attempt" in errors else suppress():
+    with pytest.raises(KeyError) if "attempt" in errors else nullcontext():
         search(problem, out, server, samples=1, callbacks=[recorder])
     assert recorder.events == events
