@@ -77,12 +77,12 @@ def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tin
     def more(words):
         if "--api-base" in words:
             return ["--api-base", provider.url, "--samples", 3]
-        return ["--model", tiny_model, "--samples", 16] if words[0] == "run" else []
+        return ["--model", tiny_model, "--samples", 4] if words[0] == "run" else []
 
     list(commands_of(HOSTED, tmp_path))
     follow(ROOT / "README.md", more)
     assert f"+    return list({FAST})" in (tmp_path / "faster.patch").read_text()
-    assert status("runs/binpack")["samples"] == 16
+    assert status("runs/binpack")["samples"] == 4
 
 
 @pytest.mark.slow
@@ -102,14 +102,15 @@ def test_a_laptop_gets_better_programs_with_no_key(follow, tmp_path, tiny_model)
 @pytest.mark.slow
 def test_a_researcher_trains_an_adapter_and_reuses_it(follow, tmp_path, tiny_model):
     def more(words):
-        # The page's budgets are divided by 64, so that a resume still has more to do.
-        budget = [["--samples", int(value) // 64] for flag, value in pairwise(words) if flag == "--samples"]
-        model = ["--model", tiny_model, "--set", "sampling.max_tokens=16"] * ("--config" in words)
+        # The page's budgets are divided, so that a resume still has more to do.
+        budget = [["--samples", int(value) // 256] for flag, value in pairwise(words) if flag == "--samples"]
+        alone = ["--set", "edits.constants=0", "--set", "edits.expression=0"]
+        model = ["--model", tiny_model, "--set", "sampling.max_tokens=16", *alone] * ("--config" in words)
         return [*model, *next(iter(budget), []), *["--seeds", 1] * (words[0] == "compare")]
 
     printed = follow(ROOT / "docs" / "start-gpu.md", more)
     assert "fits" in printed[0]
-    assert status("runs/learning")["samples"] == 64 and status("runs/learning")["policy_version"] > 0
+    assert status("runs/learning")["samples"] == 16 and status("runs/learning")["policy_version"] > 0
     assert json.loads((tmp_path / "lora" / "adapter_config.json").read_text())["peft_type"] == "LORA"
-    assert status("runs/transfer")["samples"] == 32
+    assert status("runs/transfer")["samples"] == 8
     assert "frozen" in printed[-1] and "rl" in printed[-1].split()

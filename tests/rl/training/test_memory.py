@@ -102,11 +102,11 @@ def test_the_estimate_holds_for_other_layers_and_workloads(config, changes):
 
 
 @pytest.mark.parametrize("name", ["one-16gb-gpu", "one-24gb-gpu", "one-80gb-gpu", "cluster"])
-def test_an_example_states_its_estimate(card, name):
+def test_the_manual_states_an_examples_estimate(card, name):
     card.total_memory = 79 * GIB
     plan = example_plan(name)
-    stated = dict(re.findall(r"(\w+) ([\d.]+) GiB", (EXAMPLES / f"{name}.toml").read_text()))
-    assert stated == {key: f"{size / GIB:.1f}" for key, size in (plan.peak._asdict() | {"needed": plan.needed}).items()}
+    (row,) = re.findall(rf"^\| `{name}.toml`.*", (EXAMPLES.parent / "docs" / "memory.md").read_text(), re.MULTILINE)
+    assert re.findall(r"\d+\.\d", row) == [f"{size / GIB:.1f}" for size in (*plan.peak, plan.needed)]
 
 
 @pytest.mark.parametrize(
