@@ -14,6 +14,8 @@ from support.manual import commands_of
 from support.server import chat
 from support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 HOSTED = ROOT / "docs" / "start-hosted.md"
 INSTALLING = {"python3", "source", "pip", "make"}
 FAST = 'dict.fromkeys(re.findall(r"[a-z]+", text.lower()))'
@@ -63,7 +65,8 @@ def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path)
 
     printed = follow(HOSTED, more)
     ended = status("runs/tuning")
-    assert "projected cost" in printed[2] and len(provider.requests) == ended["samples"] == 30
+    assert "--api-base" in printed[0] and "projected cost" in printed[2]
+    assert len(provider.requests) == ended["samples"] == 30
     assert {request.key for request in provider.requests} == {"your-key"}
     assert "The regular expression may be" in provider.requests[-1].prompt
     assert 0 < ended["cost"] < 1 and ended["best"]["score"] > 1
@@ -72,7 +75,6 @@ def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path)
     assert runpy.run_path("mylib/text.py")["vocabulary"]("b a B") == ["b", "a"]
 
 
-@pytest.mark.slow
 def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tiny_model):
     def more(words):
         if "--api-base" in words:
@@ -85,7 +87,6 @@ def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tin
     assert status("runs/binpack")["samples"] == 4
 
 
-@pytest.mark.slow
 def test_a_laptop_gets_better_programs_with_no_key(follow, tmp_path, tiny_model):
     def more(words):
         model = [] if "none" in words else ["--model", tiny_model]
@@ -99,13 +100,13 @@ def test_a_laptop_gets_better_programs_with_no_key(follow, tmp_path, tiny_model)
     assert "no-model" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.slow
 def test_a_researcher_trains_an_adapter_and_reuses_it(follow, tmp_path, tiny_model):
     def more(words):
         # The page's budgets are divided, so that a resume still has more to do.
         budget = [["--samples", int(value) // 256] for flag, value in pairwise(words) if flag == "--samples"]
-        alone = ["--set", "edits.constants=0", "--set", "edits.expression=0"]
-        model = ["--model", tiny_model, "--set", "sampling.max_tokens=16", *alone] * ("--config" in words)
+        # The tiny model never packs differently, and only this reward tells its valid replies from its errors.
+        settings = ["sampling.max_tokens=16", "edits.constants=0", "edits.expression=0", "rl.reward=ladder"]
+        model = ["--model", tiny_model, *(f"--set={setting}" for setting in settings)] * ("--config" in words)
         return [*model, *next(iter(budget), []), *["--seeds", 1] * (words[0] == "compare")]
 
     printed = follow(ROOT / "docs" / "start-gpu.md", more)

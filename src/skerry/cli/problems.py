@@ -50,7 +50,9 @@ def init(
         raise InputError("A problem from a repository needs both --repo PATH and --edit FILE[:NAME].")
     names = write_for_repository(folder, repo, table, direction) if repo else write_starter(folder)
     say(f"Wrote {', '.join(names)} in {folder}. {'Describe your aim in it' if repo else 'Edit them'}, then:")
-    say(f"  skerry eval {quote(str(folder))}\n  skerry run {quote(str(folder))}")
+    # Without a GPU the default model is far too small for a repository.
+    hosted = " --api-base URL --model NAME --set stop.cost=DOLLARS" if repo else ""
+    say(f"  skerry eval {quote(str(folder))}\n  skerry run {quote(str(folder))}{hosted}")
     if metric and not direction:
         warn('A higher metric counts as better. For a loss or a time, set direction = "minimize" in problem.toml.')
 
