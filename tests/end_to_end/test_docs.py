@@ -1,22 +1,25 @@
 """Runs each page's examples and commands in order, with a tiny model and small budgets."""
 
+import inspect
 import re
 import runpy
-import shlex
 import subprocess
 import sys
+from operator import attrgetter
 
+import docstring_parser
 import pytest
 from typer.testing import CliRunner
 
 import skerry
 from skerry.cli import app
+from support.manual import commands_of
 from support.server import chat
-from support.tools import ROOT, write_files
+from support.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.(?:py|toml|c))\n")
+# test_walkthroughs.py follows the others.
+TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-"))]
 
 
 def made_small(words, model, server):
@@ -35,27 +38,42 @@ def made_small(words, model, server):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if re.search("```sh\n(skerry|python)", page.read_text())],
+    [page for page in TOPICS if re.search("```sh\n(skerry|python)", page.read_text())],
     ids=lambda page: page.name,
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("offline_wandb")
 def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
     monkeypatch.chdir(tmp_path)
-    for language, text in BLOCK.findall(page.read_text()):
-        if name := FILE_NAME.match(text):
-            write_files(tmp_path, {name[1]: text})
-        for program, *words in map(shlex.split, text.splitlines() if language == "sh" else []):
-            if program == "python":
-                subprocess.run([sys.executable, *words], check=True)
-            elif program == "skerry":
-                result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
-                assert result.exit_code == 0, (words, result.output)
+    for program, *words in commands_of(page, tmp_path):
+        if program == "python":
+            subprocess.run([sys.executable, *words], check=True)
+        elif program == "skerry":
+            result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
+            assert result.exit_code == 0, (words, result.output)
 
 
-def test_the_settings_page_is_current():
-    assert (
-        runpy.run_path(str(ROOT / "docs" / "make_settings.py"))["page"]() == (ROOT / "docs" / "settings.md").read_text()
-    )
+@pytest.mark.parametrize("name", ["settings", "api"])
+def test_a_generated_page_is_current(name):
+    made = runpy.run_path(str(ROOT / "docs" / f"make_{name}.py"))["page"]()
+    assert made == (ROOT / "docs" / f"{name}.md").read_text(), f"Run python docs/make_{name}.py"
+
+
+@pytest.mark.parametrize("name", skerry.__all__)
+def test_the_reference_loses_no_line_of_a_docstring(name):
+    def words(text):
+        return " ".join(re.findall(r"[a-z]+", text))
+
+    section = (ROOT / "docs" / "api.md").read_text().split(f"\n## {name}\n")[1].split("\n## ")[0]
+    lines = getattr(skerry, name).__doc__.replace("# doctest: +SKIP", "").splitlines()
+    assert [line for line in lines if not line.endswith(":") and words(line) not in words(section)] == []
+
+
+@pytest.mark.parametrize("method", ["Run.open", "Run.best", "Run.export", "Search.tell", "Search.add", "Search.best"])
+def test_a_method_describes_each_of_its_arguments(method):
+    function = attrgetter(method)(skerry)
+    described = [argument.arg_name for argument in docstring_parser.parse(function.__doc__).params]
+    assert described == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
