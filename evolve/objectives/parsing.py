@@ -22,7 +22,7 @@ def names_in(source: str) -> set[str]:
 
 def tests_in(blocks: Sequence[str], names: Collection[str]) -> list[str]:
     """Each assertion, test function or test method as a script of its own, behind the statements that prepare it."""
-    tests, setup = [], list[str]()
+    tests, setup = list[str](), list[str]()
     for node, text in _statements([part for block in blocks for part in _split_at_cut(block)], names):
         if _is_test(node) and (assertions := _only_assertions(node)):
             tests += ("\n".join([*setup, assertion]) for assertion in assertions)

@@ -92,7 +92,7 @@ def progress(attempt: Attempt, ranking: Ranking, *, novelty: float, sharing: flo
     if not ranking.known.is_new(child):
         return _NOTHING_NEW * (1 - gained * ranking.rank(child))
     earned = novelty + ranking.rank(child) + gained + ranking.is_record(child)
-    return _NOTHING_NEW + (earned - _NOTHING_NEW) / ranking.finders(child) ** sharing
+    return _NOTHING_NEW + (earned - _NOTHING_NEW) / math.pow(ranking.finders(child), sharing)
 
 
 def ladder(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:

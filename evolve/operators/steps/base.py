@@ -75,7 +75,7 @@ class SteppedOperator(ABC):
     async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
         """Fill the group with replies to the brief, if it fits. Only these are credited to this operator."""
         if fitted := draft.coder.fitted(brief, Random(draft.seed)):
-            drafted = {"size": draft.size, "number": draft.number, "seed": draft.seed}
+            drafted: dict[str, Any] = {"size": draft.size, "number": draft.number, "seed": draft.seed}
             await _fill(group, draft.coder, replace(fitted, operator=self.name, choices=choices, **drafted))
         return fitted is not None
 

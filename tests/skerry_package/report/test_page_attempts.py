@@ -22,7 +22,8 @@ def test_all_that_a_long_report_links_to_is_in_it(long_run, page):
 
     held = page.evaluate("""async () => {
         const links = [...document.querySelectorAll("main a[href*=attempt]")];
-        const points = [...document.querySelectorAll(".chart")].flatMap(chart => chart.data).flatMap(t => t.customdata ?? []);
+        const traces = [...document.querySelectorAll(".chart")].flatMap(chart => chart.data);
+        const points = traces.flatMap(trace => trace.customdata ?? []);
         const ids = [...links.map(link => Number(link.hash.match(/attempt=(-?\\d+)/)[1])), ...points];
         const all = await unpackedAttempts(data.runs[0]);
         return {
