@@ -37,8 +37,9 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
     )
     saved = "unknown until the teacher has made a gain"
     if estimate := teaching["saved"]:
-        cost = f", costing {estimate['cost']:.4g}," if teaching["teacher"]["cost"] else ""
-        saved = f"about {estimate['samples']:,} of the teacher's samples{cost} if it had made the student's gains too"
+        saved = f"about {estimate['samples']:,} of the teacher's samples, at its own rate of gains"
+        if teaching["teacher"]["cost"]:
+            saved += f"; their cost less the student's is {estimate['cost']:.4g}"
     lately = f"{teaching['recent_teacher_share']:.0%} of the latest samples"
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
 

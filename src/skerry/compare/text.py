@@ -83,12 +83,12 @@ def _pooled(summary: Mapping[str, Any]) -> list[Block]:
         for row in summary["problems"]
     ]
     return [
-        f"Interquartile means over {len(medians)} problems, with 95% stratified bootstrap intervals from 3 seeds on.\n"
+        f"Interquartile means over {len(medians)} problems. Their 95% stratified bootstrap intervals need 3 seeds.\n"
         "On each problem the seed scores 0, and the best run of any arm scores 1.",
         [["arm", "runs", "best", "holdout", "CPU seconds a run"], *means],
         *_table_if_any(["arms", "measure", "gain", "probability of improvement", "verdict"], differences),
         _curves(arms, "over_samples", "share of the samples", _SHOWN_SHARES),
-        _curves(arms, "over_cpu_time", f"CPU time, in runs of {names[0]}", _SHOWN_MULTIPLES),
+        _curves(arms, "over_cpu_time", f"CPU time over that of a run of {names[0]}", _SHOWN_MULTIPLES),
         [["median best score", "direction", "seed", *names], *medians],
     ]
 

@@ -34,8 +34,7 @@ def result_of(run: Reader, best: Program, root: int) -> dict[str, Any]:
         "baseline": baseline and {"id": baseline.id, "score": baseline.score, "holdout": run.holdout(baseline.id)},
         "root": root,
         "diff": clipped(diff(summaries.source_of(run, root) or "", best.source)),
-        "files": list(split_files(best.source, run.meta("problem")["filename"]).items()),
-        "patch": _patch(run, best),
+        **_downloads(run, best),
         "cases": _cases(baseline.cases if baseline else {}, best.cases, Direction(run.meta("problem")["direction"])),
         "case_count": len(best.cases),
     }
@@ -89,12 +88,14 @@ def _draw(run: Reader, solution: str) -> str | None:
     return run_to_end(draw())
 
 
-def _patch(run: Reader, best: Program) -> str:
-    if not (edited := run.meta("edited_files")):
-        return ""
-    from skerry.evaluators.repository.edits import EditedFile, patch_of
+def _downloads(run: Reader, best: Program) -> dict[str, Any]:
+    """A repository's files come as its tests saw them, without the markers that Skerry added."""
+    if not (stored := run.meta("edited_files")):
+        return {"files": list(split_files(best.source, run.meta("problem")["filename"]).items()), "patch": ""}
+    from skerry.evaluators.repository.edits import EditedFile, files_of, patch_of
 
-    return patch_of(best.source, [EditedFile(*file) for file in edited])
+    edited = [EditedFile(*file) for file in stored]
+    return {"files": list(files_of(best.source, edited).items()), "patch": patch_of(best.source, edited)}
 
 
 def _cases(before: Mapping[str, float | None], after: Mapping[str, float | None], goal: Direction) -> list[Any]:

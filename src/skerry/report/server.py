@@ -35,8 +35,10 @@ class LiveServer(ThreadingHTTPServer):
         """Return the page's data, cached for long enough that rebuilding it takes at most a tenth of a core."""
         with self._lock:
             if (began := time.monotonic()) >= self._stale_at:
+                # Waiting, as for the sandbox that draws a solution, costs no CPU and must not delay the next update.
+                before = time.thread_time()
                 self._data = page_data(self.folders, live=True)
-                self._stale_at = began + 10 * (time.monotonic() - began)
+                self._stale_at = began + 10 * (time.thread_time() - before)
             return self._data
 
     def search(self, folder: Path, query: str, limit: int) -> dict[str, Any]:

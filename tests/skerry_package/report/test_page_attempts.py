@@ -56,6 +56,13 @@ def check_the_search_for_501_errors(page):
     expect(matches.nth(1)).to_be_focused()
     expect(matches).to_have_count(501)
 
+    for at, keys in ((1, ["Enter"]), (2, ["ArrowDown", "Enter"])):
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.locator("aside h2")).to_have_text(f"Attempt {matches.nth(at).locator('b').inner_text()[1:]}")
+    page.keyboard.press("Escape")
+    expect(page.locator("aside")).to_be_hidden()
+
 
 def test_a_saved_page_finds_every_error_and_says_what_it_searched(long_run, page):
     show(page, long_run)
@@ -66,7 +73,7 @@ def test_a_saved_page_finds_every_error_and_says_what_it_searched(long_run, page
 def test_a_live_page_searches_everything(long_run, page):
     with watched(page, long_run):
         check_the_search_for_501_errors(page)
-        assert page.inner_text("#matches .note") == "6,001 attempts were searched."
+        assert page.inner_text("#matches .note") == "6,001 attempts were searched, counting seeds."
         page.fill("#query", "# child 5")
         expect(page.locator("#matches .title b")).to_have_text("1,111 matches")
         page.get_by_role("button", name="Show more").click()
@@ -88,9 +95,11 @@ def test_errors_are_grouped_by_kind_and_add_up(out, page):
     assert sum(int(row[0]) for row in rows(errors)) == 40 and "40 of 41 attempts failed" in errors.inner_text()
     errors.get_by_role("link", name="14", exact=True).click()
     expect(page.locator("#matches > a")).to_have_count(14)
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#matches > a").first).to_be_focused()
 
-    page.fill("#query", "3")
-    page.keyboard.press("Enter")
+    for key in ("/", "Escape", "/", "3", "Enter"):
+        page.keyboard.press(key)
     expect(page.locator("aside [aria-selected=true]")).to_have_text("Feedback")
     expect(page.locator("aside pre")).to_contain_text("name 'vvv' is not defined")
 

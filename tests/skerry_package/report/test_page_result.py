@@ -63,11 +63,14 @@ def test_a_repository_gets_a_patch_that_applies(tmp_path, out, page):
     repo = write_files(tmp_path / "repo", {"lib.py": "def value():\n    return 1\n"})
     (repo / "bench.py").write_text("import lib\nprint('got', lib.value())\n")
     commands = 'test = "true"\nbenchmark = "python bench.py"\nmetric = "got (.*)"'
-    write_files(tmp_path / "problem", {"problem.toml": f'[repository]\npath = "../repo"\nedit = "lib.py"\n{commands}'})
+    write_files(
+        tmp_path / "problem", {"problem.toml": f'[repository]\npath = "../repo"\nedit = "lib.py:value"\n{commands}'}
+    )
     skerry.run(tmp_path / "problem", out, model=lambda _: rewrite(7), samples=1, quiet=True, workers=1)
     show(page, out)
     subprocess.run(["git", "apply", downloaded(page, "Download patch").path()], cwd=repo, check=True)
     assert (repo / "lib.py").read_text() == "def value():\n    return 7\n"
+    assert downloaded(page, "Download").path().read_text() == "def value():\n    return 7\n"
 
 
 def test_a_run_without_a_gain_says_so_and_has_no_empty_section(out, page):

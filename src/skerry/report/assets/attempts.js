@@ -30,7 +30,7 @@ async function findAttempt(run, id) {
 async function findMatches(run, query, limit) {
   if (!run.archive) {
     const found = await ask("search", { run: run.label, q: query, limit });
-    return { ...found, scope: `${plural(found.searched, "attempt was", "attempts were")} searched.` };
+    return { ...found, scope: wereSearched(found.searched) };
   }
   const attempts = [...(await unpackedAttempts(run)).values()];
   const matches = attempts.map((attempt) => matchIn(attempt, query)).filter(Boolean);
@@ -52,9 +52,13 @@ function matchIn(attempt, query) {
   return null;
 }
 
+function wereSearched(amount) {
+  return `${plural(amount, "attempt was", "attempts were")} searched, counting seeds.`;
+}
+
 function scopeOf(run, attempts, query) {
   const whole = query.startsWith(KIND) ? attempts.length : attempts.filter((attempt) => !attempt.isBrief).length;
-  if (whole === run.attempt_count) return `${plural(whole, "attempt was", "attempts were")} searched.`;
+  if (whole === run.attempt_count) return wereSearched(whole);
   const errors = run.archive.whole_feedback ? "the errors" : "the error's main line";
   const some = attempts.length < run.attempt_count ? count(attempts.length) + " of the" : "all";
   return `This file was searched for ${errors} of ${some} ${count(run.attempt_count)} attempts, and for the code, `

@@ -32,7 +32,7 @@ function armColour(arm) {
 
 function pooledCurves({ pooled }, place) {
   if (!pooled.length) return null;
-  const note = "The interquartile mean of the normalised best score, with its 95% interval from 3 seeds on.";
+  const note = "The interquartile mean of the normalised best score, with a 95% interval if there are 3 seeds.";
   const over = (field, title, axisTitle) => {
     const traces = pooled.flatMap((arm, at) => bandedCurve(arm.arm, arm[field], seriesColour(at)));
     const layout = { showlegend: true, xaxis: { title: axisTitle }, yaxis: { title: "normalised score" } };
@@ -40,7 +40,7 @@ function pooledCurves({ pooled }, place) {
   };
   return [
     over("over_samples", "All problems, over samples", "share of the samples"),
-    over("over_cpu_time", "All problems, over CPU time", `CPU time, in runs of ${pooled[0].arm}`),
+    over("over_cpu_time", "All problems, over CPU time", `CPU time over that of a run of ${pooled[0].arm}`),
   ];
 }
 

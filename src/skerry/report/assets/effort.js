@@ -19,7 +19,7 @@ function gains({ operators, models }) {
   const totals = Object.keys(OUTCOMES).map((name) => [name, sum(operators.map((one) => one.outcomes[name] ?? 0))]);
   const entries = totals.filter(([, total]) => total).map(([name, total]) => [`${name} ${count(total)}`, OUTCOMES[name]]);
   const note = "A gain is a child that beats its parent, and a record beats all before it. "
-    + "An operator's time includes evaluation. A model's bill includes its questions and judging.";
+    + "An operator's time includes evaluation. A model's cost includes what it was asked besides programs.";
   return card("full", "Gains against cost", note,
     el("h3", "By operator"),
     tallies("operator", operators),

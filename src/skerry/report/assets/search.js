@@ -36,9 +36,9 @@ async function listMatches(run, query) {
   const unlisted = found.total - found.matches.length;
   const id = /^#?\d{1,15}$/.test(query) ? Number(query.replace("#", "")) : null;
   update(matchList,
+    id !== null && id <= run.last && keyed("numbered", attemptLink(id, `Open attempt ${id}`)),
     el("div.title", el("b", plural(found.total, "match", "matches")), el("div.actions", button("Clear", clearSearch))),
     el("p.note", { role: "status" }, found.scope),
-    id !== null && id <= run.last && keyed("numbered", attemptLink(id, `Open attempt ${id}`)),
     found.matches.map((match) => matchRow(match, query)),
     unlisted > 0 && button(`Show more of the other ${count(unlisted)}`, more));
 }
@@ -64,15 +64,19 @@ function takeQuery() {
 
 function clearSearch() {
   queryBox.value = "";
+  queryBox.blur();
   takeQuery();
 }
 
+// An open attempt has the focus, so the step is then taken from that attempt's row.
 function stepThroughMatches(event) {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
+  if (!step || matchList.hidden || event.target === runPicker) return;
   event.preventDefault();
   const stops = [queryBox, ...matchList.querySelectorAll(":scope > a, :scope > button")];
-  stops[stops.indexOf(document.activeElement) + step]?.focus();
+  const openRow = stops.find((stop) => stop.dataset.key === currentView().attempt);
+  const from = stops.includes(document.activeElement) ? document.activeElement : openRow ?? queryBox;
+  stops[stops.indexOf(from) + step]?.focus();
 }
 
 queryBox.oninput = () => {
@@ -84,5 +88,4 @@ queryBox.form.onsubmit = async (event) => {
   await takeQuery();
   matchList.querySelector("a")?.click();
 };
-queryBox.onkeydown = stepThroughMatches;
-matchList.onkeydown = stepThroughMatches;
+addEventListener("keydown", stepThroughMatches);
