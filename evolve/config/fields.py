@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from skerry.evolve.config.plugins import stored_name
 from skerry.evolve.errors import suggestion
@@ -45,6 +46,7 @@ Part = str | Callable[..., Any]
 StoredByName = PlainSerializer(lambda part: stored_name(part) if callable(part) else part, when_used="json")
 Range = Annotated[tuple[float, float], AfterValidator(_checked_range)]
 Url = Annotated[str, AfterValidator(_checked_url)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
 Amount = Annotated[float, Field(gt=0, le=1e9)]

@@ -143,7 +143,7 @@ def _anchor_sandbox(sandbox: Layer, folder: Path) -> None:
         # A virtual environment's python is a link, whose target knows nothing of the environment.
         path = folder / Path(python).expanduser()
         sandbox["python"] = str(path.parent.resolve() / path.name)
-    read = sandbox["read"] if isinstance(sandbox.get("read"), list | tuple) else []
+    read = sandbox["read"] if isinstance(sandbox.get("read"), list | tuple) else [sandbox.get("read")]
     names = [Path(name).expanduser() for name in read if isinstance(name, str | Path) and name != UNSET]
     if relative := [[str(name), str((folder / name).resolve())] for name in names if not name.is_absolute()]:
         sandbox["read_as"] = relative

@@ -1,12 +1,22 @@
 """The settings of the methods that plan, do research, or rewrite their own selection."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Weight, one_of
+from skerry.evolve.config.fields import (
+    Amount,
+    Count,
+    Part,
+    Paths,
+    Positive,
+    Section,
+    Share,
+    StoredByName,
+    Weight,
+    one_of,
+)
 
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)]
 
@@ -29,7 +39,7 @@ class Research(Section):
 
     share: Share = 0
     """Its share of the models' samples."""
-    documents: tuple[Path, ...] = ()
+    documents: Paths = ()
     """Text files, or folders of them, in which the model's queries are looked up."""
     command: Words = ()
     """A command that reads a query on its standard input and prints what it finds. No shell runs it."""

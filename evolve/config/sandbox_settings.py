@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skerry.evolve.config.fields import Amount, Positive, Section
+from skerry.evolve.config.fields import Amount, Paths, Positive, Section
 
 
 class Limits(Section):
@@ -35,7 +35,7 @@ class Sandbox(Section):
 
     strict: bool = False
     """Refuse to run when a protection is missing."""
-    read: tuple[Path, ...] = ()
+    read: Paths = ()
     """Further files and folders that candidates may read. They find a relative path as it is written here."""
     read_as: tuple[tuple[str, Path], ...] = ()
     """Filled in by Skerry: each relative path of `read` as it was written, with the path that it stands for."""

@@ -7,7 +7,19 @@ from pydantic import Field, field_validator
 
 from skerry.evolve.config.agent_settings import Agent
 from skerry.evolve.config.epoch_settings import Epochs
-from skerry.evolve.config.fields import Amount, Count, Part, Positive, Section, Share, StoredByName, Url, Weight, one_of
+from skerry.evolve.config.fields import (
+    Amount,
+    Count,
+    Part,
+    Paths,
+    Positive,
+    Section,
+    Share,
+    StoredByName,
+    Url,
+    Weight,
+    one_of,
+)
 from skerry.evolve.config.method_settings import Plans, Research, Selector
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Teacher, Vllm
 from skerry.evolve.config.plugins import name_of
@@ -131,7 +143,7 @@ class Advice(Section):
     """Size of the memory of lessons."""
     lessons_shown: Positive = 2
     """Lessons and passages of notes in one prompt."""
-    notes: tuple[Path, ...] = ()
+    notes: Paths = ()
     """Text files, or folders of them, whose passages are retrieved like lessons."""
     prompts_interval: Count = 0
     """A new system prompt is bred after this many samples. 0 turns that off."""

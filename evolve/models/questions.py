@@ -8,6 +8,7 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.types import Prompt, Proposal
 
 _MAX_LINE_CHARACTERS = 300
+_REFUSAL = re.compile(r"(I.m sorry|I am sorry|Sorry|I apologi[sz]e|I can.?(no)?t|I.m (unable|not able))\b")
 
 
 async def ask(model: Model, prompt: Prompt, seed: int) -> str:
@@ -23,7 +24,8 @@ async def ask(model: Model, prompt: Prompt, seed: int) -> str:
 
 
 def statements_in(answer: str, most: int) -> list[str]:
-    """The lines of prose in a model's answer, without their bullets."""
+    """The lines of prose in a model's answer, without their bullets. A refusal is no advice, and is left out."""
     prose = re.sub(r"```.*?(```|\Z)", "", answer, flags=re.DOTALL)
     lines = (re.sub(r"^\s*([-*]|\d+[.)])\s+", "", line).strip() for line in prose.splitlines())
-    return [line[:_MAX_LINE_CHARACTERS] for line in lines if len(line.split()) > 2 and not line.endswith(":")][:most]
+    statements = (line for line in lines if len(line.split()) > 2 and not line.endswith(":"))
+    return [line[:_MAX_LINE_CHARACTERS] for line in statements if not _REFUSAL.match(line)][:most]

@@ -28,6 +28,7 @@ class Schedule:
         self._store, self._observer, self._length = store, observer, settings.samples
         self._objectives = {name: kind(problem, settings, store, arena, observer) for name, kind in _OBJECTIVES.items()}
         self._wanted: str = settings.objective
+        self._has_scorer = settings.scorer is not None
         if self._wanted == "opponents" and not arena.takes_opponents:
             observer.say("The evaluator takes no `opponents`, so this run has no epochs.")
             self._wanted = FIXED
@@ -50,8 +51,8 @@ class Schedule:
             return epoch.samples + self._length
         if self._store.pending():  # They were made for the epoch that ends, and are scored in it first.
             return samples
-        if self._wanted in ("tests", "scorer") and not ensemble.models and epoch.objective != self._wanted:
-            self._observer.say(f"This run has no model to write its {self._wanted}. Name one with --model.")
+        if not ensemble.models and epoch.objective != self._wanted:
+            self._check_without_a_model()
         await self._turn(self._wanted, ensemble, final=False)
         if ensemble.learner:
             ensemble.learner.forget_scores()
@@ -68,10 +69,17 @@ class Schedule:
         epoch = current_epoch(self._store)
         if epoch.objective == FIXED or (epoch.final and history.last_ids(self._store)[0] == epoch.after):
             return
+        self._observer.close()  # Its last line shows a score of the epoch that ends, so it must come first.
         try:
             await self._turn(epoch.objective, None, final=True)
         except BudgetSpent:
             self._observer.say("The final evaluation could pass stop.cost. Raise it and resume to have one.")
+
+    def _check_without_a_model(self) -> None:
+        if self._wanted == "tests":
+            self._observer.say("This run has no model to write its tests. Name one with --model.")
+        elif self._wanted == "scorer" and not self._has_scorer:
+            raise InputError("This run has no model to write its scorer. Name one with --model, or set epochs.scorer.")
 
     async def _turn(self, name: str, ensemble: Ensemble | None, *, final: bool) -> None:
         store, objective, ended = self._store, self._objectives[name], current_epoch(self._store)

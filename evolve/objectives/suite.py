@@ -31,6 +31,8 @@ class Tests(Objective):
             best = self.source(survivors[0]) if survivors else ""
             answers = await turn.author.write(self._questions(best, old), rewarded=True)
             replies = [tests_in(blocks, names_in(self.source(0) or best))[:count] for blocks in answers]
+            if replies and not any(replies):
+                self.observer.say("The model's answer holds no assertion or test function, so no test is added.")
         tests = list(dict.fromkeys(chain(old, *replies)))
         suite = Suite(self.arena, self.problem.goal, self.settings.test_weight, tests, [])
         results = [one for one in await self.score_all(suite, survivors) if one.score is not None]

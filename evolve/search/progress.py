@@ -47,7 +47,7 @@ class Observer:
         self.close()
 
     def close(self) -> None:
-        """The run has ended, in whatever way."""
+        """The search has ended, in whatever way. Messages may still follow, and so may another call of this."""
 
     def say(self, message: str) -> None:
         """Something that the user should read."""

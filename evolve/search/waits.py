@@ -15,6 +15,9 @@ class WaitRecorder(Observer):
         self._display, self._store = display, store
         self._open: dict[str, dict[str, Any]] = {}
 
+    def close(self) -> None:
+        self._display.close()
+
     def say(self, message: str) -> None:
         self._display.say(message)
 

@@ -32,6 +32,7 @@ class Display(Observer):
             self._draw(self._progress)
         if self._live:
             self._live.stop()
+        self._progress = self._live = None
 
     def say(self, message: str) -> None:
         if self._live:

@@ -271,3 +271,6 @@ def _announce(job: Job, pool: Pool, observer: Observer) -> None:
     observer.say(f"Sandbox: {', '.join(active)}.{gap}")
     for notice in notices_of(job.problem, job.given):
         observer.say(notice)
+    research = job.settings.research
+    if (research.documents or research.command or research.function) and not research.share:
+        observer.say("Research has a source but no samples. Choose --strategy deepevolve, or set research.share.")

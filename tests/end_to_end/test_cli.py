@@ -60,7 +60,7 @@ def test_from_init_to_export(tmp_path, server):
     [
         ("run formla", "Did you mean formula?"),
         ("run formula --set islands.cuont=3", "Did you mean islands.count?"),
-        ("run formula --set retries=3", "Did you mean judge.retries or api.retries?"),
+        ("run formula --set retries=3", "Did you mean judge.retries or api.retries or teacher.retries?"),
         ("run formula --strategy shinkaa", "Did you mean shinka?"),
         ("run formula --samples -1", "samples"),
         ("run formula --config none.toml", "Cannot read none.toml"),

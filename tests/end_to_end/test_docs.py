@@ -81,4 +81,5 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
         assert (page.parent / path).exists()
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / path).read_text().lower().replace(",", "")
+            text = re.sub(r"[][,]", "", (page.parent / path).read_text().lower())
+            assert f"# {anchor.replace('-', ' ')}\n" in text

@@ -50,6 +50,24 @@ def test_tests_without_a_model_to_write_them_are_reported(problem, out, capsys):
     assert "no model to write" in "".join(capsys.readouterr())
 
 
+def test_a_scorer_that_nobody_can_write_is_refused(problem, out):
+    with pytest.raises(skerry.SkerryError, match=r"epochs\.scorer"):
+        run(problem, out, agent={"command": "true"}, strategy="hase", samples=1)
+
+
+def test_an_answer_without_tests_is_reported_and_the_last_word_is_the_final_evaluation(problem, out, capsys):
+    skerry.run(problem, out, model=lambda _: rewrite(3), strategy="cocoevo", samples=1, workers=1)
+    before, _, after = capsys.readouterr().err.partition("The final evaluation")
+    assert "no test is added" in before and "best 3" in before
+    assert after and "best" not in after
+
+
+def test_one_folder_of_documents_needs_no_list_and_is_said_to_be_unused(problem, out, capsys):
+    research = {"documents": str(problem)}
+    skerry.run(problem, out, model=lambda _: rewrite(3), research=research, samples=1, workers=1)
+    assert "research.share" in capsys.readouterr().err
+
+
 def test_evox_judges_its_strategy_within_each_epoch(race, out):
     values, questions = iter([9, *range(-1, -99, -1)]), []
 

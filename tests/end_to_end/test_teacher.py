@@ -74,9 +74,9 @@ def test_a_dearer_teacher_is_asked_less(problem, tmp_path, server):
 
 
 def test_the_teacher_counts_against_the_cost_cap(problem, out, teacher):
-    state = taught(problem, out, teacher, student(able_from=999), 500, stop={"cost": 1}, sampling={"max_tokens": 8})
+    state = taught(problem, out, teacher, student(able_from=999), 500, stop={"cost": 5}, sampling={"max_tokens": 8})
     assert state.status()["stopped"] == "cost"
-    assert 0 < state.status()["teaching"]["teacher"]["cost"] <= 1
+    assert 0 < state.status()["teaching"]["teacher"]["cost"] <= 5
 
 
 def test_the_operators_that_need_no_model_can_teach(tmp_path, out):

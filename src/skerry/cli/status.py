@@ -26,7 +26,8 @@ def _epoch_rows(epoch: dict[str, Any] | None) -> list[list[str]]:
         return []
     name = "the final evaluation" if epoch["final"] else epoch["number"]
     calls = [["oracle", f"{epoch['oracle_calls']:,} calls"]] * bool(epoch["oracle_calls"])
-    return [["epoch", f"{name} ({epoch['objective']}), to which the scores below belong"], *calls]
+    objective = "oracle" if epoch["final"] and epoch["objective"] == "scorer" else epoch["objective"]
+    return [["epoch", f"{name} ({objective}), to which the scores below belong"], *calls]
 
 
 def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:

@@ -67,6 +67,14 @@ class Methods:
             for number, entry in list(enumerate(entries))[-_MAX_LISTED:]
         ]
 
+    def strategies(self) -> list[dict[str, Any]]:
+        """List the selection strategies that the model wrote. The first is the islands' own rule, and is left out."""
+        written = (self._run.meta("advisors") or {}).get("selector", {}).get("strategies", [])[1:]
+        return [
+            {"number": one["number"], "fault": one["fault"], "source": clipped(one["source"], 10 * _MAX_CHARACTERS)}
+            for one in written[-_MAX_NOTES:]
+        ]
+
     def sessions(self) -> list[dict[str, Any]]:
         """List an agent's sessions. The reply of the last attempt of each is its whole transcript."""
         groups = list(enumerate(groups_of(self._run, "agent"), 1))[-_MAX_LISTED:]

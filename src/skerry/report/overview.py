@@ -94,6 +94,7 @@ def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) ->
         "waits": effort.waits_of(run),
         "steering": effort.steering_of(run, rows),
         "plans": methods.plans(),
+        "strategies": methods.strategies(),
         "ideas": methods.ideas(),
         "sessions": methods.sessions(),
         "notes": methods.notes(),

@@ -11,6 +11,7 @@ from skerry.evolve.code.blocks import Layout
 from skerry.evolve.operators import registry
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.steps.base import Draft
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.writer import writing
@@ -105,7 +106,8 @@ def test_a_proposal_names_an_operator_and_parents_of_its_island(make_operator):
     search = search_for(operator := make_operator())
     for seed in range(6):
         proposal = search.turn(operator, seed)
-        assert proposal.operator in (operator.name, "rewrite", "continue")
+        # A draft has its coder's name until a plan or an idea has been written for it.
+        assert proposal.operator in (operator.name, "rewrite", "continue", *["diff"] * isinstance(proposal, Draft))
         assert proposal.parents
         assert all(parent.id in search.population.islands[proposal.island].members for parent in proposal.parents)
         assert bool(proposal.model) == bool(proposal.prompt.user)

@@ -107,3 +107,9 @@ def test_a_wrong_source_is_named_at_once(tmp_path):
     for name, value in {"documents": [tmp_path], "command": "no-such-program --flag"}.items():
         with pytest.raises(SkerryError, match=f"research.{name}"):
             look_up(**{name: value})
+
+
+@pytest.mark.parametrize("refusal", ["I'm sorry, but I can't help with that.", "I cannot see any program here."])
+def test_a_refusal_is_no_plan(refusal):
+    assert records_in(refusal, "plan") == []
+    assert records_in(f"{refusal}\n- Sort the items first.", "plan") == [{"plan": "Sort the items first."}]

@@ -149,8 +149,9 @@ def run_locally(problem, out, model, **settings):
 
 def test_a_run_in_4_bits_learns_and_resumes(problem, out, tmp_path):
     model = save_tiny_model(tmp_path / "model", 64)
-    run_locally(problem, out, model, samples=16, sampling={"quantization": "4bit"})
-    assert run_locally(problem, out, model, samples=32).status()["policy_version"] == 2
+    first = run_locally(problem, out, model, samples=16, sampling={"quantization": "4bit"}).status()["policy_version"]
+    # A group of equal rewards makes no update, and which groups those are depends on the processor.
+    assert 0 < first < run_locally(problem, out, model, samples=64).status()["policy_version"]
 
 
 def test_a_reply_that_cannot_fit_is_skipped_and_the_others_count(monkeypatch):

@@ -135,6 +135,18 @@ def test_ideas_list_their_attempts(problem, out, page):
     assert rows(card(page, "Ideas")) == [[f"1. {HOSTILE}", "1", "#1 4"]]
 
 
+def test_a_selection_strategy_shows_its_code(problem, out, page):
+    code = f"def select(programs, count):\n    return programs[0], [], ''  # {HOSTILE}"
+
+    def model(messages):
+        return f"```python\n{code}\n```" if "a better strategy" in messages[-1]["content"] else rewrite(-1)
+
+    run(problem, out, model=model, samples=4, strategy="evox", selector={"window": 2})
+    show(page, out)
+    card(page, "Selection strategies").get_by_text("Strategy 1: in use").click()
+    expect(card(page, "Selection strategies").locator("pre")).to_have_text(code)
+
+
 def test_an_agent_has_its_transcript_and_its_notes(problem, out, page):
     script = f"sed -i 's/return 0/return 3/' program.py; echo '{HOSTILE}' | tee .skerry/notes/seen"
     run(problem, out, agent={"command": script}, samples=1, strategy="coral")

@@ -64,6 +64,15 @@ function ideas({ ideas }) {
   return card("full", "Ideas", "The latest ideas that research chose to code.", list);
 }
 
+function strategies({ strategies }) {
+  if (!strategies.length) return null;
+  const current = strategies.findLast((one) => !one.fault);
+  const stateOf = (one) => (one.fault ? `withdrawn, because ${one.fault}` : one === current ? "in use" : "replaced");
+  const folded = strategies.map((one) => keyed(one.number,
+    el("details", el("summary", `Strategy ${one.number}: ${stateOf(one)}`), el("pre", one.source))));
+  return card("full", "Selection strategies", "The latest that the model wrote.", folded);
+}
+
 function agents({ sessions, notes }) {
   if (!sessions.length) return null;
   const rows = sessions.map((one) => [

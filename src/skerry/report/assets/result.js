@@ -78,7 +78,7 @@ function caveatsOf({ result, status }) {
   const hasHoldouts = result.id > 0 && Number.isFinite(holdout) && Number.isFinite(baseline?.holdout);
   return [
     hasHoldouts && holdoutGain <= 0 && "On the holdout it is no better than the seed, so the gain may not carry over.",
-    status.epoch && `These scores belong to ${epochName(status.epoch)}, whose objective is "${status.epoch.objective}".`,
+    status.epoch && `These scores belong to ${epochName(status.epoch)}, and cannot be compared with earlier ones.`,
     result.diff && root !== baseline?.id && `The changes are those from ${attemptName(root)}, its own ancestor.`,
   ].filter(Boolean);
 }
