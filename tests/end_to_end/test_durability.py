@@ -215,6 +215,13 @@ def test_a_released_run_of_an_unchanged_problem_resumes_without_rescoring(proble
     assert traces(out)[:9] == before
 
 
+def test_the_long_texts_of_a_stored_run_are_read_whole(out):
+    _, *children = traces(shutil.copytree(ROOT / "tests" / "stored" / "long-texts-format-2", out))
+    for number, child in zip(range(1, 5), children, strict=True):
+        for text in (child["source"], child["reply"]):
+            assert text.count("# Note") == 300 and f"return -x - v / {number}" in text
+
+
 def test_a_later_format_migrates_an_older_run(stored_run, server, monkeypatch):
     steps = [*migrations.MIGRATIONS, lambda db: db.execute("ALTER TABLE attempts ADD COLUMN later TEXT DEFAULT 'x'")]
     monkeypatch.setattr(migrations, "MIGRATIONS", steps)
