@@ -48,12 +48,13 @@ def test_an_update_keeps_zoom_scroll_focus_and_the_open_attempt(live, out, page)
         step.focus()
 
         def view():
-            return chart.evaluate(ranges), round(step.bounding_box()["y"]), page.url, page.inner_text("aside")
+            return chart.evaluate(ranges), page.url, page.inner_text("aside")
 
-        before = view()
+        before, height = view(), step.bounding_box()["y"]
         assert before[0] != whole and steps.evaluate("list => list.scrollTop") > 0
         gain(page, live)
         assert view() == before
+        assert step.bounding_box()["y"] == pytest.approx(height, abs=2)  # A browser scrolls by whole pixels.
         assert curves(card(page, "Best so far"))["best so far"][-1] == (21, 21)
         expect(step).to_be_focused()
 
