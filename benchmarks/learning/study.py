@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("config", type=Path, help="the study's settings")
     parser.add_argument("--out", type=Path, help="the folder of its runs (default: runs/ and the file's name)")
     parser.add_argument("--tune", action="append", metavar="ARM", help="an arm, as `skerry compare` takes it")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102], help="the seeds for --tune")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103], help="the seeds for --tune")
     parser.add_argument("--show", action="store_true", help="run nothing, and describe the runs that have finished")
     given = parser.parse_args()
     study = Study(given.config, given.out or Path("runs", f"learning-{given.config.stem}"))
