@@ -83,5 +83,5 @@ def _is_no_worse(row: Contrast) -> bool:
 
 def _cells(line: Line) -> list[str]:
     name, row, met = line
-    aim = {True: "met", False: "missed", None: ""}[met]
+    aim = {True: "met", False: "missed", None: ""}[None if row["gain"]["low"] is None else met]
     return [name, interval(row["gain"], "+.2f"), interval(row["probability"], ".2f"), row["verdict"], aim]

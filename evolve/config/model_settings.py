@@ -92,6 +92,11 @@ class Teacher(Api):
         """Whether the run has a teacher. One without a name is the only model of its server."""
         return bool(self.name or self.api_base)
 
+    @property
+    def server(self) -> str | None:
+        """The URL to ask. The operators that need no model have none, whatever URL an earlier layer gave."""
+        return None if self.name == defaults.EDITS_TEACHER else self.api_base
+
 
 class Vllm(Section):
     """The vLLM servers that sample a trainable model."""

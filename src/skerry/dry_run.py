@@ -89,9 +89,9 @@ def _cost_rows(
     weights, group = 1 + sum(weight for *_, weight in served), settings.sampling.group_size or 1
     if settings.api_base:
         served.insert(0, (settings.model or "the server's model", settings.api_base, settings.api, 1))
-    if (teacher := settings.teacher).api_base:
+    if (teacher := settings.teacher).server:
         # The bandit moves the work, so the teacher and the students are each priced as if they did all of it.
-        served.append((f"{teacher.name or 'the teacher'}, if it made every sample", teacher.api_base, teacher, weights))
+        served.append((f"{teacher.name or 'the teacher'}, if it made every sample", teacher.server, teacher, weights))
     rows = []
     for name, url, api, weight in served:
         if price := price_of(name, url, api):

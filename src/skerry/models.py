@@ -79,11 +79,11 @@ async def _with_teacher(students: Ensemble, context: Context) -> Ensemble:
     teacher = context.settings.teacher
     if teacher.is_set and not students.learner:
         context.say("The main model is frozen, so it shares the work with the teacher and does not learn from it.")
-    if not teacher.api_base:
+    if not teacher.server:
         return students
     from skerry.evolve.models.hosted import open_hosted
 
-    model = await open_hosted(context, teacher.name, teacher.api_base, teacher, named_by="teacher.name")
+    model = await open_hosted(context, teacher.name, teacher.server, teacher, named_by="teacher.name")
     if model.name in (student.name for student in students.models):
         raise InputError(f"The teacher and its student are both named {model.name}, and need names of their own.")
     return replace(students, teacher=model, concurrency=max(students.concurrency, defaults.SERVER_CONCURRENCY))

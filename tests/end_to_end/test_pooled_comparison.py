@@ -41,3 +41,11 @@ def test_cpu_time_counts_evaluations_across_a_resume_and_not_the_wait_for_a_serv
     run = measure(out)
     assert 2 * 0.2 <= run["cpu_seconds"] < run["seconds"] - 1
     assert 0 == run["records"][0][1] < run["records"][1][1] < run["records"][2][1] == run["cpu_seconds"]
+
+
+def test_an_arm_that_cannot_run_is_named_with_its_problem(tmp_path, out):
+    numeric = write_problem(tmp_path / "numeric", seed=SEED.replace("return 0", "return 2.5"))
+    bare = write_problem(tmp_path / "bare", seed=SEED.replace("return 0", "return len([])"))
+    options = ["--out", out, "--model", "none", "--samples", 2, "--seeds", 1, "--jobs", 1]
+    result = cli("compare", numeric, bare, *options, "--arm", "fitted edits.constants=1 edits.expression=0", status=2)
+    assert "The arm fitted cannot run on bare" in result.stderr

@@ -57,7 +57,9 @@ def test_the_work_shifts_to_a_student_that_begins_to_gain_and_status_shows_the_s
     assert teaching["saved"]["cost"] == pytest.approx(
         teaching["teacher"]["cost"] / len(ids) * teaching["saved"]["samples"]
     )
-    assert f"about {teaching['saved']['samples']} of the teacher's samples" in cli("status", out).stdout
+    shown = cli("status", out).stdout
+    assert f"about {teaching['saved']['samples']} of the teacher's samples" in shown
+    assert f"a net saving of {teaching['saved']['cost']:.4g}" in shown
 
     taught(problem, out, server, lambda _: rewrite(next(values)), 240)
     assert len(server.requests) - len(ids) < 10
@@ -79,9 +81,12 @@ def test_the_teacher_counts_against_the_cost_cap(problem, out, teacher):
     assert 0 < state.status()["teaching"]["teacher"]["cost"] <= 5
 
 
-def test_the_operators_that_need_no_model_can_teach(tmp_path, out):
+@pytest.mark.parametrize("has_url", [False, True])
+def test_the_operators_that_need_no_model_can_teach(tmp_path, out, server, has_url):
     problem = write_problem(tmp_path / "sum", seed=SEED.replace("return 0", "return 2.5 + 1"))
-    state = skerry.run(problem, out, model=lambda _: "No idea.", teacher={"name": "edits"}, samples=40, quiet=True)
+    teacher = {"name": "edits", "api_base": server.url if has_url else None}
+    state = skerry.run(problem, out, model=lambda _: "No idea.", teacher=teacher, samples=40, quiet=True)
+    assert not server.requests
     assert state.status()["teaching"]["teacher"]["gains"] > 0
     assert "teacher expression" in state.status()["operators"]
 

@@ -40,7 +40,8 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
     if estimate := teaching["saved"]:
         saved = f"about {estimate['samples']:,} of the teacher's samples, at its own rate of gains"
         if teaching["teacher"]["cost"]:
-            saved += f"; their cost less the student's is {estimate['cost']:.4g}"
+            net = "saving" if estimate["cost"] >= 0 else "extra cost"
+            saved += f"; a net {net} of {abs(estimate['cost']):.4g}"
     lately = f"{teaching['recent_teacher_share']:.0%} of the latest samples"
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
 

@@ -37,6 +37,8 @@ def parse_arms(texts: Sequence[str]) -> dict[str, Layer]:
             raise InputError(
                 f"An arm needs a name of its own, of letters, digits and hyphens, and {name!r} is not one."
             )
+        if stray := [word for word in assignments if "=" not in word]:
+            raise InputError(f"The arm {name} takes settings as KEY=VALUE, and {stray[0]!r} is not one.")
         if name not in _NAMED and not assignments:
             raise InputError(f"The arm {name} has no settings. {suggestion(name, _NAMED)}")
         arms[name] = given_in(Path.cwd(), merge(_NAMED.get(name, {}), parse_assignments(assignments)))

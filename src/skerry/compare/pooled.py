@@ -69,9 +69,11 @@ def contrast(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> dict[s
     gain = stratified(strata, lambda *drawn: pooled_mean(*drawn[:count]) - pooled_mean(*drawn[count:]))
     chance = stratified(strata, lambda *drawn: probability_of_improvement(drawn[:count], drawn[count:]))
     verdict = "within noise"
-    if gain["low"] is not None and gain["low"] > 0 and chance["low"] > 0.5:
+    if gain["low"] is None:
+        verdict = "too few seeds"
+    elif gain["low"] > 0 and chance["low"] > 0.5:
         verdict = "better"
-    elif gain["high"] is not None and gain["high"] < 0 and chance["high"] < 0.5:
+    elif gain["high"] < 0 and chance["high"] < 0.5:
         verdict = "worse"
     return {"gain": gain, "probability": chance, "verdict": verdict}
 

@@ -103,7 +103,10 @@ def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[in
 def _run_one(run: PlannedRun, coordinator: int) -> Path:
     if os.getpid() != coordinator:
         threading.Thread(target=_end_with, args=[coordinator], daemon=True).start()
-    api.run(run.problem, run.folder, quiet=True, **run.settings)
+    try:
+        api.run(run.problem, run.folder, quiet=True, **run.settings)
+    except InputError as error:
+        raise InputError(f"The arm {run.folder.parent.name} cannot run on {run.problem.name}. {error}") from error
     return run.folder
 
 

@@ -66,7 +66,7 @@ def _pooled(summary: Mapping[str, Any]) -> list[Block]:
             str(arm["runs"]),
             interval(arm["best"], ".2f"),
             interval(arm["holdout"], ".2f"),
-            f"{arm['cpu_seconds']:.0f}",
+            f"{arm['cpu_seconds']:.1f}",
         ]
         for arm in arms
     ]
@@ -82,13 +82,15 @@ def _pooled(summary: Mapping[str, Any]) -> list[Block]:
         ]
         for row in summary["problems"]
     ]
+    has_intervals = any(arm["best"]["low"] is not None for arm in arms)
+    intervals = ", with 95% stratified bootstrap intervals" if has_intervals else ". Intervals need 3 seeds"
     return [
-        f"Interquartile means over {len(medians)} problems. Their 95% stratified bootstrap intervals need 3 seeds.\n"
-        "On each problem the seed scores 0, and the best run of any arm scores 1.",
+        f"Interquartile means over {len(medians)} problems{intervals}.\n"
+        "On each problem the seed program scores 0, and the best run of any arm scores 1.",
         [["arm", "runs", "best", "holdout", "CPU seconds a run"], *means],
         *_table_if_any(["arms", "measure", "gain", "probability of improvement", "verdict"], differences),
         _curves(arms, "over_samples", "share of the samples", _SHOWN_SHARES),
-        _curves(arms, "over_cpu_time", f"CPU time over that of a run of {names[0]}", _SHOWN_MULTIPLES),
+        _curves(arms, "over_cpu_time", f"CPU time, where {names[0]} takes 1", _SHOWN_MULTIPLES),
         [["median best score", "direction", "seed", *names], *medians],
     ]
 

@@ -67,7 +67,7 @@ def test_equal_arms_are_seldom_called_different():
 
 def test_two_seeds_give_no_interval_and_no_verdict():
     summary = pool([run for run in two_arms() if run["seed"] < 2], ["base", "other"])
-    assert {(row["gain"]["low"], row["verdict"]) for row in summary["differences"]} == {(None, "within noise")}
+    assert {(row["gain"]["low"], row["verdict"]) for row in summary["differences"]} == {(None, "too few seeds")}
     assert "[" not in describe(summary)
 
 

@@ -1,6 +1,6 @@
 // The page of several runs: what `skerry compare` prints, a chart for each problem, and a list of the runs.
 
-const VERDICTS = new Map([["better", ".good"], ["worse", ".bad"], ["within noise", ""]]);
+const VERDICTS = new Map([["better", ".good"], ["worse", ".bad"]]);
 const FIGURE = /^[-+]?[\d.]/;
 
 function comparisonPage() {
@@ -40,7 +40,7 @@ function pooledCurves({ pooled }, place) {
   };
   return [
     over("over_samples", "All problems, over samples", "share of the samples"),
-    over("over_cpu_time", "All problems, over CPU time", `CPU time over that of a run of ${pooled[0].arm}`),
+    over("over_cpu_time", "All problems, over CPU time", `CPU time, where ${pooled[0].arm} takes 1`),
   ];
 }
 
