@@ -151,6 +151,7 @@ def test_a_timeout_keeps_the_edit_and_the_ends_of_a_long_transcript(problem, out
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.slow
 def test_an_interrupted_session_leaves_nothing_behind_and_loses_no_evaluation(problem, out, tmp_path, number):
     pids, folder = tmp_path / "pids", tmp_path / "folder"
     work = f"echo 8 > .skerry/notes/next; echo started; put 5; .skerry/evaluate; pwd > {folder}; sleep 60"

@@ -104,6 +104,7 @@ def test_stop_ends_the_run_cleanly(place, problem, out, reply):
 
 @pytest.mark.parametrize("concurrency", [1, 3])
 @pytest.mark.parametrize("place", ["model", "operators", "callbacks", "selection"])
+@pytest.mark.slow
 def test_a_users_exception_comes_out_whole_and_loses_nothing(place, concurrency, problem, out, reply):
     answers, failure = [], KeyError("mine")
 

@@ -44,6 +44,7 @@ class Loser:
 
 
 @pytest.mark.parametrize("strategy", QUESTIONS)
+@pytest.mark.slow
 def test_a_kill_during_a_request_loses_no_attempt(strategy, duel, out, server, tmp_path):
     model, reached, killed = Loser(strategy), threading.Event(), threading.Event()
 

@@ -22,6 +22,7 @@ SMOOTH = """
 CLOSE_TO_THREE = "def evaluate(program):\n    return -abs(program.value() - 3.3)"
 
 
+@pytest.mark.slow
 def test_a_smooth_formula_is_found_without_a_model(tmp_path, out):
     problem = write_problem(
         tmp_path / "p", seed="import numpy as np\ndef f(x, y, z):\n    return x\n", evaluator=SMOOTH

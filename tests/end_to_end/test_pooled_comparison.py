@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
+
 import skerry
 from skerry.compare.measures import measure
 from support.server import chat, rewrite
 from support.tools import EVALUATOR, SEED, cli, cli_json, search, write_problem
 
 
+@pytest.mark.slow
 def test_problems_are_pooled_beside_an_arm_without_a_model_and_a_repeat_runs_nothing(tmp_path, out, server):
     seed = SEED.replace("return 0", "return 2.5")
     up = write_problem(tmp_path / "up", seed=seed)

@@ -4,6 +4,8 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from support.server import chat, rewrite
 from support.tools import SEED, SKERRY, alive, cli, cli_json, descendants, samples_in, search, wait_until, write_files
 
@@ -31,6 +33,7 @@ def test_show_gives_each_part_of_an_attempt_as_text(problem, out, server):
     assert "from 0 to 2" in cli("show", out, 10**30, status=2).stderr
 
 
+@pytest.mark.slow
 def test_add_and_hint_wait_for_a_stopped_run(problem, out, server, tmp_path):
     search(problem, out, server, samples=1)
     (tmp_path / "mine.py").write_bytes(b"\xef\xbb\xbf" + SEED.replace("0", "77").replace("\n", "\r\n").encode())
@@ -55,6 +58,7 @@ def test_a_program_that_cannot_be_added_is_refused_at_once(problem, out, server,
     assert not (out / "inbox").exists()
 
 
+@pytest.mark.slow
 def test_a_live_run_is_steered_and_ends_on_sigterm_as_on_ctrl_c(problem, out, server, tmp_path):
     server.respond = lambda _: time.sleep(0.05) or chat(rewrite("oops" + "s" * len(server.requests)))
     prices = ["--set", "api.input_price=1", "--set", "api.output_price=1", "--set", "stop.cost=50"]

@@ -18,6 +18,7 @@ from support.tools import SEED, program, query, search, traces, write_files, wri
 @pytest.mark.parametrize(
     "strategy", [name for name, layer in STRATEGIES.items() if not {"agent", "epochs"} & set(layer)]
 )
+@pytest.mark.slow
 def test_budgets_are_exact_islands_stay_apart_and_resume_keeps_the_best(strategy, problem, out, server):
     settings = {
         "strategy": strategy,

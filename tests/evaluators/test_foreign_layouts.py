@@ -51,6 +51,7 @@ def test_a_folder_that_leaves_a_doubt_is_refused_with_the_remedy(tmp_path, files
         find_problem(write_files(tmp_path, dict.fromkeys(files, "")), named)
 
 
+@pytest.mark.slow
 def test_named_files_are_remembered_by_the_run(tmp_path, out, server):
     files = {"theirs/start.py": SEED, "theirs/judge/score.py": "from rules import evaluate"}
     write_files(tmp_path, files | {"theirs/judge/rules.py": SCORES_IT, "my.yaml": "prompt: {system_message: Up.}"})

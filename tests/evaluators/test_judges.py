@@ -36,6 +36,7 @@ def test_the_example_evolves_a_prompt(out, server):
     assert cli_json("eval", ROOT / "examples/prompt", exported, "--set", f"api_base={server.url}")["score"] > 0
 
 
+@pytest.mark.slow
 def test_a_judge_is_held_to_the_cap_and_a_resume_scores_what_waited(out, server):
     server.respond = rating_or(server.respond)
     settings = {"api": PRICES, "sampling": {"max_tokens": 5}, "concurrency": 1, "samples": 4}

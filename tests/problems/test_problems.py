@@ -38,6 +38,7 @@ def test_the_c_example_compiles_and_runs():
 
 
 @pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"primes-c"}))
+@pytest.mark.slow
 def test_every_seed_scores_and_is_verified_and_drawn(name):
     problem = built_in(name)
     with Scorer(problem) as score:

@@ -146,6 +146,7 @@ def test_init_checks_names_and_eval_warns_of_tests_that_check_nothing(tmp_path):
     assert cli_json("eval", repository / "tuning", changed)["score"] == 7
 
 
+@pytest.mark.slow
 def test_the_example_is_made_faster(tmp_path, out):
     faster = "from collections import Counter\ndef word_counts(text):\n    return Counter(WORD.findall(text.lower()))"
     settings = {"model": lambda _: f"```\n{faster}\n```", "timing": {"max_pairs": 20}, "quiet": True}

@@ -62,6 +62,7 @@ def test_the_mean_slides_and_survives_a_resume_but_not_an_epoch(out):
         assert advantages_of(RunningMean(store, 2), 100, 101) == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_run_of_single_replies_learns_what_its_reward_pays_for(problem, out, tiny_model):
     (problem / "own.py").write_text("def fails(outcome, child, parent, new):\n    return outcome == 'error'")
     rl = {"reward": f"{problem}/own.py:fails", "learning_rate": 0.01, "groups_per_update": 16}

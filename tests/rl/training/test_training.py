@@ -127,6 +127,7 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tmp_pa
     torch.testing.assert_close(parts, whole, atol=2e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_take_the_step_of_one(tiny_model, tmp_path):
     settings = validate({"sampling": {"dtype": "float32"}, "rl": {"learning_rate": 0.01}})
     alone = Trainer(lora.attach(hub.load_network(tiny_model, "cpu", torch.float32), rank=16, seed=0), settings.rl, 1.0)
