@@ -23,6 +23,7 @@ from skerry.compare.pooled import pool
 from skerry.compare.running import PlannedRun, plan_run, run_all
 from skerry.compare.text import describe
 from skerry.evolve.config.loading import Layer, flattened, merge
+from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import CONFIG
 from skerry.evolve.system.files import read_toml
 
@@ -100,4 +101,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except SkerryError as error:
+        sys.exit(str(error))

@@ -1,6 +1,7 @@
 """The study's script, with a random network in place of a model."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -34,12 +35,17 @@ def test_the_manual_gives_the_answers_of_the_committed_runs():
     assert [row for row in rows if " | ".join(row) not in manual] == []
 
 
+def test_a_wrong_setting_is_named_without_a_traceback(tmp_path):
+    refused = study(shutil.copy(HOME / "cpu.toml", tmp_path), "--tune", "slow rl.learning_rat=1e-4", "--out", tmp_path)
+    assert refused.returncode and "rl.learning_rat" in refused.stderr and "Traceback" not in refused.stderr
+
+
 @pytest.mark.slow
 def test_a_study_goes_on_from_its_file_of_results_alone(tmp_path, tiny_model):
     config = tomllib.loads((HOME / "cpu.toml").read_text())
     config |= {"seeds": [0], "jobs": 1, "problems": {"tuning": ["formulas-1"], "test": ["integers-1"]}}
     config["settings"] |= {"model": tiny_model, "samples": 24}
-    config["adapter"] = {"runs": {"model": "none"}, "training": {}, "epochs": 1}
+    config["adapter"] = {"runs": {"model": "none", "edits": {"expression": 1}}, "training": {}, "epochs": 1}
     (path := tmp_path / "study.toml").write_text(tomli_w.dumps(config))
     first = study(path, "--out", tmp_path / "here")
     assert "Does it carry over?" in first.stdout, first.stderr

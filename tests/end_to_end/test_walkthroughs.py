@@ -89,7 +89,8 @@ def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tin
 
 def test_a_laptop_gets_better_programs_with_no_key(follow, tmp_path, tiny_model):
     def more(words):
-        model = [] if "none" in words else ["--model", tiny_model]
+        # An operator is drawn for each group, so small groups let each kind have a turn.
+        model = [] if "none" in words else ["--model", tiny_model, "--set", "sampling.group_size=2"]
         return [*model, "--samples", 64, "--concurrency", 1] if words[0] == "run" else []
 
     printed = follow(ROOT / "docs" / "start-laptop.md", more)
