@@ -26,6 +26,7 @@ from skerry.evolve.config.loading import Layer, flattened, merge
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import CONFIG
 from skerry.evolve.system.files import read_toml
+from skerry.terminal import printable
 
 
 class Study:
@@ -104,4 +105,4 @@ if __name__ == "__main__":
     try:
         main()
     except SkerryError as error:
-        sys.exit(str(error))
+        sys.exit(printable(error))
