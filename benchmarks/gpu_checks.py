@@ -18,16 +18,16 @@ from random_model import save_random_model
 from transformers import AutoConfig
 
 import skerry
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.defaults import GPU_MODELS
 from skerry.evolve.config.loading import validate
 from skerry.evolve.store.reader import reading
+from skerry.rl.backends.local.decoding import sample_group
+from skerry.rl.backends.local.packing import score_replies
+from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.learning.batches import Example, Group, Step
 from skerry.rl.models import hardware, hub, lora
-from skerry.rl.models.decoding import sample_group
 from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
-from skerry.rl.training.batches import Example, Group, Step
-from skerry.rl.training.packing import score_replies
-from skerry.rl.training.trainer import Trainer
 
 SHAPES = {
     "tiny": {"model_type": "qwen2", "num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 256}

@@ -58,10 +58,10 @@ def skerry(
     name: str, workloads: list[Workload], _: Path, dtype: str, int8: bool = True, trains: bool = True
 ) -> Iterator[Figures]:
     from skerry.evolve.config.rl_settings import Learning
+    from skerry.rl.backends.local.policy import Sampler
+    from skerry.rl.backends.local.trainer import Trainer
+    from skerry.rl.learning.batches import Example, Group, Step
     from skerry.rl.models import hub, lora
-    from skerry.rl.models.local import Sampler
-    from skerry.rl.training.batches import Example, Group, Step
-    from skerry.rl.training.trainer import Trainer
 
     model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
     sampler, trainer = Sampler(model, int8=int8), Trainer(model, Learning(learning_rate=LEARNING_RATE), 1.0)
@@ -103,9 +103,9 @@ def release(name: str, workloads: list[Workload], folder: Path, dtype: str) -> I
 
 def vllm(name: str, workloads: list[Workload], folder: Path, dtype: str, python: str) -> list[Figures]:
     from skerry.evolve.config.model_settings import Api
-    from skerry.evolve.models.endpoint import Endpoint
+    from skerry.evolve.models.http.endpoint import Endpoint
+    from skerry.rl.backends.vllm.process import VllmProcess
     from skerry.rl.models import hub, lora
-    from skerry.rl.models.vllm.process import VllmProcess
 
     model = lora.attach(hub.load_network(name, "cpu", torch.float32), rank=RANK, seed=0)
     longest = max(len(work.prompt) + work.tokens for work in [_WARM_UP, *workloads])

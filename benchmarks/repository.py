@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.loading import validate
 from skerry.problem_folder import problem_in
 

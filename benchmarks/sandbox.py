@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from skerry import Problem
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.loading import validate
 
 CALLS, SMALL_CALLS, LARGE_CALLS, LARGE_MB = 5000, 100_000, 20, 100

@@ -32,8 +32,8 @@ def grow(problem: Path, out: Path) -> None:
         return Evaluation(Outcome.OK, score := rng.random(), signature=str(score))
 
     with (
-        patch("skerry.evolve.models.chat.ChatPolicy.sample", sample),
-        patch("skerry.evaluators.noise.Repeated.evaluate", evaluate),
+        patch("skerry.evolve.models.providers.chat.ChatPolicy.sample", sample),
+        patch("skerry.evaluators.scoring.noise.Repeated.evaluate", evaluate),
     ):
         skerry.run(
             problem, out, samples=ATTEMPTS, api_base=Loopback().url, model="scripted", islands=ISLANDS, quiet=True

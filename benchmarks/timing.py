@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from skerry import Problem
-from skerry.evaluators.choice import evaluator_for
-from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evaluators.pools.local import LocalPool, usable_cores
+from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evolve.config.settings import Settings
 
 EQUALS, FASTER, STEPS = 100, 10, 600_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skerry.evaluators.base import Pool
+from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.repository.description import describe
 from skerry.evaluators.repository.edits import EditedFile, find_edited, source_of
 from skerry.evaluators.repository.listing import Listing, is_environment, list_repository, regular_files

@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from skerry.evaluators.proxy import ProgramProxy, shortened
 from skerry.evaluators.reply import Reply, machine_failure
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
 from skerry.evaluators.repository.table import Repository
 from skerry.evaluators.repository.working_copy import Tree, WorkingCopy, tree_of
-from skerry.evaluators.runner import LazyProgram, Runner
 from skerry.evaluators.sandbox.session import ProgramError, Session
 from skerry.evaluators.scores import clipped, signature_of
+from skerry.evaluators.worker.proxy import ProgramProxy, shortened
+from skerry.evaluators.worker.runner import LazyProgram, Runner
 from skerry.evolve.errors import Invalid
 from skerry.evolve.types import Evaluation, Outcome
 

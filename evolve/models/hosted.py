@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from skerry.evolve.config.model_settings import Api
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.chat import ChatPolicy
-from skerry.evolve.models.endpoint import DEFAULT_KEY_VARIABLE, Endpoint
 from skerry.evolve.models.ensemble import Context
+from skerry.evolve.models.http.endpoint import DEFAULT_KEY_VARIABLE, Endpoint
+from skerry.evolve.models.providers.chat import ChatPolicy
 from skerry.evolve.protocols import Model
 
 

@@ -67,9 +67,9 @@ async def open_judge(
             "The evaluator takes `llm`, which needs a model on a server. Give --api-base, or set judge.api_base and "
             "judge.name. A local model cannot judge, because its scores would drift as it learns."
         )
-    from skerry.evolve.models.chat import ChatPolicy  # The client is slow to import.
-    from skerry.evolve.models.endpoint import Endpoint
     from skerry.evolve.models.hosted import only_model, with_default_key
+    from skerry.evolve.models.http.endpoint import Endpoint
+    from skerry.evolve.models.providers.chat import ChatPolicy  # The client is slow to import.
 
     name, is_own = judge.name, not judge.api_base and judge.name in (None, settings.model)
     shared = {} if judge.api_base else settings.api.model_dump(exclude=set() if is_own else _PRICES)

@@ -3,12 +3,15 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import webencodings
 
 from skerry.evolve.errors import InputError
+
+PathName = str | PathLike[str]
 
 MAX_TEXT_BYTES = 1_000_000
 

@@ -5,14 +5,14 @@ from itertools import groupby
 from skerry.evolve.config import defaults
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.store import history
+from skerry.rl.learning.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, Preferences, rollout_of
+from skerry.rl.learning.baseline import RunningMean
+from skerry.rl.learning.collapse import CollapseDetector
+from skerry.rl.learning.imitation import Imitation
+from skerry.rl.learning.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.learning.rewards import make_reward
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.training.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, Preferences, rollout_of
-from skerry.rl.training.baseline import RunningMean
-from skerry.rl.training.collapse import CollapseDetector
-from skerry.rl.training.imitation import Imitation
-from skerry.rl.training.learner import CallTrainer, LoraLearner, Trainable
-from skerry.rl.training.rewards import make_reward
 
 _GAINS_FOR_A_GROUP = 2  # Each gain has a prompt of its own, so it costs about as much to train on as a whole group.
 

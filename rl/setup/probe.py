@@ -22,11 +22,11 @@ from torch import Tensor
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import WEIGHTS
 from skerry.evolve.types import Prompt
+from skerry.rl.backends.local.packing import score_replies
+from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.vllm.policy import VllmPolicy
+from skerry.rl.backends.vllm.server import Adapter, Sampled, Server
 from skerry.rl.models.checkpoints import copy_adapter
-from skerry.rl.models.vllm.policy import VllmPolicy
-from skerry.rl.models.vllm.server import Adapter, Sampled, Server
-from skerry.rl.training.packing import score_replies
-from skerry.rl.training.trainer import Trainer
 
 # A reply that is hard to predict shows a change of weights in every token.
 _PROMPT = Prompt("Be inventive.", "List unrelated words.", prefill="lantern, quota, oboe, granite, whisk, parsec,")

@@ -11,14 +11,14 @@ from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter, find_adapter
 from skerry.evolve.system.interrupts import interruptible
+from skerry.rl.backends.local.loading import load_showing_progress
+from skerry.rl.backends.local.policy import LocalPolicy, ModelThread
+from skerry.rl.backends.local.trainer import Trainer
 from skerry.rl.models import hardware, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.models.local import LocalPolicy, ModelThread
 from skerry.rl.models.planning import describe_plan, plan_model, wants_vllm
-from skerry.rl.models.waiting import load_showing_progress
 from skerry.rl.setup.learner import make_learner
-from skerry.rl.training.trainer import Trainer
 
 
 async def open_trainable(context: Context) -> Ensemble:

@@ -15,24 +15,24 @@ from transformers.quantizers.auto import AutoHfQuantizer
 from skerry.evolve.config.defaults import SERVER_CONCURRENCY
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.models.endpoint import Endpoint
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.hosted import endpoint_for
+from skerry.evolve.models.http.endpoint import Endpoint
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter
 from skerry.evolve.system.interrupts import interruptible
+from skerry.evolve.system.waiting import showing
+from skerry.rl.backends.local.replicas import Assignment, Replicas
+from skerry.rl.backends.vllm.policy import VllmPolicy
+from skerry.rl.backends.vllm.process import VllmProcess
+from skerry.rl.backends.vllm.server import Adapter, Server
 from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.planning import Plan, describe_plan, plan_model
-from skerry.rl.models.vllm.policy import VllmPolicy
-from skerry.rl.models.vllm.process import VllmProcess
-from skerry.rl.models.vllm.server import Adapter, Server
-from skerry.rl.models.waiting import showing
 from skerry.rl.setup import probe
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.setup.vllm_launch import Placement, make_process, place, visible_gpus
-from skerry.rl.training.replicas import Assignment, Replicas
 
 _TOPIC = "vllm"
 

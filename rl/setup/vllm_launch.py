@@ -13,11 +13,11 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.store.adapters import describe_adapter
+from skerry.rl.backends.vllm import key_check
+from skerry.rl.backends.vllm.process import VllmProcess
 from skerry.rl.models import hardware
 from skerry.rl.models.memory import GIB
 from skerry.rl.models.planning import Plan
-from skerry.rl.models.vllm import key_check
-from skerry.rl.models.vllm.process import VllmProcess
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _MAX_UTILIZATION = 0.92  # This was vLLM's default before 0.34, which takes the whole GPU.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from skerry.evolve.problem import Problem
     from skerry.evolve.types import Attempt, Program
     from skerry.results import Run
-    from skerry.wandb_callback import WandbCallback
+    from skerry.wandb.callback import WandbCallback
 
 __all__ = [
     "Attempt",
@@ -37,7 +37,7 @@ _MODULES = {
     "Run": "skerry.results",
     "Search": "skerry.ask_tell",
     "Settings": "skerry.evolve.config.settings",
-    "WandbCallback": "skerry.wandb_callback",
+    "WandbCallback": "skerry.wandb.callback",
     "arun": "skerry.api",
     "run": "skerry.api",
 }

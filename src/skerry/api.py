@@ -5,15 +5,16 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from skerry.display import Display
+from skerry.engine.job import make_job
+from skerry.engine.session import open_run
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import Stop
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.system.calls import call_on_loop
+from skerry.evolve.system.files import PathName
 from skerry.evolve.system.interrupts import run_to_end
-from skerry.job import make_job
-from skerry.results import PathName, Run
-from skerry.wiring import open_run
+from skerry.results import Run
 
 
 def run(

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 
+from skerry.engine.job import Job, make_job
+from skerry.engine.session import open_run
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.absent import AbsentPolicy
@@ -16,11 +18,9 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.system.files import storable
+from skerry.evolve.system.files import PathName, storable
 from skerry.evolve.types import Attempt, Program, Proposal
-from skerry.job import Job, make_job
-from skerry.results import PathName, Run
-from skerry.wiring import open_run
+from skerry.results import Run
 
 T = TypeVar("T")
 _MODEL = "caller"

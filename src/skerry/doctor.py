@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from skerry.catalog import built_in
-from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evolve.config.defaults import CPU_MODEL, NO_MODEL
 from skerry.evolve.config.loading import validate
 from skerry.evolve.config.settings import Settings

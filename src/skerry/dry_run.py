@@ -7,25 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from skerry.engine.job import Job, make_job
+from skerry.engine.models import settings_of_main_model
+from skerry.engine.registry import with_steps
+from skerry.engine.session import open_run
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.model_settings import Api
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.absent import AbsentPolicy
 from skerry.evolve.models.ensemble import Ensemble
-from skerry.evolve.operators.registry import with_steps
 from skerry.evolve.operators.steps.base import SteppedOperator
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.reader import reading, stored_meta
+from skerry.evolve.system.files import PathName
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Prompt
-from skerry.job import Job, make_job
-from skerry.models import settings_of_main_model
-from skerry.results import PathName
 from skerry.terminal import table
-from skerry.wiring import open_run
 
 _CHARACTERS_PER_TOKEN = 3.5
 _SHORT_REPLY_TOKENS, _LONG_REPLY_TOKENS = 400, 4096

@@ -1,7 +1,6 @@
 """`skerry.Run`: a stored run, live or finished."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,12 +14,11 @@ from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.summaries import why_nothing_scored
 from skerry.evolve.store.teaching import describe_teaching
+from skerry.evolve.system.files import PathName
 from skerry.evolve.types import Program, total_usage
 
 if TYPE_CHECKING:
     import pandas as pd
-
-PathName = str | PathLike[str]
 
 
 class Run:
@@ -148,8 +146,8 @@ class Run:
         Raises:
             SkerryError: No program has scored, the run lacks what was asked for, or a file cannot be written.
         """
-        from skerry import exporting
-        from skerry.evolve.objectives.oracle import best_to_export
+        from skerry.engine import exporting
+        from skerry.evolve.methods.epochs.oracle import best_to_export
         from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names
-from skerry.evaluators.choice import evaluator_for
-from skerry.evaluators.noise import SEEDS_METRIC, mean_over
-from skerry.evaluators.pool import LocalPool, usable_cores
+from skerry.engine.exporting import MANIFEST
+from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
+from skerry.evaluators.scoring.choice import evaluator_for
+from skerry.evaluators.scoring.noise import SEEDS_METRIC, mean_over
 from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.loading import merge, validate
@@ -21,7 +22,6 @@ from skerry.evolve.models.judge import open_judge
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
-from skerry.exporting import MANIFEST
 from skerry.terminal import warn
 
 MAX_SOLUTION_BYTES = 32_000_000

@@ -13,10 +13,10 @@ import skerry
 from skerry.agent.notes import Notes
 from skerry.agent.workspace import Workspace
 from skerry.cli import app
+from skerry.engine.job import make_job
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction
-from skerry.job import make_job
 from support.tools import SEED, SKERRY, alive, search, traces, wait_until, write_files, write_problem
 
 PUT = 'put() { sed -i "s/return .*/return $1/" program.py; }; now=$(sed -n "s/.*return //p" program.py); '

@@ -8,8 +8,8 @@ import pytest
 
 import skerry
 from skerry import Invalid, Problem
-from skerry.evaluators.noise import mean_over
 from skerry.evaluators.scores import evaluation_of
+from skerry.evaluators.scoring.noise import mean_over
 from skerry.evolve.cases import MAX_CASES
 from support.server import rewrite
 from support.tools import SEED, traces

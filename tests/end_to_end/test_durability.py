@@ -40,7 +40,7 @@ REPLIES = "SELECT id, reply, reply_ids FROM attempts ORDER BY id"
 def run_until(moment, signal_file, *arguments, **settings):
     """In a child process. At the named moment it tells the test, and stands still to be killed."""
     from skerry.evolve.store.writer import Store
-    from skerry.rl.training import trainer
+    from skerry.rl.backends.local import trainer
 
     def stand_still(*_):
         signal_file.touch()

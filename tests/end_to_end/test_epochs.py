@@ -13,8 +13,8 @@ from skerry.evolve.store.reader import reading
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Completion, Direction, Tokens
 from skerry.report.overview import run_overview
-from skerry.rl.training.imitation import Imitation
-from skerry.rl.training.learner import LoraLearner
+from skerry.rl.learning.imitation import Imitation
+from skerry.rl.learning.learner import LoraLearner
 from support.tools import query, traces, write_problem
 
 BEATS = {"rock": "scissors", "paper": "rock", "scissors": "paper"}
@@ -293,7 +293,7 @@ def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out,
         groups_per_update=1,
         **idle,
     )
-    monkeypatch.setattr("skerry.wiring.open_models", open_models)
+    monkeypatch.setattr("skerry.engine.session.open_models", open_models)
     run(absolute, out, "m", strategy="cocoevo", epochs={"samples": 3}, samples=4)
 
     # At first only the seed stands, and it is correct. Then one program is incorrect, and only the first test shows it.

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 import skerry
-from skerry.evolve.advisors.selector import merit_of
+from skerry.evolve.methods.evox.selector import merit_of
 from skerry.evolve.store.reader import stored_meta
 from support.server import rewrite
 from support.tools import traces

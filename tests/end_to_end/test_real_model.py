@@ -5,9 +5,9 @@ import torch
 
 import skerry
 from skerry.evolve.types import Prompt
+from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.training.packing import score_replies
 from support.tools import SMALL_MODEL, cli, cli_json, query, traces, write_files
 
 pytestmark = pytest.mark.slow

@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 import skerry
-from skerry import wandb_callback
 from skerry.cli import app
+from skerry.wandb import callback as wandb_callback
 from support.server import chat, rewrite
 from support.tools import SKERRY, alive, descendants, query, samples_in, search, wait_until, write_problem
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from skerry.catalog import find_problem, notices_of
-from skerry.evaluators.ray.bundle import Bundle
+from skerry.engine.stored_problem import problem_of, problem_to_run
+from skerry.evaluators.pools.bundle import Bundle
 from skerry.evolve.errors import InputError
-from skerry.stored_problem import problem_of, problem_to_run
 from support.foreign import PLAIN, SCORES_IT, returning, seed_score
 from support.tools import SEED, Scorer, cli, cli_json, search, write_files
 

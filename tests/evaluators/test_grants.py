@@ -10,10 +10,10 @@ import pytest
 import skerry
 from skerry import Problem, SkerryError
 from skerry.catalog import find_problem
-from skerry.evaluators.ray.bundle import Bundle, GrantedData
+from skerry.engine.stored_problem import problem_of
+from skerry.evaluators.pools.bundle import Bundle, GrantedData
 from skerry.evaluators.sandbox.hints import Access, with_hint
 from skerry.evolve.config.loading import validate
-from skerry.stored_problem import problem_of
 from support.tools import SEED, Scorer, traces, write_files, write_problem
 
 READER = "def value():\n    return float(open('data/x.txt').read()) + 0\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from skerry.evaluators.interface import interface_of
+from skerry.evaluators.worker.interface import interface_of
 
 CLASSES = """
 class Cache:

@@ -4,7 +4,7 @@ import pytest
 
 from skerry import Problem
 from skerry.catalog import built_in
-from skerry.evaluators.arena import PoolArena
+from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evolve.config.loading import validate
 from skerry.evolve.types import Owner
 from support.tools import Scorer

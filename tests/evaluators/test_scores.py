@@ -7,8 +7,8 @@ import pytest
 import skerry
 from skerry import Invalid, Problem, SkerryError
 from skerry.catalog import find_problem
-from skerry.evaluators.noise import mean_over
 from skerry.evaluators.scores import evaluation_of
+from skerry.evaluators.scoring.noise import mean_over
 from skerry.scoring import score_program
 from support.server import chat, rewrite
 from support.tools import SEED, Scorer, cli, cli_json, search, traces, write_files, write_problem

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from skerry import Problem
-from skerry.evaluators.timing import Timed
+from skerry.evaluators.scoring.timing import Timed
 from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.types import Direction, Evaluation, Outcome, Owner
 from support.tools import Scorer

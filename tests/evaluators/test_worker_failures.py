@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from skerry.catalog import find_problem
-from skerry.evaluators.pool import MAX_INTERRUPTIONS
+from skerry.evaluators.pools.local import MAX_INTERRUPTIONS
 from support.tools import Scorer, wait_until, write_problem
 
 EVALUATOR = """

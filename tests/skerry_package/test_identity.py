@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from skerry import Problem, identity
+from skerry import Problem
 from skerry.catalog import built_in, find_problem
+from skerry.engine import identity
 from skerry.evolve.config.loading import validate
 from support.tools import SEED, Scorer, write_files, write_problem
 

@@ -10,10 +10,11 @@ from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM
 
 from skerry.evolve.config.loading import validate
-from skerry.rl.models import decoding, lora
+from skerry.rl.backends.local import decoding
+from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.learning.batches import Example, Group, Step
+from skerry.rl.models import lora
 from skerry.rl.models.layers import has_plain_attention
-from skerry.rl.training.batches import Example, Group, Step
-from skerry.rl.training.trainer import Trainer
 
 
 class LiveTensors(TorchDispatchMode):
@@ -81,8 +82,8 @@ def count_peaks(config, work):
     counter.add([*model.parameters(), *model.buffers(), *scales])
     with (
         mock.patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention),
-        mock.patch("skerry.rl.models.group_attention.scaled_dot_product_attention", _fused_attention),
-        mock.patch("skerry.rl.training.tree_attention.scaled_dot_product_attention", _fused_attention),
+        mock.patch("skerry.rl.backends.local.group_attention.scaled_dot_product_attention", _fused_attention),
+        mock.patch("skerry.rl.backends.local.tree_attention.scaled_dot_product_attention", _fused_attention),
         counter,
     ):
         # Adam makes its two moments at its first step, which has no kernel for this device.
@@ -102,7 +103,7 @@ def _train(model, work):
         trainer = Trainer(model, settings, 1.0)
     accumulated = [torch.zeros_like(one) for one in model.parameters() if one.requires_grad]  # of earlier passes
     trainer.begin([Step("dpo" if work.pairs else "grpo", [Group([0] * work.prompt_tokens, replies)])])
-    with mock.patch("skerry.rl.training.trainer._gradient_of", lambda _: mock.Mock()):
+    with mock.patch("skerry.rl.backends.local.trainer._gradient_of", lambda _: mock.Mock()):
         trainer.advance()
     del accumulated
 
@@ -116,7 +117,7 @@ def _sample(model, work):
     def ids(*shape):
         return torch.zeros(shape, dtype=torch.long, device="meta")
 
-    with steps.context, mock.patch("skerry.rl.models.group_attention._GROWTH_TOKENS", work.reply_tokens):
+    with steps.context, mock.patch("skerry.rl.backends.local.group_attention._GROWTH_TOKENS", work.reply_tokens):
         steps.logits(ids(1, work.prompt_tokens))
         steps.keep(ids(work.group_size))
         for layer in [] if shared else steps._cache.layers:

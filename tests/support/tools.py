@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 import skerry
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.loading import validate
 from skerry.evolve.store.reader import reading
 from skerry.evolve.types import Program

@@ -67,7 +67,7 @@ def run(
         from skerry import api
         from skerry.catalog import notices_of
         from skerry.dry_run import describe_dry_run
-        from skerry.stored_problem import problem_to_run
+        from skerry.engine.stored_problem import problem_to_run
 
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         flags |= {"workers": workers, "concurrency": concurrency, "seed": seed}
@@ -101,7 +101,7 @@ def resume(
     """Go on with a run, with its problem and every setting that is not given again."""
     with resumable():
         from skerry import api
-        from skerry.stored_problem import problem_of
+        from skerry.engine.stored_problem import problem_of
 
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         config, named = named_files(config)
@@ -150,7 +150,7 @@ def resumable() -> Iterator[None]:
 
 
 def _callbacks(folder: Path, project: str | None) -> list[Any]:
-    from skerry.wandb_callback import WandbCallback, remembered
+    from skerry.wandb.callback import WandbCallback, remembered
 
     project = remembered(folder.expanduser()).get("project") if project is None else project
     return [WandbCallback(project)] if project else []

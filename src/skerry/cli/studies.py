@@ -70,9 +70,9 @@ def train(
 ) -> None:
     """Train an adapter on what stored runs discovered, whichever model made them."""
     from skerry.compare.layout import runs_in
+    from skerry.engine.registry import retelling
     from skerry.evolve.config.loading import validate
-    from skerry.evolve.operators.registry import retelling
-    from skerry.rl.training.offline import train_offline
+    from skerry.rl.backends.local.offline import train_offline
 
     settings = validate(given_settings(config, assignments, model=model))
     runs = [run for folder in folders for arm in runs_in(folder).values() for run in arm]

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from skerry import api
 from skerry.compare.arms import MODEL_FREE, can_edit_without_a_model
 from skerry.compare.layout import PLAN, read_plan, run_folder
-from skerry.evaluators.pool import usable_cores
+from skerry.evaluators.pools.local import usable_cores
 from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem

@@ -7,22 +7,24 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from skerry import identity
-from skerry.evaluators.arena import PoolArena
-from skerry.evaluators.base import Pool
-from skerry.evaluators.pool import LocalPool
+from skerry.engine import identity
+from skerry.engine.job import make_job
+from skerry.engine.stored_problem import problem_of
+from skerry.evaluators.pools.base import Pool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.repository.edits import patch_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox import scratch
+from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.scoring_settings import Judge
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.methods.epochs.oracle import best_to_export
+from skerry.evolve.methods.epochs.suite import Suite
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
-from skerry.evolve.objectives.oracle import best_to_export
-from skerry.evolve.objectives.suite import Suite
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.progress import Observer
@@ -36,8 +38,6 @@ from skerry.explain.ablation import Ablation
 from skerry.explain.changes import Changes
 from skerry.explain.layout import FOLDER, RESULT, SMALLER
 from skerry.explain.meter import MIN_EVALUATIONS, Measurement, Meter
-from skerry.job import make_job
-from skerry.stored_problem import problem_of
 
 _OF_THE_ACCOUNT = ("model", "api_base", "api")
 

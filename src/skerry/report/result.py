@@ -75,8 +75,8 @@ def drawing_of(run: Reader, best: Program) -> str | None:
 
 def _draw(run: Reader, solution: str) -> str | None:
     # These bring in the sandbox, which takes longer to import than most reports take to write.
+    from skerry.engine.exporting import pool_of
     from skerry.evolve.system.interrupts import run_to_end
-    from skerry.exporting import pool_of
 
     async def draw() -> str | None:
         try:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from skerry.catalog import find_problem
-from skerry.evaluators.pool import LocalPool
+from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.loading import merge, validate
 from support.tools import Scorer, write_files, write_problem
 

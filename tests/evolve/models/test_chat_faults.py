@@ -10,10 +10,10 @@ import pytest
 
 from skerry.evolve.config.model_settings import Api, Sampling
 from skerry.evolve.errors import BudgetSpent, SkerryError
-from skerry.evolve.models import endpoint
-from skerry.evolve.models.chat import ChatPolicy
-from skerry.evolve.models.connection import proxy_for
 from skerry.evolve.models.cost import CostTracker
+from skerry.evolve.models.http import endpoint
+from skerry.evolve.models.http.connection import proxy_for
+from skerry.evolve.models.providers.chat import ChatPolicy
 from skerry.evolve.types import Prompt, Proposal
 from support.server import Answer, Server, chat, error, event, reserved_port, rewrite, stream
 

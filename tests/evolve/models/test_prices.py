@@ -2,8 +2,8 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from skerry.evolve.config.model_settings import Api
-from skerry.evolve.models.billing import usage_of
 from skerry.evolve.models.prices import price_of
+from skerry.evolve.models.providers.billing import usage_of
 from support.tools import search
 
 LOCAL = "http://localhost:11434/v1"

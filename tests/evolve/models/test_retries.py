@@ -5,8 +5,8 @@ import pytest
 
 from skerry.evolve.config.model_settings import Api
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.models.endpoint import Endpoint
-from skerry.evolve.models.failures import Refused
+from skerry.evolve.models.http.endpoint import Endpoint
+from skerry.evolve.models.http.failures import Refused
 from support.server import Answer, error
 
 DONE = Answer("done")

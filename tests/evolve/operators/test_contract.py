@@ -7,8 +7,8 @@ from random import Random
 import pytest
 
 from skerry import Problem, Settings
+from skerry.engine import registry
 from skerry.evolve.code.blocks import Layout
-from skerry.evolve.operators import registry
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import Briefing
 from skerry.evolve.operators.steps.base import Draft

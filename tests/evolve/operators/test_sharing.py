@@ -97,7 +97,7 @@ def test_a_new_epoch_knows_no_rates_and_owes_no_replies(out):
 
 
 def test_a_large_group_is_drawn_in_usual_batches_that_differ(problem, out, tiny_model, monkeypatch):
-    from skerry.rl.models.local import LocalPolicy
+    from skerry.rl.backends.local.policy import LocalPolicy
 
     asked, sample = [], LocalPolicy.sample
 

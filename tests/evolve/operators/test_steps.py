@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from skerry import Settings, SkerryError
+from skerry.evolve.methods.plans.tree import PlanTree
+from skerry.evolve.methods.research.sources import Sources
 from skerry.evolve.models.questions import ask
 from skerry.evolve.operators.steps.answers import records_in
-from skerry.evolve.operators.steps.sources import Sources
-from skerry.evolve.operators.steps.tree import PlanTree
 from skerry.evolve.protocols import Model
 from skerry.evolve.types import Completion, Prompt
 from support.tools import alive, program, wait_until

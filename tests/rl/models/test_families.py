@@ -13,15 +13,15 @@ from safetensors.torch import load_file
 from skerry.evolve.config.loading import validate
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS
 from skerry.evolve.types import Prompt, Proposal
+from skerry.rl.backends.local.decoding import sample_group
+from skerry.rl.backends.local.fused_decoder import fused
+from skerry.rl.backends.local.int8 import Int8Copy, multiplies_bytes
+from skerry.rl.backends.local.policy import LocalPolicy, ModelThread
+from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.learning.batches import Example, Group, Step
 from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
-from skerry.rl.models.decoding import sample_group
-from skerry.rl.models.fused_decoder import fused
-from skerry.rl.models.int8 import Int8Copy, multiplies_bytes
 from skerry.rl.models.layers import Layer, has_plain_attention, layers_of
-from skerry.rl.models.local import LocalPolicy, ModelThread
-from skerry.rl.training.batches import Example, Group, Step
-from skerry.rl.training.trainer import Trainer
 from support.tiny_model import FAMILIES, save_tiny_model, tiny_config, tiny_network
 
 PROMPT, TEMPERATURE, LIMIT = Prompt("", " 4 + y + 4 + y ]"), 0.8, 20

@@ -1,0 +1,1 @@
+"""Problems in Skerry's own format: a seed and an evaluator."""

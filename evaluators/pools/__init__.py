@@ -1,0 +1,1 @@
+"""Pools of workers, on this machine or on a Ray cluster."""

@@ -1,0 +1,48 @@
+"""The interface that the local pool and the Ray pool share."""
+
+from abc import abstractmethod
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
+from skerry.evaluators.worker.llm import Judge
+from skerry.evolve.types import Evaluation, Outcome
+
+
+class Pool(AbstractAsyncContextManager["Pool"]):
+    """A set of workers that score programs. Entering it loads the evaluator and sets the attributes."""
+
+    size: int
+    protections: dict[str, bool]
+    functions: set[str]  # The optional functions that the evaluator defines, and the extra arguments that it takes.
+    judge: Judge | None = None  # This answers the evaluator's `llm`.
+
+    @abstractmethod
+    async def run(self, *message: Any) -> Evaluation:
+        """Call a method of Runner, given by its name and its arguments, in some worker."""
+
+    @abstractmethod
+    async def files_read(self) -> list[Path]:
+        """List the files that the evaluator has read so far, so that a resumed run can tell if they changed."""
+
+    async def evaluate(
+        self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0
+    ) -> Evaluation:
+        """Score a program in a fresh sandbox whose random generators start from `seed`.
+
+        `start` is the parent's solution as JSON. `record` is ignored here, and matters only to noisy evaluation.
+        """
+        return await self.run("evaluate", source, start, seed)
+
+    async def holdout(self, source: str, *, start: str | None = None) -> Evaluation:
+        """Score a program with the evaluator's `holdout` function, whose result the search never sees."""
+        return await self.run("holdout", source, start)
+
+    async def verify(self, solution: str) -> Evaluation:
+        """Score a solution, given as JSON, with the evaluator's `verify` function. No candidate's code runs."""
+        return await self.run("verify", solution)
+
+    async def draw(self, solution: str) -> str | None:
+        """Return the evaluator's SVG picture of a solution, or None if drawing it failed."""
+        result = await self.run("draw", solution)
+        return result.feedback if result.outcome is Outcome.OK else None

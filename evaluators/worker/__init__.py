@@ -1,0 +1,1 @@
+"""The process that holds an evaluator, and what it hands to one."""

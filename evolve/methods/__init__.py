@@ -1,0 +1,1 @@
+"""The search methods that are more than a layer of settings."""

@@ -1,0 +1,1 @@
+"""EvoX: a model rewrites the rule that selects parents."""

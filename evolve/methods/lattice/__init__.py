@@ -1,0 +1,1 @@
+"""EvoLattice: the versions of several evolve blocks are recombined."""

@@ -1,0 +1,1 @@
+"""K-Search: a tree of plans decides what is tried next."""

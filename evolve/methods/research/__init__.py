@@ -1,0 +1,1 @@
+"""DeepEvolve: an idea is researched before it is written."""

@@ -1,0 +1,1 @@
+"""A costly model that teaches a cheap one."""

@@ -1,0 +1,1 @@
+"""Requests to a server: connections, streams, retries, rate limits and outages."""

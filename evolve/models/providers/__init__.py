@@ -1,0 +1,1 @@
+"""The APIs that servers speak, and what they bill."""

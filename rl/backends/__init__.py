@@ -1,0 +1,1 @@
+"""Where a model is sampled from and trained."""

@@ -1,0 +1,1 @@
+"""Sampling and training with torch on this machine."""

@@ -1,0 +1,86 @@
+"""The step from one token to the next in an 8-bit copy of Llama's layers, in fewer operations than transformers.
+
+In a small model, much of that step goes to starting operations on tiny tensors.
+"""
+
+import math
+from typing import Any
+
+import torch
+from peft.utils import AuxiliaryTrainingWrapper
+from torch import Tensor
+from transformers.modeling_outputs import CausalLMOutput
+from transformers.models.llama.modeling_llama import LlamaModel
+from transformers.models.qwen2.modeling_qwen2 import Qwen2Model
+
+from skerry.rl.backends.local.group_attention import GroupCache
+from skerry.rl.backends.local.int8 import Product, Projection
+from skerry.rl.models.layers import has_plain_attention
+
+
+def fused(network: Any) -> Any:
+    """A FusedDecoder of an Int8Copy's network if that is built of the layers written out here, or else the network."""
+    decoder = network.get_decoder()
+    if type(decoder) not in (LlamaModel, Qwen2Model) or not has_plain_attention(network.config):
+        return network
+    # An adapter that was made elsewhere may train a norm, or have kept a projection out of the copy.
+    parts = [part for layer in decoder.layers for part in (*layer.self_attn.children(), *layer.mlp.children())]
+    merged = sum(isinstance(part, Projection) for part in parts) == 7 * len(decoder.layers)
+    wrapped = any(isinstance(part, AuxiliaryTrainingWrapper) for part in decoder.layers.modules())
+    return FusedDecoder(network) if merged and not wrapped else network
+
+
+class FusedDecoder:
+    """Takes the place of the network in `sample_group`. The network itself still reads the prompt."""
+
+    def __init__(self, network: Any) -> None:
+        self._network, self._decoder = network, network.get_decoder()
+        self._layers = [_Layer(layer) for layer in self._decoder.layers]
+        self.config, self.device = network.config, network.device
+
+    def __call__(self, ids: Tensor, *, position_ids: Tensor, group_cache: GroupCache, **options: Any) -> Any:
+        if group_cache.is_empty:
+            return self._network(ids, position_ids=position_ids, group_cache=group_cache, **options)
+        hidden = self._decoder.embed_tokens(ids[:, 0]).float()
+        # All rows are at one position, so its rotary embedding is one matrix.
+        cos, sin = (one.flatten() for one in self._decoder.rotary_emb(hidden, position_ids))
+        half = len(cos) // 2
+        rotary = cos.diag() + sin[half:].diag(half) - sin[:half].diag(-half)
+        for layer in self._layers:
+            layer.add_to(hidden, rotary, group_cache)
+        return CausalLMOutput(logits=self._network.lm_head(self._decoder.norm(hidden[:, None].to(self._network.dtype))))
+
+
+class _Layer:
+    def __init__(self, layer: Any) -> None:
+        attention, mlp = layer.self_attn, layer.mlp
+        self._attention, self._activation = attention, mlp.act_fn.forward
+        self._heads = [attention.config.num_attention_heads, *[attention.config.num_key_value_heads] * 2]
+        self._query_key_value = _NormedProduct(layer.input_layernorm, attention.q_proj.product)
+        self._gate_up = _NormedProduct(layer.post_attention_layernorm, mlp.gate_proj.product)
+        self._output, self._down = attention.o_proj.product, mlp.down_proj.product
+
+    def add_to(self, hidden: Tensor, rotary: Tensor, cache: GroupCache) -> None:
+        heads = self._query_key_value.multiply(hidden).view(len(hidden), -1, 1, len(rotary))
+        query, key, _ = (heads @ rotary).split_with_sizes(self._heads, 1)
+        value = heads.narrow(1, -self._heads[2], self._heads[2])
+        mixed = cache.attend(self._attention, query, key, value, self._attention.scaling)
+        hidden += self._output.multiply(mixed)
+        gate, up = self._gate_up.multiply(hidden).chunk(2, 1)
+        hidden += self._down.multiply(self._activation(gate).mul_(up))
+
+
+class _NormedProduct:
+    """An RMS norm and the product that follows it."""
+
+    def __init__(self, norm: Any, product: Product) -> None:
+        root = math.sqrt(len(norm.weight))
+        self._weight, self._least = (
+            norm.weight.detach().float() * root,
+            torch.tensor(norm.variance_epsilon).sqrt() * root,
+        )
+        self._product = product
+
+    def multiply(self, hidden: Tensor) -> Tensor:
+        length = torch.linalg.vector_norm(hidden, 2, 1, keepdim=True).hypot_(self._least)
+        return self._product.multiply((hidden * self._weight).div_(length))

@@ -1,0 +1,84 @@
+"""From a micro-batch to its loss: runs the network, applies the loss, and notes signs of health."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from skerry.evolve.config.rl_settings import Learning
+from skerry.rl.backends.local import losses
+from skerry.rl.backends.local.packing import score_replies
+from skerry.rl.learning.batches import Example, Group, Objective
+
+_WATCHED_REPLIES, _WATCHED_TOKENS = 4, 128
+
+
+class Objectives:
+    """Lives for one update, because it remembers what the policy was when the update began."""
+
+    def __init__(self, model: Any, settings: Learning, temperature: float) -> None:
+        self._model, self._settings, self._temperature = model, settings, temperature
+        self._old: dict[int, Tensor] = {}
+        self.measures: defaultdict[str, list[float]] = defaultdict(list)
+
+    def summed_loss(self, objective: Objective, group: Group) -> Tensor:
+        """The sum of the replies' losses."""
+        # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
+        base: Sequence[Tensor] = []
+        drawn = len(group.examples)
+        if drawn and (objective == "dpo" or self._settings.kl):
+            base = self._base_logprobs(group.part(0, drawn))
+        elif drawn and "kl" not in self.measures:
+            totals = accumulate(len(example.ids) for example in group.examples[:_WATCHED_REPLIES])
+            base = self._base_logprobs(group.part(0, max(1, sum(total <= _WATCHED_TOKENS for total in totals))))
+        bonus = bool(self._settings.entropy)
+        scored = score_replies(self._model, group.prompt, group.replies, self._temperature, entropy_gradient=bonus)
+        new, entropies = scored.logprobs[:drawn], scored.entropies[:drawn]
+        if drawn:
+            self._note("entropy", torch.cat(list(entropies)))
+        if base:
+            self._note("kl", torch.cat(list(new[: len(base)])) - torch.cat(list(base)))
+
+        if objective == "dpo":
+            deltas = [mine - theirs for mine, theirs in zip(new, base, strict=True)]
+            pairs = zip(deltas[::2], deltas[1::2], strict=True)
+            terms = [losses.forward_kl_dpo(*pair, beta=self._settings.dpo_beta) for pair in pairs]
+        else:
+            terms = [self._reply_loss(objective, *reply) for reply in zip(group.examples, new, strict=True)]
+            if self._settings.kl:
+                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
+            if self._settings.entropy:
+                terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
+        imitated = zip(group.imitated, scored.logprobs[drawn:], strict=True)
+        terms += [losses.imitation(logprobs, example.weight) for example, logprobs in imitated]
+        return torch.stack(terms).sum()
+
+    def _reply_loss(self, objective: Objective, example: Example, new: Tensor) -> Tensor:
+        if objective == "imitation":
+            return losses.imitation(new, example.weight)
+        old = self._old.setdefault(id(example), new.detach())
+        sampler = torch.tensor(example.sampler_logprobs, device=new.device)
+        self._note("mismatch", (old - sampler).abs())
+        largest = self.measures["largest_mismatch"]
+        largest[:] = [max([*largest, (old - sampler).abs().max().item()])]
+        if objective == "sao":
+            low, high = self._settings.mask_low, self._settings.mask_high
+            self._note("clipped", (~losses.token_mask((new - sampler).exp(), low=low, high=high)).float())
+            return losses.sao(new, sampler, example.weight, low=low, high=high)
+        low, high = self._settings.clip_low, self._settings.clip_high
+        weights = losses.importance_weights(old, sampler, self._settings.importance_cap)
+        ratio = (new - old).exp()
+        self._note("clipped", ((ratio < 1 - low) | (ratio > 1 + high)).float())
+        if objective == "entropic":
+            return losses.entropic(new, old, weights, example.weight)
+        return losses.grpo(new, old, weights, example.weight, low=low, high=high)
+
+    def _base_logprobs(self, group: Group) -> Sequence[Tensor]:
+        with torch.no_grad(), self._model.disable_adapter():
+            return score_replies(self._model, group.prompt, group.replies, self._temperature).logprobs
+
+    def _note(self, name: str, values: Tensor) -> None:
+        self.measures[name].append(values.detach().mean().item())

@@ -1,0 +1,52 @@
+"""Training on the children that were gains, whichever operator made them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skerry.evolve.protocols import Retell
+from skerry.evolve.types import Attempt, Direction, Program, Tokens
+from skerry.rl.learning.batches import Example, Group
+from skerry.rl.models.chat_template import ChatTemplate
+
+
+class Gain(NamedTuple):
+    """A child that beat its parent. It has `tokens` if the model that learns wrote it."""
+
+    parent: Program
+    child: Program
+    tokens: Tokens | None
+
+
+class Imitation:
+    """Keeps the best gain of each group until the next update, and at most `capacity` of them, the fittest."""
+
+    def __init__(self, weight: float, capacity: int, retell: Retell, template: ChatTemplate) -> None:
+        self._weight, self._capacity, self._retell, self._template = weight, capacity, retell, template
+        self._gains: list[Gain] = []
+
+    def observe(self, group: Sequence[Attempt], direction: Direction) -> None:
+        """One gain stands for its group, since a fit of constants makes dozens that are nearly the same."""
+        gains = [
+            Gain(attempt.parents[0], child, attempt.completion.tokens)
+            for attempt in group
+            if (child := attempt.program(direction)) and attempt.parents and child.fitness > attempt.parents[0].fitness
+        ]
+        if gains and self._weight:
+            self._gains = sorted([*self._gains, min(gains, key=_order)], key=_order)[: self._capacity]
+
+    def take(self) -> list[Group]:
+        """The kept gains as prompts and replies to imitate. They are then forgotten."""
+        gains, self._gains = self._gains, []
+        return [
+            Group(prompt, [], [Example(reply, self._weight)]) for gain in gains for prompt, reply in self._ids(gain)
+        ]
+
+    def _ids(self, gain: Gain) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+        if gain.tokens:
+            yield gain.tokens.prompt, gain.tokens.reply
+        else:
+            yield from self._template.encode_pairs(self._retell(gain.parent, gain.child))
+
+
+def _order(gain: Gain) -> tuple[float, int]:
+    return -gain.child.fitness, len(gain.child.source)

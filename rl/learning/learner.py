@@ -1,0 +1,158 @@
+"""The learner: rewards finished groups, trains on them, and publishes each adapter as a new version."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, Protocol
+
+from skerry.evolve.system.waiting import Wait, showing
+from skerry.evolve.types import Attempt, Completion, Direction, Program, Update
+from skerry.rl.learning.algorithms import Algorithm, Rollout, rollout_of
+from skerry.rl.learning.baseline import RunningMean
+from skerry.rl.learning.batches import Step, describe_skipped
+from skerry.rl.learning.collapse import CollapseDetector
+from skerry.rl.learning.imitation import Imitation
+from skerry.rl.learning.rewards import Known, Ranking, Reward
+from skerry.rl.models.checkpoints import Checkpoints
+
+# Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
+CallTrainer = Callable[[methodcaller], Awaitable[Any]]
+
+
+class Trainable(Protocol):
+    """A sampler whose adapter can be replaced while the run goes on."""
+
+    def versions_in_use(self) -> Collection[int]:
+        """The versions whose folders a request in flight may still need."""
+
+    def updating_to(self, version: int, folder: Path) -> AbstractAsyncContextManager[None]:
+        """Make room for training. When the block ends, sample from the adapter that it wrote."""
+
+
+@dataclass
+class _Totals:
+    """Sums over the model's replies since the last update."""
+
+    samples: int = 0
+    reward: float = 0
+    new: int = 0
+    tokens: int = 0
+    surprise: float = 0
+
+    def add(self, rollout: Rollout, *, new: bool) -> None:
+        self.samples += 1
+        self.reward += rollout.reward
+        self.new += new
+        self.tokens += len(rollout.tokens.logprobs)
+        self.surprise -= sum(rollout.tokens.logprobs)
+
+    def means(self) -> dict[str, float]:
+        """The sampled tokens' surprise stands in for the entropy until the trainer measures it."""
+        shares = {"reward": self.reward / self.samples, "new_share": self.new / self.samples}
+        return {"samples": self.samples, **shares, "entropy": self.surprise / self.tokens}
+
+
+@dataclass(kw_only=True)
+class LoraLearner:
+    """Learns on policy from one model's replies, and by imitation from any operator's gains."""
+
+    model: str
+    direction: Direction
+    reward: Reward
+    algorithm: Algorithm
+    imitation: Imitation
+    policy: Trainable
+    trainer: CallTrainer
+    checkpoints: Checkpoints
+    detector: CollapseDetector
+    groups_per_update: int
+    keep: int
+    wait: Wait
+    baseline: RunningMean | None = None
+
+    def __post_init__(self) -> None:
+        self._known, self._totals = Known(), _Totals()
+        self._groups: list[list[Rollout]] = []
+
+    def recall(self, program: Program) -> None:
+        self._known.add(program)
+
+    def observe(self, group: Sequence[Attempt]) -> None:
+        ranking, rollouts = Ranking(group, self._known, self.direction), []
+        for attempt in filter(self._is_trained_on, group):
+            child = ranking.children.get(attempt.id)
+            rollouts.append(rollout_of(attempt, self.direction, self.reward(attempt, ranking)))
+            self._totals.add(rollouts[-1], new=bool(child and self._known.is_new(child)))
+        if rollouts:
+            self._groups.append(self.baseline.with_advantages(rollouts) if self.baseline else rollouts)
+        self.imitation.observe(group, self.direction)
+        for child in ranking.children.values():
+            self._known.add(child)
+
+    def reinforce(self, replies: Sequence[Completion], rewards: Sequence[float]) -> None:
+        paid = zip(replies, rewards, strict=True)
+        if group := [Rollout(one.tokens, reward, None, one.policy_version) for one, reward in paid if one.tokens]:
+            self._groups.append(group)
+            for rollout in group:
+                self._totals.add(rollout, new=rollout.reward > 0)
+
+    def forget_scores(self) -> None:
+        # The rewards of waiting groups were settled within their own epoch, so they still hold.
+        self._groups = [[rollout._replace(fitness=None) for rollout in group] for group in self._groups]
+        self._known = Known()
+        self.imitation.take()
+        self.algorithm.forget_scores()
+        if self.baseline:
+            self.baseline.forget_scores()
+
+    @property
+    def ready(self) -> bool:
+        return len(self._groups) >= self.groups_per_update
+
+    async def update(self) -> Update | None:
+        groups, self._groups = self._groups, []
+        steps = self.algorithm.steps(groups, self.imitation.take(), self.checkpoints.newest)
+        stats = self._totals.means()
+        # A collapsed policy gives nothing to learn from, so the totals go on growing until the detector can tell.
+        if not steps and not (self.checkpoints.newest and self.detector.check(stats)):
+            return None
+        self._totals = _Totals()
+        update = await self._train(self.checkpoints.newest + 1, steps, stats)
+        self.detector.note(update)
+        return update
+
+    def _is_trained_on(self, attempt: Attempt) -> bool:
+        ours = attempt.proposal.model == self.model and attempt.completion.tokens is not None
+        return ours and attempt.counts
+
+    async def _train(self, version: int, steps: Sequence[Step], stats: dict[str, float]) -> Update:
+        began, checkpoints, folder = time.monotonic(), self.checkpoints, self.checkpoints.folder(version)
+        recent = range(version - self.keep, version)
+        checkpoints.prune({*recent, checkpoints.latest_up_to(self.detector.last_good), *self.policy.versions_in_use()})
+        good, note = None, ""
+        async with self.policy.updating_to(version, folder):
+            if self.algorithm.restarts:
+                await self.trainer(methodcaller("restore", checkpoints.stored(0)))
+            stats |= await self._take(steps, version)
+            if skipped := stats.get("skipped"):
+                note = describe_skipped(skipped)
+            if rollback := self.detector.check(stats):
+                good = checkpoints.latest_up_to(rollback.version)
+                note = f"Rolled the adapter back to version {good}, because {rollback.reason}. {note}".strip()
+                await self.trainer(methodcaller("restore", checkpoints.stored(good)))
+            await self.trainer(methodcaller("save", folder))
+        checkpoints.newest = version
+        finite = {name: value for name, value in stats.items() if math.isfinite(value)}
+        return Update(version, finite | {"seconds": time.monotonic() - began}, good, note)
+
+    async def _take(self, steps: Sequence[Step], version: int) -> dict[str, float]:
+        progress = 0.0
+        with showing(self.wait, "training", lambda: f"training version {version}, {progress:.0%} done"):
+            await self.trainer(methodcaller("begin", steps))
+            while not isinstance(result := await self.trainer(methodcaller("advance")), dict):
+                progress = result
+        return result

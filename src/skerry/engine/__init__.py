@@ -1,0 +1,1 @@
+"""The one place where the parts of a run are put together."""

@@ -1,0 +1,161 @@
+"""Writing what a run found: programs with their scores and lineage, traces, and the adapter."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from skerry.engine import identity
+from skerry.engine.stored_problem import problem_of
+from skerry.evaluators.pools.base import Pool
+from skerry.evaluators.pools.local import LocalPool
+from skerry.evaluators.reply import evaluator_failure
+from skerry.evaluators.repository.edits import EditedFile, patch_of
+from skerry.evolve.code.blocks import split_files
+from skerry.evolve.config.loading import validate
+from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.speedups import describe_speedup
+from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
+from skerry.evolve.store.epochs import current_epoch, describe_epoch
+from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.writer import Store
+from skerry.evolve.system.files import write_files
+from skerry.evolve.types import Outcome, Program
+
+DEFAULT_TOP, MANIFEST = 5, "manifest.json"
+
+
+async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
+    """Store the holdout scores and the drawing, so that they outlive the problem's folder."""
+    best = store.best(DEFAULT_TOP)
+    for program in [*best, *filter(None, [store.program(0)])] if "holdout" in pool.functions else ():
+        if store.holdout(program.id) is None:
+            try:
+                result = await pool.holdout(program.source, start=store.start(program.id))
+            except BudgetSpent:
+                result = evaluator_failure("its judge could pass stop.cost")
+            store.add_holdout(program.id, result)
+            if result.outcome is not Outcome.OK:
+                observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
+    if "draw" in pool.functions and (solution := store.solution(best[0].id)):
+        store.set_meta(drawing={"id": best[0].id, "svg": await pool.draw(solution)})
+
+
+def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
+    """The run's evaluator, if its problem can be found and has not changed."""
+    record, stored = run.meta("problem"), run.meta("settings")
+    try:
+        problem, settings = problem_of(run.folder), validate(stored or {})
+    except InputError:
+        return nullcontext()
+    has_no_evaluator = isinstance(problem.evaluate, Path) and not problem.evaluate.exists()
+    if has_no_evaluator or identity.changes(problem, settings, record["digest"]):
+        return nullcontext()
+    return LocalPool(problem, settings, hidden=[run.folder])
+
+
+async def export_programs(run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None) -> list[Path]:
+    """Each file is the exact source that was scored. The manifest holds the rest."""
+    record = run.meta("problem")
+    entries, texts = [], {}
+    for rank, program in enumerate(programs, 1):
+        stem, files = f"rank-{rank}", split_files(program.source, record["filename"])
+        if len(files) == 1:
+            texts[name := stem + Path(record["filename"]).suffix] = program.source
+        else:
+            name = stem
+            texts |= {f"{stem}/{path}": text for path, text in files.items()}
+        entry: dict[str, Any] = {"rank": rank, "file": name, "id": program.id, "score": program.score}
+        entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
+        if speedup := describe_speedup(program.metrics):
+            entry["timing"] = speedup
+        if run.meta("edited_files") and (patch := _patch(run, program)):
+            texts[f"{stem}.patch"], entry["patch"] = patch, f"{stem}.patch"
+        entry |= {"cases": dict(program.cases)} if program.cases else {}
+        if solution := run.solution(program.id):
+            texts[f"{stem}.solution.json"] = solution + "\n"
+            entry |= {"solution": f"{stem}.solution.json", "verified": await _verified(solution, pool)}
+        if pool and "start" in pool.functions and (start := run.start(program.id)):
+            texts[f"{stem}.start.json"] = start + "\n"
+        entries.append(entry | {"lineage": run.lineage(program.id)})
+    manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
+    if epoch := describe_epoch(run):  # The state holds the opponents' ids, the tests or the scorer.
+        manifest["epoch"] = epoch | dict(current_epoch(run).state)
+    _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
+    return [folder / str(entry["file"]) for entry in entries]
+
+
+def export_traces(run: Reader, path: Path) -> None:
+    """Write every attempt as a line of JSON."""
+    _refuse_own_file(run, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(trace, allow_nan=False) + "\n" for trace in run.traces())
+
+
+def export_patch(run: Reader, path: Path) -> None:
+    """Write the best program as a patch for its repository. It is empty if the seed is the best."""
+    if not run.meta("edited_files"):
+        raise InputError("--patch is for a run on a repository. `skerry show DIR --diff` shows any run's changes.")
+    _refuse_own_file(run, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_patch(run, *run.best(1)).encode())
+
+
+def _patch(run: Reader, program: Program) -> str:
+    """The line above the diff says what it gains, and `git apply` skips it."""
+    diff = patch_of(program.source, [EditedFile(*file) for file in run.meta("edited_files")])
+    seed = run.seed()
+    assert seed
+    result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {seed.score:.10g} before"
+    return f"Skerry's attempt {program.id}: {result}.\n\n{diff}" if diff else ""
+
+
+def _refuse_own_file(run: Reader, path: Path) -> None:
+    if path.resolve().parent == run.folder.resolve() and path.name.startswith("run."):
+        raise InputError(f"{path} belongs to the run. Choose another name.")
+
+
+def export_adapter(run: Path, folder: Path) -> None:
+    """Copy the run's newest adapter, without the optimiser's state."""
+    adapter = find_adapter(run)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (CONFIG, WEIGHTS):
+        shutil.copyfile(adapter / name, folder / name)
+
+
+async def _holdout(run: Reader, program: Program, pool: Pool | None) -> float | None:
+    tried = program.id in run.holdouts()
+    if tried or not pool or "holdout" not in pool.functions:
+        return run.holdout(program.id)
+    return (await pool.holdout(program.source, start=run.start(program.id))).score
+
+
+async def _verified(solution: str, pool: Pool | None) -> dict[str, Any] | None:
+    return (await pool.verify(solution)).summary() if pool and "verify" in pool.functions else None
+
+
+def _replace_export(folder: Path, texts: dict[str, str]) -> None:
+    """Removes only what an earlier export wrote, and overwrites nobody else's manifest."""
+    earlier = []
+    if (folder / MANIFEST).exists():
+        try:
+            earlier = [name for name in json.loads((folder / MANIFEST).read_bytes())["files"] if _is_ours(name)]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{folder / MANIFEST} is not from an export. Choose another --to.") from None
+    if strange := [name for name in texts if name != MANIFEST and not _is_ours(name)]:
+        raise SkerryError(f"A stored program names the file {strange[0]}, which is outside its folder.")
+    try:
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        write_files(folder, texts)
+    except OSError as error:
+        raise SkerryError(f"Cannot write to {folder}: {error.strerror}.") from None
+
+
+def _is_ours(name: str) -> bool:
+    return re.match(r"rank-\d+\b", name) is not None and ".." not in Path(name).parts

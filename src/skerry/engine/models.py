@@ -1,0 +1,89 @@
+"""Opening the models that a job asks for. Only a trainable one imports torch."""
+
+from dataclasses import replace
+
+from skerry.engine.job import Job
+from skerry.evolve.config import defaults
+from skerry.evolve.config.plugins import STORED_PREFIX
+from skerry.evolve.config.presets import ANNOUNCEMENTS
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
+from skerry.evolve.models.function import FunctionPolicy
+from skerry.evolve.protocols import Model
+from skerry.evolve.system.calls import is_async
+
+
+async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
+    """The main model and any further ones. The user is told if a preset applies."""
+    if job.settings.model == defaults.NO_MODEL:
+        # These run one at a time unless the user asks otherwise: a function may not be thread-safe, and agents cost.
+        ensemble = Ensemble(job.settings, [], 1 if job.operators or job.settings.agent.command else workers)
+        if job.settings.plans.share or job.settings.research.share or job.settings.selector.enabled:
+            context.say("Plans, research and the rewriting of selection need a model, so this run goes without them.")
+    else:
+        ensemble = await _with_teacher(await _with_further_models(await _open_main(job, context), context), context)
+    if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):
+        context.say("rl.reward is not used, because only a local model or one on vLLM is trained.")
+    if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
+        context.say(f"Preset: {ensemble.settings.preset}, {announcement}")
+    return ensemble
+
+
+def settings_of_main_model(job: Job) -> Settings:
+    """The job's settings with the preset that its model would get. No weights are loaded, and no server is asked."""
+    if job.settings.api_base or job.settings.vllm.servers or job.settings.preset != "auto":
+        return settings_for_size(job.settings, None)
+    from skerry.rl.setup.trainable import settings_for_model
+
+    return settings_for_model(job.settings)
+
+
+async def _open_main(job: Job, context: Context) -> Ensemble:
+    settings, name = job.settings, job.settings.model or ""
+    if job.reply:
+        settings = context.for_size(None).settings
+        policy, group_size = FunctionPolicy(job.reply, context.costs), settings.sampling.group_size or 1
+        concurrency = defaults.SERVER_CONCURRENCY if is_async(job.reply) else 1
+        return Ensemble(settings, [Model(name, policy, group_size, settings.completing)], concurrency)
+    if name.startswith(STORED_PREFIX):
+        raise InputError(
+            f"This run's model was the Python function `{name.removeprefix(STORED_PREFIX)}`. "
+            "Give it to skerry.run as `model` again, or name another with --model."
+        )
+    if settings.api_base and not settings.rl.enabled and not settings.adapter:
+        from skerry.evolve.models.hosted import open_hosted  # The client is slow to import.
+
+        context = context.for_size(None)
+        model = await open_hosted(context, settings.model, settings.api_base, settings.api)
+        return Ensemble(context.settings, [model], defaults.SERVER_CONCURRENCY)
+    from skerry.rl.setup.trainable import open_trainable
+
+    return await open_trainable(context)
+
+
+async def _with_further_models(main: Ensemble, context: Context) -> Ensemble:
+    """They get the settings as they were given, since a preset that was chosen for the main model is not for them."""
+    if not context.settings.models:
+        return main
+    from skerry.evolve.models.hosted import open_hosted
+
+    others = [await open_hosted(context, one.name, one.api_base, one, one.weight) for one in context.settings.models]
+    models = [*main.models, *others]
+    if len({model.name for model in models}) < len(models):
+        raise InputError("Two models have the same name. Give each model once, and use `weight` to favour it.")
+    return replace(main, models=models, concurrency=max(main.concurrency, defaults.SERVER_CONCURRENCY))
+
+
+async def _with_teacher(students: Ensemble, context: Context) -> Ensemble:
+    teacher = context.settings.teacher
+    if teacher.is_set and not students.learner:
+        context.say("The main model is frozen, so it shares the work with the teacher and does not learn from it.")
+    if not teacher.server:
+        return students
+    from skerry.evolve.models.hosted import open_hosted
+
+    model = await open_hosted(context, teacher.name, teacher.server, teacher, named_by="teacher.name")
+    if model.name in (student.name for student in students.models):
+        raise InputError(f"The teacher and its student are both named {model.name}, and need names of their own.")
+    return replace(students, teacher=model, concurrency=max(students.concurrency, defaults.SERVER_CONCURRENCY))

@@ -1,0 +1,276 @@
+"""Putting a run together from its parts, and taking it apart again."""
+
+import math
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
+
+from skerry.agent.operator import open_agent
+from skerry.catalog import notices_of
+from skerry.engine import registry
+from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
+from skerry.engine.job import Job
+from skerry.engine.models import open_models
+from skerry.engine.resume import begin, note_files_read
+from skerry.engine.stored_settings import as_json, describe_changes, record_of
+from skerry.evaluators.pools.base import Pool
+from skerry.evaluators.pools.local import LocalPool, usable_cores
+from skerry.evaluators.pools.selectors import selector_pool
+from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
+from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.choice import Unscored, evaluator_for
+from skerry.evolve.advisors import make_advisors
+from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
+from skerry.evolve.config.loading import with_preset
+from skerry.evolve.config.plugins import name_of
+from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, Stop
+from skerry.evolve.methods.epochs.oracle import best_to_export
+from skerry.evolve.methods.epochs.schedule import Schedule
+from skerry.evolve.methods.evox.selector import Selector
+from skerry.evolve.models.cost import CostTracker
+from skerry.evolve.models.ensemble import Context, Ensemble
+from skerry.evolve.models.judge import open_judge
+from skerry.evolve.operators.completion.prefills import REMEMBERED
+from skerry.evolve.operators.mixture import ModelMixture
+from skerry.evolve.operators.parts import OperatorParts
+from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.sharing import RolloutSharing
+from skerry.evolve.prompting.prompts import Prompts
+from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.loop import Coordinator, Plan
+from skerry.evolve.search.parsers import Parsers
+from skerry.evolve.search.pipeline import Pipeline
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.search.proposer import Proposer
+from skerry.evolve.search.state import State
+from skerry.evolve.search.teacher_bandit import TeacherBandit
+from skerry.evolve.search.waits import WaitRecorder
+from skerry.evolve.store import history, inbox, summaries
+from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store.schema import EXPORT
+from skerry.evolve.store.writer import Store, writing
+from skerry.islands.archipelago import Archipelago
+
+
+class Parts:
+    """The parts of a run that are built before anything is started, so that a mistake in them costs no time."""
+
+    def __init__(self, job: Job) -> None:
+        problem, settings = job.problem, job.settings
+        self.population = Archipelago(settings, problem.objectives, problem.goal)
+        self.advisors = make_advisors(settings.advice, problem)
+        self.selector_pool = selector_pool(settings, [job.folder, *filter(None, [problem.folder])])
+        if settings.selector.enabled and settings.model != NO_MODEL:
+            self.advisors.append(Selector(settings, problem.description, self.selector_pool))
+        self.tasks = registry.tasks_of(settings.prompt)
+        advise = [advisor.advise for advisor in self.advisors]
+        sharing = RolloutSharing() if settings.rl.share_rollouts else None
+        self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise, sharing)
+
+
+class OpenRun:
+    """A run whose sandbox is up, whose folder is locked, and whose seeds have been scored."""
+
+    def __init__(self, job: Job, parts: Parts, pool: Pool, parsers: Parsers, store: Store, observer: Observer) -> None:
+        self.job, self.pool, self.store, self.observer = job, pool, store, WaitRecorder(observer, store)
+        self._parts, self._parsers = parts, parsers
+        self._pipeline: Pipeline | None = None
+        self._agent: Operator | None = None
+        self.evaluator = evaluator_for(job.problem, job.settings, pool)
+        self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
+        arena = PoolArena(job.problem, job.settings, pool)
+        self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)
+
+    async def begin(self, stack: AsyncExitStack) -> None:
+        """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
+        job, store, pool = self.job, self.store, self.pool
+        stack.push_async_callback(self._close_parts)
+        if "llm" in pool.functions and job.dry_run:
+            self.evaluator = Unscored("A dry run asks no judge, so this score is made up.")
+        elif "llm" in pool.functions:
+            if job.settings.ray.address:
+                raise InputError("An evaluator that takes `llm` cannot run on Ray. Raise `workers` instead.")
+            display = {"say": self.observer.say, "wait": self._wait, "is_stopping": self._is_stopping}
+            pool.judge = await open_judge(job.settings, job.reply, self._costs, stack, **display)
+        digest = (store.meta("problem") or {}).get("digest")
+        await begin(job, store, pool, self.evaluator, self.observer)
+        if not job.dry_run:
+            self.evaluator = self._schedule.evaluator()
+        # The stored scores now follow from these settings, whether or not the model can be opened.
+        if not store.has_attempts() or store.meta("problem")["digest"] != digest:
+            self.record_settings()
+            if warning := await unused_edits(job.problem, pool):
+                self.observer.say(warning)
+        if isinstance(job.problem, RepositoryProblem):
+            store.set_meta(edited_files=job.problem.edited)
+        store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
+
+    async def search(self) -> str:
+        """Open the models and search. Returns the name of the rule that ended the search."""
+        job, store = self.job, self.store
+        if store.samples() >= job.settings.samples:
+            self.record_settings()
+            if not store.pending() and not inbox.messages(store.folder):
+                return "samples"
+            return await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
+        async with AsyncExitStack() as stack:
+            retelling = partial(registry.retelling, job.problem)
+            context = Context(
+                job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
+            )
+            ensemble = await open_models(job, context, self.pool.size)
+            self._agent = open_agent(self.operator_parts(ensemble), context)
+            operators = self._operators(ensemble)
+            self.record_settings(ensemble)
+            return await self._epochs(ensemble, operators)
+
+    def _operators(self, ensemble: Ensemble) -> Mapping[Operator, float]:
+        parts, prompted = self.operator_parts(ensemble), self.model_operators(ensemble.models)
+        teachers: dict[Operator, float] = dict(
+            self.model_operators([ensemble.teacher] if ensemble.teacher else []).items()
+        )
+        return registry.share_samples(parts, prompted, self.job.operators, self._agent, teachers)
+
+    async def _epochs(self, ensemble: Ensemble, operators: Mapping[Operator, float]) -> str:
+        """Run a coordinator for each epoch. Most runs have only one. The next is built by replay, as on a resume."""
+        reason = ""
+        while True:
+            epoch = current_epoch(self.store)
+            try:
+                until = await self._schedule.begin(ensemble, early=reason == "target")
+            except BudgetSpent as spent:
+                self.observer.say(str(spent))
+                return "cost"
+            except Stop:
+                return "requested"
+            if reason or current_epoch(self.store) != epoch:
+                await self._close_parts()
+                self._parts, self.evaluator = Parts(self.job), self._schedule.evaluator()
+                operators = self._operators(ensemble)
+            reason = await self.coordinator(ensemble, operators, until).run()
+            if self.store.samples() >= self.job.settings.samples or not self._schedule.goes_on(reason):
+                return reason
+
+    def record_settings(self, ensemble: Ensemble | None = None) -> None:
+        """Store the settings, and tell the user of each change. A model that cannot be opened never gets this far."""
+        job, before = self.job, self.store.meta("settings") or {}
+        settings = ensemble.settings if ensemble else with_preset(job.settings, before.get("preset", "auto"))
+        # The run keeps to its model, even if another becomes the default or the server's only one.
+        model = {"model": ensemble.models[0].name if ensemble.models else NO_MODEL} if ensemble else {}
+        after, functions = as_json(settings.model_dump()) | model, list(map(name_of, job.operators))
+        if self.store.has_attempts():
+            earlier = before | {"operators": self.store.meta("operators") or []}
+            for line in describe_changes(earlier, after | {"operators": functions}):
+                self.observer.say(line)
+        self.store.set_meta(settings=after, given=record_of(job.problem, job.given | model), operators=functions)
+
+    def operator_parts(self, ensemble: Ensemble) -> OperatorParts:
+        """What operators are built from."""
+        return OperatorParts(self.job.problem, ensemble.settings, ensemble.models, self._parts.briefing, self.store)
+
+    def model_operators(self, models: Sequence[Model]) -> dict[ModelMixture, float]:
+        """The operators that ask these models, with their weights."""
+        prefills = history.latest_prefills(self.store, REMEMBERED)
+        return registry.model_operators(self._parts.tasks, models, self._parts.briefing, prefills)
+
+    def coordinator(
+        self, ensemble: Ensemble, operators: Mapping[Operator, float], until: int = sys.maxsize
+    ) -> Coordinator:
+        """A coordinator whose state is that of the stored attempts."""
+        settings, population = ensemble.settings, self._parts.population
+        sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
+        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1), until)
+        listeners = [population.tree.credit] * population.uses_tree
+        if sharing := self._parts.briefing.sharing:
+            sharing.recall(self.store)
+            listeners.append(sharing.credit)
+        teaching = None
+        if settings.teacher.is_set:
+            seed = self.store.seed()
+            teaching = TeacherBandit(settings.teacher.cost_ratio, seed.fitness if seed else -math.inf)
+            listeners.append(teaching.credit)
+        state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
+        state.replay(ensemble.learner, by_id=plan.concurrency == 1)
+        triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
+        self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
+        main, proposer = next(iter(ensemble.models), None), Proposer(operators, state, teaching)
+        return Coordinator(plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner)
+
+    async def finish(self, reason: str) -> None:
+        """Record why the run ended, give the best programs their holdout, and export them."""
+        store, pool = self.store, self.pool
+        await self._schedule.finish()
+        store.set_meta(protections=pool.protections, stopped=reason)
+        if not store.best(1):
+            self.observer.say(summaries.why_nothing_scored(store))
+            return
+        await note_files_read(self.job, store, pool)
+        await final_checks(store, pool, self.observer)
+        await export_programs(store, best_to_export(store, DEFAULT_TOP), store.folder / EXPORT, pool)
+
+    async def _close_parts(self) -> None:
+        await self._parts.selector_pool.__aexit__(None, None, None)
+
+    def _wait(self, topic: str, reason: str) -> None:
+        self.observer.wait(topic, reason)
+
+    def _is_stopping(self) -> bool:
+        return bool(self._pipeline and self._pipeline.stop_reason)
+
+
+@asynccontextmanager
+async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
+    """Start the job's run, or resume the one in its folder."""
+    parts = Parts(job)
+    if isinstance(job.problem, RepositoryProblem):
+        observer.say(f"Copying {len(job.problem.listing):,} files and folders of {job.problem.table.path}.")
+    async with _pool(job) as pool, AsyncExitStack() as stack:
+        with (
+            writing(job.folder, job.problem.goal) as store,
+            closing(Parsers(job.problem.filename, pool.size, verbatim="source" in pool.functions)) as parsers,
+        ):
+            _announce(job, pool, observer)
+            run = OpenRun(job, parts, pool, parsers, store, observer)
+            with _recording_errors(store):
+                await run.begin(stack)
+                yield run
+
+
+@contextmanager
+def _recording_errors(store: Store) -> Iterator[None]:
+    """Someone who comes back after days learns from `status` why the run stopped. A wrong command is not recorded."""
+    try:
+        yield
+    except SkerryError as error:
+        with suppress(SkerryError):  # The error may be that the disk is full.
+            if not isinstance(error, InputError):
+                store.set_meta(error=str(error))
+        raise
+
+
+def _pool(job: Job) -> Pool:
+    problem, settings = job.problem, job.settings
+    if settings.ray.address:
+        if isinstance(problem, RepositoryProblem):
+            raise InputError("A repository cannot be evaluated on Ray. Unset ray.address.")
+        if not find_spec("ray"):
+            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
+        from skerry.evaluators.pools.ray import RayPool
+
+        return RayPool(problem, settings)
+    return LocalPool(problem, settings, size=settings.workers or min(usable_cores(), MAX_WORKERS), hidden=[job.folder])
+
+
+def _announce(job: Job, pool: Pool, observer: Observer) -> None:
+    active = [name for name, present in pool.protections.items() if present]
+    missing = [name for name, present in pool.protections.items() if not present]
+    gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
+    observer.say(f"Sandbox: {', '.join(active)}.{gap}")
+    for notice in notices_of(job.problem, job.given):
+        observer.say(notice)
+    research = job.settings.research
+    if (research.documents or research.command or research.function) and not research.share:
+        observer.say("Research has a source but no samples. Choose --strategy deepevolve, or set research.share.")
