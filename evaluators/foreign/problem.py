@@ -36,11 +36,6 @@ class ForeignProblem(Problem):
         return self.harness.root
 
     @property
-    def secrets(self) -> list[Path]:
-        """The files that candidates must not read, since they may hold API keys."""
-        return self.layout.secrets()
-
-    @property
     def notices(self) -> list[str]:
         """Warn that the score can be forged, and name the files and settings that are ignored."""
         notices = [

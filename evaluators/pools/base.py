@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any
 
+from skerry.evaluators.requests import Draw, Evaluate, Holdout, Verify, WorkerRequest
 from skerry.evaluators.worker.llm import Judge
 from skerry.evolve.types import Evaluation, Outcome
 
@@ -18,8 +18,8 @@ class Pool(AbstractAsyncContextManager["Pool"]):
     judge: Judge | None = None  # This answers the evaluator's `llm`.
 
     @abstractmethod
-    async def run(self, *message: Any) -> Evaluation:
-        """Call a method of Runner, given by its name and its arguments, in some worker."""
+    async def run(self, request: WorkerRequest) -> Evaluation:
+        """Have some worker serve a request."""
 
     @abstractmethod
     async def files_read(self) -> list[Path]:
@@ -32,17 +32,17 @@ class Pool(AbstractAsyncContextManager["Pool"]):
 
         `start` is the parent's solution as JSON. `record` is ignored here, and matters only to noisy evaluation.
         """
-        return await self.run("evaluate", source, start, seed)
+        return await self.run(Evaluate(source, start, seed))
 
     async def holdout(self, source: str, *, start: str | None = None) -> Evaluation:
         """Score a program with the evaluator's `holdout` function, whose result the search never sees."""
-        return await self.run("holdout", source, start)
+        return await self.run(Holdout(source, start))
 
     async def verify(self, solution: str) -> Evaluation:
         """Score a solution, given as JSON, with the evaluator's `verify` function. No candidate's code runs."""
-        return await self.run("verify", solution)
+        return await self.run(Verify(solution))
 
     async def draw(self, solution: str) -> str | None:
         """Return the evaluator's SVG picture of a solution, or None if drawing it failed."""
-        result = await self.run("draw", solution)
+        result = await self.run(Draw(solution))
         return result.feedback if result.outcome is Outcome.OK else None

@@ -5,11 +5,10 @@ been made when the caller connected to Ray first, and one connection may serve s
 """
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from skerry.evaluators.foreign.problem import ForeignProblem
-from skerry.evaluators.pools.grants import data_names
+from skerry.evaluators.registry import kind_of
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
@@ -30,8 +29,8 @@ class Bundle:
     def pack(cls, problem: Problem, max_megabytes: int = MAX_MEGABYTES) -> "Bundle":
         """Read the problem's folder, without hidden files, virtual environments, runs and files that hold keys."""
         paths = _files_in(problem.folder) if problem.folder else []
-        if isinstance(problem, ForeignProblem):
-            paths = [path for path in paths if path not in problem.secrets]
+        secrets = kind_of(problem).secrets
+        paths = [path for path in paths if path not in secrets]
         if sum(path.stat().st_size for path in paths) > max_megabytes * 2**20:
             raise InputError(
                 f"The files in {problem.folder} pass the limit of {max_megabytes} MB that can be sent to a cluster. "
@@ -45,10 +44,7 @@ class Bundle:
         problem = self.problem
         if not isinstance(problem.evaluate, Path):
             return problem
-        evaluator = folder / os.path.relpath(problem.evaluate, problem.folder)
-        if isinstance(problem, ForeignProblem):
-            return replace(problem, evaluate=evaluator, harness=replace(problem.harness, evaluator=evaluator))
-        return replace(problem, evaluate=evaluator)
+        return kind_of(problem).with_evaluator_at(folder / os.path.relpath(problem.evaluate, problem.folder))
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class GrantedData:
     @classmethod
     def pack(cls, problem: Problem, grants: Sandbox, max_megabytes: int = MAX_MEGABYTES) -> "GrantedData":
         """Read each such grant that still fits. The others must lie on a disk that the nodes share."""
-        names, copies, room = data_names(problem, grants), {}, max_megabytes * 2**20
+        names, copies, room = kind_of(problem).data_names(grants), {}, max_megabytes * 2**20
         for grant in sorted(filter(Path.exists, set(names.values()))):
             # A copy of a folder around the problem's would hold the evaluator where nothing hides it.
             if not problem.folder or grant not in problem.folder.parents:

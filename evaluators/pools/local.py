@@ -7,20 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from skerry.evaluators.foreign.problem import ForeignProblem
-from skerry.evaluators.native.kind import worker_spec
+from skerry.evaluators.kinds import WorkerSetup
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.worker_process import WorkerProcess
+from skerry.evaluators.registry import kind_of
 from skerry.evaluators.reply import Reply, evaluator_failure, machine_failure
-from skerry.evaluators.repository.listing import snapshot_of
-from skerry.evaluators.repository.problem import RepositoryProblem
-from skerry.evaluators.repository.runner import Checkout
+from skerry.evaluators.requests import FILES_READ, WorkerRequest
 from skerry.evaluators.worker.llm import JudgeFailure
-from skerry.evolve.code.blocks import split_files
-from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.problem import Problem
@@ -50,22 +47,8 @@ class LocalPool(Pool):
     def __init__(
         self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
     ) -> None:
-        self._settings, self._quiet = settings, quiet
-        self._spec = worker_spec(problem, settings)
-        self._hidden = [*hidden, *filter(None, [problem.folder])]
-        if isinstance(problem, ForeignProblem):
-            self._hidden += problem.secrets
-            readable = (*settings.sandbox.read, problem.folder, *problem.harness.packages)
-            self._settings = settings.model_copy(
-                update={"sandbox": settings.sandbox.model_copy(update={"read": readable})}
-            )
-        texts = [text for seed in problem.seeds for text in split_files(seed, problem.filename).values()]
-        self._preload = sorted({module for text in texts for module in imported_modules(text)})
-        self._problem, self._stack = problem, ExitStack()
-        self._checkout: Checkout | None = None
-        if isinstance(problem, RepositoryProblem):
-            self._hidden.append(problem.table.path)
-            self._preload = []  # These would come from outside the working copy.
+        self._problem, self._settings, self._hidden, self._quiet = problem, settings, hidden, quiet
+        self._stack = ExitStack()
         self._slots = asyncio.Semaphore(size)
         self._idle: list[WorkerProcess] = []
         self._live: set[WorkerProcess] = set()
@@ -74,11 +57,12 @@ class LocalPool(Pool):
         self._interruptions: Counter[int] = Counter()
         self.size = size
 
+    @cached_property
+    def _setup(self) -> WorkerSetup:
+        return self._stack.enter_context(kind_of(self._problem).prepare(self._settings))
+
     async def __aenter__(self) -> Self:
         try:
-            if isinstance(problem := self._problem, RepositoryProblem):
-                snapshot = self._stack.enter_context(snapshot_of(problem.table.path, problem.listing))
-                self._checkout = Checkout(problem.table, problem.edited, snapshot)
             self._idle.append(await self._start_worker())
         except BaseException:
             await self.__aexit__()
@@ -95,42 +79,42 @@ class LocalPool(Pool):
     async def files_read(self) -> list[Path]:
         for worker in list(self._idle):
             with suppress(EOFError, ConnectionError):
-                self._files.update(await worker.ask(["files"], _START_SECONDS))
-        paths = map(Path, sorted(self._files))
-        return [path for path in paths if not (self._checkout and path.is_relative_to(self._checkout.snapshot))]
+                self._files.update(await worker.ask(FILES_READ, _START_SECONDS))
+        paths, workspace = map(Path, sorted(self._files)), self._setup.workspace
+        return [path for path in paths if not (workspace and path.is_relative_to(workspace.temporary))]
 
-    async def run(self, *message: Any) -> Evaluation:
+    async def run(self, request: WorkerRequest) -> Evaluation:
         async with self._slots:
             began = time.perf_counter()
             try:
-                reply = await self._serve(message)
+                reply = await self._serve(request)
             except JudgeFailure as failure:
                 raise failure.args[0] from None
-        result, request = reply.result, hash(message)
+        result, key = reply.result, hash(request)
         if reply.interruption:
-            self._interruptions[request] += 1
-            if self._interruptions[request] <= MAX_INTERRUPTIONS:
+            self._interruptions[key] += 1
+            if self._interruptions[key] <= MAX_INTERRUPTIONS:
                 result = machine_failure(reply.interruption)
         else:
-            del self._interruptions[request]
+            del self._interruptions[key]
         return result if result.seconds else replace(result, seconds=time.perf_counter() - began)
 
-    async def _serve(self, message: Sequence[Any]) -> Reply:
+    async def _serve(self, request: WorkerRequest) -> Reply:
         while self._idle:
             if (worker := self._idle.pop()).alive:
                 with suppress(ConnectionError):  # It died while it was idle.
-                    return await self._run_in(worker, message)
+                    return await self._run_in(worker, request)
             self._kill(worker)
         try:
-            return await self._run_in(await self._start_worker(), message)
+            return await self._run_in(await self._start_worker(), request)
         except InputError as error:
             return Reply(evaluator_failure(str(error)))
         except (SkerryError, ConnectionError) as error:
             return Reply(machine_failure(str(error)))
 
-    async def _run_in(self, worker: WorkerProcess, message: Sequence[Any]) -> Reply:
+    async def _run_in(self, worker: WorkerProcess, request: WorkerRequest) -> Reply:
         try:
-            reply = await worker.run(message, self.judge)
+            reply = await worker.run(request, self.judge)
         except BaseException:
             self._kill(worker)
             raise
@@ -143,12 +127,8 @@ class LocalPool(Pool):
 
     async def _start_worker(self) -> WorkerProcess:
         """Start a worker. A failure raises InputError if it is the evaluator's, and otherwise SkerryError."""
-        problem = self._problem
-        room = problem.disk_bytes if isinstance(problem, RepositoryProblem) else None
         try:
-            worker = WorkerProcess(
-                problem, self._settings, self._hidden, self._preload, self._quiet, workspace_bytes=room
-            )
+            worker = WorkerProcess(self._problem, self._setup, self._hidden, self._quiet)
         except OSError as error:
             raise SkerryError(f"Cannot start a worker: {error}.") from None
         self._live.add(worker)
@@ -160,9 +140,10 @@ class LocalPool(Pool):
         return worker
 
     async def _load(self, worker: WorkerProcess) -> None:
-        checkout = self._checkout and self._checkout._replace(folder=Path(worker.workspace))
+        workspace = self._setup.workspace
+        runner = partial(workspace.runner, Path(worker.workspace)) if workspace else None
         try:
-            handshake = await worker.ask((self._spec, checkout), _START_SECONDS)
+            handshake = await worker.ask((self._setup.spec, runner), _START_SECONDS)
         except TimeoutError:
             raise InputError(f"The evaluator took more than {_START_SECONDS} seconds to load.") from None
         except (EOFError, ConnectionError) as error:

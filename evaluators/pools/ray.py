@@ -17,6 +17,7 @@ from ray.exceptions import RayError, RayTaskError
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.bundle import Bundle, GrantedData
 from skerry.evaluators.pools.local import LocalPool
+from skerry.evaluators.requests import WorkerRequest
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.problem import Problem
@@ -41,8 +42,8 @@ class _RemoteWorker:
     async def describe(self) -> tuple[dict[str, bool], set[str]]:
         return self._pool.protections, self._pool.functions
 
-    async def run(self, *message: Any) -> tuple[Evaluation, dict[str, bool]]:
-        return await self._pool.run(*message), self._pool.protections
+    async def run(self, request: WorkerRequest) -> tuple[Evaluation, dict[str, bool]]:
+        return await self._pool.run(request), self._pool.protections
 
     async def files_read(self) -> list[Path]:
         if self._problem.seed is not None:
@@ -112,9 +113,9 @@ class RayPool(Pool):
         if self._connected_here:
             ray.shutdown()
 
-    async def run(self, *message: Any) -> Evaluation:
+    async def run(self, request: WorkerRequest) -> Evaluation:
         async with self._slots:
-            answer: tuple[Evaluation, dict[str, bool]] = await self._call("run", *message)
+            answer: tuple[Evaluation, dict[str, bool]] = await self._call("run", request)
         result, protections = answer
         # Nodes may differ, and a run is as safe as the least protected of them.
         self.protections = {name: active and protections[name] for name, active in self.protections.items()}

@@ -19,8 +19,10 @@ from typing import Any
 
 import psutil
 
+from skerry.evaluators.kinds import WorkerSetup
 from skerry.evaluators.pools.grants import sandbox_of
 from skerry.evaluators.reply import EVALUATOR_TIMEOUT, PROGRAM_TIMEOUT, SUSPENDED, Reply, evaluator_failure, interrupted
+from skerry.evaluators.requests import Draw, Verify, WorkerRequest
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.environment import thread_variables
 from skerry.evaluators.sandbox.hints import with_hint
@@ -28,39 +30,29 @@ from skerry.evaluators.sandbox.launch import start_fork_server
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
 from skerry.evaluators.worker.llm import Judge, JudgeFailure, Questions
 from skerry.evaluators.worker.others import ServersWanted
-from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.link import Link
 from skerry.evolve.types import Completion, Evaluation, Outcome, Owner
 
 _GRACE_SECONDS = 2  # This leaves time for the sandbox's own report of a timeout, which says more than ours.
 _TICK_SECONDS = 0.1
-_MAX_COMMANDS = 5  # In a repository, one request may run two builds, the tests, the benchmark and the evaluator.
 
 
 class WorkerProcess:
     """An evaluator's process and its fork server. Creating one raises OSError if the machine cannot start them."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        hidden: Sequence[Path],
-        preload: Sequence[str],
-        quiet: bool,
-        *,
-        workspace_bytes: int | None,
-    ) -> None:
+    def __init__(self, problem: Problem, setup: WorkerSetup, hidden: Sequence[Path], quiet: bool) -> None:
+        settings = setup.settings
         self._limits, self._was_stopped = settings.limits, False
         self._grants, self._scratch = settings.sandbox, _scratch_folder()
-        self._sandbox_in = partial(sandbox_of, problem, settings, hidden=hidden, preload=preload)
+        self._sandbox_in = partial(sandbox_of, problem, setup, [*hidden, *setup.hidden])
         self._others: dict[str, subprocess.Popen[bytes]] = {}  # These fork servers go by their scratch folders.
         spec, self._access = self._sandbox_in(self._scratch)
-        self.workspace = "" if workspace_bytes is None else f"{self._scratch}-work/copy"
-        if workspace_bytes is not None:
+        self.workspace = f"{self._scratch}-work/copy" if setup.workspace else ""
+        if setup.workspace:
             os.mkdir(os.path.dirname(self.workspace), 0o700)
             os.mkdir(self.workspace)
-            spec = spec._replace(workspace=self.workspace, workspace_bytes=workspace_bytes)
+            spec = spec._replace(workspace=self.workspace, workspace_bytes=setup.workspace.size)
         ours, theirs = socket.socketpair()
         control, served = socket.socketpair()
         self._supply, supplied = socket.socketpair()
@@ -103,7 +95,7 @@ class WorkerProcess:
         it ended before it had read the message.
         """
         self._stopwatch, self._was_stopped, self._clock.expired = Stopwatch(self._clock), False, False
-        loop = asyncio.get_running_loop()
+        loop, self._earlier_sandboxes = asyncio.get_running_loop(), self._clock.sandboxes
         timer: asyncio.TimerHandle
 
         def look() -> None:
@@ -129,10 +121,10 @@ class WorkerProcess:
         finally:
             timer.cancel()
 
-    async def run(self, message: Sequence[Any], judge: Judge | None) -> Reply:
+    async def run(self, request: WorkerRequest, judge: Judge | None) -> Reply:
         """Have the worker serve one request. If it hangs or ends, the reply says whose failure that is."""
         try:
-            reply: Reply = await self.ask(message, self._limits.evaluator_limit, judge)
+            reply: Reply = await self.ask(request, self._limits.evaluator_limit, judge)
         except TimeoutError:
             return self._timed_out()
         except EOFError:
@@ -141,7 +133,7 @@ class WorkerProcess:
                 return interrupted("The evaluator's process was killed.")
             status = self._process.returncode
             return Reply(evaluator_failure(f"The evaluator's process crashed or exited ({status=})."), retire=True)
-        if message[0] not in ("verify", "draw") and reply.result.feedback and reply.result.owner is Owner.CANDIDATE:
+        if not isinstance(request, Verify | Draw) and reply.result.feedback and reply.result.owner is Owner.CANDIDATE:
             feedback = with_hint(reply.result.feedback, self._access)
             reply = reply._replace(result=replace(reply.result, feedback=feedback))
         return reply._replace(interruption=SUSPENDED) if self._was_stopped else reply
@@ -188,7 +180,8 @@ class WorkerProcess:
         return None
 
     def _program_is_overdue(self) -> bool:
-        sandboxes, seconds, watch = _MAX_COMMANDS if self.workspace else 1, self._limits.seconds, self._stopwatch
+        sandboxes = max(1, self._clock.sandboxes - self._earlier_sandboxes)  # Each of a repository's commands has one.
+        seconds, watch = self._limits.seconds, self._stopwatch
         others_limit = len(self._others) * (seconds + _GRACE_SECONDS)
         return watch.program > sandboxes * seconds + _GRACE_SECONDS or watch.others > others_limit
 

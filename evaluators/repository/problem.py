@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.repository.description import describe
 from skerry.evaluators.repository.edits import EditedFile, find_edited, source_of
 from skerry.evaluators.repository.listing import Listing, is_environment, list_repository, regular_files
@@ -68,16 +67,6 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
         listing=listing,
         edited=edited,
         **fields,
-    )
-
-
-async def unused_edits(problem: Problem, pool: Pool) -> str:
-    """A warning if a repository's tests pass with nonsense in the editable files, and otherwise empty text."""
-    if not isinstance(problem, RepositoryProblem) or not problem.table.test or (await pool.run("probe")).score is None:
-        return ""
-    return (
-        f"`{problem.table.test}` passes even with nonsense in {', '.join(file.name for file in problem.edited)}, so "
-        "it does not check a candidate. It may use an installed copy, or an old build that `build` should renew."
     )
 
 

@@ -15,6 +15,7 @@ from skerry.evaluators.reply import Reply, machine_failure
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
 from skerry.evaluators.repository.table import Repository
 from skerry.evaluators.repository.working_copy import Tree, WorkingCopy, tree_of
+from skerry.evaluators.requests import Measure, WorkerRequest
 from skerry.evaluators.sandbox.session import ProgramError, Session
 from skerry.evaluators.scores import clipped, signature_of
 from skerry.evaluators.worker.proxy import ProgramProxy, shortened
@@ -35,11 +36,6 @@ class Checkout(NamedTuple):
     table: Repository
     edited: Sequence[EditedFile]
     snapshot: Path
-    folder: Path = Path()  # This is the worker's own. Builds are kept beside it, where candidates cannot write.
-
-    def runner(self, *arguments: Any) -> "RepositoryRunner":
-        """Make the worker's runner from Runner's arguments. Only a worker that is sent a checkout imports this."""
-        return RepositoryRunner(self, *arguments)
 
 
 class _Failed(Exception):
@@ -49,16 +45,16 @@ class _Failed(Exception):
 class RepositoryRunner(Runner):
     """A runner for a repository. Only what the build writes outlives a command."""
 
-    def __init__(self, checkout: Checkout, *arguments: Any) -> None:
+    def __init__(self, checkout: Checkout, folder: Path, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._table, self._edited, self._copy = checkout.table, checkout.edited, WorkingCopy(checkout.folder)
+        self._table, self._edited, self._copy = checkout.table, checkout.edited, WorkingCopy(folder)
         self._base, self._seed = tree_of(checkout.snapshot), source_of(checkout.edited)
         self._builds: dict[str, tuple[Tree, Path]] = {}
-        self._spec = replace(self._spec, driver=_drivers(checkout.folder, checkout.edited, self._base))
+        self._spec = replace(self._spec, driver=_drivers(folder, checkout.edited, self._base))
 
-    def serve(self, method: str, *arguments: Any) -> Reply:
+    def serve(self, request: WorkerRequest) -> Reply:
         try:
-            return super().serve(method, *arguments)
+            return super().serve(request)
         except _Failed as failure:
             reply: Reply = failure.args[0]
             return reply
@@ -91,18 +87,25 @@ class RepositoryRunner(Runner):
         self._restore(self._built(source))
         return super().holdout(source, start)
 
-    def measure(self, source: str, seed: int) -> Reply:
+    def measure(self, request: Measure) -> Reply:
         """Run the benchmark command once. The score is its wall time in seconds."""
-        return Reply(self._run("benchmark", self._built(source)))
+        return Reply(self._run("benchmark", self._built(request.source)))
 
     def probe(self) -> Reply:
         """Build and test with nonsense in the editable files. If that passes, the tests do not use them."""
+        if not self._table.test:
+            return super().probe()
         nonsense = {file.name: "this is ( not a program\n" for file in self._edited}
-        tree, store = self._build(nonsense, self._built(self._seed))
         try:
-            return Reply(self._run("test", tree))
-        finally:
-            shutil.rmtree(store)
+            tree, store = self._build(nonsense, self._built(self._seed))
+            try:
+                self._run("test", tree)
+            finally:
+                shutil.rmtree(store)
+        except _Failed:
+            return super().probe()
+        warning = f"`{self._table.test}` passes even with nonsense, so it does not check a candidate."
+        return Reply(Evaluation(Outcome.OK, feedback=warning))
 
     def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
         session.request("load", _ENTER, seed)

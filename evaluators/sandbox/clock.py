@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-_WAITED, _EXPIRED, _PAUSED, _OTHERS = range(4)
+_WAITED, _EXPIRED, _PAUSED, _OTHERS, _SANDBOXES = range(5)
 _MAX_LATENESS_SECONDS = 0.1
 
 
@@ -48,7 +48,7 @@ class ProgramClock(_Total):
     It lies in a file that the worker, its fork server and the coordinator all map, so a call costs no message.
     """
 
-    SIZE = 32
+    SIZE = 40
 
     def __init__(self, descriptor: int) -> None:
         memory = mmap.mmap(descriptor, self.SIZE)
@@ -65,6 +65,15 @@ class ProgramClock(_Total):
     @expired.setter
     def expired(self, value: bool) -> None:
         self._cells[_EXPIRED] = value
+
+    @property
+    def sandboxes(self) -> int:
+        """How many sandboxes the worker has started for candidates."""
+        return int(self._cells[_SANDBOXES])
+
+    def count_sandbox(self) -> None:
+        """Note that the worker starts another, which has a time limit of its own."""
+        self._cells[_SANDBOXES] += 1
 
     @property
     def paused(self) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
-from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.registry import kind_of
+from skerry.evaluators.requests import Evaluate, Script, WorkerRequest
 from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evaluators.worker.others import FAILED_OPPONENT, opponent_failure
 from skerry.evolve.config.settings import Settings
@@ -22,15 +22,14 @@ class PoolArena:
     def __init__(self, problem: Problem, settings: Settings, pool: Pool) -> None:
         self._problem, self._settings, self._pool = problem, settings, pool
         self.size, self.takes_opponents = pool.size, "opponents" in pool.functions
-        is_plain = not isinstance(problem, ForeignProblem | RepositoryProblem)
-        self.runs_scripts = is_plain and problem.filename.endswith(".py")
+        self.runs_scripts = Feature.SCRIPTS in kind_of(problem).supports and problem.filename.endswith(".py")
 
     def evaluator(self, opponents: Sequence[str] = ()) -> Evaluator:
         pool = _Against(self._pool, opponents, self._problem.seeds[0]) if opponents else self._pool
         return evaluator_for(self._problem, self._settings, pool)
 
     async def run_script(self, script: str, result: str, source: str) -> Evaluation:
-        return await self._pool.run("script", script, result, source)
+        return await self._pool.run(Script(script, result, source))
 
 
 class _Against(Pool):
@@ -43,8 +42,8 @@ class _Against(Pool):
     async def __aexit__(self, *_: object) -> None:
         """The pool belongs to whoever opened it."""
 
-    async def run(self, *message: Any) -> Evaluation:
-        return await self._pool.run(*message)
+    async def run(self, request: WorkerRequest) -> Evaluation:
+        return await self._pool.run(request)
 
     async def files_read(self) -> list[Path]:
         return await self._pool.files_read()
@@ -54,11 +53,11 @@ class _Against(Pool):
     ) -> Evaluation:
         opponents, stand_in, replaced = list(self._opponents), self._seed or source, 0
         while True:
-            result = await self.run("against", tuple(opponents), source, start, seed)
+            result = await self.run(Evaluate(source, start, seed, tuple(opponents)))
             if result.owner is not Owner.OPPONENT or opponents[result.metrics[FAILED_OPPONENT]] == stand_in:
                 break
             opponents[result.metrics[FAILED_OPPONENT]], replaced = stand_in, replaced + 1
         # Either side's move may have upset the evaluator. A stand-in would let a program dodge a strong opponent so.
-        if result.owner is Owner.EVALUATOR and (await self.run("evaluate", source, start, seed)).score is not None:
+        if result.owner is Owner.EVALUATOR and (await self.run(Evaluate(source, start, seed))).score is not None:
             return opponent_failure(f"The evaluator failed, though not against the seeds:\n{result.feedback}")
         return replace(result, metrics={**result.metrics, "opponents_replaced": replaced}) if replaced else result

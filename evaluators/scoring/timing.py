@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.reply import evaluator_failure
+from skerry.evaluators.requests import Measure
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.speedups import describe_speedup
@@ -116,7 +117,7 @@ class Timed:
                 return speedup
 
     async def _measure(self, source: str, seed: int, *, is_baseline: bool) -> float:
-        result = await self._pool.run("measure", source, seed)
+        result = await self._pool.run(Measure(source, seed))
         if result.score is not None:
             return result.score
         if is_baseline and result.owner is Owner.CANDIDATE:

@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from skerry.evaluators.requests import FILES_READ
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.spec import MEGABYTE
@@ -94,10 +95,10 @@ def main() -> None:
     # The others learn of this process's end from its sockets, so the evaluator's forks must not keep them open.
     os.register_at_fork(after_in_child=coordinator.close)
     os.register_at_fork(after_in_child=control.socket.close)
-    (spec, checkout), files = coordinator.recv(), FileLog()
+    (spec, own_runner), files = coordinator.recv(), FileLog()
     try:
         functions = load(spec)
-        if checkout and "opponents" in functions.optional():
+        if own_runner and "opponents" in functions.optional():
             raise InputError("A repository's evaluator cannot take `opponents`.")
         protections = decode(control.receive())
     except InputError as error:
@@ -109,14 +110,13 @@ def main() -> None:
     parts = spec, functions, control, (program_clock := ProgramClock(clock))
     llm, leaks = Llm(coordinator, program_clock, spec.max_llm_calls), LeakCheck()
     others = OtherSandboxes(coordinator, socket.socket(fileno=supply), program_clock, spec.result_limit)
-    runner = (checkout.runner if checkout else Runner)(*parts, llm, others)
-    coordinator.send((protections, functions.optional()))
+    runner = (own_runner or Runner)(*parts, llm, others)
+    coordinator.send((protections, runner.abilities()))
     while True:
-        method, *arguments = coordinator.recv()
-        if method == "files":
+        if (request := coordinator.recv()) == FILES_READ:
             coordinator.send(files.listed())
             continue
-        reply = runner.serve(method, *arguments)
+        reply = runner.serve(request)
         if reply.retire or leaks.has_leaked():
             reply = reply._replace(retire=True, files=tuple(files.listed()))
         coordinator.send(reply)

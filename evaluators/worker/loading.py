@@ -40,6 +40,7 @@ class WorkerSpec:
     max_llm_calls: int = 0
     score_is_measured: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.
     opponents: tuple[str, ...] = ()  # These are the whole seeds, which play until a request names others.
+    caching: bool = False  # A timed program may gain from the benchmark's repeated calls.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from skerry.evaluators.reply import (
     interrupted,
     machine_failure,
 )
+from skerry.evaluators.requests import Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, ProgramOutOfMemory, Session
 from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS, Report
@@ -77,16 +78,33 @@ class Runner:
         self._others, self._has_opponents = others, "opponents" in functions.optional()
         self._opponents: Sequence[str] = ()
 
-    def serve(self, method: str, *arguments: Any) -> Reply:
-        """Serve a request, which is the name of a method and its arguments."""
-        self._llm.calls, self._opponents = 0, self._spec.opponents
-        reply: Reply = getattr(self, method)(*arguments)
-        return reply
+    def abilities(self) -> set[str]:
+        """Name the optional functions that the problem has, and the extra arguments that any of them takes."""
+        return self._functions.optional()
 
-    def against(self, opponents: Sequence[str], source: str, start: str | None, seed: int) -> Reply:
-        """Evaluate a program against these opponents, in place of the seeds."""
-        self._opponents = opponents
-        return self.evaluate(source, start, seed)
+    def serve(self, request: WorkerRequest) -> Reply:
+        """Serve one request."""
+        self._llm.calls, self._opponents = 0, self._spec.opponents
+        match request:
+            case Evaluate(source, start, seed, opponents):
+                self._opponents = opponents or self._opponents
+                return self.evaluate(source, start, seed)
+            case Holdout(source, start):
+                return self.holdout(source, start)
+            case Verify(solution):
+                return self.verify(solution)
+            case Draw(solution):
+                return self.draw(solution)
+            case Measure():
+                return self.measure(request)
+            case Script(script, result, source):
+                return self.script(script, result, source)
+            case Probe():
+                return self.probe()
+
+    def probe(self) -> Reply:
+        """An evaluator is its own oracle, so there is nothing to prove."""
+        return Reply(Evaluation(Outcome.OK))
 
     def script(self, script: str, result: str, source: str) -> Reply:
         """Run a model's test or scorer on a program, each in a sandbox of its own. The evaluator takes no part."""
@@ -111,7 +129,7 @@ class Runner:
 
         return self._sandboxed(staged, source, start, seed, self._spec.objectives)
 
-    def measure(self, source: str, seed: int) -> Reply:
+    def measure(self, request: Measure) -> Reply:
         """Run the evaluator's benchmark in a sandbox of its own. The score is the program's time, loading included."""
         benchmark, began = self._functions.benchmark, 0.0
         assert benchmark
@@ -130,13 +148,13 @@ class Runner:
 
         def timed(program: LazyProgram, extras: Mapping[str, Any]) -> float:
             nonlocal began
-            given, began = {**extras, "rng": np.random.default_rng(seed), "untimed": untimed}, waited()
+            given, began = {**extras, "rng": np.random.default_rng(request.seed), "untimed": untimed}, waited()
             _reject_if_false(benchmark, call(benchmark, program, given))
             if (seconds := waited() - began) < _MIN_TIMED_SECONDS:
                 raise RuntimeError("The benchmark never called the program, so there is nothing to time.")
             return seconds
 
-        return self._sandboxed(timed, source, None, 0, {}, lazy=True)
+        return self._sandboxed(timed, request.source, None, 0, {}, lazy=True)
 
     def holdout(self, source: str, start: str | None) -> Reply:
         """Run the evaluator's `holdout` function on a sandboxed candidate, with random seed 0 and no stages."""
@@ -182,6 +200,7 @@ class Runner:
             if others:
                 self._others.open(others)
             timer = self._others.candidates_timer if others else self._clock
+            self._clock.count_sandbox()
             session = Session(self._control, timer, spec.result_limit)
             failure = session.request("install", {**files, **spec.driver})
         except OSError as error:

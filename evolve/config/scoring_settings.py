@@ -30,6 +30,17 @@ class Timing(Section):
     """Timing ends after this long, though not before each has run five times."""
 
 
+class Checks(Section):
+    """What a faster program must keep."""
+
+    behaviour: bool = True
+    """A timed repository must behave as the original does, unless the problem has an evaluator of its own."""
+    tolerance: Annotated[float, Field(ge=0, lt=1)] = 1e-9
+    """The relative difference that is allowed between floats."""
+    caching: bool = False
+    """Count the time that a program saves by remembering the benchmark's repeated calls."""
+
+
 class Judge(Api):
     """The model behind an evaluator's `llm` argument."""
 

@@ -26,7 +26,7 @@ from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.config.sandbox_settings import Limits, Sandbox
-from skerry.evolve.config.scoring_settings import Judge, Noise, Ray, Timing
+from skerry.evolve.config.scoring_settings import Checks, Judge, Noise, Ray, Timing
 from skerry.evolve.config.strategies import STRATEGIES
 
 SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "cases", "uniform", "seeds")
@@ -158,9 +158,9 @@ class Settings(Section):
 
     Its arguments are keywords, which the manual's settings page describes. The top-level settings are `samples`,
     `model`, `api_base`, `models`, `adapter`, `strategy`, `preset`, `adapt`, `workers`, `concurrency`, `seed` and
-    `parameters`. Each section is given as a dict: `stop`, `limits`, `sandbox`, `noise`, `timing`, `judge`, `epochs`,
-    `sampling`, `api`, `teacher`, `vllm`, `ray`, `prompt`, `edits`, `agent`, `islands`, `advice`, `plans`, `research`,
-    `selector` and `rl`.
+    `parameters`. Each section is given as a dict: `stop`, `limits`, `sandbox`, `noise`, `timing`, `checks`, `judge`,
+    `epochs`, `sampling`, `api`, `teacher`, `vllm`, `ray`, `prompt`, `edits`, `agent`, `islands`, `advice`, `plans`,
+    `research`, `selector` and `rl`.
 
     Example:
         >>> skerry.Settings(samples=200, islands={"count": 8}, rl=False).islands.count
@@ -197,6 +197,7 @@ class Settings(Section):
     sandbox: Sandbox = Sandbox()
     noise: Noise = Noise()
     timing: Timing = Timing()
+    checks: Checks = Checks()
     judge: Judge = Judge()
     epochs: Epochs = Epochs()
     sampling: Sampling = Sampling()

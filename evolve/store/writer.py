@@ -72,7 +72,7 @@ class Store(Reader):
         self.direction = direction
         self._db = Database(connection, execute_plugins=False)
         self._earlier, self._earlier_cpu = self.seconds(), self.cpu_seconds()
-        with self._transaction():  # What was in flight when an earlier process died may have been billed.
+        with self.transaction():  # What was in flight when an earlier process died may have been billed.
             self._connection.execute("UPDATE usage SET cost = cost + reserved, reserved = 0 WHERE reserved")
         self._started, self._started_cpu, self._is_searching = time.monotonic(), time.process_time(), False
 
@@ -92,13 +92,13 @@ class Store(Reader):
 
     def set_meta(self, **values: Any) -> None:
         """Store each value as JSON, in place of any earlier one."""
-        with self._transaction():
+        with self.transaction():
             for key, value in values.items():
                 self._insert("meta", {"key": key, "value": json.dumps(value, default=str)}, "OR REPLACE")
 
     def begin(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Record the problem and its seeds, as (source, fingerprint, result), in place of any earlier ones."""
-        with self._transaction():
+        with self.transaction():
             self._db.execute("DELETE FROM holdouts")
             self._db.execute("DELETE FROM moves")
             # Seeds count down from 0, which leaves the ids from 1 to the samples.
@@ -117,7 +117,7 @@ class Store(Reader):
         """Store attempts of one proposal, with the results of those that need no evaluation."""
         proposal, tokens, pack = attempts[0].proposal, attempts[0].completion.tokens, self._texts.pack
         like = self.value("SELECT source FROM attempts WHERE id = ?", proposal.parents[0].id if proposal.parents else 0)
-        with self._transaction():
+        with self.transaction():
             row = rows.proposal_row(proposal, tokens.prompt if tokens else None)
             self._insert("proposals", row | {name: pack(row[name], like) for name in ("system", "prompt")}, "OR IGNORE")
             for attempt in attempts:
@@ -127,20 +127,20 @@ class Store(Reader):
 
     def add_result(self, id: int, result: Evaluation) -> None:
         """Store the evaluation of an attempt that was waiting for one."""
-        with self._transaction():
+        with self.transaction():
             row = self._result_row(result)
             assignments = ", ".join(f"{column} = ?" for column in row)
             self._connection.execute(f"UPDATE attempts SET {assignments} WHERE id = ?", [*row.values(), id])
 
     def set_reply(self, id: int, reply: Completion) -> None:
         """Store the reply of an attempt that was handed in before the reply had ended."""
-        with self._transaction():
+        with self.transaction():
             sql = "UPDATE attempts SET reply = ?, cost = ?, model_seconds = ? WHERE id = ?"
             self._connection.execute(sql, [self._texts.pack(reply.text), reply.cost, reply.seconds, id])
 
     def begin_rescoring(self, digest: Mapping[str, str]) -> list[int]:
         """The ids that still need a new result. Those of an unfinished rescoring of the same problem are kept."""
-        with self._transaction():
+        with self.transaction():
             if self.meta("rescoring") != digest:
                 self._db.execute("DELETE FROM rescored")
                 self.set_meta(rescoring=digest)
@@ -150,14 +150,14 @@ class Store(Reader):
 
     def add_rescored(self, id: int, result: Evaluation) -> None:
         """Store a new result beside the old one, which still stands."""
-        with self._transaction():
+        with self.transaction():
             row = self._result_row(result)
             self._insert("rescored", {"attempt": id} | {name: row[name] for name in _RESULT.split(", ")})
 
     def finish_rescoring(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Let all the new results stand at once, and keep the old ones in `superseded`."""
         number = self._next_rescoring()
-        with self._transaction():
+        with self.transaction():
             self._db.execute(
                 f"""INSERT INTO superseded (attempt, rescoring, source, {_RESULT})
                     SELECT id, ?, CASE WHEN id <= 0 THEN source END, {_RESULT} FROM attempts
@@ -176,7 +176,7 @@ class Store(Reader):
         """Move every standing score to `superseded`, and let only these results stand."""
         ended, best, last = current_epoch(self), self.best(1), self.value("SELECT max(id) FROM attempts") or 0
         epoch = epoch._replace(after=last, samples=self.samples(), tallies=operator_tallies(self))
-        with self._transaction():
+        with self.transaction():
             if best and last > ended.after:
                 summary = {"first": ended.after + 1, "last": last, "best": best[0].id, "score": best[0].score}
                 self.add_entry(ENDED, {"number": ended.number, **summary})
@@ -198,29 +198,29 @@ class Store(Reader):
 
     def add_entry(self, topic: str, body: Any, attempt: int | None = None) -> None:
         """Append JSON data to the journal, in which a search method keeps what it needs to resume."""
-        with self._transaction():
+        with self.transaction():
             self._insert("journal", {"topic": topic, "attempt": attempt, "body": self._texts.pack(json.dumps(body))})
 
     def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
         """Store the migrations that an attempt's admission set off."""
-        with self._transaction():
+        with self.transaction():
             for move in moves:
                 self._insert("moves", {"attempt": attempt, **asdict(move)})
 
     def add_update(self, update: Update, samples: int) -> None:
         """Store a policy version, with the number of samples drawn before it."""
         row = asdict(update) | {"samples": samples, "elapsed": self.elapsed, "stats": json.dumps(update.stats)}
-        with self._transaction():
+        with self.transaction():
             self._insert("updates", row)
 
     def set_usage(self, model: str, usage: Usage, reserved: float = 0) -> None:
         """Store a model's totals, and the most that its requests in flight can cost."""
-        with self._transaction():
+        with self.transaction():
             self._insert("usage", {"model": model, **usage._asdict(), "reserved": reserved}, "OR REPLACE")
 
     def add_holdout(self, id: int, result: Evaluation) -> None:
         """Store a program's holdout score."""
-        with self._transaction():
+        with self.transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
 
     def _next_rescoring(self) -> int:
@@ -234,7 +234,8 @@ class Store(Reader):
         return row | {name: self._texts.pack(row[name]) for name in ("solution", "cases")}
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
+        """Store all that the block writes, or none of it."""
         with _explaining_errors(self.folder), self._db.atomic():
             yield
 

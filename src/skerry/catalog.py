@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
 
 from skerry.evaluators.foreign import read_foreign
 from skerry.evaluators.foreign.problem import ForeignProblem
@@ -54,11 +53,6 @@ def find_problem(problem: "Problem | str | PathLike[str]", named: Mapping[str, P
 def holds_problem(folder: Path) -> bool:
     """Tell whether a folder has a problem.toml or an evaluator, of ours or of another engine."""
     return (folder / "problem.toml").exists() or any(chain(folder.glob("evaluat*.py"), folder.glob("eval*/evaluat*.*")))
-
-
-def notices_of(problem: Problem, given: Mapping[str, Any]) -> list[str]:
-    """Return what the user should be told before the problem is used with these settings."""
-    return [*problem.notices, *(problem.notices_about(given) if isinstance(problem, ForeignProblem) else ())]
 
 
 def location_of(problem: Problem) -> str | dict[str, str] | None:

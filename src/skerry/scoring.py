@@ -9,8 +9,10 @@ from typing import Any
 
 from skerry.catalog import built_in, built_in_names
 from skerry.engine.exporting import MANIFEST
+from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.local import LocalPool, usable_cores
-from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
+from skerry.evaluators.registry import kind_of
+from skerry.evaluators.requests import Probe
 from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evaluators.scoring.noise import SEEDS_METRIC, mean_over
 from skerry.evolve.code.blocks import join_files, split_files
@@ -40,7 +42,7 @@ def score_program(
     if not path and problem.seed is None:
         raise InputError(f"{problem.name} has no seed, so name the program to score.")
     source = read_program(path, problem.seeds[0], problem.filename) if path else problem.seeds[0]
-    if path and isinstance(problem, RepositoryProblem):
+    if path and Feature.PATCH in kind_of(problem).supports:
         source = _as_edit(problem, source, path)
     if not start and path and (beside := path.parent / f"{path.stem}.start.json").is_file():
         start = beside
@@ -64,7 +66,7 @@ def score_program(
                 result = await evaluator_for(problem, settings, pool).evaluate(source, start=construction)
             else:
                 result = await mean_over(seeds, pool, source, construction)
-            if not path and result.score is not None and (warning := await unused_edits(problem, pool)):
+            if not path and result.score is not None and (warning := (await pool.run(Probe())).feedback):
                 warn(warning)
             return result
 

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from skerry.catalog import find_problem, notices_of
+from skerry.catalog import find_problem
+from skerry.evaluators.registry import kind_of
 from support.foreign import PLAIN, RUNS_IT, returning
 from support.tools import SEED, Scorer, cli, cli_json, search, write_files
 
@@ -190,9 +191,9 @@ def test_a_variable_that_is_set_and_hidden_is_named(tmp_path, monkeypatch):
         "plot.py": "import os\nos.environ['UNRELATED']",
     }
     problem, granted = find_problem(write_files(tmp_path, PLAIN | files)), {"sandbox": {"env": ["CASE", "SIZE"]}}
-    assert "it: CASE, SIZE. " in notices_of(problem, {})[-1]
-    assert notices_of(problem, granted) == problem.notices
-    assignment = notices_of(problem, {})[-1].split('"')[1]
+    assert "it: CASE, SIZE. " in kind_of(problem).notices({})[-1]
+    assert kind_of(problem).notices(granted) == problem.notices
+    assignment = kind_of(problem).notices({})[-1].split('"')[1]
     assert cli_json("eval", tmp_path, "--set", assignment)["score"] == 7
 
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from skerry.catalog import find_problem, notices_of
+from skerry.catalog import find_problem
 from skerry.engine.stored_problem import problem_of, problem_to_run
 from skerry.evaluators.pools.bundle import Bundle
+from skerry.evaluators.registry import kind_of
 from skerry.evolve.errors import InputError
 from support.foreign import PLAIN, SCORES_IT, returning, seed_score
 from support.tools import SEED, Scorer, cli, cli_json, search, write_files
@@ -17,7 +18,7 @@ def test_a_configuration_of_another_name_is_used_if_alone_and_else_listed(tmp_pa
     assert find_problem(tmp_path).description == "One."
     write_files(tmp_path, {"configs/two.yml": "# Two\rprompt: {system_message: Two.}\rllm:\r  api_key: sk-written"})
     problem = find_problem(tmp_path)
-    assert (problem.description, tmp_path / "configs/two.yml" in problem.secrets) == ("", True)
+    assert (problem.description, tmp_path / "configs/two.yml" in kind_of(problem).secrets) == ("", True)
     assert "--config takes one of: config_phase_1.yaml, configs/two.yml." in problem.notices[-1]
     assert find_problem(tmp_path, {"config": Path("configs/two.yml")}).description == "Two."
 
@@ -114,7 +115,7 @@ def test_a_skydiscover_folder(tmp_path):
     (other,) = settings["models"]
     assert (other["weight"], other["timeout_seconds"], other["api_base"] == settings["api_base"]) == (0.5, 9, False)
     assert problem.notices[-1].endswith(": search.type, search.database.decay, llm.models[].top_k.")
-    assert notices_of(problem, {"model": "none"})[-1].endswith(": llm.models, llm.timeout.")
+    assert kind_of(problem).notices({"model": "none"})[-1].endswith(": llm.models, llm.timeout.")
 
 
 def test_a_skydiscover_script_scores_without_its_container(tmp_path):

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from skerry import Problem
+from skerry.evaluators.requests import Measure
 from skerry.evaluators.scoring.timing import Timed
 from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.types import Direction, Evaluation, Outcome, Owner
@@ -22,7 +23,8 @@ class NoisyPool:
     async def evaluate(self, source, start=None):
         return Evaluation(Outcome.OK, 0.0)
 
-    async def run(self, _, source, seed):
+    async def run(self, request):
+        source, seed = request.source, request.seed
         assert not self.running
         self.running += 1
         await asyncio.sleep(0)
@@ -70,8 +72,8 @@ def test_a_lucky_streak_does_not_survive_a_fresh_timing():
 
 def test_a_seed_that_fails_its_benchmark_is_not_the_candidates_fault():
     class Broken(NoisyPool):
-        async def run(self, _, source, seed):
-            return Evaluation(Outcome.TIMEOUT) if source == "1" else Evaluation(Outcome.OK, 1.0)
+        async def run(self, request):
+            return Evaluation(Outcome.TIMEOUT) if request.source == "1" else Evaluation(Outcome.OK, 1.0)
 
     assert scores(Broken(), ["1 other"])[0].owner is Owner.EVALUATOR
 
@@ -87,7 +89,7 @@ def test_all_of_the_programs_time_counts_and_none_of_the_evaluators():
     with Scorer(Problem(remembers, lambda program: program.work(), benchmark=benchmark)) as score:
 
         def measured(source):
-            return score.runner.run(score.pool.run("measure", source, 0))
+            return score.runner.run(score.pool.run(Measure(source)))
 
         assert score(remembers).outcome == "ok"
         assert measured(remembers).score < 0.6

@@ -99,12 +99,13 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score one program in the sandbox."""
-    from skerry.catalog import find_problem, notices_of
+    from skerry.catalog import find_problem
+    from skerry.evaluators.registry import kind_of
     from skerry.scoring import score_program
 
     config, named = named_files(config, program=seed, evaluator=evaluator)
     found, settings = find_problem(problem, named), given_settings(config, assignments, model=model, api_base=api_base)
-    for notice in notices_of(found, settings):
+    for notice in kind_of(found).notices(settings):
         warn(notice)
     _finish(score_program(found, program, settings, holdout=holdout, start=start), as_json)
 

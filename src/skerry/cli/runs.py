@@ -65,9 +65,9 @@ def run(
     """Search for better programs. Repeat the command to resume."""
     with resumable():
         from skerry import api
-        from skerry.catalog import notices_of
         from skerry.dry_run import describe_dry_run
         from skerry.engine.stored_problem import problem_to_run
+        from skerry.evaluators.registry import kind_of
 
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         flags |= {"workers": workers, "concurrency": concurrency, "seed": seed}
@@ -75,7 +75,7 @@ def run(
         settings = given_settings(config, assignments, adapter=adapter, **flags)
         found = problem_to_run(problem, out, named)
         if dry_run:
-            for notice in notices_of(found, settings):
+            for notice in kind_of(found).notices(settings):
                 warn(notice)
             say(describe_dry_run(found, out, settings))
         else:

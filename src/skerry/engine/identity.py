@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from skerry.evaluators.hashing import code_parts, file_hash, folder_hash, is_users_file, object_hash, text_hash
-from skerry.evaluators.repository.listing import repository_hash
-from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.registry import kind_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 
@@ -31,12 +30,7 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
         functions = list(filter(callable, (problem.evaluate, *problem.stages, problem.holdout, problem.benchmark)))
         parts["evaluator"] = text_hash("\0".join(part for each in functions for part in code_parts(each, set())))
         parts["evaluator's bound values"] = object_hash(functions, {})
-    if isinstance(problem, RepositoryProblem):
-        table = problem.table
-        parts["repository's commands"] = text_hash(repr((table.build, table.test, table.benchmark, table.metric)))
-        parts["repository's files"] = repository_hash(table.path, problem.listing)
-    else:
-        parts["benchmark"] = problem.benchmark if isinstance(problem.benchmark, str) else ""
+    parts |= kind_of(problem).digest()
     if settings.judge.name:
         parts["judge.name"] = settings.judge.name
     folder = problem.folder

@@ -5,24 +5,24 @@ import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
 
 from skerry.agent.operator import open_agent
-from skerry.catalog import notices_of
 from skerry.engine import registry
 from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
+from skerry.engine.pools import pool_for
 from skerry.engine.resume import begin, note_files_read
 from skerry.engine.stored_settings import as_json, describe_changes, record_of
+from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
-from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.pools.selectors import selector_pool
-from skerry.evaluators.repository.problem import RepositoryProblem, unused_edits
+from skerry.evaluators.registry import kind_of
+from skerry.evaluators.requests import Probe
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.choice import Unscored, evaluator_for
 from skerry.evolve.advisors import make_advisors
-from skerry.evolve.config.defaults import MAX_WORKERS, NO_MODEL
+from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, Stop
@@ -102,10 +102,9 @@ class OpenRun:
         # The stored scores now follow from these settings, whether or not the model can be opened.
         if not store.has_attempts() or store.meta("problem")["digest"] != digest:
             self.record_settings()
-            if warning := await unused_edits(job.problem, pool):
+            if warning := (await pool.run(Probe())).feedback:
                 self.observer.say(warning)
-        if isinstance(job.problem, RepositoryProblem):
-            store.set_meta(edited_files=job.problem.edited)
+        store.set_meta(**kind_of(job.problem).export_record())
         store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
 
     async def search(self) -> str:
@@ -225,9 +224,9 @@ class OpenRun:
 async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
     """Start the job's run, or resume the one in its folder."""
     parts = Parts(job)
-    if isinstance(job.problem, RepositoryProblem):
-        observer.say(f"Copying {len(job.problem.listing):,} files and folders of {job.problem.table.path}.")
-    async with _pool(job) as pool, AsyncExitStack() as stack:
+    if Feature.PATCH in kind_of(job.problem).supports:
+        observer.say("Copying the repository.")
+    async with pool_for(job) as pool, AsyncExitStack() as stack:
         with (
             writing(job.folder, job.problem.goal) as store,
             closing(Parsers(job.problem.filename, pool.size, verbatim="source" in pool.functions)) as parsers,
@@ -251,25 +250,12 @@ def _recording_errors(store: Store) -> Iterator[None]:
         raise
 
 
-def _pool(job: Job) -> Pool:
-    problem, settings = job.problem, job.settings
-    if settings.ray.address:
-        if isinstance(problem, RepositoryProblem):
-            raise InputError("A repository cannot be evaluated on Ray. Unset ray.address.")
-        if not find_spec("ray"):
-            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
-        from skerry.evaluators.pools.ray import RayPool
-
-        return RayPool(problem, settings)
-    return LocalPool(problem, settings, size=settings.workers or min(usable_cores(), MAX_WORKERS), hidden=[job.folder])
-
-
 def _announce(job: Job, pool: Pool, observer: Observer) -> None:
     active = [name for name, present in pool.protections.items() if present]
     missing = [name for name, present in pool.protections.items() if not present]
     gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
     observer.say(f"Sandbox: {', '.join(active)}.{gap}")
-    for notice in notices_of(job.problem, job.given):
+    for notice in kind_of(job.problem).notices(job.given):
         observer.say(notice)
     research = job.settings.research
     if (research.documents or research.command or research.function) and not research.share:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names, find_problem, holds_problem, location_of
-from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.bundle import Bundle
-from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.registry import kind_of
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
@@ -25,7 +25,7 @@ def keep_copy(problem: Problem, folder: Path) -> None:
     Another engine's may hold keys, and a repository's is of no use without the repository, so those are left out.
     """
     home, copy = problem.folder, folder.resolve() / PROBLEM
-    if not home or location_of(problem) in built_in_names() or isinstance(problem, ForeignProblem | RepositoryProblem):
+    if not home or location_of(problem) in built_in_names() or Feature.COPY not in kind_of(problem).supports:
         return
     if home.is_relative_to(folder.resolve()) or (copy.exists() and not (copy / _MARK).exists()):
         return

@@ -12,8 +12,7 @@ from skerry.engine.job import make_job
 from skerry.engine.stored_problem import problem_of
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
-from skerry.evaluators.repository.edits import patch_of
-from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.registry import kind_of
 from skerry.evaluators.sandbox import scratch
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evolve.code.blocks import split_files
@@ -157,8 +156,8 @@ class Explainer:
         self._files = {name: source} if len(files) == 1 else {f"{name}/{path}": text for path, text in files.items()}
         if self._start:
             self._files[f"{SMALLER}.start.json"] = f"{self._start}\n"
-        if isinstance(self._problem, RepositoryProblem):
-            self._files[f"{SMALLER}.patch"], patch = patch_of(source, self._problem.edited), f"{FOLDER}/{SMALLER}.patch"
+        if diff := kind_of(self._problem).patch(source):
+            self._files[f"{SMALLER}.patch"], patch = diff, f"{FOLDER}/{SMALLER}.patch"
         return _entry(source, measured, file=f"{FOLDER}/{name}", patch=patch)
 
     async def _add_holdouts(self, pool: Pool, explanation: dict[str, Any], smaller: str) -> int:

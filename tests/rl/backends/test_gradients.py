@@ -11,8 +11,7 @@ import skerry
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.types import Tokens
-from skerry.rl.backends.local import loading
-from skerry.rl.backends.local import objectives, output_layer, passes, trainer, tree_attention
+from skerry.rl.backends.local import loading, objectives, output_layer, passes, trainer, tree_attention
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import Scored, score_replies
 from skerry.rl.backends.local.trainer import Trainer

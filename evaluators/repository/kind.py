@@ -1,0 +1,52 @@
+"""How the pools serve a repository."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from skerry.evaluators.hashing import text_hash
+from skerry.evaluators.kinds import Feature, WorkerSetup, Workspace
+from skerry.evaluators.native.kind import NativeKind
+from skerry.evaluators.repository.edits import patch_of
+from skerry.evaluators.repository.listing import repository_hash, snapshot_of
+from skerry.evaluators.repository.problem import RepositoryProblem
+from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
+from skerry.evolve.config.settings import Settings
+
+
+class RepositoryKind(NativeKind):
+    """A problem that is scored by a repository's own commands, in a copy of it."""
+
+    problem: RepositoryProblem
+    supports = frozenset({Feature.PATCH})
+
+    @contextmanager
+    def prepare(self, settings: Settings) -> Iterator[WorkerSetup]:
+        problem, table = self.problem, self.problem.table
+        evaluator = problem.evaluate if isinstance(problem.evaluate, Path) and problem.evaluate.exists() else None
+        setup = self._setup(settings, evaluator, score_is_measured=bool(table.benchmark))
+        with snapshot_of(table.path, problem.listing) as snapshot:
+            runner = partial(RepositoryRunner, Checkout(table, problem.edited, snapshot))
+            # A module that the fork server imported would come from outside the working copy.
+            yield replace(
+                setup,
+                hidden=[*setup.hidden, table.path],
+                preload=[],
+                workspace=Workspace(problem.disk_bytes, runner, snapshot),
+            )
+
+    def digest(self) -> dict[str, str]:
+        table = self.problem.table
+        return {
+            "repository's commands": text_hash(repr((table.build, table.test, table.benchmark, table.metric))),
+            "repository's files": repository_hash(table.path, self.problem.listing),
+        }
+
+    def patch(self, source: str) -> str:
+        return patch_of(source, self.problem.edited)
+
+    def export_record(self) -> dict[str, Any]:
+        return {"edited_files": self.problem.edited}

@@ -1,0 +1,62 @@
+"""What a worker can be asked to do. Each request is answered with one evaluation."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Score a program whose random generators start from `seed`. `start` is its parent's solution, as JSON."""
+
+    source: str
+    start: str | None = None
+    seed: int = 0
+    opponents: tuple[str, ...] = ()  # Without any, the seeds play.
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Give a program the second score, which the search never sees."""
+
+    source: str
+    start: str | None = None
+
+
+@dataclass(frozen=True)
+class Verify:
+    """Score a solution, given as JSON. No candidate's code runs."""
+
+    solution: str
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Draw a solution, given as JSON. The feedback is the SVG text."""
+
+    solution: str
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Run the benchmark once, on the input that `seed` gives. The score is the time in seconds."""
+
+    source: str
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Script:
+    """Run a model's test or scorer on a program. The score is the value of the expression `result` after it."""
+
+    script: str
+    result: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Break the seed, to learn whether the problem's checks can fail. A failure says what the user must add."""
+
+
+WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Script | Probe
+
+FILES_READ = "files"  # A worker answers this with the list of files that its evaluator has read.
