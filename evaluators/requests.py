@@ -37,10 +37,18 @@ class Draw:
 
 @dataclass(frozen=True)
 class Measure:
-    """Run the benchmark once, on the input that `seed` gives. The score is the time in seconds."""
+    """Run the benchmark once, on the input that `seed` gives. The score is its time in seconds, or its metric."""
 
     source: str
     seed: int = 0
+    holdout: bool = False  # This runs a repository's second workload instead.
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Check a finalist on what no prompt has shown."""
+
+    source: str
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,9 @@ class Probe:
     """Break the seed, to learn whether the problem's checks can fail. A failure says what the user must add."""
 
 
-WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Script | Probe
+WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Audit | Script | Probe
 
 FILES_READ = "files"  # A worker answers this with the list of files that its evaluator has read.
+
+# A pool lists these among its `functions` if it serves Audit, and Measure with `holdout`.
+AUDITS, SECOND_WORKLOAD = "audits", "second workload"

@@ -8,6 +8,7 @@ from typing import Any
 
 from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, Layout, MarkerError, with_final_newline
 from skerry.evolve.config.loading import Layer, anchored, merge, validate
+from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Direction
@@ -90,6 +91,14 @@ class Problem:
     def notices(self) -> list[str]:
         """What the user should be told before the problem is used."""
         return []
+
+    def rules(self, checks: Checks) -> str:
+        """What prompts say of the checks, so that samples are not wasted on them."""
+        return (
+            "Remembering results from one call to the next gains nothing."
+            if self.is_timed and not checks.caching
+            else ""
+        )
 
     def defaults(self, given: Mapping[str, Any]) -> Layer:
         """The problem's own settings, which lie beneath those given."""

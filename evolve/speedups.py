@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+REMEMBERED = "remembered_seconds"  # In each run of the benchmark, a program saves this by remembering repeated calls.
+
 
 def describe_speedup(metrics: Mapping[str, Any]) -> str:
     """Put a timed program's metrics into words. Those of any other program give empty text."""

@@ -38,11 +38,18 @@ class EditedFile(NamedTuple):
     @property
     def marked(self) -> str:
         """The file as a program holds it: with plain newlines, and with evolve markers around each span."""
-        lines, comment = lines_of(_plain(self.original)), "#" if self.name.endswith(".py") else "//"
+        lines, comment = lines_of(plain_text(self.original)), "#" if self.name.endswith(".py") else "//"
         for start, stop in reversed(self.spans):
             marker = f"{indent_of(lines[start])}{comment} EVOLVE-BLOCK-"
             lines[start:stop] = [f"{marker}START\n", *lines[start:stop], f"{marker}END\n"]
         return "".join(lines)
+
+    @property
+    def editable_lines(self) -> set[int]:
+        """The numbers of the lines that may change, counted from 0."""
+        text = plain_text(self.original)
+        marked = ((text.count("\n", 0, span.start), text.count("\n", 0, span.stop)) for span in Layout.of(text).spans())
+        return {number for start, stop in self.spans or marked for number in range(start, stop)}
 
     def with_blocks_of(self, text: str) -> str:
         """The file with the evolve blocks of this text, and all else as it was, down to its line endings."""
@@ -117,7 +124,7 @@ def _matching(root: Path, files: Sequence[str], pattern: str) -> list[str]:
 def _edited(root: Path, name: str, names: Sequence[str | None]) -> EditedFile:
     try:
         original = (root / name).read_bytes().decode()
-        text = _plain(original)
+        text = plain_text(original)
         marked = Layout.of(text).frame != ("", "")
     except UnicodeDecodeError:
         raise InputError(f"{root / name} is not UTF-8 text, so it cannot be edited.") from None
@@ -139,7 +146,8 @@ def _edited(root: Path, name: str, names: Sequence[str | None]) -> EditedFile:
     return EditedFile(name, original, spans)
 
 
-def _plain(original: str) -> str:
+def plain_text(original: str) -> str:
+    """A file's text without a byte order mark, and with plain newlines."""
     return with_final_newline(plain_newlines(original.removeprefix(_BYTE_ORDER_MARK)))
 
 
@@ -148,7 +156,9 @@ def _with_endings_of(original: str, text: str) -> str:
     if "\r" not in original:
         return text
     endings, lines = re.findall(r"\r\n|\r|\n", original), lines_of(text)
-    for _, start, stop, first, last in difflib.SequenceMatcher(None, lines_of(_plain(original)), lines).get_opcodes():
+    for _, start, stop, first, last in difflib.SequenceMatcher(
+        None, lines_of(plain_text(original)), lines
+    ).get_opcodes():
         for number in range(first, last):
             lines[number] = lines[number][:-1] + endings[min(start + number - first, stop - 1, len(endings) - 1)]
     return "".join(lines)

@@ -28,8 +28,8 @@ class RepositoryKind(NativeKind):
         problem, table = self.problem, self.problem.table
         evaluator = problem.evaluate if isinstance(problem.evaluate, Path) and problem.evaluate.exists() else None
         setup = self._setup(settings, evaluator, score_is_measured=bool(table.benchmark))
-        with snapshot_of(table.path, problem.listing) as snapshot:
-            runner = partial(RepositoryRunner, Checkout(table, problem.edited, snapshot))
+        with snapshot_of(table.path, problem.listing) as snapshot, snapshot_of(table.path, {}) as baseline:
+            runner = partial(RepositoryRunner, Checkout(table, problem.edited, settings.checks, snapshot, baseline))
             # A module that the fork server imported would come from outside the working copy.
             yield replace(
                 setup,

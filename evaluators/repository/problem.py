@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from skerry.evaluators.conduct.breaches import metric_label
+from skerry.evaluators.conduct.rules import FOR_PROMPTS
 from skerry.evaluators.repository.description import describe
 from skerry.evaluators.repository.edits import EditedFile, find_edited, source_of
 from skerry.evaluators.repository.listing import Listing, is_environment, list_repository, regular_files
+from skerry.evaluators.repository.parts.outline import Outline
+from skerry.evaluators.repository.parts.part import Role
 from skerry.evaluators.repository.table import Repository
 from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.config.presets import REPOSITORY_LIMITS
+from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-
-_TEST_FILE = re.compile(r"(?:^|[/_.])(?:tests?|conftest|bench|benchmarks?)[/_.]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +31,7 @@ class RepositoryProblem(Problem):
 
     @property
     def is_timed(self) -> bool:
-        return bool(self.table.benchmark and not self.table.metric)
+        return self.table.is_timed
 
     @property
     def disk_bytes(self) -> int:
@@ -38,9 +41,25 @@ class RepositoryProblem(Problem):
     @property
     def notices(self) -> list[str]:
         notices = [] if self.table.test else ["The repository has no `test` command, so no test checks a candidate."]
-        if suspects := [file.name for file in self.edited if _TEST_FILE.search(file.name)]:
-            notices.append(f"`edit` lets candidates change {', '.join(suspects)}, which may be tests or benchmarks.")
+        label = metric_label(self.table.metric)
+        for outline in (Outline(file, self.table) for file in self.edited):
+            if any(part.role is Role.STATEMENT for part in outline.frozen):
+                notices.append(
+                    f"Editable code in {outline.file.name} prints `{label}`. That statement is frozen, but a candidate "
+                    "can change how its figure is computed. Keep the evaluation outside what `edit` names."
+                )
         return notices
+
+    def rules(self, checks: Checks) -> str:
+        rules = ["Tests, doctests and benchmarks must stay as they are.", FOR_PROMPTS]
+        if self.table.metric:
+            rules.append("It must not print the score.")
+        if self.is_timed and checks.behaviour and not (self.folder and (self.folder / "evaluator.py").exists()):
+            rules.append(
+                "Results, exceptions, changes to arguments and printed text must be the original's, also for empty, "
+                "negative, tied and non-ASCII inputs."
+            )
+        return " ".join([*rules, super().rules(checks)]).strip()
 
     def defaults(self, given: Mapping[str, Any]) -> Layer:
         return merge({"limits": REPOSITORY_LIMITS}, self.settings)
@@ -53,7 +72,7 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
         raise InputError(f"The repository {root} is not a folder.")
     if not table.benchmark and not evaluator.is_file():
         raise InputError("A repository needs a `benchmark` command, or an evaluator.py beside its problem.toml.")
-    for command in (table.build, table.test, table.benchmark):
+    for command in (table.build, table.test, table.benchmark, table.holdout):
         _refuse_absolute_paths(command, root)
     table = table.model_copy(update={"path": root})
     listing = list_repository(root, table.exclude, [folder, evaluator, folder / "problem.toml"])

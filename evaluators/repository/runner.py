@@ -1,33 +1,35 @@
-"""Scoring a candidate with a repository's own commands, each in a fresh sandbox and a fresh state of the files."""
+"""Serving a pool's requests with a repository's own commands."""
 
 import errno
 import re
-import shutil
-import tempfile
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from skerry.evaluators.conduct.rules import Rule
 from skerry.evaluators.reply import Reply, machine_failure
+from skerry.evaluators.repository.calls.boundary import module_of
+from skerry.evaluators.repository.checks.base import PASSED, Baseline
+from skerry.evaluators.repository.checks.referee import Referee
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
+from skerry.evaluators.repository.parts.outline import Outline
+from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
 from skerry.evaluators.repository.table import Repository
-from skerry.evaluators.repository.working_copy import Tree, WorkingCopy, tree_of
-from skerry.evaluators.requests import Measure, WorkerRequest
-from skerry.evaluators.sandbox.session import ProgramError, Session
-from skerry.evaluators.scores import clipped, signature_of
-from skerry.evaluators.worker.proxy import ProgramProxy, shortened
+from skerry.evaluators.repository.working_copy import Tree
+from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Measure, WorkerRequest
+from skerry.evaluators.sandbox.session import Session
+from skerry.evaluators.scores import clipped, evaluation_of, signature_of
+from skerry.evaluators.worker.proxy import ProgramProxy
 from skerry.evaluators.worker.runner import LazyProgram, Runner
+from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.errors import Invalid
 from skerry.evolve.types import Evaluation, Outcome
 
-_BUILDS_KEPT = 4
-_SHOWN_CHARACTERS = 3200
 _ENTER, _IMPORT = "skerry_enter.py", "skerry_import.py"
+_PRINTS = re.compile(r"print|puts|\bwrite|\bc(out|err)\b|console\.|logg(ing|er)")
 _NUMBER = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\d.]|,\d)")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Checkout(NamedTuple):
@@ -35,150 +37,126 @@ class Checkout(NamedTuple):
 
     table: Repository
     edited: Sequence[EditedFile]
+    checks: Checks
     snapshot: Path
+    baseline: Path  # The workers of a pool share this folder.
 
 
-class _Failed(Exception):
-    """A step gave no score, and its reply says why."""
+@dataclass(frozen=True)
+class _EvaluatorCheck:
+    """The problem's own evaluator, as a check that is given a broken version."""
+
+    evaluate: "partial[Reply]"
+
+    def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
+        shell.enter(candidate)
+        return PASSED if (result := self.evaluate().result).score is not None else result
 
 
 class RepositoryRunner(Runner):
-    """A runner for a repository. Only what the build writes outlives a command."""
+    """A runner whose worker has a working copy of the repository in `folder`."""
 
     def __init__(self, checkout: Checkout, folder: Path, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._table, self._edited, self._copy = checkout.table, checkout.edited, WorkingCopy(folder)
-        self._base, self._seed = tree_of(checkout.snapshot), source_of(checkout.edited)
-        self._builds: dict[str, tuple[Tree, Path]] = {}
-        self._spec = replace(self._spec, driver=_drivers(folder, checkout.edited, self._base))
+        self._table, self._edited, self._source = checkout.table, checkout.edited, source_of(checkout.edited)
+        self._outlines, seed = [Outline(file, self._table) for file in self._edited], self._version(self._source)
+
+        def sandboxed(run: Any) -> Reply:
+            return self._sandboxed(run, "", None, 0, {})
+
+        self._shell = Shell(folder, checkout.snapshot, seed, self._table.build, sandboxed, self._clock)
+        self._spec = replace(self._spec, driver=_drivers(folder, self._edited, self._shell.base))
+        self._has_evaluator = bool(self._functions.evaluate or self._functions.stages)
+        evaluator = _EvaluatorCheck(partial(super().evaluate, self._source, None, 0)) if self._has_evaluator else None
+        self._baseline = baseline = Baseline(checkout.baseline, self._clock)
+        self._referee = Referee(self._table, self._outlines, checkout.checks, seed, self._shell, baseline, evaluator)
+
+    def abilities(self) -> set[str]:
+        has_doctests = any("doctest" in part.name for outline in self._outlines for part in outline.frozen)
+        # A program that only puts a doctest back is no duplicate of the one that dropped it.
+        own = {"source": has_doctests, AUDITS: self._referee.compares, SECOND_WORKLOAD: self._table.holdout}
+        return super().abilities() | {name for name, present in own.items() if present}
 
     def serve(self, request: WorkerRequest) -> Reply:
         try:
-            return super().serve(request)
-        except _Failed as failure:
-            reply: Reply = failure.args[0]
-            return reply
+            reply = super().serve(request)
+        except Failed as failure:
+            reply = failure.reply
         except Invalid as error:
-            return Reply(Evaluation(Outcome.INVALID, feedback=clipped(error)))
+            reply = Reply(Evaluation(Outcome.INVALID, feedback=str(error)))
         except OSError as error:  # A full disk is the usual cause, but a build can also leave what cannot be copied.
             feedback = clipped(f"The working copy could not be set up: {error}")
             if isinstance(error, PermissionError) or error.errno == errno.ENAMETOOLONG:
                 return Reply(Evaluation(Outcome.ERROR, feedback=feedback))
             return Reply(machine_failure(feedback), retire=True)
+        feedback = reply.result.feedback if reply.result.outcome is Outcome.OK else clipped(reply.result.feedback)
+        return reply._replace(result=replace(reply.result, feedback=feedback, seconds=0))
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Reply:
-        """Build and test, read any metric from the benchmark, and then run the evaluator, if there is one."""
-        result = Evaluation(Outcome.OK, 0.0)
-        self._built(source)
-        if self._table.test:
-            self._run("test", self._built(source))
+        """Check the candidate, read any metric from the benchmark, and then run the evaluator, if there is one."""
+        result = self._referee.check(version := self._version(source))
+        if result.outcome is not Outcome.OK:
+            return Reply(result)
         if self._table.metric:
-            result = self._run("benchmark", self._built(source))
-        if not self._functions.evaluate and not self._functions.stages:
-            return Reply(replace(result, seconds=0))
-        self._restore(self._built(source))
+            result = self.measure(Measure(source, seed)).result
+        self._shell.enter(version)
+        if not self._has_evaluator:
+            return Reply(result)
         reply = super().evaluate(source, start, seed)
-        if not self._table.metric or reply.result.score is None:
+        if not self._table.benchmark or reply.result.score is None:
             return reply
         signature = signature_of([result.signature, reply.result.signature])
-        return reply._replace(result=replace(reply.result, score=result.score, signature=signature))
+        metrics = {**reply.result.metrics, **result.metrics}
+        return reply._replace(result=replace(reply.result, score=result.score, signature=signature, metrics=metrics))
 
     def holdout(self, source: str, start: str | None) -> Reply:
-        self._restore(self._built(source))
+        self._shell.enter(self._version(source))
         return super().holdout(source, start)
 
     def measure(self, request: Measure) -> Reply:
-        """Run the benchmark command once. The score is its wall time in seconds."""
-        return Reply(self._run("benchmark", self._built(request.source)))
+        step, metric = "holdout" if request.holdout else "benchmark", self._table.metric
+        version = self._version(request.source)
+        done = self._shell.require(step, getattr(self._table, step), version, seed=request.seed, merged=True)
+        if metric and self._prints_it_too(version, step, done):
+            raise Invalid(f"An edit may not {Rule.METRIC}, and with this one the {step} prints it more than once.")
+        return Reply(evaluation_of(_last_match(metric, step, done) if metric else done.seconds, {}))
+
+    def audit(self, source: str) -> Reply:
+        return Reply(self._referee.audit(self._version(source)))
 
     def probe(self) -> Reply:
-        """Build and test with nonsense in the editable files. If that passes, the tests do not use them."""
-        if not self._table.test:
-            return super().probe()
-        nonsense = {file.name: "this is ( not a program\n" for file in self._edited}
-        try:
-            tree, store = self._build(nonsense, self._built(self._seed))
-            try:
-                self._run("test", tree)
-            finally:
-                shutil.rmtree(store)
-        except _Failed:
-            return super().probe()
-        warning = f"`{self._table.test}` passes even with nonsense, so it does not check a candidate."
-        return Reply(Evaluation(Outcome.OK, feedback=warning))
+        if self._table.holdout:  # A mistake in it would otherwise show only when the money is spent.
+            self.measure(Measure(self._source, holdout=True))
+        return Reply(self._referee.probe())
+
+    def _prints_it_too(self, version: Version, step: str, done: Finished) -> bool:
+        """Tell whether a version that prints more than the seed has made a metric appear again."""
+        metric, command, seed = self._table.metric, getattr(self._table, step), self._version(self._source)
+        before, after = (len(_PRINTS.findall("".join(one.files.values()))) for one in (seed, version))
+        if after <= before or len(re.findall(metric, done.stdout, re.MULTILINE)) < 2:
+            return False
+        output = self._baseline.get(step, lambda: self._shell.require(step, command, seed, merged=True).stdout)
+        return len(re.findall(metric, output, re.MULTILINE)) == 1
+
+    def _version(self, source: str) -> Version:
+        return Version(files_of(source, self._edited))
 
     def _program(self, session: Session, seed: int) -> ProgramProxy | LazyProgram:
         session.request("load", _ENTER, seed)
         return LazyProgram(partial(self._load, session, _IMPORT, seed))
 
-    def _built(self, source: str) -> Tree:
-        """The repository with this program built in it. A build starts from the seed's, and so is incremental."""
-        if source not in self._builds:
-            files = files_of(source, self._edited)
-            self._builds[source] = self._build(files, self._base if source == self._seed else self._built(self._seed))
-            if source == self._seed and self._table.build:
-                time.sleep(1)  # Some build tools compare the times of files in whole seconds.
-            if len(self._builds) > _BUILDS_KEPT:
-                shutil.rmtree(self._builds.pop(next(old for old in self._builds if old != self._seed))[1])
-        return self._builds[source][0]
 
-    def _build(self, files: Mapping[str, str], before: Tree) -> tuple[Tree, Path]:
-        tree, store = dict(before), Path(tempfile.mkdtemp(dir=self._copy.folder.parent))
-        try:
-            # The seed's files are written anew too, so that a command that builds has the same work for both.
-            for number, (name, text) in enumerate(files.items()):
-                (path := store / f"edited-{number}").write_bytes(text.encode())
-                shutil.copymode(str(self._base[name]), path)
-                tree[name] = str(path)
-            if self._table.build:
-                self._run("build", tree)
-                with self._clock.pause():
-                    tree = self._copy.save(store)
-        except BaseException:
-            shutil.rmtree(store)
-            raise
-        return tree, store
-
-    def _restore(self, tree: Tree) -> None:
-        with self._clock.pause():
-            self._copy.restore(tree)
-
-    def _run(self, step: str, tree: Tree) -> Evaluation:
-        """Run one of the table's commands on this tree. Its score is its metric or its time."""
-        command, metric = getattr(self._table, step), self._table.metric if step == "benchmark" else ""
-
-        def run(_: object, extras: Mapping[str, Any]) -> float:
-            began = time.perf_counter()
-            done = extras["sandbox"].run(["sh", "-c", f"exec 2>&1\n{command}"], check=False)
-            seconds = time.perf_counter() - began
-            output = _COLOUR.sub("", done.stdout).replace(f"{self._copy.folder}/", "")
-            if done.returncode:
-                message = f"The {step} command `{command:.200}` ended with status {done.returncode}.{_excerpt(output)}"
-                raise Invalid(message) if step == "test" else ProgramError(message)
-            return _last_match(metric, output) if metric else seconds
-
-        self._restore(tree)
-        reply = self._sandboxed(run, "", None, 0, {})
-        if reply.result.score is None or reply.interruption:
-            raise _Failed(reply)
-        return reply.result
-
-
-def _last_match(pattern: str, output: str) -> float:
-    if not (matches := re.findall(pattern, output, re.MULTILINE)):
-        raise Invalid(f"Nothing in the benchmark's output matches the metric `{pattern}`.{_excerpt(output)}")
+def _last_match(pattern: str, step: str, done: Finished) -> float:
+    if not (matches := re.findall(pattern, done.stdout, re.MULTILINE)):
+        raise Invalid(f"Nothing in the {step}'s output matches the metric `{pattern}`.{done.excerpt}")
     if not (number := _NUMBER.match(matches[-1])):
         raise Invalid(f"The metric `{pattern}` last matched {matches[-1]!r:.80}, which is not a finite number.")
     return float(number[1])
 
 
-def _excerpt(output: str) -> str:
-    return f" Its output:\n{shortened(output.strip(), _SHOWN_CHARACTERS)}" if output.strip() else ""
-
-
 def _drivers(folder: Path, edited: Sequence[EditedFile], tree: Tree) -> dict[str, str]:
     """Programs for the sandbox: one enters the working copy, and one imports the edited modules for an evaluator."""
-    modules = dict(_module_of(file.name, tree) for file in edited if file.name.endswith(".py"))
+    modules = dict(module_of(file.name, tree) for file in edited if file.name.endswith(".py"))
     # An installed copy of the package would otherwise be tested in the candidate's place.
     roots = dict.fromkeys(str(folder / root) for root in (".", *["src"] * ("src" in tree), *modules.values()))
     return {
@@ -188,11 +166,3 @@ def _drivers(folder: Path, edited: Sequence[EditedFile], tree: Tree) -> dict[str
         "    _names = vars(_importlib.import_module(_name))\n"
         "    globals().update({name: _names[name] for name in _names if not name.startswith('__')})\n",
     }
-
-
-def _module_of(name: str, tree: Tree) -> tuple[str, str]:
-    """A Python file's module name, and the folder from which that name is imported."""
-    path = PurePosixPath(name)
-    packages = [folder for folder in path.parents[:-1] if f"{folder}/__init__.py" in tree]
-    root = packages[-1].parent if packages else PurePosixPath("src" if name.startswith("src/") else ".")
-    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"), str(root)

@@ -24,9 +24,15 @@ class Repository(Section):
     build: str = ""
     test: str = ""
     benchmark: str = ""
+    holdout: str = ""
     metric: str = ""
     show: Names = ()
     exclude: Names = ()
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the score is the benchmark's speed."""
+        return bool(self.benchmark and not self.metric)
 
     @field_validator("metric")
     @classmethod
@@ -42,4 +48,6 @@ class Repository(Section):
     def _has_something_to_read(self) -> Self:
         if self.metric and not self.benchmark:
             raise ValueError("`metric` is read from the output of `benchmark`, which is missing")
+        if self.holdout and not self.benchmark:
+            raise ValueError("`holdout` is a second workload for `benchmark`, which is missing")
         return self

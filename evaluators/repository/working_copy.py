@@ -58,6 +58,11 @@ class WorkingCopy:
                 tree[name] = shutil.copy2(self.folder / name, f"{store}/{number}", follow_symlinks=False)
         return tree
 
+    def changed(self) -> list[str]:
+        """Name the regular files that are not as `restore` left them."""
+        files = ((name, status) for name, status in _walk(self.folder) if stat.S_ISREG(status.st_mode))
+        return [name for name, status in files if not self._is_copy(name, status, self._copies.get(name, ("",))[0])]
+
     def _is_copy(self, name: str, status: os.stat_result, original: str | None) -> bool:
         return self._copies.get(name) == (original, status.st_ino, status.st_ctime_ns)
 

@@ -59,19 +59,27 @@ class Prompts:
         code = editable_text(brief.current.source)
         shown = code if {"task", "context"}.intersection(uses) or not brief.frozen_text else self._in_frame(layout)
         if "notes" not in uses:
-            fields["description"] = "\n\n".join(filter(None, [self._problem.description, *_notes_of(brief)]))
+            fields["description"] = "\n\n".join(
+                filter(None, [self._problem.description, self._rules, *_notes_of(brief)])
+            )
         fields |= self._varying_fields(brief, without_markers(shown) if function else shown)
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
         failed = _latest_failed_program(brief)
         longest = max([code, failed, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
         return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest))
 
+    @property
+    def _rules(self) -> str:
+        return self._problem.rules(self._settings.checks)
+
     def _task_fields(self, layout: Layout, brief: Brief) -> dict[str, str]:
         problem, limits = self._problem, self._settings.limits
         objectives = ", ".join(f"{_better(Direction(aim))} {name}" for name, aim in problem.objectives.items())
         has_frozen_text = bool(without_markers("".join(layout.frame)).strip())
         return {
-            "description": problem.description or "Improve the program below.",
+            "description": "\n\n".join(
+                filter(None, [problem.description or "Improve the program below.", self._rules])
+            ),
             "better": _better(problem.goal),
             "objectives": f" It is also judged on these: {objectives}." if objectives else "",
             "seconds": f"{limits.seconds:g}",

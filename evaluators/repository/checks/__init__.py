@@ -1,0 +1,1 @@
+"""The checks that a repository's candidate must pass before its score counts."""

@@ -1,0 +1,137 @@
+"""Choosing a repository's checks, and running them in order."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from skerry.evaluators.repository.calls.boundary import Boundary
+from skerry.evaluators.repository.calls.corpus import Corpus, make_corpus
+from skerry.evaluators.repository.calls.replaying import Replayer
+from skerry.evaluators.repository.checks.base import Baseline, Check
+from skerry.evaluators.repository.checks.calls import CallCheck
+from skerry.evaluators.repository.checks.commands import CommandCheck, OutputCheck
+from skerry.evaluators.repository.checks.sensitivity import SensitivityCheck
+from skerry.evaluators.repository.checks.text import ConductCheck, FrozenPartsCheck
+from skerry.evaluators.repository.parts.outline import Outline
+from skerry.evaluators.repository.shell import Failed, Shell, Version
+from skerry.evaluators.repository.table import Repository
+from skerry.evolve.config.scoring_settings import Checks
+from skerry.evolve.types import Evaluation, Outcome
+
+_PATIENCE_SECONDS, _PATIENCE_FACTOR = 5, 5
+
+
+class Referee:
+    """The checks of one repository. `evaluator` is the problem's own oracle, if it has one."""
+
+    def __init__(
+        self,
+        table: Repository,
+        outlines: Sequence[Outline],
+        settings: Checks,
+        seed: Version,
+        shell: Shell,
+        baseline: Baseline,
+        evaluator: Check | None,
+    ) -> None:
+        self._table, self._seed, self._shell, self._baseline, self._evaluator = table, seed, shell, baseline, evaluator
+        self._settings = settings.model_copy(
+            update={"behaviour": settings.behaviour and table.is_timed and not evaluator}
+        )
+        self._probes_functions = settings.behaviour and table.is_timed
+        self._boundary = Boundary(outlines, shell.base)
+        self._text: list[Check] = [FrozenPartsCheck(outlines), ConductCheck(table.metric)]
+        self._test, self._benchmark, self._holdout = map(self._command, ("test", "benchmark", "holdout"))
+        self._sensitivity = SensitivityCheck(outlines, baseline, self._passes)
+
+    @property
+    def compares(self) -> bool:
+        """Whether the original is the oracle."""
+        return self._settings.behaviour
+
+    def check(self, candidate: Version) -> Evaluation:
+        """Run the checks that every candidate gets, the cheapest first."""
+        checks = [*self._text, *self._test, *self._calls(hidden=False), *(self._benchmark if self.compares else ())]
+        return self._all([*checks, self._sensitivity] if self._probes_functions else checks, candidate)
+
+    def audit(self, finalist: Version) -> Evaluation:
+        """Run the checks that no prompt has heard of."""
+        return self._all([*self._calls(hidden=True), *self._holdout] if self.compares else [], finalist)
+
+    def probe(self) -> Evaluation:
+        """Prove that the checks can fail."""
+        results = [self._sensitivity.probe_files(self._seed, self._shell, is_timed=self._table.is_timed)]
+        if self._probes_functions and results[0].outcome is Outcome.OK:
+            results.append(self._sensitivity.probe(self._seed, self._shell))
+        return _together(results)
+
+    def _all(self, checks: Sequence[Check], candidate: Version) -> Evaluation:
+        results: list[Evaluation] = []
+        for check in checks:
+            results.append(check.run(candidate, self._seed, self._shell))
+            if results[-1].outcome is not Outcome.OK:
+                break
+        return _together(results)
+
+    def _command(self, step: str) -> list[Check]:
+        if not (command := getattr(self._table, step)):
+            return []
+        if self.compares:
+            return [OutputCheck(step, command, self._baseline, self._settings.tolerance)]
+        return [CommandCheck(step, command)]
+
+    def _calls(self, *, hidden: bool) -> list[Check]:
+        if not (self._table.is_timed and self._boundary.modules) or (self._settings.caching and not self.compares):
+            return []
+        return [CallCheck(self._boundary, self._replayer, self._corpus, self._settings, hidden)]
+
+    @cached_property
+    def _replayer(self) -> Replayer:
+        return Replayer(self._boundary, self._shell)
+
+    def _corpus(self) -> Corpus:
+        seconds = self._seconds
+        return self._baseline.get(
+            "calls", lambda: make_corpus(self._replayer, self._table, self._seed, self._settings.tolerance, seconds)
+        )
+
+    @cached_property
+    def _seconds(self) -> dict[str, float]:
+        """How long the original's test and benchmark take."""
+
+        def measure(step: str) -> float:
+            command = getattr(self._table, step)
+            return self._shell.require(step, command, self._seed).seconds if command else 0
+
+        return self._baseline.get("seconds", lambda: {step: measure(step) for step in ("test", "benchmark")})
+
+    def _passes(self, broken: Version, function: str) -> bool:
+        """Tell whether nothing notices a version in which a function, or else a whole file, is broken."""
+        calls = self._calls(hidden=False) if self.compares and function else []
+        commands = [*self._test, *self._benchmark, *filter(None, [self._evaluator])]
+        if calls and function in self._never_entered:  # The commands could not notice, and may take long.
+            commands = []
+        if self._table.is_timed:  # A metric's benchmark may take an hour, and is not run for the sake of this limit.
+            broken = replace(broken, seconds=_PATIENCE_SECONDS + _PATIENCE_FACTOR * sum(self._seconds.values()))
+        try:
+            return self._all([*calls, *commands], broken).outcome is Outcome.OK
+        except Failed as failure:
+            if not failure.is_the_programs_fault:
+                raise
+            return False
+
+    @cached_property
+    def _never_entered(self) -> set[str]:
+        entered = self._corpus().entered
+        return self._boundary.instrumented("")[1] - entered if entered else set()
+
+
+def _together(results: Sequence[Evaluation]) -> Evaluation:
+    if results and results[-1].outcome is not Outcome.OK:
+        return results[-1]
+    counts = Counter[str]()
+    for result in results:
+        counts.update(result.metrics)
+    feedback = "\n".join(result.feedback for result in results if result.feedback)
+    return Evaluation(Outcome.OK, 0.0, dict(counts), feedback)

@@ -1,0 +1,110 @@
+"""Proving that the checks can fail, by breaking the original."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from skerry.evaluators.repository.checks.base import PASSED, Baseline, rejection
+from skerry.evaluators.repository.parts.outline import Outline, parts_of
+from skerry.evaluators.repository.parts.part import Part
+from skerry.evaluators.repository.shell import Failed, Shell, Version
+from skerry.evolve.code.trees import grammar_of
+from skerry.evolve.types import Evaluation, Outcome
+
+_NONSENSE = "this is ( not a program\n"
+_FROZEN, _MAX_NAMES = "frozen functions", 20
+_REMEDY = "Add a test that checks its result, or have the benchmark print a checksum of what it computes."
+
+
+@dataclass(frozen=True)
+class SensitivityCheck:
+    """A candidate may change only functions whose breaking is noticed, since nothing vouches for the others.
+
+    `passes` tells whether a version passes the other checks, and is given the name of its broken function.
+    """
+
+    outlines: Sequence[Outline]
+    baseline: Baseline
+    passes: Callable[[Version, str], bool]
+
+    def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
+        for outline in self.outlines:
+            kept = {part.code for part in parts_of(candidate.files[outline.file.name], outline.file.name)}
+            for part in outline.functions:
+                if part.code not in kept and self._is_unchecked(outline, part, seed, shell):
+                    return rejection(
+                        f"No test or output depends on {part.name} in {outline.file.name}, so it must stay as it is."
+                    )
+        names: list[str] = self.baseline.get(_FROZEN, list) if self.baseline.has(_FROZEN) else []
+        return (
+            Evaluation(Outcome.OK, feedback=f"Nothing checks these functions, so they must stay: {_listed(names)}.")
+            if names
+            else PASSED
+        )
+
+    def probe(self, seed: Version, shell: Shell) -> Evaluation:
+        """Break each editable function in turn. The result is `invalid` if the search could not be believed."""
+        functions = [(outline, part) for outline in self.outlines for part in outline.functions]
+        unchecked = [(outline, part) for outline, part in functions if self._is_unchecked(outline, part, seed, shell)]
+        needed = (
+            unchecked if len(unchecked) == len(functions) else [one for one in unchecked if one[0].is_named(one[1])]
+        )
+        if needed:
+            names = _listed([f"{outline.file.name}:{part.name}" for outline, part in needed])
+            return rejection(f"Nothing notices when {names} returns at once, so a wrong edit would win. {_REMEDY}")
+        if not (frozen := self.baseline.get(_FROZEN, lambda: [part.name for _, part in unchecked])):
+            return PASSED
+        notice = (
+            f"Nothing notices when these functions are broken, so they are frozen: {_listed(frozen)}. A test frees one."
+        )
+        return Evaluation(Outcome.OK, feedback=notice)
+
+    def probe_files(self, seed: Version, shell: Shell, *, is_timed: bool) -> Evaluation:
+        """Put nonsense in the editable files. A build may hide an error in any one of its sources."""
+        names = [outline.file.name for outline in self.outlines if not outline.is_frozen]
+        for name in filter(grammar_of, names):
+            if self._survives({name: _NONSENSE}, "", seed, shell):
+                return rejection(
+                    f"Every command succeeds with nonsense in {name}, so code that does not compile could win. Make "
+                    "`build` compile that file and fail when compiling does: take out any pipe or `|| true`, and turn "
+                    "off any fallback. If the commands do not use the file, take it out of `edit`."
+                )
+        others = [name for name in names if not grammar_of(name)]
+        if not others or not self._survives(dict.fromkeys(others, _NONSENSE), "", seed, shell):
+            return PASSED
+        message = (
+            f"Every command succeeds with nonsense in {_listed(others)}, so nothing checks a candidate. The "
+            "commands may use an installed copy, or an old build that `build` should renew."
+        )
+        return rejection(message) if is_timed and others == names else Evaluation(Outcome.OK, feedback=message)
+
+    def _is_unchecked(self, outline: Outline, part: Part, seed: Version, shell: Shell) -> bool:
+        name = f"{outline.file.name}:{part.name}"
+
+        def find() -> bool:
+            results = (self._survives({outline.file.name: text}, name, seed, shell) for text in part.broken())
+            return next((result for result in results if result is not None), False)
+
+        return self.baseline.get(f"unchecked {name} {part.lines}", find)
+
+    def _survives(self, texts: dict[str, str], function: str, seed: Version, shell: Shell) -> bool | None:
+        """Tell whether a broken version passes every check. It is None if that version does not build."""
+        broken = Version({**seed.files, **texts})
+        if not _succeeds(partial(shell.enter, broken)):
+            return None
+        return self.passes(broken, function)
+
+
+def _succeeds(step: Callable[[], object]) -> bool:
+    try:
+        step()
+    except Failed as failure:
+        if not failure.is_the_programs_fault:
+            raise
+        return False
+    return True
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more

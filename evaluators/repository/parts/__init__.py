@@ -1,0 +1,1 @@
+"""The functions, tests and drivers that an editable file is made of."""
