@@ -9,24 +9,30 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.requests import Evaluate, Script, WorkerRequest
 from skerry.evaluators.scoring.choice import evaluator_for
+from skerry.evaluators.scoring.noise import Variation
 from skerry.evaluators.worker.others import FAILED_OPPONENT, opponent_failure
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
+from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Evaluation, Owner
 
 
 class PoolArena:
     """The ways in which an objective can have a program run."""
 
-    def __init__(self, problem: Problem, settings: Settings, pool: Pool) -> None:
-        self._problem, self._settings, self._pool = problem, settings, pool
+    def __init__(self, problem: Problem, settings: Settings, pool: Pool, wait: Wait | None = None) -> None:
+        self._problem, self._settings, self._pool, self._wait = problem, settings, pool, wait
+        self.variation = Variation()
         self.size, self.takes_opponents = pool.size, "opponents" in pool.functions
         self.runs_scripts = Feature.SCRIPTS in kind_of(problem).supports and problem.filename.endswith(".py")
 
     def evaluator(self, opponents: Sequence[str] = ()) -> Evaluator:
-        pool = _Against(self._pool, opponents, self._problem.seeds[0]) if opponents else self._pool
-        return evaluator_for(self._problem, self._settings, pool)
+        return evaluator_for(self._problem, self._settings, self.against(opponents), self.variation, self._wait)
+
+    def against(self, opponents: Sequence[str]) -> Pool:
+        """The pool in which programs meet these opponents, or else the seeds."""
+        return _Against(self._pool, opponents, self._problem.seeds[0]) if opponents else self._pool
 
     async def run_script(self, script: str, result: str, source: str) -> Evaluation:
         return await self._pool.run(Script(script, result, source))

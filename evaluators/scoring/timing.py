@@ -7,9 +7,9 @@ import secrets
 import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median, stdev
 from typing import Any, NamedTuple, Self
 
 from filelock import FileLock, Timeout
@@ -19,12 +19,18 @@ from skerry.evaluators.reply import evaluator_failure
 from skerry.evaluators.requests import Measure
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.config.scoring_settings import Timing
-from skerry.evolve.speedups import describe_speedup
-from skerry.evolve.types import Direction, Evaluation, Owner
+from skerry.evolve.speedups import REMEMBERED, describe_speedup
+from skerry.evolve.system.waiting import Wait, showing
+from skerry.evolve.types import Direction, Evaluation, Outcome, Owner
 
 MIN_PAIRS = 5
 _MIN_PAIRS_TO_GIVE_UP = 12
+# A program may be slow on one input in several. A new best and a finalist get this many pairs, if time allows.
+_PAIRS_TO_CONFIRM, _PAIRS_FOR_A_FINALIST, _SHARE_OF_THE_TIME = 10, 20, 0.25
 _TRIMMED = 0.2  # Another process can delay a run by any amount, so this share is ignored at each end.
+_SLOW_TAIL = 1.2  # The total times decide if they are this much worse than a usual run suggests.
+_REMEMBERED_MARGIN = 1.5
+_WAITING = "another run of yours is timing a program, and two timings would disturb each other"
 
 
 class Speedup(NamedTuple):
@@ -38,12 +44,23 @@ class Speedup(NamedTuple):
 
     @classmethod
     def of(cls, times: Sequence[tuple[float, float]], confidence: float) -> Self:
-        """Estimate it from pairs of the seed's time and the program's, by the trimmed mean of the log ratios."""
-        from scipy.stats.mstats import trimmed_mean_ci  # This is slow to import.
+        """Estimate it from pairs of the seed's time and the program's.
+
+        That is the trimmed mean of the log ratios, or the ratio of the total times if the trimming hides a slow tail.
+        A delay by another process can look like one, but its wide interval calls for more pairs, which dilute it.
+        """
+        from scipy.stats import t  # These are slow to import.
+        from scipy.stats.mstats import trimmed_mean_ci
 
         logs = [math.log(seed / program) for seed, program in times]
         low, high = map(math.exp, trimmed_mean_ci(logs, (_TRIMMED, _TRIMMED), alpha=1 - confidence))
-        return cls(math.sqrt(low * high), low, high, len(times), median(program for _, program in times))
+        usual, (seeds, programs) = math.sqrt(low * high), map(fmean, zip(*times, strict=True))
+        total = seeds / programs
+        if total * _SLOW_TAIL < usual or total <= 1 < low:
+            error = stdev(seed / seeds - program / programs for seed, program in times) / math.sqrt(len(times))
+            margin = math.exp(error * t.ppf((1 + confidence) / 2, len(times) - 1))
+            usual, low, high = total, total / margin, total * margin
+        return cls(usual, low, high, len(times), median(program for _, program in times))
 
 
 class _Unmeasured(Exception):
@@ -57,8 +74,8 @@ class Timed:
     Only a program that beats the record beyond noise twice over can score above it, and its second timing stands.
     """
 
-    def __init__(self, pool: Pool, seed: str, settings: Timing, direction: Direction) -> None:
-        self._pool, self._seed, self._settings, self._direction = pool, seed, settings, direction
+    def __init__(self, pool: Pool, seed: str, settings: Timing, direction: Direction, wait: Wait | None = None) -> None:
+        self._pool, self._seed, self._settings, self._direction, self._wait = pool, seed, settings, direction, wait
         self._turn = asyncio.Lock()
         self._record = direction.fitness(1)
 
@@ -75,54 +92,84 @@ class Timed:
                 result = failure.args[0]
         return replace(result, seconds=checked.seconds + time.perf_counter() - began)
 
+    async def retime(self, source: str, metrics: Mapping[str, Any], *, holdout: bool = False) -> Evaluation:
+        """Time a finalist that has these metrics once more, on the benchmark or on the second workload."""
+        async with self._alone():
+            try:
+                remembered = 0 if holdout else metrics.get(REMEMBERED, 0)
+                speedup = await self._compare(Measure(source, holdout=holdout), 1, remembered, _PAIRS_FOR_A_FINALIST)
+            except _Unmeasured as failure:
+                result: Evaluation = failure.args[0]
+                return result
+        score = self._inverted_if_minimising(speedup.ratio) if self._beats(speedup, 1) else 1.0
+        return _scored(Evaluation(Outcome.OK, metrics=metrics), score, self._metrics_of(speedup))
+
     async def _timed(self, source: str, checked: Evaluation, record: float | None) -> Evaluation:
         if source == self._seed:
-            seconds = await self._measure(source, secrets.randbits(63), is_baseline=False)
+            seconds = await self._measure(Measure(source, secrets.randbits(31)), is_baseline=False)
             return _scored(checked, 1.0, {"benchmark_seconds": seconds})
         # The caller's record may date from before this program waited for its turn.
         best = abs(1.0 if record is None else max(record, self._record))
-        bar, precision = self._inverted_if_minimising(best), 1 + self._settings.precision
-
-        def beats(speedup: Speedup, other: float) -> bool:
-            return speedup.low > other and speedup.ratio > other * precision
-
-        if beats(speedup := await self._compare(source, bar, screening=True), bar):
-            speedup = await self._compare(source, bar, screening=False)  # What put it first may have been luck.
-        is_slower = speedup.high < 1 and speedup.ratio * precision < 1
+        bar, remembered = self._inverted_if_minimising(best), checked.metrics.get(REMEMBERED, 0)
+        if self._beats(speedup := await self._compare(Measure(source), bar, remembered), bar):
+            # What put it first may have been luck.
+            speedup = await self._compare(Measure(source), bar, remembered, _PAIRS_TO_CONFIRM)
+        is_slower = speedup.high < 1 and speedup.ratio * (1 + self._settings.precision) < 1
         score, remark = self._inverted_if_minimising(speedup.ratio), ""
-        if not beats(speedup, 1) and not is_slower:
-            score, remark = 1.0, " That is within noise, and counts as no change."
-        elif not beats(speedup, bar) and speedup.ratio >= bar:
+        if not self._beats(speedup, 1) and (remembered or not is_slower):
+            score, remark = (
+                1.0,
+                " That counts as no change." if remembered else " That is within noise, and counts as no change.",
+            )
+        elif not self._beats(speedup, bar) and speedup.ratio >= bar:
             score, remark = math.nextafter(best, 1), " That is within noise of the best program."
+        if remembered:
+            remark += " What it saves by remembering the benchmark's repeated calls is added back to its time."
         if record is not None:
             self._record = max(self._record, self._direction.fitness(score))
-        metrics = {"speedup": speedup.ratio, "speedup_interval": [speedup.low, speedup.high], "pairs": speedup.pairs}
-        metrics |= {"confidence": self._settings.confidence, "benchmark_seconds": speedup.seconds}
+        metrics = self._metrics_of(speedup)
         return _scored(checked, score, metrics, f"It runs at {describe_speedup(metrics)}.{remark}")
 
-    async def _compare(self, source: str, bar: float, *, screening: bool) -> Speedup:
-        """Time pairs until the interval is tight or a limit is reached. `bar` is the speedup to beat."""
+    async def _compare(self, request: Measure, bar: float, remembered: float, wanted: int | None = None) -> Speedup:
+        """Time pairs until the interval is tight or a limit is reached. `bar` is the speedup to beat.
+
+        Without a `wanted` number of pairs, this only screens the program, and ends once its side of the bar is known.
+        """
         settings, began = self._settings, time.monotonic()
         times: list[tuple[float, float]] = []
         while True:
             # Both get the same fresh input. A random order keeps any drift or rhythm from favouring one of them.
-            seed, order = secrets.randbits(63), secrets.choice([(self._seed, source), (source, self._seed)])
-            seconds = {one: await self._measure(one, seed, is_baseline=one is self._seed) for one in order}
-            times.append((seconds[self._seed], seconds[source]))
+            program = replace(request, seed=secrets.randbits(31))
+            baseline = replace(program, source=self._seed)
+            order = secrets.choice([(baseline, program), (program, baseline)])
+            seconds = {one: await self._measure(one, is_baseline=one is baseline) for one in order}
+            times.append((seconds[baseline], seconds[program] + _REMEMBERED_MARGIN * remembered))
             if len(times) < MIN_PAIRS:
                 continue
-            speedup = Speedup.of(times, settings.confidence)
-            is_at_limit = len(times) >= settings.max_pairs or time.monotonic() - began >= settings.seconds
-            if is_at_limit or _is_tight(speedup, bar, settings.precision) or (screening and _is_decided(speedup, bar)):
+            speedup, elapsed = Speedup.of(times, settings.confidence), time.monotonic() - began
+            if len(times) >= settings.max_pairs or elapsed >= settings.seconds:
+                return speedup
+            if wanted and len(times) < wanted and elapsed < _SHARE_OF_THE_TIME * settings.seconds:
+                continue
+            if _is_tight(speedup, bar, settings.precision) or (_is_decided(speedup, bar) and not wanted):
+                return speedup
+            if speedup.high < bar or (request.holdout and self._beats(speedup, bar)):
                 return speedup
 
-    async def _measure(self, source: str, seed: int, *, is_baseline: bool) -> float:
-        result = await self._pool.run(Measure(source, seed))
+    async def _measure(self, request: Measure, *, is_baseline: bool) -> float:
+        result = await self._pool.run(request)
         if result.score is not None:
             return result.score
         if is_baseline and result.owner is Owner.CANDIDATE:
             result = evaluator_failure(f"The seed failed its benchmark ({result.outcome}): {result.feedback}")
         raise _Unmeasured(result)
+
+    def _beats(self, speedup: Speedup, other: float) -> bool:
+        return speedup.low > other and speedup.ratio > other * (1 + self._settings.precision)
+
+    def _metrics_of(self, speedup: Speedup) -> dict[str, Any]:
+        metrics = {"speedup": speedup.ratio, "speedup_interval": [speedup.low, speedup.high], "pairs": speedup.pairs}
+        return metrics | {"confidence": self._settings.confidence, "benchmark_seconds": speedup.seconds}
 
     def _inverted_if_minimising(self, value: float) -> float:
         return value if self._direction is Direction.MAXIMIZE else 1 / value
@@ -134,11 +181,12 @@ class Timed:
         async with self._turn:
             # A suspended run would hold the lock for ever, so the wait ends when any timing should have.
             deadline = time.monotonic() + 3 * self._settings.seconds
-            while not lock.is_locked and time.monotonic() < deadline:
-                try:
-                    lock.acquire(blocking=False)
-                except Timeout:
-                    await asyncio.sleep(0.01)
+            with showing(self._wait, "timing", lambda: _WAITING) if self._wait else nullcontext():
+                while not lock.is_locked and time.monotonic() < deadline:
+                    try:
+                        lock.acquire(blocking=False)
+                    except Timeout:
+                        await asyncio.sleep(0.01)
             try:
                 yield
             finally:

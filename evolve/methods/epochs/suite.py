@@ -69,7 +69,7 @@ class Tests(Objective):
 
 @dataclass(frozen=True)
 class Suite:
-    """The evaluator, and then each test on a fresh copy of the program. `table` holds the survivors' verdicts."""
+    """Each test on a fresh copy of the program, and the evaluator. `table` holds the survivors' verdicts."""
 
     arena: Arena
     goal: Direction
@@ -78,22 +78,26 @@ class Suite:
     table: Table
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
-        result = await self.arena.evaluator().evaluate(source, start=start)
-        if result.score is None:
-            return result
         runs = []
         for test in self.tests:
             runs.append(await self.arena.run_script(test, "1", source))
             if runs[-1].owner is Owner.MACHINE:
                 return runs[-1]
         verdicts = [run.score is not None for run in runs]
+        bonus = self.weight * program_fitness(verdicts, self.table)
+        # The tests come first, since only their share tells which of the evaluator's scores would be a new best.
+        result = await self.arena.evaluator().evaluate(
+            source, start=start, record=None if record is None else record - bonus
+        )
+        if result.score is None:
+            return result
         marks = "".join("01"[verdict] for verdict in verdicts)
         failed = compress(zip(self.tests, runs, strict=True), (not verdict for verdict in verdicts))
         lines = [f"{test}\n  -> {run.feedback:.200}" for test, run in failed][:_FAILURES_SHOWN]
         heading = f"It fails {marks.count('0')} of {len(marks)} tests, which a model wrote and which may be wrong:"
         return replace(
             result,
-            score=result.score + self.goal.fitness(self.weight * program_fitness(verdicts, self.table)),
+            score=result.score + self.goal.fitness(bonus),
             metrics={**result.metrics, OWN_SCORE: result.score, VERDICTS: marks},
             feedback="\n".join([result.feedback, *[heading] * bool(lines), *lines]).strip(),
             signature=result.signature + marks,
