@@ -1,13 +1,13 @@
 """The parts that the loop is composed of, and what it offers them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.lattice import Lattice
-from skerry.evolve.types import Attempt, Child, Completion, Evaluation, Move, Program, Prompt, Proposal, Update
+from skerry.evolve.types import Attempt, Child, Completion, Credit, Evaluation, Move, Program, Prompt, Proposal, Update
 
 
 class Choices(Protocol):
@@ -40,6 +40,7 @@ class Population(Protocol):
     """The programs that can become parents. Admitting the same ones in the same order restores it."""
 
     lattice: Lattice | None  # the versions of each evolve block, if the run recombines them
+    listeners: Sequence[Callable[[Credit], None]]  # its parts that must know how each attempt turned out
 
     def admit(self, program: Program) -> Sequence[Move]:
         """Take in a program, and tell of any migrations that it set off."""
@@ -60,6 +61,21 @@ class Population(Protocol):
         """Select by taking each island's draws in turn. With none, the islands' own rule selects again."""
 
 
+class RejectionsView(Protocol):
+    """What the user has rejected, which no prompt may show."""
+
+    @property
+    def count(self) -> int:
+        """How many attempts the user has named."""
+
+    @property
+    def withdrawn(self) -> Set[int]:
+        """The ids of those attempts, of the descendants that keep their changes, and of their duplicates."""
+
+    def is_quoted_in(self, text: str) -> bool:
+        """Whether a text holds the code of a rejected change."""
+
+
 class SearchView(Protocol):
     """What an operator may read when it plans a group."""
 
@@ -70,6 +86,10 @@ class SearchView(Protocol):
     @property
     def best(self) -> Program | None:
         """The best program so far, if any has scored."""
+
+    @property
+    def rejections(self) -> RejectionsView:
+        """What the user has rejected."""
 
     def tried_on(self, parent: Program | None, island: int, count: int) -> Sequence[Attempt]:
         """The models' latest attempts on a parent, or at a first program, that ended differently, oldest first."""
@@ -163,6 +183,9 @@ class Learner(Protocol):
 
     def forget_scores(self) -> None:
         """A new epoch begins, with whose scores the earlier ones cannot be compared."""
+
+    def withdraw(self, ids: Set[int]) -> None:
+        """Learn nothing more from these attempts, or from the replies about them."""
 
     @property
     def ready(self) -> bool:

@@ -33,6 +33,7 @@ class Outcome(StrEnum):
     INVALID = "invalid"
     EVALUATOR_ERROR = "evaluator_error"
     REFUSED = "refused"
+    REJECTED = "rejected"
 
 
 class Owner(StrEnum):
@@ -43,6 +44,12 @@ class Owner(StrEnum):
     OPPONENT = "opponent"
     PROVIDER = "provider"
     MACHINE = "machine"
+    USER = "user"  # who rejected the program
+
+
+COPY_OF = "program as attempt "  # A duplicate's feedback names its original after these words.
+# The feedback begins so where a program is blamed for the evaluator's failure, which may have been a passing one.
+BLAMED = "The evaluator could not score this program's result:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,6 +247,13 @@ class Attempt:
     def counts(self) -> bool:
         """Whether its outcome is the candidate's own doing. No other reaches a prompt, a bandit or a reward."""
         return self.evaluation is not None and self.evaluation.owner is Owner.CANDIDATE
+
+    @property
+    def may_come_again(self) -> bool:
+        """Whether its failure may not have been its own, so that the same program is not a duplicate of it."""
+        if not (result := self.evaluation) or result.owner is Owner.USER:
+            return False
+        return not self.counts or (result.outcome is Outcome.INVALID and result.feedback.startswith(BLAMED))
 
     @property
     def operator(self) -> str:

@@ -1,7 +1,7 @@
 """Islands with migration, reset and an elite archive."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, cycle, islice
 from random import Random
@@ -12,7 +12,7 @@ from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.lattice import Lattice
 from skerry.evolve.protocols import Choices, Draw, Selection
-from skerry.evolve.types import Direction, Move, Program
+from skerry.evolve.types import Credit, Direction, Move, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.cases import CaseLeaders
 from skerry.islands.census import census_of
@@ -47,8 +47,10 @@ class Archipelago:
         names = dict.fromkeys([settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)])
         self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in names}
         # Only then is it worth replaying every stored sample into the tree.
-        self.uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
-        self.uses_tree |= settings.selector.enabled
+        uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
+        self.listeners: Sequence[Callable[[Credit], None]] = []
+        if uses_tree or settings.selector.enabled:
+            self.listeners = [self.tree.credit]
         self.lattice = Lattice(direction) if settings.edits.blocks else None
         self._queues: list[deque[tuple[list[Program], str]]] = []
         self._waiting: list[Program] = []

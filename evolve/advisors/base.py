@@ -1,6 +1,6 @@
 """What an advisor is, what it may change in a prompt, and what it may ask of the loop."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, Protocol
 
 from skerry.evolve.prompting.brief import Brief
@@ -55,6 +55,9 @@ class Advisor:
 
     def forget_scores(self) -> None:
         """A new epoch has begun, with whose scores the earlier ones cannot be compared."""
+
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        """The user has had these attempts withdrawn, so nothing that may come from them can enter a prompt."""
 
     async def consult(self, context: AdvisorContext) -> None:
         """Do whatever slow work is due. No two of these run at once."""

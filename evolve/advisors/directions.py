@@ -1,5 +1,6 @@
 """When the best stops rising, the model proposes new approaches, and prompts take turns with them."""
 
+from collections.abc import Set
 from dataclasses import replace
 
 from skerry.evolve.advisors.base import Advisor, AdvisorContext
@@ -24,6 +25,9 @@ class Directions(Advisor):
         if not self.state["waiting"] or brief.broken:
             return brief
         return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))
+
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        self.state["waiting"] = []
 
     async def consult(self, context: AdvisorContext) -> None:
         if not context.best or min(context.since_best, context.samples - self.state["asked_at"]) < self._patience:

@@ -1,7 +1,7 @@
 """A bounded memory of what worked and what failed, and the user's notes. The relevant ones enter prompts."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import product
 
@@ -43,6 +43,10 @@ class Lessons(Advisor):
 
     def forget_scores(self) -> None:
         self.state |= {"worked": [], "failed": []}
+
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        """A lesson does not say which attempts taught it, so all of them go."""
+        self.state |= {"lessons": [], "worked": [], "failed": []}
 
     async def consult(self, context: AdvisorContext) -> None:
         if not 0 < self._settings.lessons_interval <= self.state["samples"]:

@@ -1,7 +1,7 @@
 """A failed child goes back to the model with its error."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import fields, replace
 from typing import Any
 
@@ -37,6 +37,13 @@ class Repair(Advisor):
 
     def forget_scores(self) -> None:
         self.state["waiting"] = []
+
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        self.state["waiting"] = [
+            case
+            for case in self.state["waiting"]
+            if case["id"] not in ids and not (case["parent"] and case["parent"]["id"] in ids)
+        ]
 
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         if not self.state["waiting"]:

@@ -1,5 +1,6 @@
 """Optimising the numeric literals of a new best program in the sandbox, with no model call."""
 
+from collections.abc import Set
 from dataclasses import replace
 from random import Random
 
@@ -18,6 +19,10 @@ class Tuning(Advisor):
     def __init__(self, evaluations: int, filename: str, direction: Direction) -> None:
         self._evaluations, self._fitter, self._direction = evaluations, Fitter(filename), direction
         self.state = {"tuned": 0}
+
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        if self.state["tuned"] in ids:
+            self.state["tuned"] = 0
 
     async def consult(self, context: AdvisorContext) -> None:
         program = context.best

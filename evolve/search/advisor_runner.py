@@ -30,6 +30,8 @@ class AdvisorRunner:
             advisor.state |= stored.get(advisor.name, {})
             if stored.get("epoch", 0) != self._state.epoch.number:
                 advisor.forget_scores()
+            if stored.get("rejections", 0) != self._state.rejections.count:
+                advisor.forget_withdrawn(self._state.rejections.withdrawn)
             advisor.start(self._state)
 
     @property
@@ -48,11 +50,19 @@ class AdvisorRunner:
     def since_best(self) -> int:
         return self._state.progress.since_best
 
+    def forget_withdrawn(self) -> None:
+        """Tell the advisors of a rejection, after which the population is a new one."""
+        for advisor in self._advisors:
+            advisor.forget_withdrawn(self._state.rejections.withdrawn)
+            advisor.start(self._state)
+
     async def on_group_end(self, group: Sequence[Attempt]) -> list[Attempt]:
         """Let the advisors do what is due. Returns the attempts that they made."""
         if not self._advisors:
             return []
-        if group[0].proposal.model and (group := [attempt for attempt in group if attempt.counts]):
+        rejections, proposal = self._state.rejections, group[0].proposal
+        group = [attempt for attempt in map(rejections.applied_to, group) if attempt.counts]
+        if group and proposal.model and not rejections.has_withdrawn_parent(proposal.parents):
             children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]
             for advisor in self._advisors:
                 advisor.observe(group, children)
@@ -61,16 +71,21 @@ class AdvisorRunner:
                 for advisor in self._advisors:
                     await advisor.consult(self)
         states = {advisor.name: advisor.state for advisor in self._advisors}
-        self._state.store.set_meta(advisors={**states, "epoch": self._state.epoch.number})
+        self._state.store.set_meta(
+            advisors={**states, "epoch": self._state.epoch.number, "rejections": rejections.count}
+        )
         adopted, self._adopted = self._adopted, []
         return adopted
 
     async def ask(self, question: str) -> str:
         seed = zlib.crc32(f"{self._state.seed}/{self.samples}/{question}".encode()) >> 1
+        # A question from before a rejection may show the rejected program, and its answer may recommend it.
+        rejections, before, answer = self._state.rejections, self._state.rejections.count, ""
         with suppress(BudgetSpent):
             async with self._request_slots:
-                return await ask(self._model, Prompt(_SYSTEM, question), seed) if self._model else ""
-        return ""
+                if self._model and rejections.count == before:
+                    answer = await ask(self._model, Prompt(_SYSTEM, question), seed)
+        return answer if rejections.count == before else ""
 
     async def try_out(self, source: str, parent: Program) -> Evaluation:
         return await self._pipeline.evaluate(source, [parent])

@@ -3,7 +3,7 @@
 from functools import partial
 
 from skerry.evolve.search.near_duplicates import NearDuplicates
-from skerry.evolve.types import Attempt, Completion, Evaluation, Outcome, Parsed, Proposal
+from skerry.evolve.types import COPY_OF, Attempt, Completion, Evaluation, Outcome, Parsed, Proposal
 
 
 class Deduplicator:
@@ -32,6 +32,13 @@ class Deduplicator:
         self._known[fingerprint] = self._last_id
         return attempt(fingerprint, None)
 
+    def forget(self, attempt: Attempt) -> None:
+        """Let this attempt's program be scored if it comes again."""
+        if attempt.fingerprint:
+            self._known.pop(attempt.fingerprint, None)
+        if self._near:
+            self._near.forget(attempt.id, attempt.proposal.island)
+
 
 def _duplicate(likeness: str, original: int) -> Evaluation:
-    return Evaluation(Outcome.DUPLICATE, feedback=f"{likeness} program as attempt {original}")
+    return Evaluation(Outcome.DUPLICATE, feedback=f"{likeness} {COPY_OF}{original}")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.types import Attempt, Evaluation, Outcome, Owner
+from skerry.evolve.types import BLAMED, Attempt, Evaluation, Outcome, Owner
 
 _PAUSES = (0.5, 1, 2, 4)  # The run stops if a failure outlasts all of these seconds.
 _MAX_PROVIDER_STREAK = 12
@@ -98,5 +98,5 @@ class Triage:
 
 
 def _as_invalid(result: Evaluation) -> Evaluation:
-    feedback = f"The evaluator could not score this program's result:\n{result.feedback}"
+    feedback = f"{BLAMED}\n{result.feedback}"
     return replace(result, outcome=Outcome.INVALID, feedback=feedback, owner=Owner.CANDIDATE)

@@ -101,8 +101,8 @@ class Coordinator:
     async def read_inbox(self) -> None:
         """Take the hints and the programs that other processes have left for the run."""
         received = []
-        for message in inbox.messages(self.state.store.folder):
-            if message.is_hint:
+        for message in inbox.messages(self.state.store.folder, "hint", "program"):
+            if message.kind == "hint":
                 self.state.add_hint(message.text)
             else:
                 proposal, child = self.added(message.text)
@@ -112,6 +112,13 @@ class Coordinator:
             if (attempt := await self._settle_alone(attempt)).outcome:
                 result = attempt.feedback if attempt.score is None else f"it scores {attempt.score:.10g}"
                 self.state.observer.say(f"The added program is attempt {attempt.id} ({attempt.outcome}): {result}")
+
+    def forget_withdrawn(self) -> None:
+        """Take what the user has rejected out of the population, the advisors and the learner."""
+        self.state.rebuild(by_id=self._plan.concurrency == 1)
+        self._advisors.forget_withdrawn()
+        if self._learner:
+            self._learner.withdraw(self.state.rejections.withdrawn)
 
     async def _watch_inbox(self, ended: asyncio.Event) -> None:
         while not ended.is_set():
@@ -185,7 +192,7 @@ class Coordinator:
             if not self._learner or not group:
                 return
             for attempts in (group, *([attempt] for attempt in adopted)):
-                self._learner.observe(attempts)
+                self._learner.observe(list(map(self.state.rejections.applied_to, attempts)))
             # Once the next update's groups are in, a group keeps its slot until training catches up.
             if self._training.locked() and not self._learner.ready:
                 return

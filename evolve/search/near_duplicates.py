@@ -24,6 +24,10 @@ class NearDuplicates:
         """Note a program that was stored before the run was resumed."""
         self._recent[island].append((id, profile(source)))
 
+    def forget(self, id: int, island: int) -> None:
+        """Compare no later child with this program."""
+        self._recent[island] = deque((one for one in self._recent[island] if one[0] != id), RECENT)
+
     def find(self, id: int, source: str, proposal: Proposal) -> int | None:
         """The id of a near-duplicate. A source that has none is remembered."""
         ours, parent = profile(source), proposal.parents[0]

@@ -63,18 +63,19 @@ class Pipeline:
 
     async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
         """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""
+        attempt = self.state.rejections.applied_to(attempt)
         if attempt.evaluation is None and attempt.source is not None:
             with self.stopping_on_error():
                 result = _unless_neutral(await self.evaluate(attempt.source, attempt.parents), attempt.proposal)
                 self.state.store.add_result(attempt.id, result)
-                attempt = replace(attempt, evaluation=result)
+                attempt = self.state.rejections.applied_to(replace(attempt, evaluation=result))
         if admit and attempt.evaluation:
             await self.admit(attempt)
         return attempt
 
     async def admit(self, attempt: Attempt) -> None:
         """Let a finished attempt take effect, and show it to the callbacks."""
-        self.state.admit(attempt)
+        self.state.admit(attempt := self.state.rejections.applied_to(attempt))
         for callback in () if self._failure else self._callbacks:
             with self.stopping_on_error():
                 await call_on_loop(callback, attempt)
@@ -105,6 +106,7 @@ class OpenGroup:
 
     def __init__(self, proposal: Proposal, pipeline: Pipeline, tasks: asyncio.TaskGroup, *, admit: bool) -> None:
         self._proposal, self._pipeline, self._tasks, self._admit = proposal, pipeline, tasks, admit
+        self._rejections = pipeline.state.rejections
         self._settling: list[asyncio.Task[Attempt]] = []
 
     @property
@@ -114,7 +116,8 @@ class OpenGroup:
 
     @property
     def remaining(self) -> int:
-        return 0 if self._settling and self._pipeline.stop_reason else self.unused
+        is_over = self._pipeline.stop_reason or self._rejections.has_withdrawn_parent(self._proposal.parents)
+        return 0 if self._settling and is_over else self.unused
 
     async def is_known(self, source: str) -> bool:
         return await self._pipeline.is_known(source)
@@ -132,7 +135,8 @@ class OpenGroup:
 
     async def finished(self) -> list[Attempt]:
         """Its attempts, when each has an outcome. One that waits for a resume is left out."""
-        return [attempt for task in self._settling if (attempt := await task).evaluation]
+        attempts = [await task for task in self._settling]
+        return [self._rejections.applied_to(attempt) for attempt in attempts if attempt.evaluation]
 
 
 def _unless_neutral(result: Evaluation, proposal: Proposal) -> Evaluation:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -13,6 +13,7 @@ from skerry.evolve.search.bandits import Bandits
 from skerry.evolve.search.deduplication import Deduplicator
 from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
+from skerry.evolve.search.rejections import Rejections
 from skerry.evolve.store import history
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reporting import HINT
@@ -31,32 +32,29 @@ class State:
         self,
         store: Store,
         settings: Settings,
-        population: Population,
+        new_population: Callable[[], Population],
+        rejections: Rejections,
         listeners: Sequence[Callable[[Credit], None]],
         usage: Mapping[str, Usage],
         observer: Observer,
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
-        self.population, self.seed_program, self.epoch = population, store.seed(), current_epoch(store)
-        self.bandits = Bandits(settings.adapt, self.seed_program.fitness if self.seed_program else 0)
-        self._listeners = [*listeners, *[self.bandits.credit] * bool(settings.adapt)]
+        self.rejections, self.epoch = rejections, current_epoch(store)
+        self._new_population, self._adapted, self._other_listeners = new_population, settings.adapt, listeners
+        self._start_afresh()
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
-        self._unadmitted: set[int] = set()
+        self._unadmitted = set(store.pending())
         self._said: set[str] = set()
         self._finished_attempt = lru_cache(_ATTEMPTS_CACHED)(store.attempt)
         last_id, self._proposals = history.last_ids(store)
         self.deduplicator = Deduplicator(last_id, history.fingerprints(store), _near_duplicates(store, settings))
         self.hints: Sequence[str] = store.meta("hints") or []
-        best = next(iter(store.best(1)), None)
-        outcomes, since_best = Counter(store.outcomes()), history.samples_since(store, best.id if best else 0)
         self.progress = Progress(
             settings.samples,
-            best,
+            None,
             store.samples(),
-            outcomes,
-            store.policy_version(),
-            usage,
-            since_best,
+            policy_version=store.policy_version(),
+            usage=usage,
             cap=settings.stop.cost,
         )
 
@@ -67,14 +65,13 @@ class State:
 
     def replay(self, learner: Learner | None, *, by_id: bool) -> None:
         """Bring the population, the bandits and the learner to where the stored attempts had left them."""
-        for program in self.store.programs(by_id=by_id):
-            self._enter(program)
-            if learner:
-                learner.recall(program)
-        if self.best and history.has_children(self.store, self.best.id):
-            self.population.mark_tried(self.best)
-        for credit in history.credits(self.store) if self._listeners else ():
-            self._pass_on(credit)
+        self._replay(learner, [*self._own_listeners, *self._other_listeners], by_id=by_id)
+
+    def rebuild(self, *, by_id: bool) -> None:
+        """After a rejection, make the population and the bandits again from what is left, as a resume would."""
+        self._start_afresh()
+        self._replay(None, self._own_listeners, by_id=by_id)
+        self.observer.show(self.progress)
 
     def next_proposal(self) -> int:
         """A number that no proposal has had."""
@@ -87,10 +84,12 @@ class State:
         """Store children as they arrive, before anything can go wrong. `result` is for one that is scored already."""
         attempts = [self.deduplicator.attempt_of(proposal, *child) for child in children]
         attempts = [replace(attempt, evaluation=attempt.evaluation or result) for attempt in attempts]
-        self.store.add_attempts(attempts)
+        with self.store.transaction() if self.rejections.count else nullcontext():
+            self.store.add_attempts(attempts)
+            self.rejections.screen(attempts)
         self._unadmitted.update(attempt.id for attempt in attempts)
         self.progress.samples += len(attempts) * proposal.sampled
-        return attempts
+        return list(map(self.rejections.applied_to, attempts))
 
     def admit(self, attempt: Attempt) -> None:
         """Let a finished attempt take effect: on the population, the best score and the credits."""
@@ -107,10 +106,12 @@ class State:
                 progress.best, progress.since_best = program, 0
         else:
             progress.latest_failures[attempt.outcome] = attempt.feedback
-        for parent in proposal.parents[:1] if attempt.counts else ():
-            self._pass_on(
-                Credit(attempt.id, parent.id, parent.fitness, program.fitness if program else None, proposal.choices)
-            )
+        if attempt.may_come_again:
+            self.deduplicator.forget(attempt)
+        if attempt.counts and proposal.parents and (parent := proposal.parents[0]).id not in self.rejections.withdrawn:
+            fitness = program.fitness if program else None
+            for listener in (*self._own_listeners, *self._other_listeners):
+                listener(Credit(attempt.id, parent.id, parent.fitness, fitness, proposal.choices))
         self.observer.show(progress)
 
     def add_hint(self, hint: str) -> None:
@@ -148,14 +149,34 @@ class State:
             self._said.add(topic)
             self.observer.say(message)
 
+    def _start_afresh(self) -> None:
+        self.population, self.seed_program = self._new_population(), self.store.seed()
+        self.bandits = Bandits(self._adapted, self.seed_program.fitness if self.seed_program else 0)
+        self._own_listeners = list(self.population.listeners)
+        if self._adapted:
+            self._own_listeners.append(self.bandits.credit)
+
+    def _replay(self, learner: Learner | None, listeners: Sequence[Callable[[Credit], None]], *, by_id: bool) -> None:
+        """Attempts that wait for their admission are left out, since that will count them."""
+        store, progress, waiting = self.store, self.progress, self._unadmitted
+        progress.best = best = next((one for one in store.best(len(waiting) + 1) if one.id not in waiting), None)
+        progress.outcomes = Counter(store.outcomes()) - history.outcomes_among(store, waiting)
+        progress.since_best = history.samples_since(store, best.id if best else 0)
+        for program in store.programs(by_id=by_id):
+            if program.id not in waiting:
+                self._enter(program)
+                if learner:
+                    learner.recall(program)
+        if best and history.has_children(store, best.id):
+            self.population.mark_tried(best)
+        for credit in history.credits(store) if listeners else ():
+            for listener in () if credit.id in waiting else listeners:
+                listener(credit)
+
     def _enter(self, program: Program) -> Sequence[Move]:
         if not self.seed_program:
             self.seed_program, self.bandits.seed_fitness = program, program.fitness
         return self.population.admit(program)
-
-    def _pass_on(self, credit: Credit) -> None:
-        for listener in self._listeners:
-            listener(credit)
 
 
 def _near_duplicates(store: Store, settings: Settings) -> NearDuplicates | None:

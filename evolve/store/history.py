@@ -1,16 +1,18 @@
 """The queries by which a search recalls its own past, when it resumes and when it writes a prompt."""
 
 import json
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Collection, Generator, Iterator
 from typing import NamedTuple
 
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.types import Attempt, Credit
+from skerry.evolve.types import BLAMED, Attempt, Credit
 
 _JOINED = "attempts JOIN proposals ON number = proposal"
-# A program that an earlier epoch dropped may do well in this one, so it may be tried again.
-_KNOWN = "fingerprint IS NOT NULL AND (id > ? OR fitness IS NOT NULL)"
+# A program may be tried again if an earlier epoch dropped it, or if its failure may not have been its own.
+_KNOWN = """fingerprint NOT NULL AND (owner IS 'user' OR (
+    owner IS NULL AND (id > ? OR fitness NOT NULL) AND NOT (outcome IS 'invalid' AND instr(feedback, ?) = 1)))"""
 
 
 class Ending(NamedTuple):
@@ -29,15 +31,20 @@ def last_ids(run: Reader) -> tuple[int, int]:
 
 
 def fingerprints(run: Reader) -> dict[str, int]:
-    """The id of the attempt that first had each source. One that failed through no fault of its own is left out."""
-    sql = f"SELECT fingerprint, id FROM attempts WHERE {_KNOWN} AND owner IS NULL"
-    return dict(run.query(sql, current_epoch(run).after))
+    """The id of the attempt that first had each source."""
+    return dict(run.query(f"SELECT fingerprint, id FROM attempts WHERE {_KNOWN}", current_epoch(run).after, BLAMED))
 
 
 def samples_since(run: Reader, id: int) -> int:
     """How many samples after this attempt have finished in this epoch."""
     sql = "SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL"
     return int(run.value(sql, max(id, current_epoch(run).after)))
+
+
+def outcomes_among(run: Reader, ids: Collection[int]) -> Counter[str]:
+    """How many of these attempts are samples that ended in each way."""
+    sql = "SELECT outcome FROM attempts WHERE id IN (SELECT value FROM json_each(?)) AND sampled AND outcome NOT NULL"
+    return Counter(outcome for (outcome,) in run.query(sql, json.dumps(list(ids))))
 
 
 def samples_by_choice(run: Reader, topic: str) -> dict[str, int]:
@@ -61,7 +68,7 @@ def has_children(run: Reader, id: int) -> bool:
 def latest_sources(run: Reader, count: int) -> list[tuple[int, str, int]]:
     """The id, source and island of the latest distinct programs, the oldest first."""
     sql = f"SELECT id, unpacked(source), island FROM {_JOINED} WHERE {_KNOWN} ORDER BY id DESC LIMIT ?"
-    return [tuple(row) for row in run.query(sql, current_epoch(run).after, count)][::-1]
+    return [tuple(row) for row in run.query(sql, current_epoch(run).after, BLAMED, count)][::-1]
 
 
 def latest_prefills(run: Reader, count: int) -> list[str]:
@@ -81,6 +88,8 @@ def latest_rollouts(run: Reader, model: str, count: int) -> list[Attempt]:
     """A model's latest finished attempts of this epoch that have token ids to train on, the oldest first."""
     sql = f"""SELECT id FROM {_JOINED}
         WHERE model = ? AND id > ? AND reply_ids NOT NULL AND outcome NOT NULL AND owner IS NULL
+        AND NOT EXISTS (SELECT 1 FROM json_each(parents) JOIN attempts AS parent ON parent.id = value
+            WHERE parent.outcome = 'rejected')
         ORDER BY id DESC LIMIT ?"""
     return [run.attempt(id) for (id,) in run.query(sql, model, current_epoch(run).after, count).fetchall()][::-1]
 

@@ -1,4 +1,4 @@
-"""Programs and hints for a run, from other processes. They wait as files, since a run has only one writer."""
+"""Programs, hints and rejections from other processes. They wait as files, since a run has only one writer."""
 
 import os
 import time
@@ -8,19 +8,19 @@ from typing import Literal, NamedTuple
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.schema import INBOX
 
-Kind = Literal["program", "hint"]
+Kind = Literal["program", "hint", "rejection"]
 
 
 class Message(NamedTuple):
-    """A program or a hint. Its file is to be removed once the store has taken it."""
+    """A program, a hint or a rejection. Its file is to be removed once the store has taken it."""
 
-    is_hint: bool
+    kind: str
     text: str
     path: Path
 
 
-def post(folder: Path, kind: Kind, text: str) -> None:
-    """Leave a message for the run in this folder. An empty hint withdraws the earlier ones."""
+def post(folder: Path, kind: Kind, text: str) -> Path:
+    """Leave a message for the run in this folder, and give its file. An empty hint withdraws the earlier ones."""
     path = folder / INBOX / f"{time.time_ns()}-{os.getpid()}.{kind}"
     try:
         path.parent.mkdir(exist_ok=True)
@@ -28,9 +28,10 @@ def post(folder: Path, kind: Kind, text: str) -> None:
         path.with_suffix(".draft").replace(path)
     except OSError as error:
         raise SkerryError(f"Cannot write to {path.parent}: {error.strerror}.") from None
+    return path
 
 
-def messages(folder: Path) -> list[Message]:
-    """The messages that wait, the oldest first."""
-    paths = sorted(path for path in (folder / INBOX).glob("*") if path.suffix in (".program", ".hint"))
-    return [Message(path.suffix == ".hint", path.read_bytes().decode(errors="replace"), path) for path in paths]
+def messages(folder: Path, *kinds: Kind) -> list[Message]:
+    """The messages of these kinds that wait, the oldest first."""
+    paths = sorted(path for path in (folder / INBOX).glob("*") if path.suffix[1:] in kinds)
+    return [Message(path.suffix[1:], path.read_bytes().decode(errors="replace"), path) for path in paths]

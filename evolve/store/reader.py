@@ -62,6 +62,12 @@ def stored_meta(folder: Path, key: str) -> Any:
         return None
 
 
+def stored_version(folder: Path) -> int:
+    """The format of a run's file as it lies on disk."""
+    with closing(_connect(folder.resolve() / DATABASE)) as connection:
+        return schema_version(connection, folder)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)
     try:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.rejections import withdrawn_result
 
 _DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals.operator, proposals.model,
         attempts.outcome, attempts.score, attempts.metrics, attempts.feedback, attempts.policy_version,
@@ -24,6 +25,7 @@ def attempt_details(run: Reader, id: int) -> dict[str, Any] | None:
         return None
     return dict(row) | {
         **({"earlier_scores": earlier} if (earlier := run.earlier_scores(id)) else {}),
+        **({"withdrawn": withdrawn_result(run, id)} if row["outcome"] == "rejected" else {}),
         "parents": json.loads(row["parents"] or "[]"),
         "operator": row["operator"] or "seed",
         "metrics": json.loads(row["metrics"] or "{}"),

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import cycle
 from random import Random
@@ -28,13 +28,15 @@ class Rollout(NamedTuple):
     fitness: float | None
     version: int
     advantage: float | None = None  # set where a running mean takes the place of the group
+    attempts: tuple[int, ...] = ()  # the ids of its attempt and of that one's parents
 
 
 def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout:
     """The part of an attempt that training needs."""
     child, completion = attempt.program(direction), attempt.completion
     assert completion.tokens
-    return Rollout(completion.tokens, reward, child.fitness if child else None, completion.policy_version)
+    ids = (attempt.id, *(parent.id for parent in attempt.parents))
+    return Rollout(completion.tokens, reward, child.fitness if child else None, completion.policy_version, None, ids)
 
 
 class Algorithm(Protocol):
@@ -47,6 +49,9 @@ class Algorithm(Protocol):
 
     def forget_scores(self) -> None:
         """Drop whatever was kept because of its fitness, since a new epoch begins."""
+
+    def withdraw(self, ids: Set[int]) -> None:
+        """Drop whatever was kept of these attempts, or of the replies about them."""
 
 
 class PolicyGradient:
@@ -75,6 +80,9 @@ class PolicyGradient:
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
 
     def forget_scores(self) -> None:
+        """It keeps nothing between updates."""
+
+    def withdraw(self, ids: Set[int]) -> None:
         """It keeps nothing between updates."""
 
     def _averaged(self, group: Group) -> Group:
@@ -113,6 +121,10 @@ class Preferences:
 
     def forget_scores(self) -> None:
         self._pairs.clear()
+
+    def withdraw(self, ids: Set[int]) -> None:
+        kept = (pair for pair in self._pairs if all(ids.isdisjoint(rollout.attempts) for rollout in pair))
+        self._pairs = deque(kept, MAX_PAIRS)
 
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         for group in groups:

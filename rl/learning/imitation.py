@@ -1,6 +1,6 @@
 """Training on the children that were gains, whichever operator made them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from skerry.evolve.protocols import Retell
@@ -33,6 +33,10 @@ class Imitation:
         ]
         if gains and self._weight:
             self._gains = sorted([*self._gains, min(gains, key=_order)], key=_order)[: self._capacity]
+
+    def withdraw(self, ids: Set[int]) -> None:
+        """Drop the gains of these programs, and the gains on them."""
+        self._gains = [gain for gain in self._gains if gain.child.id not in ids and gain.parent.id not in ids]
 
     def take(self) -> list[Group]:
         """The kept gains as prompts and replies to imitate. They are then forgotten."""

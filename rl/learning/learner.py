@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from operator import methodcaller
@@ -77,12 +77,14 @@ class LoraLearner:
     def __post_init__(self) -> None:
         self._known, self._totals = Known(), _Totals()
         self._groups: list[list[Rollout]] = []
+        self._withdrawn: Set[int] = frozenset()
 
     def recall(self, program: Program) -> None:
         self._known.add(program)
 
     def observe(self, group: Sequence[Attempt]) -> None:
         ranking, rollouts = Ranking(group, self._known, self.direction), []
+        group = [one for one in group if not any(parent.id in self._withdrawn for parent in one.parents)]
         for attempt in filter(self._is_trained_on, group):
             child = ranking.children.get(attempt.id)
             rollouts.append(rollout_of(attempt, self.direction, self.reward(attempt, ranking)))
@@ -108,6 +110,12 @@ class LoraLearner:
         self.algorithm.forget_scores()
         if self.baseline:
             self.baseline.forget_scores()
+
+    def withdraw(self, ids: Set[int]) -> None:
+        groups = ([rollout for rollout in group if ids.isdisjoint(rollout.attempts)] for group in self._groups)
+        self._groups, self._known, self._withdrawn = list(filter(None, groups)), self._known.without(ids), ids
+        self.imitation.withdraw(ids)
+        self.algorithm.withdraw(ids)
 
     @property
     def ready(self) -> bool:

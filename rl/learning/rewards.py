@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from numbers import Real
 
@@ -25,16 +25,29 @@ class Known:
     def __init__(self) -> None:
         self._best_of: dict[str, float] = {}
         self._fitnesses = SortedList()
+        self._added: list[tuple[int, str, float]] = []
 
     def __len__(self) -> int:
         return len(self._fitnesses)
 
     def add(self, program: Program) -> None:
         """Note a program's behaviour and its fitness."""
-        if program.fitness > (earlier := self._best_of.get(program.signature, -math.inf)):
+        self._add(program.id, program.signature, program.fitness)
+
+    def without(self, ids: Set[int]) -> "Known":
+        """What would be known if these programs had never been added."""
+        known = Known()
+        for id, signature, fitness in self._added:
+            if id not in ids:
+                known._add(id, signature, fitness)
+        return known
+
+    def _add(self, id: int, signature: str, fitness: float) -> None:
+        self._added.append((id, signature, fitness))
+        if fitness > (earlier := self._best_of.get(signature, -math.inf)):
             self._fitnesses.discard(earlier)
-            self._fitnesses.add(program.fitness)
-            self._best_of[program.signature] = program.fitness
+            self._fitnesses.add(fitness)
+            self._best_of[signature] = fitness
 
     def is_new(self, program: Program) -> bool:
         """Whether no known program behaves as this one does and scores as well."""

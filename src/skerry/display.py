@@ -14,6 +14,7 @@ from skerry.terminal import duration, printable, warn
 
 _PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1
 _MAX_CAUSE_CHARACTERS = 80
+_NOT_FAILURES = (Outcome.OK, Outcome.REJECTED)
 
 
 class Display(Observer):
@@ -96,7 +97,7 @@ class Display(Observer):
 
 def _commonest_failure(progress: Progress) -> list[str]:
     """The failure's kind, with the line of its latest feedback that names the cause."""
-    failures = (outcome for outcome, _ in progress.outcomes.most_common() if outcome != Outcome.OK)
+    failures = (outcome for outcome, _ in progress.outcomes.most_common() if outcome not in _NOT_FAILURES)
     if not (outcome := next(failures, None)):
         return []
     feedback = progress.latest_failures.get(outcome, "").partition("\nOutput:\n")[0].strip()

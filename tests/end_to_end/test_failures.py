@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,7 +12,7 @@ from skerry.evolve.search import failures
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.types import Evaluation, Outcome, Owner
 from support.server import Climber, chat, error, rewrite
-from support.tools import cli, cli_json, search, traces, write_files, write_problem
+from support.tools import SEED, cli, cli_json, search, traces, write_files, write_problem
 
 NEEDS_DATA = """
     def evaluate(program):
@@ -62,6 +63,26 @@ def test_a_result_that_the_evaluator_cannot_use_is_the_candidates_fault_and_the_
         attempt = run.tell(run.ask(), rewrite("'one'"))
         assert (attempt.outcome, "TypeError" in attempt.feedback) == ("invalid", True)
         assert "TypeError" in run.ask().messages[-1]["content"]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_program_that_was_blamed_for_the_evaluators_failure_is_scored_when_it_comes_again(resumed, out):
+    def evaluate(program):
+        if program.value() == 7 and not flaky.exists():
+            raise ConnectionError("reset")
+        return program.value()
+
+    flaky, settings = out.parent / "mended", {"workers": 1, "islands": {"similarity": 0.99}}
+    problem = skerry.Problem(SEED, evaluate)
+    with ExitStack() as stack:
+        run = stack.enter_context(skerry.Search(problem, out, **settings))
+        assert run.tell(run.ask(), rewrite(7)).outcome == "invalid"
+        flaky.touch()
+        if resumed:
+            run.close()
+            run = stack.enter_context(skerry.Search(problem, out, **settings))
+        assert run.tell(run.ask(), rewrite(7)).score == 7
+        assert run.add(SEED.replace("0", "7")).outcome == "duplicate"
 
 
 class Faulty:

@@ -4,6 +4,7 @@ import asyncio
 import math
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 from skerry import Settings
 from skerry.evolve.search.bandits import RecordedChoices
@@ -26,6 +27,7 @@ class Greedy:
     """Keeps every child, and always makes the best one the parent. `call` is an expression that gives the score."""
 
     hints = ()
+    rejections = SimpleNamespace(count=0, withdrawn=frozenset(), is_quoted_in=lambda text: False)
 
     def __init__(self, seed, call, **edits):
         self.call, self.children, self.remaining = call, [], 0

@@ -3,6 +3,7 @@
 from skerry.evolve.methods.epochs.base import Choice, Objective, Turn
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import Epoch, seed_ids
+from skerry.evolve.store.rejections import is_withdrawn
 
 
 class Opponents(Objective):
@@ -12,7 +13,8 @@ class Opponents(Objective):
         return self.arena.evaluator(list(map(self.source, epoch.state["opponents"])))
 
     async def advance(self, turn: Turn) -> Choice:
-        champions, most = list(turn.state.get("champions", ())), self.settings.opponents
+        champions = [id for id in turn.state.get("champions", ()) if not is_withdrawn(self.store, id)]
+        most = self.settings.opponents
         for best in self.store.best(1) if self.store.samples() > turn.ended.samples else ():
             champions = [*(id for id in champions if id != best.id), *[best.id] * (best.id > 0)]
         field = champions[-most:]

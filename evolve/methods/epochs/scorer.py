@@ -15,6 +15,7 @@ from skerry.evolve.methods.epochs.oracle import Oracle
 from skerry.evolve.methods.epochs.parsing import ignores_program, names_in, scorer_in
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import Epoch, result_of, seed_ids
+from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
 
@@ -60,7 +61,8 @@ class Scorer(Objective):
 
     async def advance(self, turn: Turn) -> Choice:
         state = turn.state or {"since": turn.ended.number, "judged": [], "scorer": await self._first_scorer()}
-        oracle, judged = Oracle(self.arena.evaluator(), self.store, state["since"]), dict(state["judged"])
+        oracle = Oracle(self.arena.evaluator(), self.store, state["since"])
+        judged = {id: fitness for id, fitness in state["judged"] if not is_withdrawn(self.store, id)}
         chosen = [*([] if turn.state else seed_ids(self.store)), *self._to_judge(judged)]
         for id in chosen if turn.ended.objective == Epoch().objective else ():  # The evaluator gave these scores.
             if result := result_of(self.store, id):

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from random import Random
 from statistics import median_high
@@ -71,6 +71,9 @@ class Selector(Advisor):
         for strategy in self.state["strategies"]:
             strategy.update(merit=0.0, windows=0, typical=None, to_beat=None)
 
+    def forget_withdrawn(self, ids: Set[int]) -> None:
+        self.state |= {"window": None, "children": [], "draws": []}
+
     def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]
 
@@ -90,8 +93,8 @@ class Selector(Advisor):
         await self._refill(context)
 
     def _open_window(self, context: AdvisorContext) -> None:
-        assert context.best
-        self.state |= {"window": {"samples": context.samples, "best": context.best.fitness}, "children": []}
+        window = context.best and {"samples": context.samples, "best": context.best.fitness}
+        self.state |= {"window": window, "children": []}
 
     def _judge(self, context: AdvisorContext, best: float) -> None:
         """A strategy is worse if its first window stalls, with weaker children than the window before it had."""
@@ -128,7 +131,7 @@ class Selector(Advisor):
 
     def _follow(self, search: SearchView, draws: Sequence[Sequence[Any]]) -> None:
         self.state["draws"] = draws
-        search.population.follow([[Draw(*draw) for draw in island] for island in draws])
+        search.population.follow([[Draw(*draw) for draw in island] for island in draws if search.best])
 
     async def _run(self, source: str, context: AdvisorContext, trials: Sequence[object] = ()) -> Evaluation:
         populations = [(programs, self._examples) for programs in context.search.population.census()]

@@ -1,8 +1,8 @@
 """The `plan` operator, which is K-Search."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain
 from random import Random
@@ -42,6 +42,7 @@ class PlanOperator(SteppedOperator):
         self._settings = parts.settings.plans
         self.questions = 1 / self._settings.patience
         self._trees: dict[int, PlanTree] = {}
+        self._rejections_seen: Counter[int] = Counter()  # by island
         self._revising: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def _work(self, draft: Draft, group: Group) -> bool:
@@ -50,6 +51,7 @@ class PlanOperator(SteppedOperator):
             async with revising:
                 if (seen := tree.unreviewed) or not tree.next():
                     tree.revise(records_in(await self._ask(draft, *self._opening(draft)), "plan"), seen)
+        draft.check()
         plan = tree.next()
         assert plan
         # The tree chose the parent, so the selection that was drafted earns no credit.
@@ -99,13 +101,24 @@ class PlanOperator(SteppedOperator):
 
     def _tree(self, draft: Draft) -> PlanTree:
         """The island's tree, which takes in a selected program that has overtaken it, such as a user's own."""
+        draft.check()
         if draft.island not in self._trees:  # Only now have the attempts that a killed run left waiting been scored.
             self._trees[draft.island] = self._stored_tree(draft.island)
         tree, parent = self._trees[draft.island], draft.parents[0]
+        if self._rejections_seen[draft.island] != draft.rejections:
+            self._rejections_seen[draft.island] = draft.rejections
+            self._withdraw(tree, draft.island, draft.search.rejections.withdrawn)
         best = leader.program if (leader := tree.leader) else None
         if not best or (parent.fitness > best.fitness and TOPIC not in choices_of(self._store, parent.id)):
             tree.add_root(parent)
         return tree
+
+    def _withdraw(self, tree: PlanTree, island: int, ids: Set[int]) -> None:
+        tries = groups_by_choice(self._store, TOPIC)
+        for plan in tree.plans.values():
+            is_its_best = plan.program is not None and plan.program.id in ids
+            if is_its_best or not ids.isdisjoint(chain(*tries.get(self._mark(island, plan)[TOPIC], []))):
+                tree.withdraw(plan)
 
     def _stored_tree(self, island: int) -> PlanTree:
         store, topic = self._store, f"{TOPIC}/{island}"

@@ -102,6 +102,15 @@ class PlanTree:
             plan.ended, plan.program = True, max(survivors, key=lambda program: program.fitness, default=None)
             self._save(plan)
 
+    def withdraw(self, plan: Plan) -> None:
+        """Delete a plan that led to a rejected program, with the open plans that were to build on it."""
+        plan.program = plan.latest = None
+        plan.ended = plan.reviewed = plan.deleted = True
+        self._save(plan)
+        for later in self.plans.values():
+            if later.parent == plan.id and not later.ended:
+                self.withdraw(later)
+
     def revise(self, records: Sequence[Mapping[str, str]], seen: Sequence[Plan]) -> None:
         """Apply the model's revision, which it made knowing how the plans in `seen` ended. A plan is then open."""
         is_first = all(plan.parent is None for plan in self.plans.values())

@@ -14,6 +14,7 @@ from skerry.evolve.operators.steps.base import Draft, SteppedOperator
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.store.choices import choices_of, groups_by_choice
+from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.types import Program, Prompt
 
 TOPIC = "idea"
@@ -158,7 +159,9 @@ class ResearchOperator(SteppedOperator):
         return list(filter(None, map(self._idea_of, reversed(line))))[-_MATURE_CHAIN:]
 
     def _idea_of(self, id: int) -> str:
-        """A repair has the idea of the attempt that it mends."""
+        """A repair has the idea of the attempt that it mends. That of a withdrawn attempt is not shown."""
+        if is_withdrawn(self._store, id):
+            return ""
         choices = choices_of(self._store, id)
         while "mends" in choices:
             choices = choices_of(self._store, int(choices["mends"]))

@@ -3,6 +3,7 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from random import Random
 from typing import Any
@@ -23,6 +24,16 @@ class Draft(Proposal):
     brief: Brief
     coder: PromptedOperator
     search: SearchView
+    rejections: int  # how many the user had made by then
+
+    def check(self) -> None:
+        """Raise Outdated if the user has rejected an attempt since, which the draft may show."""
+        if self.search.rejections.count != self.rejections:
+            raise Outdated
+
+
+class Outdated(Exception):
+    """A draft is given up, and its samples go back to the run."""
 
 
 class SteppedOperator(ABC):
@@ -44,12 +55,16 @@ class SteppedOperator(ABC):
         (mixture,) = choices.rng.choices(list(self._coders), list(self._coders.values()))
         coder = mixture.pick(choices)
         brief, proposal = coder.draft(search, choices)
-        return Draft(**_fields_of(proposal), brief=brief, coder=coder, search=search)
+        return Draft(
+            **_fields_of(proposal), brief=brief, coder=coder, search=search, rejections=search.rejections.count
+        )
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         assert isinstance(proposal, Draft)
-        if proposal.broken or not proposal.parents or not await self._work(proposal, group):
-            await _fill(group, proposal.coder, Proposal(**_fields_of(proposal)))
+        with suppress(Outdated):
+            if proposal.broken or not proposal.parents or not await self._work(proposal, group):
+                proposal.check()
+                await _fill(group, proposal.coder, Proposal(**_fields_of(proposal)))
 
     def first_question(self, draft: Proposal) -> Prompt | None:
         """What a new run would ask before any code, if anything."""
@@ -70,10 +85,14 @@ class SteppedOperator(ABC):
         return await self._ask_alone(draft, prompt) if prompt else ""
 
     async def _ask_alone(self, draft: Draft, prompt: Prompt) -> str:
-        return await ask(self._models[draft.model], prompt, zlib.crc32(prompt.user.encode(), draft.seed) >> 1)
+        draft.check()
+        answer = await ask(self._models[draft.model], prompt, zlib.crc32(prompt.user.encode(), draft.seed) >> 1)
+        draft.check()
+        return answer
 
     async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
         """Fill the group with replies to the brief, if it fits. Only these are credited to this operator."""
+        draft.check()
         if fitted := draft.coder.fitted(brief, Random(draft.seed)):
             drafted: dict[str, Any] = {"size": draft.size, "number": draft.number, "seed": draft.seed}
             await _fill(group, draft.coder, replace(fitted, operator=self.name, choices=choices, **drafted))

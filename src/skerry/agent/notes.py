@@ -1,6 +1,6 @@
 """The notes that agents leave for each other. The journal holds each change, so a resume has them all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from skerry.agent.workspace import MAX_NOTES
 from skerry.evolve.store.writer import Store
@@ -26,6 +26,10 @@ class Notes:
         if changes:
             self._store.add_entry(_TOPIC, changes)
             self._apply(changes)
+
+    def drop(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Delete the notes with such a text."""
+        self.merge({name: text for name, text in self.texts.items() if is_unwanted(text)}, {})
 
     def _apply(self, changes: Mapping[str, str | None]) -> None:
         for name, text in changes.items():

@@ -39,6 +39,7 @@ class AgentOperator:
         self._without_program, self._has_worked, self._last_ending = 0, False, ""
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
+        self._notes.drop(search.rejections.is_quoted_in)
         island, parents, _ = search.population.select(choices, 1, 0)
         briefing = self._parts.briefing
         weak = search.population.weakest_cases(parents[0], briefing.settings.cases, choices.rng) if parents else ()

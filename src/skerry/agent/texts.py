@@ -10,6 +10,7 @@ from skerry.evolve.code.syntax import language_of
 from skerry.evolve.config.agent_settings import Agent
 from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.rejections import is_withdrawn
 
 REFLECT = f"Before you go on, write in {NOTES}/ what you expected, what happened, and what follows from it."
 TIDY = f"Now consolidate {NOTES}/: merge what repeats, correct what proved wrong, and delete what is of no use."
@@ -59,5 +60,5 @@ def attempt_files(run: Reader, count: int, filename: str) -> dict[str, str]:
     return {
         f"{ATTEMPTS}/{id}.md": f"{describe_result(attempt)}\n\n{fenced(attempt['source'], language_of(filename))}\n"
         for id in ids
-        if (attempt := summaries.attempt_details(run, id)) and attempt["source"]
+        if not is_withdrawn(run, id) and (attempt := summaries.attempt_details(run, id)) and attempt["source"]
     }

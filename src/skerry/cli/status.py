@@ -1,15 +1,49 @@
 """A run's status as text."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from skerry.evolve.store.lock import is_locked
+from skerry.evolve.store.reader import stored_meta
 from skerry.terminal import duration, number, table
+
+_MAX_REJECTIONS_SHOWN = 10
 
 
 def describe_status(state: dict[str, Any], further_rows: Sequence[list[str]] = ()) -> str:
     """The run's figures, and then a table of its operators if any has made an attempt."""
     tables = [[*_status_rows(state), *further_rows], _operator_rows(state["operators"])]
     return "\n\n".join(table(rows) for rows in tables if len(rows) > 1)
+
+
+def starting_status(folder: Path) -> dict[str, Any] | None:
+    """The status of a live run whose seed has no score yet, or None for any other folder."""
+    if not is_locked(folder) or stored_meta(folder, "problem"):
+        return None
+    return {"running": True, "starting": True, "waiting": stored_meta(folder, "waiting") or "the seed's evaluation"}
+
+
+def describe_start(state: dict[str, Any]) -> str:
+    """What `starting_status` gave, as text."""
+    return table([["run", "starting"], ["waiting", state["waiting"]]])
+
+
+def describe_rejection(rejection: dict[str, Any]) -> str:
+    """An attempt that the user rejected, with what it scored, what went with it, and the reason."""
+    text = f"attempt {rejection['id']}"
+    if rejection["score"] is not None:
+        text += f", which scored {number(rejection['score'])}"
+    if count := rejection["descendants"]:
+        text += ", and 1 descendant" if count == 1 else f", and {count:,} descendants"
+    return f"{text}: {rejection['why']}" if rejection["why"] else text
+
+
+def _rejection_rows(rejections: Sequence[dict[str, Any]]) -> list[list[str]]:
+    rows = [["rejected", describe_rejection(rejection)] for rejection in rejections[-_MAX_REJECTIONS_SHOWN:]]
+    if earlier := len(rejections) - len(rows):
+        rows.append(["rejected", f"and {earlier:,} earlier (--json has all)"])
+    return rows
 
 
 def _operator_rows(operators: dict[str, dict[str, Any]]) -> list[list[str]]:
@@ -70,6 +104,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *([name, state[name]] for name in ("error", "waiting") if state[name]),
         ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
         ["outcomes", ", ".join(outcomes) or "-"],
+        *_rejection_rows(state.get("rejections", [])),
         *usages,
         *_teaching_rows(state["teaching"]),
         ["policy", f"version {state['policy_version']}"],

@@ -1,4 +1,4 @@
-"""Commands that look into a run or steer it, live or stopped: show, add and hint."""
+"""Commands that look into a run or steer it, live or stopped: show, add, hint and reject."""
 
 import difflib
 from pathlib import Path
@@ -8,16 +8,18 @@ import typer
 from typer import Argument, Option
 
 from skerry.cli.options import AsJson, RunFolder, print_json
+from skerry.cli.status import describe_rejection
 from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS, lines_of
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.store import inbox, summaries
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import reading
+from skerry.evolve.store.rejections import check_rejectable, rejections
 from skerry.evolve.system.files import storable
 from skerry.terminal import number, say, table, warn
 
 app = typer.Typer()
-MAX_HINT_CHARACTERS = 4000
+MAX_HINT_CHARACTERS, MAX_REASON_CHARACTERS = 4000, 1000
 _MAX_CASES_SHOWN = 20
 _DASHES_ARE_TEXT = {"ignore_unknown_options": True}  # Further seeds have the ids -1, -2 and so on.
 
@@ -82,6 +84,30 @@ def hint(
     say(f"The run takes this {_when(folder)}.")
 
 
+@app.command(context_settings=_DASHES_ARE_TEXT)
+def reject(
+    folder: RunFolder,
+    id: Annotated[int, Argument(metavar="ID", help="An attempt's number.")],
+    why: Annotated[str, Option(metavar="TEXT", help="Your reason, for the status and the report.")] = "",
+) -> None:
+    """Withdraw an attempt that you distrust, and the descendants that keep its change."""
+    from skerry.engine import rejecting
+
+    if len(why := storable(why).strip()) > MAX_REASON_CHARACTERS:
+        raise InputError(f"--why may have {MAX_REASON_CHARACTERS:,} characters, not {len(why):,}. Nothing was changed.")
+    if not rejecting.reject(folder, id, why, warn):
+        say(f"The run is busy. It withdraws attempt {id} as soon as it can, or else when it is resumed.")
+        return
+    with reading(folder) as run:
+        if not (done := [rejection for rejection in rejections(run) if rejection["id"] == id]):
+            check_rejectable(run, id)  # Something happened to it while the request waited, and this says what.
+        rows = [["rejected", describe_rejection(rejection)] for rejection in done]
+        rows += [["best", f"{number(best.score)} (attempt {best.id})"] for best in run.best(1)]
+        say(table(rows))
+        if run.policy_version():
+            warn("The adapter keeps what it has learned from these attempts so far.")
+
+
 def _when(folder: Path) -> str:
     return "in a moment" if is_locked(folder) else "when it is resumed"
 
@@ -102,6 +128,11 @@ def _attempt(folder: Path, id: int | None) -> dict[str, Any]:
     return attempt | {"diff": "".join(difflib.unified_diff(*texts, f"attempt {parent}", f"attempt {id}"))}
 
 
+def _withdrawn(result: dict[str, Any]) -> str:
+    """What a rejected attempt's result had been."""
+    return f"score {number(result['score'])}" if result.get("score") is not None else result.get("outcome") or ""
+
+
 def _summary(attempt: dict[str, Any]) -> str:
     parents = ", ".join(map(str, attempt["parents"]))
     cases = [f"{name} {number(score)}" for name, score in attempt["cases"].items()]
@@ -111,6 +142,7 @@ def _summary(attempt: dict[str, Any]) -> str:
         "parents": parents,
         "outcome": attempt["outcome"] or "pending",
         "score": "" if attempt["score"] is None else number(attempt["score"]),
+        "withdrawn": _withdrawn(attempt.get("withdrawn", {})),
         "metrics": ", ".join(f"{name} {value!s:.200}" for name, value in attempt["metrics"].items()),
         "cases": ", ".join(cases[:_MAX_CASES_SHOWN]) + ", ... (--json has all)" * (len(cases) > _MAX_CASES_SHOWN),
         "feedback": attempt["feedback"],

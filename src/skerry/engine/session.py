@@ -12,6 +12,7 @@ from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
 from skerry.engine.pools import pool_for
+from skerry.engine.rejecting import RejectionInbox
 from skerry.engine.resume import begin, note_files_read
 from skerry.engine.stored_settings import as_json, describe_changes, record_of
 from skerry.evaluators.kinds import Feature
@@ -45,6 +46,7 @@ from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.proposer import Proposer
+from skerry.evolve.search.rejections import Rejections
 from skerry.evolve.search.state import State
 from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.search.waits import WaitRecorder
@@ -60,7 +62,8 @@ class Parts:
 
     def __init__(self, job: Job) -> None:
         problem, settings = job.problem, job.settings
-        self.population = Archipelago(settings, problem.objectives, problem.goal)
+        self.new_population = partial(Archipelago, settings, problem.objectives, problem.goal)
+        self.new_population()  # This loads the user's own selection rule and niches.
         self.advisors = make_advisors(settings.advice, problem)
         self.selector_pool = selector_pool(settings, [job.folder, *filter(None, [problem.folder])])
         if settings.selector.enabled and settings.model != NO_MODEL:
@@ -78,6 +81,9 @@ class OpenRun:
         self.job, self.pool, self.store, self.observer = job, pool, store, WaitRecorder(observer, store)
         self._parts, self._parsers = parts, parsers
         self._pipeline: Pipeline | None = None
+        self._coordinator: Coordinator | None = None
+        self._rejections = Rejections(store)
+        self.rejection_inbox = RejectionInbox(store, self._rejections, self._on_rejection)
         self._agent: Operator | None = None
         self.evaluator = evaluator_for(job.problem, job.settings, pool)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
@@ -112,7 +118,7 @@ class OpenRun:
         job, store = self.job, self.store
         if store.samples() >= job.settings.samples:
             self.record_settings()
-            if not store.pending() and not inbox.messages(store.folder):
+            if not store.pending() and not inbox.messages(store.folder, "hint", "program"):
                 return "samples"
             return await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
         async with AsyncExitStack() as stack:
@@ -179,10 +185,10 @@ class OpenRun:
         self, ensemble: Ensemble, operators: Mapping[Operator, float], until: int = sys.maxsize
     ) -> Coordinator:
         """A coordinator whose state is that of the stored attempts."""
-        settings, population = ensemble.settings, self._parts.population
+        settings, rejections = ensemble.settings, self._rejections
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
         plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1), until)
-        listeners = [population.tree.credit] * population.uses_tree
+        listeners = []
         if sharing := self._parts.briefing.sharing:
             sharing.recall(self.store)
             listeners.append(sharing.credit)
@@ -191,12 +197,16 @@ class OpenRun:
             seed = self.store.seed()
             teaching = TeacherBandit(settings.teacher.cost_ratio, seed.fitness if seed else -math.inf)
             listeners.append(teaching.credit)
-        state = State(self.store, settings, population, listeners, self._costs.usage, self.observer)
+        new_population = self._parts.new_population
+        state = State(self.store, settings, new_population, rejections, listeners, self._costs.usage, self.observer)
+        if ensemble.learner and rejections.count:  # One may have come while the learner was being made.
+            ensemble.learner.withdraw(rejections.withdrawn)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
         triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
         self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
         main, proposer = next(iter(ensemble.models), None), Proposer(operators, state, teaching)
-        return Coordinator(plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner)
+        self._coordinator = Coordinator(plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner)
+        return self._coordinator
 
     async def finish(self, reason: str) -> None:
         """Record why the run ended, give the best programs their holdout, and export them."""
@@ -212,6 +222,11 @@ class OpenRun:
 
     async def _close_parts(self) -> None:
         await self._parts.selector_pool.__aexit__(None, None, None)
+
+    def _on_rejection(self, id: int) -> None:
+        self.observer.say(f"Attempt {id} is rejected, with the descendants that keep its change.")
+        if self._coordinator:
+            self._coordinator.forget_withdrawn()
 
     def _wait(self, topic: str, reason: str) -> None:
         self.observer.wait(topic, reason)
@@ -234,8 +249,9 @@ async def open_run(job: Job, observer: Observer) -> AsyncIterator[OpenRun]:
             _announce(job, pool, observer)
             run = OpenRun(job, parts, pool, parsers, store, observer)
             with _recording_errors(store):
-                await run.begin(stack)
-                yield run
+                async with run.rejection_inbox.watched():
+                    await run.begin(stack)
+                    yield run
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def steering_of(run: Reader, rows: Sequence[AttemptRow]) -> dict[str, Any]:
     ]
     added = [{"id": row.id, "outcome": row.outcome, "score": row.score} for row in rows if row.operator == "added"]
     try:
-        waiting = len(inbox.messages(run.folder))
+        waiting = len(inbox.messages(run.folder, "hint", "program"))
     except FileNotFoundError:  # The run took a message while it was being read.
         waiting = 0
     hints.sort(key=lambda hint: hint["samples"] or 0)

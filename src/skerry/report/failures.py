@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from skerry.evolve.store.reporting import AttemptRow
 
-_NOT_FAILURES = {"ok", "duplicate", "pending"}
+_NOT_FAILURES = {"ok", "duplicate", "pending", "rejected"}
 _MAX_KINDS, _MAX_MESSAGE_CHARACTERS = 30, 200
 # An exception is known by its name, or else by the frame of a traceback above it.
 _FRAME = r'.*, line \d+: .*\n| *File ".*\n(?:    .*\n)*'

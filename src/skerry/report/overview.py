@@ -8,6 +8,7 @@ from typing import Any
 from skerry.evolve.store import summaries
 from skerry.evolve.store.epochs import ENDED, current_epoch
 from skerry.evolve.store.reader import Reader, reading
+from skerry.evolve.store.rejections import rejections
 from skerry.evolve.store.reporting import AttemptRow, attempt_rows
 from skerry.evolve.types import total_usage
 from skerry.report import effort, population, result
@@ -93,6 +94,7 @@ def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) ->
         "evaluation_seconds": summaries.evaluation_seconds(run),
         "waits": effort.waits_of(run),
         "steering": effort.steering_of(run, rows),
+        "rejections": rejections(run),
         "plans": methods.plans(),
         "strategies": methods.strategies(),
         "ideas": methods.ideas(),
@@ -107,6 +109,7 @@ def _linked_ids(overview: Mapping[str, Any]) -> Iterator[int]:
         yield from (best["id"], best["root"], (best["baseline"] or best)["id"])
     if winner := (overview["explanation"] or {}).get("winner"):
         yield winner["id"]
+    yield from (rejection["id"] for rejection in overview["rejections"])
     yield from (error["example"] for error in overview["errors"])
     yield from (step["id"] for step in reversed(overview["ancestry"]))
     yield from (added["id"] for added in overview["steering"]["added"])

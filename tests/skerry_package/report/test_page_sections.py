@@ -18,6 +18,18 @@ def run(problem, out, **settings):
     return skerry.run(problem, out, quiet=True, workers=1, **settings)
 
 
+def test_a_rejected_attempt_is_listed_with_its_reason_and_is_not_the_best(problem, out, page):
+    replies = iter([rewrite(5), rewrite(9000), rewrite("9000 + 1")])
+    run(problem, out, model=lambda _: next(replies), samples=3, concurrency=1)
+    command("reject", out, 2, "--why", HOSTILE)
+    show(page, out)
+    assert rows(card(page, "Rejected attempts")) == [["#2", "9000", "1", HOSTILE]]
+    card(page, "Rejected attempts").get_by_text("#2").click()
+    expect(page.locator("aside")).to_contain_text("9000 before it was rejected")
+    expect(page.locator("aside pre")).to_have_text(f"The user rejected it: {HOSTILE}")
+    assert "9001" not in page.locator("main").inner_text()
+
+
 def test_the_grid_and_the_front_open_their_programs(hostile_run, page):
     show(page, hostile_run)
     scores = {trace["id"]: trace["score"] for trace in traces(hostile_run) if trace["score"] is not None}

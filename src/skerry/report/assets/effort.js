@@ -11,6 +11,7 @@ const OUTCOMES = {
   memory: "#c969a8",
   evaluator_error: "#8c1d18",
   refused: "#4a5b8c",
+  rejected: "#59636e",
   pending: "#d5dbe1",
 };
 
@@ -120,6 +121,15 @@ function waits({ waits, status }) {
   const note = `${plural(waits.count, "wait")}. Those that ended took ${duration(waits.seconds)} in all.${shown}`;
   const keys = waits.longest.map((wait) => wait.began);
   return card("full", "Waits and outages", note, table(["began", ">lasted", "*reason"], rows, keys));
+}
+
+function rejected({ rejections }) {
+  if (!rejections.length) return null;
+  const rows = rejections.map(({ id, score, descendants, why }) => [
+    attemptLink(id), number(score), count(descendants), el("span.written", why || MISSING),
+  ]);
+  const note = "These count for nothing on this page, and nor do the descendants that keep their changes.";
+  return card("full", "Rejected attempts", note, table(["attempt", ">score it had", ">descendants", "*reason"], rows));
 }
 
 function steering({ steering: { hints, added, added_count, waiting } }) {

@@ -10,13 +10,15 @@ const TABS = {
   cases: "cases",
 };
 const inspector = document.getElementById("inspector");
-const panel = { key: null, lookup: null, opener: null };
+const panel = { key: null, rejections: 0, lookup: null, opener: null };
 
 async function renderInspector(run, view) {
   const id = /^-?\d{1,15}$/.test(view.attempt) ? Number(view.attempt) : null;
   if (id === null || !run?.status) return hideInspector();
   const key = JSON.stringify([run.label, id]);
-  if (panel.key !== key) Object.assign(panel, { key, lookup: null });
+  // A rejection changes attempts that had finished.
+  const rejections = run.rejections.length;
+  if (panel.key !== key || panel.rejections !== rejections) Object.assign(panel, { key, rejections, lookup: null });
   const lookup = (panel.lookup ??= lookUp(run, id));
   const { attempt, trouble } = await lookup;
   if (panel.lookup !== lookup) return;
@@ -61,9 +63,10 @@ function panelTitle(id, attempt) {
 }
 
 function facts(attempt) {
-  const { id, score, operator, island, model, policy_version, parents, earlier_scores = {} } = attempt;
+  const { id, score, operator, island, model, policy_version, parents, withdrawn, earlier_scores = {} } = attempt;
   const origin = id > 0 ? [operator, `island ${island}`, model, policy_version > 0 && `policy v${policy_version}`] : [];
   const earlier = Object.entries(earlier_scores).map(([epoch, then]) => `${number(then)} in epoch ${epoch}`);
+  if (typeof withdrawn?.score === "number") earlier.push(`${number(withdrawn.score)} before it was rejected`);
   const parentLinks = parents.map((parent) => (attempt.has(parent) ? attemptLink(parent) : el("span", `#${parent}`)));
   return el("div.row.soft",
     score !== null && el("b", `score ${number(score, 12)}`),
