@@ -96,9 +96,9 @@ def test_no_later_prompt_of_a_live_run_shows_it(settings, concurrency, tmp_path,
 
     def model(messages):
         with lock:
-            number, sees_it = next(numbers), "98765" in str(messages)
+            number, sees_it = next(numbers), "987654" in str(messages)
             if rejected:
-                later.append(sees_it)
+                later.append("98765" in str(messages))  # Its score begins so too.
             elif number > 14 and sees_it:
                 rejected.append(next(one["id"] for one in traces(out) if CHEAT in (one["source"] or "")))
                 assert reject(out, rejected[0], "", print)

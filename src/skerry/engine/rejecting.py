@@ -38,14 +38,14 @@ def reject(folder: Path, id: int, why: str, say: Callable[[str], None]) -> bool:
         if is_locked(folder):
             time.sleep(_ANSWER_POLL_SECONDS)
         else:
-            _take_in_stopped_run(folder, direction)
+            run_to_end(_take_in_stopped_run(folder, direction))
     return not request.exists()
 
 
-def _take_in_stopped_run(folder: Path, direction: Direction) -> None:
+async def _take_in_stopped_run(folder: Path, direction: Direction) -> None:
     try:
         with writing(folder, direction) as store:
-            run_to_end(RejectionInbox(store, Rejections(store)).take())
+            await RejectionInbox(store, Rejections(store)).take()
     except SkerryError:
         if not is_locked(folder):  # Otherwise another writer came first, and takes the request.
             raise
