@@ -77,10 +77,12 @@ class Timed:
     def __init__(self, pool: Pool, seed: str, settings: Timing, direction: Direction, wait: Wait | None = None) -> None:
         self._pool, self._seed, self._settings, self._direction, self._wait = pool, seed, settings, direction, wait
         self._turn = asyncio.Lock()
-        self._record = direction.fitness(1)
+        self._record = self._callers_record = direction.fitness(1)
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         """Score a program. `record` is the best fitness so far, and without it the seed is the one to beat."""
+        if record is not None:  # The record falls when its holder is rejected.
+            self._record, self._callers_record = record if record < self._callers_record else self._record, record
         checked = await self._pool.evaluate(source, start=start)
         if checked.score is None:
             return checked

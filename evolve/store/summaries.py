@@ -41,7 +41,7 @@ def source_of(run: Reader, id: int) -> str | None:
 
 def best_ids(run: Reader, count: int) -> list[int]:
     """List the ids of the fittest attempts, the best first."""
-    sql = "SELECT id FROM attempts WHERE fitness IS NOT NULL ORDER BY fitness DESC LIMIT ?"
+    sql = "SELECT id FROM attempts WHERE fitness IS NOT NULL ORDER BY fitness DESC, id LIMIT ?"
     return [id for (id,) in run.query(sql, count)]
 
 
