@@ -65,14 +65,14 @@ def read(layout: Layout) -> ForeignProblem:
     beside_or_all = beside if beside or re.search(r"^def evaluate\([^)]*\btemp_dir\b", text, re.MULTILINE) else None
     served = take_served(config, by_provider=skydiscover)
     return ForeignProblem(
-        read_text(layout.program),
+        seed := read_text(layout.program),
         evaluator,
         description=description,
         settings=settings,
         name=layout.folder.name,
         filename=filename,
         layout=layout,
-        harness=Harness(protocol, evaluator, layout.depth, filename, options, beside_or_all),
+        harness=Harness(protocol, evaluator, layout.depth, filename, seed, options, beside_or_all),
         unused=list(config.left),
         served=served,
     )

@@ -44,14 +44,14 @@ def read(layout: Layout) -> ForeignProblem:
     filename = f"main{layout.program.suffix}"
     description = config.take("evo.task_sys_msg", "", str).strip()
     return ForeignProblem(
-        read_text(layout.program),
+        seed := read_text(layout.program),
         layout.evaluator,
         description=description,
         settings=settings,
         name=layout.folder.name,
         filename=filename,
         layout=layout,
-        harness=Harness("result files", layout.evaluator, layout.depth, filename, options),
+        harness=Harness("result files", layout.evaluator, layout.depth, filename, seed, options),
         unused=list(config.left),
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-_WAITED, _EXPIRED, _PAUSED, _OTHERS, _SANDBOXES = range(5)
+_WAITED, _EXPIRED, _PAUSED, _OTHERS, _SANDBOXES, _FORKS = range(6)
 _MAX_LATENESS_SECONDS = 0.1
 
 
@@ -48,7 +48,7 @@ class ProgramClock(_Total):
     It lies in a file that the worker, its fork server and the coordinator all map, so a call costs no message.
     """
 
-    SIZE = 40
+    SIZE = 48
 
     def __init__(self, descriptor: int) -> None:
         memory = mmap.mmap(descriptor, self.SIZE)
@@ -74,6 +74,15 @@ class ProgramClock(_Total):
     def count_sandbox(self) -> None:
         """Note that the worker starts another, which has a time limit of its own."""
         self._cells[_SANDBOXES] += 1
+
+    @property
+    def forks(self) -> int:
+        """A number that grows whenever a candidate may have started a process."""
+        return int(self._cells[_FORKS])
+
+    def count_fork(self) -> None:
+        """Note that the candidate may have started a process."""
+        self._cells[_FORKS] += 1
 
     @property
     def paused(self) -> bool:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count, islice
 from types import ModuleType
@@ -19,6 +19,7 @@ from typing import IO, Any
 import msgpack
 
 from skerry.evaluators.sandbox import records, runtime, shared
+from skerry.evaluators.sandbox.changes import USUAL_BUDGET, ChangeWatch, by_place
 from skerry.evaluators.sandbox.values import Parts
 from skerry.evaluators.sandbox.wire import Channel, Codec, WireError, encode
 
@@ -60,7 +61,7 @@ def warm_up() -> None:
     ours, theirs = socket.socketpair()
     client, guest = Channel(ours), Guest(served := Channel(theirs))
     requests: list[list[Any]] = [
-        ["install", {"warm.py": "def f(x):\n    return x"}],
+        ["install", {"warm.py": "def f(x):\n    return x"}, USUAL_BUDGET],
         ["load", "warm.py", 0],
         ["call", 0, "f", {}, (1.0,)],
     ]
@@ -134,16 +135,18 @@ class Guest:
     """The operations that an evaluator can request of the candidate's process."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._channel, self._pid = channel, os.getpid()
         self._module = ModuleType("program")
         self._files: dict[str, str] = {}
         self._calling_back = threading.RLock()
         self._codec = _GuestCodec(channel, self._module, self._call_back)
         self._objects = self._codec.objects
+        self._watch, self._request_bytes = ChangeWatch(), 0
 
     def perform(self, request: bytes) -> bytes:
         """Call the method that a request names, and encode its result or its exception as the reply."""
         try:
+            self._request_bytes = len(request)
             dropped, operation, *arguments = self._codec.decode(request)
             for number in dropped:
                 self._objects.pop(number, None)
@@ -156,9 +159,16 @@ class Guest:
             kind = next(parent.__name__ for parent in type(error).__mro__ if parent.__module__ == "builtins")
             return encode(["raised", kind, self._describe(error)])
 
-    def install(self, files: dict[str, str]) -> str | None:
-        """Write the program's files, and return the cause if the machine cannot. None of its code has run yet."""
-        self._files = files
+    def pid(self) -> int:
+        """Return the number of this process."""
+        return os.getpid()
+
+    def install(self, files: dict[str, str], budget: float = 0) -> str | None:
+        """Write the program's files, and return the cause if the machine cannot. None of its code has run yet.
+
+        Changes to arguments are reported until `budget` bytes of them have been looked at.
+        """
+        self._files, self._watch.budget = files, budget
         try:
             for name, text in files.items():
                 self.write(name, text.encode())
@@ -181,6 +191,29 @@ class Guest:
 
     def call(self, number: int, name: str | None, keywords: dict[str, Any], *arguments: Any) -> Any:
         """Call a method of a kept object, or without a name the object itself. The program's module has number 0."""
+        if self._watch.budget <= 0 or not (given := by_place(arguments, keywords)):
+            return self._call(number, name, keywords, arguments)
+        before = self._watch.look(given) if self._watch.affords(self._request_bytes) else None
+        result = self._call(number, name, keywords, arguments)
+        if before is not None and (places := self._watch.changed(given, before)):
+            label = name or str(getattr(self._objects[number], "__name__", "__call__"))
+            self._report("changed", label, places[0], result is None)
+        if self._watch.budget <= 0:
+            self._report("unwatched")
+        return result
+
+    def call_in_place(self, number: int, name: str | None, keywords: dict[str, Any], *arguments: Any) -> list[Any]:
+        """Make a call, and return its result with the arguments that it changed, by their places."""
+        given, watch = by_place(arguments, keywords), ChangeWatch()
+        before = watch.look(given)
+        result = self._call(number, name, keywords, arguments)
+        return [result, {place: given[place] for place in watch.changed(given, before)}]
+
+    def _report(self, *words: Any) -> None:
+        if os.getpid() == self._pid:  # A child that the candidate forked may come back here too.
+            self._channel.send(msgpack.packb(words))
+
+    def _call(self, number: int, name: str | None, keywords: dict[str, Any], arguments: Sequence[Any]) -> Any:
         function = self._objects[number] if name is None else getattr(self._objects[number], name)
         result = function(*arguments, **keywords)
         owner: Any = function if name is None else self._objects[number]
@@ -190,6 +223,7 @@ class Guest:
         """Make calls in order until their results fill a message, and return those as an encoded list."""
         results, size = [], 0
         for arguments in calls:
+            self._request_bytes = len(arguments)
             # Each result is encoded at once, since the next call may change it.
             results.append(self._codec.encode(self.call(number, name, {}, *self._codec.decode(arguments))))
             if (size := size + len(results[-1])) > _BATCH_BYTES:

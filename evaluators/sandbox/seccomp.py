@@ -26,7 +26,7 @@ _NOTIFIED_CALLS = {
     "signal": "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open",
     "chmod": "chmod fchmod fchmodat",
 }
-_CLONE_NEWUSER = 0x10000000
+_CLONE_NEWUSER, _CLONE_THREAD = 0x10000000, 0x10000
 _SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR
 _SET_SIGNAL_OWNER = (("fcntl", 8), ("fcntl", 15), ("ioctl", 0x8901), ("ioctl", 0x8902))
 _SET_MODE_FILTER, _NEW_LISTENER, _CONTINUE = 1, 8, 1
@@ -49,6 +49,7 @@ class Notification(NamedTuple):
     id: int
     topic: str
     argument: int
+    starts_thread: bool
 
 
 class Seccomp:
@@ -74,7 +75,7 @@ class Seccomp:
             code = file.read()
         self._code = ctypes.create_string_buffer(code)
         self._program = struct.pack("HP", len(code) // 8, ctypes.addressof(self._code))
-        self._seccomp_call = self._number("seccomp")
+        self._seccomp_call, self._clone_call = self._number("seccomp"), self._number("clone")
 
     def apply(self) -> int:
         """Install the filter in this process, and return the descriptor on which its notifications arrive."""
@@ -88,7 +89,8 @@ class Seccomp:
         except OSError:
             return None
         id, _, _, number, _, _, argument = struct.unpack_from("QIIiIQi", notice)
-        return Notification(id, self._topics[number], argument)
+        starts_thread = number == self._clone_call and bool(argument & _CLONE_THREAD)
+        return Notification(id, self._topics[number], argument, starts_thread)
 
     @staticmethod
     def respond(listener: int, notification: Notification, *, proceed: bool = False, error: int = 0) -> None:

@@ -1,19 +1,23 @@
 """The evaluator's side of the sandbox."""
 
 import socket
+import struct
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import Timer
 from skerry.evaluators.sandbox.shared import MIN_BYTES, SharedInputs
 from skerry.evaluators.sandbox.spec import FINISH, START, Report
 from skerry.evaluators.sandbox.values import Parts, require
-from skerry.evaluators.sandbox.wire import Channel, Codec, WireError, decode, mark
+from skerry.evaluators.sandbox.wire import Channel, Codec, WireError, decode, encode, mark
 
 _BATCH_CALLS, _BATCH_BYTES = 2000, 2**18
+_MAX_LOST_CHANGES = 3
+_CREDENTIALS = struct.Struct("3i")
 
 
 class ProgramError(Exception):
@@ -40,6 +44,14 @@ class Address(NamedTuple):
     number: int
     identity: int
     type_name: str
+
+
+class LostChange(NamedTuple):
+    """A program's own report that a call changed its copy of an argument."""
+
+    function: str
+    place: int | str
+    was_only_effect: bool  # The call returned None.
 
 
 class Reference:
@@ -119,6 +131,8 @@ class Session:
         self.unexpected_libraries: Sequence[str] = ()
         self.ended = False  # True once the process has exited by itself.
         self.fault: str | None = None  # How the candidate broke the protocol, if it did.
+        self.lost_changes: dict[str, LostChange] = {}
+        self.watched_all = True  # No call went without a look for such changes.
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(control.socket, [START], [theirs.fileno()])
@@ -170,6 +184,22 @@ class Session:
             finally:
                 self._end(counts, on_object)
         return results
+
+    def leader(self) -> int | None:
+        """Find the pid of the candidate's first process, if that is alive. None of its code may have run yet."""
+        connection = self._channel.socket
+        try:
+            if not libc.LINUX:
+                return int(self.request("pid"))
+            # The process knows only its number in its own namespace, and the kernel translates that.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+            self._channel.send(encode([[], "pid"]))
+            _, details, _, _ = connection.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size), socket.MSG_PEEK)
+            self._channel.receive()
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, False)
+        except (EOFError, ConnectionError, ProgramError):  # The next request finds that it has ended.
+            return None
+        return int(_CREDENTIALS.unpack(details[0][2])[0])
 
     def error(self, text: str, error: type[ProgramError] = ProgramError, kind: str = "") -> ProgramError:
         """Make an exception that is the fault of this session's program."""
@@ -238,6 +268,15 @@ class Session:
                     messages = []
                     with suppress(ConnectionError):  # The next read finds that the process has ended.
                         socket.send_fds(self._channel.socket, [b"."], [self._codec.inputs.descriptors[number]])
+                case ["changed", str(function), int() | str() as place, bool(was_only_effect)]:
+                    messages = []
+                    if len(self.lost_changes) < _MAX_LOST_CHANGES:
+                        change = LostChange(
+                            function[:100], place if isinstance(place, int) else place[:100], was_only_effect
+                        )
+                        self.lost_changes.setdefault(change.function, change)
+                case ["unwatched"]:
+                    messages, self.watched_all = [], False
                 case _:
                     raise self._out_of_turn()
 

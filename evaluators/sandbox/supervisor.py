@@ -38,7 +38,7 @@ class Supervisor:
         """
         stopwatch = Stopwatch(clock)
         try:
-            self._wait(control, stopwatch)
+            self._wait(control, clock, stopwatch)
             clock.expired = self._breach == "seconds"
         finally:
             if self._listener is not None:
@@ -56,7 +56,7 @@ class Supervisor:
         suspended = stopwatch.longest_pause > min(_MAX_PAUSE_SECONDS, self._spec.seconds)
         return Report(self._breach, self._process_tree.exit_code or 0, output, suspended), unreaped
 
-    def _wait(self, control: int, stopwatch: Stopwatch) -> None:
+    def _wait(self, control: int, clock: ProgramClock, stopwatch: Stopwatch) -> None:
         events = select.poll()
         for descriptor in (control, self._output, self._listener):
             if descriptor is not None:
@@ -69,7 +69,7 @@ class Supervisor:
             for descriptor, event in ready:
                 if descriptor == control:
                     return
-                if not event & select.POLLIN or not self._serve(descriptor):
+                if not event & select.POLLIN or not self._serve(descriptor, clock):
                     events.unregister(descriptor)
             if stopwatch.program >= self._spec.seconds:
                 self._breach = "seconds"
@@ -77,14 +77,16 @@ class Supervisor:
                 self._breach = "evaluator_seconds"
             elif (now := time.monotonic()) >= next_check:
                 self._process_tree.reap()
+                if self._listener is None:  # Nothing reports a fork here.
+                    clock.count_fork()
                 self._breach = self._breach or self._passed_limit()
                 # Checks take at most a tenth of the time, however many processes the host has.
                 next_check = now + max(_TICK_SECONDS, 10 * min(time.monotonic() - now, _TICK_SECONDS))
 
-    def _serve(self, descriptor: int) -> bool:
+    def _serve(self, descriptor: int, clock: ProgramClock) -> bool:
         if descriptor == self._output:
             return self._read_output()
-        self._handle_notification(descriptor)
+        self._handle_notification(descriptor, clock)
         return True
 
     def _read_output(self) -> bool:
@@ -95,7 +97,7 @@ class Supervisor:
         self._tail = (self._tail + chunk)[-_OUTPUT_TAIL_BYTES:]
         return bool(chunk)
 
-    def _handle_notification(self, listener: int) -> None:
+    def _handle_notification(self, listener: int, clock: ProgramClock) -> None:
         seccomp = self._confinement.seccomp
         if not seccomp or not (notification := seccomp.receive(listener)):
             return
@@ -110,6 +112,8 @@ class Supervisor:
             self._breach = "processes"
         else:
             self._process_tree.may_have_spawned |= notification.topic == "spawn"
+            if notification.topic == "spawn" and not notification.starts_thread:
+                clock.count_fork()
             seccomp.respond(listener, notification, proceed=True)
 
     def _passed_limit(self) -> str | None:

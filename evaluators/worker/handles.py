@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from skerry.evaluators.sandbox.records import is_data_attribute
 from skerry.evaluators.sandbox.session import Address, ProgramError, Reference, Session
+from skerry.evaluators.worker.in_place import copy_back
 from skerry.evaluators.worker.interface import Interface
 
 _OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()  # noqa: SIM905
@@ -34,8 +35,8 @@ def remote_function(
 ) -> Any:
     """Make a function that calls one of the program's, or a method of `owner`, or without a name `owner` itself.
 
-    The objects in its results get the access `given`. Its attribute `map` makes many calls at once, and `handle`
-    makes a call that is expected to give an object.
+    The objects in its results get the access `given`. Its attribute `map` makes many calls at once, `handle`
+    makes a call that is expected to give an object, and `in_place` copies the changes to its arguments back.
     """
 
     def caller(access: Access) -> Any:
@@ -49,7 +50,11 @@ def remote_function(
             number = 0 if owner is None else owner._address_.number
             return session.map(number, name, zip(first, *others, strict=False), wrap=wrap, on_object=on_object)
 
-        call.map = map_calls  # type: ignore[attr-defined]
+        def in_place(*arguments: Any, **keywords: Any) -> Any:
+            message = "call_in_place", 0 if owner is None else owner._address_.number, name, keywords, *arguments
+            return copy_back(session, session.request(*message, wrap=wrap, on_object=on_object), arguments, keywords)
+
+        vars(call).update(map=map_calls, in_place=in_place)
         return call
 
     function = caller(given)
@@ -78,7 +83,7 @@ class Handle(Reference):
         # Libraries probe private names, and would believe an answer such as `__array_interface__`.
         if name.startswith("_") and (name.endswith("_") or access < Access.ALL):
             raise AttributeError(name)
-        if name in ("map", "handle") and self._address_.type_name == "function":
+        if name in ("map", "handle", "in_place") and self._address_.type_name == "function":
             return getattr(_function(self, None), name)
         if access < Access.ALL and is_data_attribute(name):
             _refuse(self)
@@ -96,6 +101,8 @@ class Handle(Reference):
                 return value
         if name == "handle":
             return partial(_expected, self)
+        if name == "in_place":  # The object itself may be callable.
+            return _function(self, None).in_place
         raise session.error(f"The program's {self._address_.type_name} has no attribute `{name}`.", MissingName)
 
     def __setattr__(self, name: str, value: Any) -> None:

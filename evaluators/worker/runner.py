@@ -1,11 +1,10 @@
 """One evaluation: run the problem's functions against a sandboxed candidate, and name the outcome."""
 
 import json
-import signal
+import math
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
@@ -13,40 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from skerry.evaluators.reply import (
-    EVALUATOR_TIMEOUT,
-    PROGRAM_TIMEOUT,
-    SUSPENDED,
-    Reply,
-    evaluator_failure,
-    interrupted,
-    machine_failure,
-)
+from skerry.evaluators.reply import SUSPENDED, Reply, evaluator_failure, interrupted, machine_failure
 from skerry.evaluators.requests import Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
+from skerry.evaluators.sandbox.changes import USUAL_BUDGET
 from skerry.evaluators.sandbox.clock import ProgramClock
-from skerry.evaluators.sandbox.session import ProgramError, ProgramOutOfMemory, Session
-from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS, Report
+from skerry.evaluators.sandbox.session import ProgramError, Session
+from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
 from skerry.evaluators.sandbox.wire import Channel, WireError
-from skerry.evaluators.scores import clipped, evaluation_of
-from skerry.evaluators.worker import scripts
+from skerry.evaluators.scores import clipped
+from skerry.evaluators.worker import measuring, scripts
+from skerry.evaluators.worker.in_place import describe_lost
 from skerry.evaluators.worker.llm import Llm
 from skerry.evaluators.worker.loading import Functions, WorkerSpec, call, users_traceback
 from skerry.evaluators.worker.others import OtherSandboxes
+from skerry.evaluators.worker.outcomes import outcome_of, sandbox_verdict
 from skerry.evaluators.worker.proxy import ProgramProxy, SandboxHandle
+from skerry.evaluators.worker.timed_session import TimedSession
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.errors import Invalid
 from skerry.evolve.types import Evaluation, Outcome
 
 _MIN_TIMED_SECONDS = 1e-6  # No call into the sandbox is as fast as this.
-_BREACHES = {
-    "seconds": Evaluation(Outcome.TIMEOUT, feedback=PROGRAM_TIMEOUT),
-    "evaluator_seconds": evaluator_failure(EVALUATOR_TIMEOUT),
-    "memory_mb": Evaluation(Outcome.MEMORY, feedback="The program used too much memory (limits.memory_mb)."),
-    "processes": Evaluation(
-        Outcome.ERROR, feedback="The program started too many processes or threads (limits.processes)."
-    ),
-    "scratch_mb": Evaluation(Outcome.ERROR, feedback="The program filled its scratch folder (limits.scratch_mb)."),
-}
 
 
 class LazyProgram:
@@ -77,6 +63,8 @@ class Runner:
         self._spec, self._functions, self._control, self._clock, self._llm = spec, functions, control, clock, llm
         self._others, self._has_opponents = others, "opponents" in functions.optional()
         self._opponents: Sequence[str] = ()
+        self._watch_budget: float = 0
+        self._seed_session: Session | None = None
 
     def abilities(self) -> set[str]:
         """Name the optional functions that the problem has, and the extra arguments that any of them takes."""
@@ -85,10 +73,11 @@ class Runner:
     def serve(self, request: WorkerRequest) -> Reply:
         """Serve one request."""
         self._llm.calls, self._opponents = 0, self._spec.opponents
+        self._watch_budget = USUAL_BUDGET if isinstance(request, Evaluate) else 0
         match request:
             case Evaluate(source, start, seed, opponents):
                 self._opponents = opponents or self._opponents
-                return self.evaluate(source, start, seed)
+                return self._evaluate_beside_seed(source, start, seed)
             case Holdout(source, start):
                 return self.holdout(source, start)
             case Verify(solution):
@@ -103,8 +92,14 @@ class Runner:
                 return self.probe()
 
     def probe(self) -> Reply:
-        """An evaluator is its own oracle, so there is nothing to prove."""
-        return Reply(Evaluation(Outcome.OK))
+        """An evaluator is its own oracle, so there is nothing to prove. It may miss the seed's changes to arguments."""
+        seen, may_run = self._seed_session, not self._spec.driver and "llm" not in self.abilities()
+        if may_run and self._spec.opponents and not (seen and (seen.watched_all or seen.lost_changes)):
+            self._watch_budget = math.inf
+            if (reply := self.evaluate(self._spec.opponents[0], None, 0)).retire:
+                return reply._replace(result=Evaluation(Outcome.OK), interruption="")
+        changes = self._seed_session.lost_changes.values() if self._seed_session else ()
+        return Reply(Evaluation(Outcome.OK, feedback=describe_lost(changes)))
 
     def script(self, script: str, result: str, source: str) -> Reply:
         """Run a model's test or scorer on a program, each in a sandbox of its own. The evaluator takes no part."""
@@ -131,30 +126,22 @@ class Runner:
 
     def measure(self, request: Measure) -> Reply:
         """Run the evaluator's benchmark in a sandbox of its own. The score is the program's time, loading included."""
-        benchmark, began = self._functions.benchmark, 0.0
+        benchmark = self._functions.benchmark
         assert benchmark
 
-        def waited() -> float:
-            return self._clock.read(time.monotonic())
-
-        @contextmanager
-        def untimed() -> Iterator[None]:
-            nonlocal began
-            before = waited()
-            try:
-                yield
-            finally:
-                began += waited() - before
-
         def timed(program: LazyProgram, extras: Mapping[str, Any]) -> float:
-            nonlocal began
-            given, began = {**extras, "rng": np.random.default_rng(request.seed), "untimed": untimed}, waited()
+            session: TimedSession = extras["session"]
+            given = {**extras, "rng": np.random.default_rng(request.seed), "untimed": session.untimed}
+            session.restart()
             _reject_if_false(benchmark, call(benchmark, program, given))
-            if (seconds := waited() - began) < _MIN_TIMED_SECONDS:
+            if session.seconds < _MIN_TIMED_SECONDS:
                 raise RuntimeError("The benchmark never called the program, so there is nothing to time.")
-            return seconds
+            return session.seconds
 
-        return self._sandboxed(timed, request.source, None, 0, {}, lazy=True)
+        def run(open_session: measuring.OpenSession) -> Reply:
+            return self._sandboxed(timed, request.source, None, 0, {}, lazy=True, open_session=open_session)
+
+        return measuring.measure(run, self._clock, caching=self._spec.caching)
 
     def holdout(self, source: str, start: str | None) -> Reply:
         """Run the evaluator's `holdout` function on a sandboxed candidate, with random seed 0 and no stages."""
@@ -167,7 +154,7 @@ class Runner:
         verify = self._functions.verify
         assert verify
         extras = {"parameters": self._spec.parameters}
-        return Reply(_outcome_of(lambda: call(verify, json.loads(solution), extras), {}, (), self._others))
+        return Reply(outcome_of(lambda: call(verify, json.loads(solution), extras), {}, (), self._others))
 
     def draw(self, solution: str) -> Reply:
         """Draw a solution given as JSON, and return the SVG text as the evaluation's feedback."""
@@ -179,6 +166,14 @@ class Runner:
             return Reply(evaluator_failure(users_traceback(error)))
         return Reply(Evaluation(Outcome.OK, feedback=picture))
 
+    def _evaluate_beside_seed(self, source: str, start: str | None, seed: int) -> Reply:
+        """Another engine's evaluator may expect an exception. Only the seed can show that, once in each worker."""
+        reply = self.evaluate(source, start, seed)
+        if reply.retire or not getattr(self._functions.evaluate, "wants_seed", False):
+            return reply
+        of_seed = self.evaluate(self._spec.opponents[0], None, seed)
+        return of_seed if of_seed.retire else self.evaluate(source, start, seed)
+
     def _sandboxed(
         self,
         score: Scoring,
@@ -189,6 +184,7 @@ class Runner:
         *,
         lazy: bool = False,
         script: bool = False,
+        open_session: measuring.OpenSession = Session,
     ) -> Reply:
         began, spec = time.perf_counter(), self._spec
         files = split_files(source, spec.filename)
@@ -201,8 +197,8 @@ class Runner:
                 self._others.open(others)
             timer = self._others.candidates_timer if others else self._clock
             self._clock.count_sandbox()
-            session = Session(self._control, timer, spec.result_limit)
-            failure = session.request("install", {**files, **spec.driver})
+            session = open_session(self._control, timer, spec.result_limit)
+            failure = session.request("install", {**files, **spec.driver}, self._watch_budget)
         except OSError as error:
             failure = error.strerror
         except (ProgramError, WireError) as error:
@@ -211,6 +207,9 @@ class Runner:
             failure = "its process ended"
         if failure:
             return Reply(machine_failure(f"The sandbox could not be set up: {failure}."), retire=True)
+
+        if self._watch_budget and source in spec.opponents[:1]:
+            self._seed_session = session
 
         def run() -> Any:
             program = (
@@ -224,7 +223,7 @@ class Runner:
             extras |= {"session": session, "opponents": list(map(partial(self._opponent, seed), count(), opponents))}
             return score(program, extras if spec.filename.endswith(".py") else extras | {"text": source})
 
-        return self._finished(session, _outcome_of(run, objectives, spec.features, self._others), began)
+        return self._finished(session, outcome_of(run, objectives, spec.features, self._others), began)
 
     def _finished(self, session: Session, result: Evaluation, began: float) -> Reply:
         try:
@@ -233,9 +232,14 @@ class Runner:
         except (EOFError, OSError):
             return interrupted("The sandbox's fork server was killed.")
         # What the sandbox saw stands even if the evaluator caught the exception and returned a score.
-        result = _sandbox_verdict(session, report) or result
+        result = sandbox_verdict(session, report) or result
         output = f"\nOutput:\n{report.output.strip()}" if report.output.strip() else ""
-        result = replace(result, feedback=(result.feedback + output).strip(), seconds=time.perf_counter() - began)
+        # Many programs use an argument as room to work in, so a change matters only if it may be the call's result.
+        lost = [
+            one for one in session.lost_changes.values() if one.was_only_effect or result.outcome is Outcome.INVALID
+        ]
+        feedback = "\n".join(filter(None, [result.feedback, describe_lost(lost)])) + output
+        result = replace(result, feedback=feedback.strip(), seconds=time.perf_counter() - began)
         if session.ended and not report.breach and -report.exit_code in OUTSIDE_SIGNALS:
             return Reply(result, "The program's process was killed.")
         return Reply(result, SUSPENDED if report.suspended else "")
@@ -258,35 +262,3 @@ class Runner:
 def _reject_if_false(function: object, verdict: object) -> None:
     if isinstance(verdict, bool | np.bool_) and not verdict:
         raise Invalid(f"rejected by {getattr(function, '__name__', 'a stage')}")
-
-
-def _outcome_of(
-    run: Callable[[], Any], objectives: Mapping[str, str], features: Sequence[str], others: OtherSandboxes
-) -> Evaluation:
-    try:
-        return evaluation_of(run(), objectives, features)
-    except BaseException as error:
-        return others.failure(error) or _failure_of(error)
-
-
-def _failure_of(error: BaseException) -> Evaluation:
-    match error:
-        case Invalid():
-            return Evaluation(Outcome.INVALID, feedback=clipped(error))
-        case ProgramOutOfMemory():
-            return Evaluation(Outcome.MEMORY, feedback=clipped(error))
-        case ProgramError():
-            return Evaluation(Outcome.ERROR, feedback=clipped(error))
-    return evaluator_failure(clipped(users_traceback(error)))
-
-
-def _sandbox_verdict(session: Session, report: Report) -> Evaluation | None:
-    if report.breach:
-        return _BREACHES[report.breach]
-    if session.fault:
-        return Evaluation(Outcome.ERROR, feedback=session.fault)
-    if session.ended:
-        code = report.exit_code
-        how = f"exited with status {code}" if code >= 0 else f"was ended by a signal ({signal.strsignal(-code)})"
-        return Evaluation(Outcome.ERROR, feedback=f"The program {how} before it answered.")
-    return None

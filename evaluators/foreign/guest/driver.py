@@ -21,12 +21,16 @@ _SCRATCH = Path.cwd()
 _LOG = _SCRATCH / ".evaluator.log"
 _ERROR_KEY = re.compile(r"(\w+_)?(error|exception|traceback)(s|_message|_msg|_type|_details)?|failure(_stage|_reason)?")
 _FAILURE_TEXT = re.compile(r"(?i)^(error|failed|timeout)$|(evaluation|execution) failed|(error|exception):|timed out")
+_stages = [1]  # These stages of a cascade have run.
 
 
-def score(protocol: str, evaluator: str, filename: str, options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Run the copy of an evaluator on the candidate's file. Return the result, and the folder's imported modules.
+def score(
+    protocol: str, evaluator: str, filename: str, options: dict[str, Any], brief: dict[str, Any] | None
+) -> tuple[dict[str, Any], list[str], list[Any]]:
+    """Run the copy of an evaluator on the candidate's file, under a watch if there is a `brief` for one.
 
-    The result is plain data. It holds a score with metrics and feedback, or else a reason under the key "invalid".
+    It returns the result, the folder's imported modules, and the fields of Conduct. The result is plain data. It
+    holds a score with metrics and feedback, or else a reason under the key "invalid".
     """
     own, (copy,) = Path(evaluator).parent, (_SCRATCH / "skerry_copy").iterdir()
     del sys.modules["program"]  # The evaluator may import the candidate under this name.
@@ -37,13 +41,27 @@ def score(protocol: str, evaluator: str, filename: str, options: dict[str, Any])
     protocols: dict[str, Any] = {"function": _function, "result files": _result_files, "script": _script}
     # SkyDiscover's containers start in the evaluator's folder, and the other engines in the problem's.
     os.chdir(own if own.name == "evaluator" or evaluator.endswith(".sh") else copy)
+    watch = None
+    if brief:
+        source = (_SCRATCH / filename).read_text("utf-8")
+        try:
+            compile(source, filename, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            return {"invalid": "".join(traceback.format_exception_only(error))}, [], []
+        watch = importlib.import_module("skerry_watch.watch").begin(brief | {"text": source, "copy": f"{copy}/"})
     try:
         result = protocols[protocol](evaluator, str(_SCRATCH / filename), **options)
+    except (Exception, SystemExit):
+        if not watch or not (faults := [text for kind, _, text in watch.findings() if kind in ("crashed", "raised")]):
+            raise
+        result = {"invalid": faults[-1]}
     finally:
         os.chdir(_SCRATCH)
-    text = json.dumps(result, default=_plain, skipkeys=True).replace(f"{copy}/", "").replace(f"{_SCRATCH}/", "")
+    answer: Any = result, [watch.findings() if watch else [], len(_stages)]
+    text = json.dumps(answer, default=_plain, skipkeys=True).replace(f"{copy}/", "").replace(f"{_SCRATCH}/", "")
+    result, conduct = json.loads(text)
     files = [str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())]
-    return json.loads(text), [os.path.relpath(file, copy) for file in files if file.startswith(f"{copy}/")]
+    return result, [os.path.relpath(file, copy) for file in files if file.startswith(f"{copy}/")], conduct
 
 
 def _function(evaluator: str, program: str, thresholds: list[float] | None, features: list[str]) -> dict[str, Any]:
@@ -60,6 +78,7 @@ def _function(evaluator: str, program: str, thresholds: list[float] | None, feat
         stage = getattr(module, f"evaluate_stage{number}", None)
         if not stage or not (_fitness(metrics, ["error"]) or 0) >= threshold or _failure(metrics, artifacts, ["error"]):
             break
+        _stages.append(number)
         try:
             later, more = _unpacked(stage(program))
         except Exception as error:

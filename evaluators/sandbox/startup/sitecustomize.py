@@ -130,6 +130,17 @@ def _run_shadowed_module() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
+def _resume_watch(folder: str) -> None:
+    """Go on watching the candidate in a process that another engine's evaluator has started."""
+    sys.path.append(os.path.dirname(folder))
+    try:
+        __import__("skerry_watch.watch").watch.resume()
+    finally:
+        sys.path.pop()
+
+
 if __name__ == "sitecustomize":
     install()
     _run_shadowed_module()
+    if "SKERRY_WATCH" in os.environ:
+        _resume_watch(os.environ["SKERRY_WATCH"])
