@@ -53,3 +53,11 @@ def test_a_lost_change_is_named(tmp_path, seed, size, verdict):
     done = cli("eval", tmp_path, status=int(verdict != "0"))
     assert "`sort` changed its argument 1" in done.stdout + done.stderr
     assert "sort.in_place(...)" in done.stdout + done.stderr
+
+
+def test_a_run_names_the_seeds_lost_change_at_its_start(tmp_path, out, server):
+    evaluator = "def evaluate(program):\n    return len(program.sort([2, 1]))\n"
+    files = {"seed.py": f"{SORT}    return values\n", "evaluator.py": evaluator, "problem.toml": "samples = 1"}
+    folder = write_files(tmp_path / "sorting", files)
+    said = cli("run", folder, "--out", out, "--api-base", server.url, "--model", "scripted").stderr
+    assert said.count("sort.in_place(...)") == 1

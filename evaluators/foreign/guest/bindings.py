@@ -143,6 +143,7 @@ def _is_library(module: ModuleType) -> bool:
 def _is_librarys_patch(name: str, new: Any) -> bool:
     """A library replaces a function with a wrapper of its own, or with a new one of the same name."""
     if type(new) is FunctionType and "-packages/" in new.__code__.co_filename:
-        return new.__globals__.get(new.__name__) is not new or new.__name__.startswith("_") or name in new.__name__
+        own_name: str = new.__name__
+        return new.__globals__.get(own_name) is not new or own_name.startswith("_") or name in own_name
     module = sys.modules.get(getattr(new, "__module__", None) or "")
     return getattr(new, "__name__", None) == name and module is not None and _is_library(module)
