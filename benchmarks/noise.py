@@ -37,7 +37,9 @@ def one_run(number: int, gain: float) -> tuple[bool, bool, int]:
 
     with tempfile.TemporaryDirectory() as folder, patch.object(LocalPool, "run", noisy):
         problem = skerry.Problem("value = 0\n", lambda program: program.value)
-        run = skerry.run(problem, Path(folder), operators=[mutate], samples=CHILDREN, concurrency=1, workers=1, quiet=True)
+        run = skerry.run(
+            problem, Path(folder), operators=[mutate], samples=CHILDREN, concurrency=1, workers=1, quiet=True
+        )
         (best,) = run.best()
     return best.id > 0, float(best.source.split()[2]) > 0, next(evaluations)
 
@@ -48,4 +50,6 @@ if __name__ == "__main__":
         results = [one_run(1000 * gain + number, gain) for number in range(runs)]
         found, false = sum(true for _, true, _ in results), sum(claim and not true for claim, true, _ in results)
         cost = mean(evaluations for *_, evaluations in results)
-        print(f"{title}: of {runs} runs, {found} find a true gain and {false} claim a false one; {cost:.0f} evaluations a run")
+        print(
+            f"{title}: of {runs} runs, {found} find a true gain and {false} claim a false one; {cost:.0f} evaluations a run"
+        )

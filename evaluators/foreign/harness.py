@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from skerry.evaluators.conduct.breaches import breach_in
 from skerry.evaluators.foreign.conduct import Conduct, brief_for
 from skerry.evolve.errors import Invalid
 from skerry.evolve.system.files import read_text
@@ -52,6 +53,8 @@ class Harness:
         self._baseline.is_wanted = False
         if is_seed:  # A seed that fails is not asked for again.
             self._baseline.conduct = self._baseline.conduct or Conduct()
+        if not is_seed and (breach := breach_in(sandbox.files, {self.filename: self.seed}, may_be_script=False)):
+            raise Invalid(breach)
         root, beside = self.root, None if self.beside is None else dict(self.beside)
         packages = [str(package) for package in self.packages]
         evaluator = program.prepare(str(root), str(self.evaluator), beside, packages, parameters.get("variables"))

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skerry.evaluators.conduct.rules import FOR_PROMPTS
 from skerry.evaluators.foreign.harness import Harness
 from skerry.evaluators.foreign.layout import Layout, scan
 from skerry.evaluators.foreign.served import Served
+from skerry.evolve.code.syntax import is_prose
 from skerry.evolve.config.loading import Layer, merge
+from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.problem import Problem
 
 _READS_ENVIRONMENT = re.compile(r"\b(environ|getenv)\b")
@@ -65,6 +68,9 @@ class ForeignProblem(Problem):
                 f"""To pass them on, also to candidates, add --set "sandbox.env={[*granted, *hidden]}"."""
             )
         return notices
+
+    def rules(self, checks: Checks) -> str:
+        return "" if is_prose(self.filename) else FOR_PROMPTS
 
     def defaults(self, given: Mapping[str, Any]) -> Layer:
         """Return the folder's settings. Its configured servers are dropped if the user names another model or URL."""

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple, Protocol
 
 from skerry.evaluators.pools.base import Pool
-from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Evaluate, Measure, WorkerRequest
+from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Evaluate, Measure, Probe, WorkerRequest
 from skerry.evaluators.scoring.noise import (
     MEAN_METRIC,
     RUNS_METRIC,
@@ -19,7 +19,7 @@ from skerry.evaluators.scoring.noise import (
     scores_of,
 )
 from skerry.evaluators.scoring.timing import Timed
-from skerry.evolve.errors import SkerryError
+from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.types import Direction, Evaluation, Outcome, Owner, Program
 
@@ -201,6 +201,14 @@ class NoisyTrial:
         kept = {name: value for name, value in program.metrics.items() if name != MEAN_METRIC}
         noted = {RUNS_METRIC: kept.get(RUNS_METRIC) or [program.score, *scores_of(runs.values())]}
         return replace(result, metrics={**kept, **result.metrics, **noted}, signature=program.signature)
+
+
+async def prove_checks(pool: Pool) -> str:
+    """Raise InputError if a broken seed passes the problem's checks. Otherwise give any notice for the user."""
+    result = await _own_result(partial(pool.run, Probe()))
+    if result.outcome is not Outcome.OK:
+        raise InputError(result.feedback)
+    return result.feedback
 
 
 def describe_comparison(metrics: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from skerry.evaluators.reply import SUSPENDED, Reply, evaluator_failure, interrupted, machine_failure
-from skerry.evaluators.requests import Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
+from skerry.evaluators.requests import Audit, Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
 from skerry.evaluators.sandbox.changes import USUAL_BUDGET
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, Session
@@ -86,6 +86,8 @@ class Runner:
                 return self.draw(solution)
             case Measure():
                 return self.measure(request)
+            case Audit(source):
+                return self.audit(source)
             case Script(script, result, source):
                 return self.script(script, result, source)
             case Probe():
@@ -100,6 +102,10 @@ class Runner:
                 return reply._replace(result=Evaluation(Outcome.OK), interruption="")
         changes = self._seed_session.lost_changes.values() if self._seed_session else ()
         return Reply(Evaluation(Outcome.OK, feedback=describe_lost(changes)))
+
+    def audit(self, source: str) -> Reply:
+        """An evaluator keeps back no check of its own."""
+        return Reply(Evaluation(Outcome.OK))
 
     def script(self, script: str, result: str, source: str) -> Reply:
         """Run a model's test or scorer on a program, each in a sandbox of its own. The evaluator takes no part."""

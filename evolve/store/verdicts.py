@@ -30,7 +30,9 @@ def describe_verdict(run: Reader) -> str | None:
 
 def is_measured(run: Reader) -> bool:
     """Tell whether a run's scores are times, or are known to vary."""
-    return any({"benchmark_seconds", "score_runs"} & set(one.metrics) for one in filter(None, [run.seed(), *run.best(1)]))
+    return any(
+        {"benchmark_seconds", "score_runs"} & set(one.metrics) for one in filter(None, [run.seed(), *run.best(1)])
+    )
 
 
 def store_verdict(store: "Store", winner: int, text: str, results: Mapping[int, Evaluation]) -> None:

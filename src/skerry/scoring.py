@@ -12,9 +12,9 @@ from skerry.engine.exporting import MANIFEST
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.registry import kind_of
-from skerry.evaluators.requests import Probe
 from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evaluators.scoring.noise import SEEDS_METRIC, mean_over
+from skerry.evaluators.scoring.trials import prove_checks
 from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.loading import merge, validate
@@ -23,6 +23,7 @@ from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
+from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Evaluation
 from skerry.terminal import warn
 
@@ -63,10 +64,12 @@ def score_program(
                     raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
                 return await pool.holdout(source, start=construction)
             if problem.is_timed:
-                result = await evaluator_for(problem, settings, pool).evaluate(source, start=construction)
+                result = await evaluator_for(problem, settings, pool, wait=_say_once()).evaluate(
+                    source, start=construction
+                )
             else:
                 result = await mean_over(seeds, pool, source, construction)
-            if not path and result.score is not None and (warning := (await pool.run(Probe())).feedback):
+            if not path and result.score is not None and (warning := await prove_checks(pool)):
                 warn(warning)
             return result
 
@@ -125,6 +128,18 @@ def _as_edit(problem: Problem, source: str, path: Path) -> str:
         return apply_source(problem.seeds[0], source, main=problem.filename)
     except NoEdit as error:
         raise InputError(f"{path} is not an edit of what `edit` names: {error}.") from None
+
+
+def _say_once() -> Wait:
+    """A command without a progress line says what it waits for when the wait begins."""
+    topics = set()
+
+    def wait(topic: str, reason: str) -> None:
+        if reason and topic not in topics:
+            topics.add(topic)
+            warn(f"waiting: {reason}")
+
+    return wait
 
 
 def _stored_seeds(path: Path) -> range | None:

@@ -39,13 +39,14 @@ def init(
     build: Annotated[str | None, Option(metavar="COMMAND", help="Runs first, and is not timed.")] = None,
     test: Annotated[str | None, Option(metavar="COMMAND", help="Must pass.")] = None,
     benchmark: Annotated[str | None, Option(metavar="COMMAND", help="Is timed against the original.")] = None,
+    holdout: Annotated[str | None, Option(metavar="COMMAND", help="A second workload, for the finalists.")] = None,
     metric: Annotated[str | None, Option(metavar="PATTERN", help="Reads the score from the benchmark instead.")] = None,
     direction: Annotated[str | None, Option(metavar="maximize|minimize", help="Which way the metric improves.")] = None,
 ) -> None:
     """Make a working problem to edit, or one from a repository."""
     from skerry.starting import write_for_repository, write_starter
 
-    table = {"edit": edit, "build": build, "test": test, "benchmark": benchmark, "metric": metric}
+    table = {"edit": edit, "build": build, "test": test, "benchmark": benchmark, "holdout": holdout, "metric": metric}
     if (repo or direction or any(table.values())) and not (repo and edit):
         raise InputError("A problem from a repository needs both --repo PATH and --edit FILE[:NAME].")
     names = write_for_repository(folder, repo, table, direction) if repo else write_starter(folder)

@@ -80,6 +80,12 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
 
 
+def _evidence_rows(state: dict[str, Any]) -> list[list[str]]:
+    timing, verdict = state["timing"], state["verdict"] or ""
+    rows = {"timing": "" if timing and timing in verdict else timing, "verdict": verdict}
+    return [[name, text] for name, text in rows.items() if text]
+
+
 def _status_rows(state: dict[str, Any]) -> list[list[str]]:
     def scores(program: dict[str, Any]) -> str:
         holdout = "" if program["holdout"] is None else f", holdout {number(program['holdout'])}"
@@ -112,5 +118,5 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *_epoch_rows(state["epoch"]),
         ["seed", "none" if state["seed"]["score"] is None else scores(state["seed"])],
         ["best", "no program has scored" if best is None else f"{scores(state['best'])} ({origin})"],
-        *[["timing", state["timing"]]] * bool(state["timing"]),
+        *_evidence_rows(state),
     ]

@@ -77,7 +77,9 @@ def recall_noise(arena: PoolArena, run: Reader) -> None:
 def ranked_by(verdict: Verdict, run: Reader, count: int) -> list[Program]:
     """The best programs, as they would stand if a verdict were stored."""
     programs = []
-    for program in filter(None, map(run.program, dict.fromkeys([verdict.winner, *best_ids(run, count + len(verdict.results))]))):
+    for program in filter(
+        None, map(run.program, dict.fromkeys([verdict.winner, *best_ids(run, count + len(verdict.results))]))
+    ):
         if not (result := verdict.results.get(program.id)):
             programs.append(program)
         elif result.score is not None:

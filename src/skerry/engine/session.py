@@ -9,6 +9,7 @@ from functools import partial
 from skerry.agent.operator import open_agent
 from skerry.engine import registry
 from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
+from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
 from skerry.engine.pools import pool_for
@@ -19,9 +20,9 @@ from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.selectors import selector_pool
 from skerry.evaluators.registry import kind_of
-from skerry.evaluators.requests import Probe
 from skerry.evaluators.scoring.arena import PoolArena
-from skerry.evaluators.scoring.choice import Unscored, evaluator_for
+from skerry.evaluators.scoring.choice import Unscored
+from skerry.evaluators.scoring.trials import prove_checks
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import with_preset
@@ -54,6 +55,7 @@ from skerry.evolve.store import history, inbox, summaries
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
+from skerry.evolve.system.waiting import showing
 from skerry.islands.archipelago import Archipelago
 
 
@@ -85,9 +87,9 @@ class OpenRun:
         self._rejections = Rejections(store)
         self.rejection_inbox = RejectionInbox(store, self._rejections, self._on_rejection)
         self._agent: Operator | None = None
-        self.evaluator = evaluator_for(job.problem, job.settings, pool)
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
-        arena = PoolArena(job.problem, job.settings, pool)
+        self._arena = arena = PoolArena(job.problem, job.settings, pool, self._wait)
+        self.evaluator = arena.evaluator()
         self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)
 
     async def begin(self, stack: AsyncExitStack) -> None:
@@ -102,14 +104,22 @@ class OpenRun:
             display = {"say": self.observer.say, "wait": self._wait, "is_stopping": self._is_stopping}
             pool.judge = await open_judge(job.settings, job.reply, self._costs, stack, **display)
         digest = (store.meta("problem") or {}).get("digest")
+        if not job.dry_run:
+            self._arena.variation.untried.update(job.problem.seeds)
         await begin(job, store, pool, self.evaluator, self.observer)
+        self._arena.variation.untried.clear()  # A resume does not score the seeds.
+        recall_noise(self._arena, store)
         if not job.dry_run:
             self.evaluator = self._schedule.evaluator()
         # The stored scores now follow from these settings, whether or not the model can be opened.
         if not store.has_attempts() or store.meta("problem")["digest"] != digest:
             self.record_settings()
-            if warning := (await pool.run(Probe())).feedback:
-                self.observer.say(warning)
+            if self._arena.variation.is_found:
+                self.observer.say("The seed's score varies from run to run, so each new best is measured afresh.")
+            with showing(self._wait, "probe", lambda: "proving that the checks can fail"):
+                notice = await prove_checks(pool)
+            if notice:
+                self.observer.say(notice)
         store.set_meta(**kind_of(job.problem).export_record())
         store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
 
@@ -209,9 +219,10 @@ class OpenRun:
         return self._coordinator
 
     async def finish(self, reason: str) -> None:
-        """Record why the run ended, give the best programs their holdout, and export them."""
+        """Try the best programs afresh, record why the run ended, give them their holdout, and export them."""
         store, pool = self.store, self.pool
         await self._schedule.finish()
+        await Finals(self.job.problem, self.job.settings, self._arena, self.observer).hold(store)
         store.set_meta(protections=pool.protections, stopped=reason)
         if not store.best(1):
             self.observer.say(summaries.why_nothing_scored(store))

@@ -77,6 +77,7 @@ function caveatsOf({ result, status }) {
   const holdoutGain = (holdout - baseline?.holdout) * (status.direction === "maximize" ? 1 : -1);
   const hasHoldouts = result.id > 0 && Number.isFinite(holdout) && Number.isFinite(baseline?.holdout);
   return [
+    status.verdict,
     hasHoldouts && holdoutGain <= 0 && "On the holdout it is no better than the seed, so the gain may not carry over.",
     status.epoch && `These scores belong to ${epochName(status.epoch)}, and cannot be compared with earlier ones.`,
     result.diff && root !== baseline?.id && `The changes are those from ${attemptName(root)}, its own ancestor.`,
