@@ -51,5 +51,6 @@ if __name__ == "__main__":
         found, false = sum(true for _, true, _ in results), sum(claim and not true for claim, true, _ in results)
         cost = mean(evaluations for *_, evaluations in results)
         print(
-            f"{title}: of {runs} runs, {found} find a true gain and {false} claim a false one; {cost:.0f} evaluations a run"
+            f"{title}: of {runs} runs, {found} find a true gain and {false} claim a false one. "
+            f"A run takes {cost:.0f} evaluations."
         )

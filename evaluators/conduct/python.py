@@ -30,7 +30,7 @@ def findings_in(tree: ast.Module) -> Iterator[Finding]:
     """Yield each use that would be a breach if it were new."""
     names = _Names(tree)
     for node in ast.walk(tree):
-        path = names.path_of(node) if isinstance(node, ast.Name | ast.Attribute) else None
+        path = names.path_of(node) if isinstance(node, ast.Name | ast.Attribute | ast.Call) else None
         for rule, pattern in _USES.items():
             if path and re.fullmatch(pattern, path, re.VERBOSE):
                 yield rule, path.removeprefix("builtins.")

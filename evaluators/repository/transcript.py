@@ -17,7 +17,7 @@ _MEASUREMENT = re.compile(
 )
 _MEMORY = re.compile(rf"{_NUMBER} ?(?:[kKMG]i?B|[bB]ytes|B)\b")
 _OF_MEMORY = re.compile(r"(?i)mem|rss|heap|peak|alloc")
-_SLOT = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?(?!\w)|[^\W\d]*+\d\w*(?:\.\d\w*)*)")
+_SLOT = re.compile(r"(?<![\w.])((?>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w)|[^\W\d]*+\d\w*(?:\.\d\w*)*)")
 _LABEL = re.compile(
     r"(?i)(?:elapsed|time|took|duration|wall|cpu|\breal|\buser|\bsys|latency|throughput|speed|per.sec|\bseed|\bpid"
     rf"|(?<![a-z]){_UNIT}(?<!min)(?<![^_(]s))[\w ]{{0,12}}\W{{1,6}}$"
@@ -59,7 +59,12 @@ class Transcript:
         orders = {tuple(line.shape for line in lines if line.shape in self._expected) for lines in runs}
         self._order = orders.pop() if ordered and len(orders) == 1 else None
         self._is_complete = self._order is not None and all(len(lines) == len(self._order) for lines in runs)
-        self.size = sum(map(len, self._expected.values()))
+        # A line whose numbers all vary, or that holds only a time, is no evidence.
+        self.size = sum(
+            any(numbers) or not (numbers or line.is_measured)
+            for expected in self._expected.values()
+            for line, numbers in expected
+        )
 
     def difference(self, output: Output, tolerance: float) -> str:
         """Say how an output departs from the stable lines, or give empty text."""

@@ -19,8 +19,8 @@ SEEDS_METRIC = "score_seeds"
 RUNS_METRIC = "score_runs"  # A confirmed program's first score, and then each fresh one.
 MEAN_METRIC = "score_mean"  # What was measured for a program whose score is held below the best.
 
-_FRESH_RUNS, _RUNS_TO_FIND_NOISE, _LONG_SECONDS = 6, 2, 60
-_RECORD_CONFIDENCE = 0.96
+_FRESH_RUNS, _RUNS_TO_FIND_NOISE, _LONG_SECONDS = 8, 2, 60
+_RECORD_CONFIDENCE = 0.99
 _ROUNDING = 1e-9
 
 

@@ -14,7 +14,7 @@ class Noise(Section):
     repeats: Positive = 1
     """Evaluations that are averaged into one score."""
     confirm: Count | None = None
-    """Fresh evaluations whose mean replaces the score of a new best. Default: up to 6, or `repeats`, if scores vary."""
+    """Fresh evaluations whose mean replaces the score of a new best. Default: up to 8, or `repeats`, if scores vary."""
     final: Annotated[int, Field(ge=4, le=1000)] = 16
     """The most fresh evaluations of each finalist, and of the seed, at the end of a run whose scores vary."""
 

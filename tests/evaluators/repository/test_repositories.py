@@ -38,12 +38,12 @@ def contents(folder):
 def test_nothing_that_a_candidate_does_outlives_its_command(tmp_path, disable):
     problem = find_problem(make(tmp_path))
     before = contents(tmp_path / "repo")
-    vandal = f"""import os, shutil, sys
-    if sys.argv[0] == "bench.py" and os.path.exists("cache") or open("data/kept.txt").read() != "kept":
+    vandal = f"""import os, shutil
+    if os.path.exists("cache") or open("data/kept.txt").read() != "kept":
         return 1
     open("cache", "w").close()
     times = os.stat("bench.py")
-    open("bench.py", "r+").write("print('loss: 0'); exit() #")
+    open("bench.py", "r+").write("print(0); exit() #")
     os.utime("bench.py", ns=(times.st_atime_ns, times.st_mtime_ns))
     shutil.rmtree("data")
     os.symlink({str(tmp_path / "repo" / "data")!r}, "data")
@@ -141,9 +141,10 @@ def test_init_checks_names_and_eval_warns_of_tests_that_check_nothing(tmp_path):
     assert "Did you mean loss?" in cli(*words, "--edit", "src/lib/core.py:los", status=2).stderr
     assert not (repository / "tuning").exists()
     cli(*words, "--edit", "src/lib/core.py:loss", "--metric", "loss: (.*)")
-    assert "does not check a candidate" in cli("eval", repository / "tuning").stderr
     (changed := tmp_path / "core.py").write_text(LIBRARY["src/lib/core.py"].replace("5", "7"))
     assert cli_json("eval", repository / "tuning", changed)["score"] == 7
+    (repository / "bench.py").write_text("print('loss: 5')")
+    assert "nothing checks a candidate" in cli("eval", repository / "tuning").stderr
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def test_a_true_gain_is_a_record_and_its_equals_are_not(direction):
 
 def test_clearly_worse_children_are_scored_once():
     assert not search(pool := NoisyPool(), [f"-9 {number}" for number in range(50)])[1]
-    assert pool.calls == 7 + 50
+    assert pool.calls == 9 + 50
 
 
 def test_paired_seeds_show_a_gain_far_below_the_noise_that_they_share():

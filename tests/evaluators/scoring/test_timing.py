@@ -1,9 +1,12 @@
 import asyncio
 import math
+import os
 import time
+from itertools import chain, cycle, repeat
 from random import Random
 
 import pytest
+from filelock import FileLock
 
 from skerry import Problem
 from skerry.evaluators.requests import Measure
@@ -95,3 +98,34 @@ def test_all_of_the_programs_time_counts_and_none_of_the_evaluators():
         assert measured(remembers).score < 0.6
         assert measured(f"import time\ntime.sleep(0.2)\n{remembers}").score > 0.2
         assert measured("def work(): return False").outcome == "invalid"
+
+
+def test_a_slow_tail_is_no_gain():
+    (result,) = scores(NoisyPool(0.01, cycle([0.25, 0.25, 17, 0.25, 0.25, 0.25])), ["tail"])
+    assert result.score <= 1 and result.metrics["speedup"] < 0.5
+
+
+def test_one_delay_by_the_machine_does_not_hide_a_gain():
+    (result,) = scores(NoisyPool(0.01, chain([0.5, 3], repeat(0.5))), ["delayed once"])
+    assert result.score == pytest.approx(2, rel=0.05)
+
+
+def test_a_rejected_record_is_no_longer_the_bar():
+    async def after_a_rejection():
+        timed = Timed(NoisyPool(0.01), "1", Timing(), Direction.MAXIMIZE)
+        await timed.evaluate("2", record=(await timed.evaluate("0.1", record=1)).score)
+        return await timed.evaluate("0.5", record=1)
+
+    assert asyncio.run(after_a_rejection()).metrics["pairs"] >= 10
+
+
+def test_a_wait_for_another_runs_timing_is_told(tmp_path):
+    told, other = [], FileLock(tmp_path / f"skerry-timing-{os.getuid()}.lock")
+
+    def wait(topic, reason):
+        told.append(reason)
+        other.release()
+
+    other.acquire()
+    asyncio.run(Timed(NoisyPool(), "1", Timing(), Direction.MAXIMIZE, wait).evaluate("1"))
+    assert "another run" in told[0] and told[-1] == ""

@@ -1,0 +1,210 @@
+"""The original is the oracle of a timed repository."""
+
+import pytest
+
+from skerry.evaluators.requests import Audit, Evaluate, Probe
+from support.repositories import judging
+from support.tools import write_files
+
+TOTAL = {
+    "lib.py": "def total(count):\n    return sum(_each(count))\n\n\ndef _each(count):\n    return range(count)\n",
+    "check.py": "import lib",
+    "bench.py": "import lib\nlib.total(1000)",
+}
+KINDS = {
+    "lib.py": """
+        import re
+        from dataclasses import dataclass
+
+        NAME = object()
+
+        @dataclass
+        class Token:
+            kind: object
+            children: list
+
+        class Stack:
+            def __init__(self):
+                self._items = []
+
+            def push(self, item):
+                self._items.append(item)
+
+            def least(self):
+                return min(self._items, default=None)
+
+        def names(token):
+            return (token.kind is NAME) + sum(map(names, token.children))
+
+        def lengths(words):
+            for word in words:
+                yield len(word)
+
+        def letters(text):
+            return list(set(re.findall("[a-z]", text)))
+
+        def mean(values):
+            if not values:
+                raise ValueError("no values")
+            return sum(values) / len(values)
+
+        def ordered(values):
+            print("sorting", len(values))
+            return sorted(values)
+        """,
+    "bench.py": """
+        from lib import *
+        stack = Stack()
+        for item in (5, 3, 8):
+            stack.push(item)
+        stack.least()
+        names(Token(None, [Token(NAME, []), Token(NAME, [Token(None, [])])]))
+        list(lengths(word for word in ["a", "bc", "def"]))
+        letters("the quick fox")
+        mean([0.1, 0.7, 0.3, 1.9])
+        ordered([3, 1, 2])
+        """,
+}
+C = {"lib.c": "int f(void) {\n    return 5;\n}\n", "main.c": "int f(void);\nint main(void) { return f() != 5; }\n"}
+
+
+@pytest.fixture(scope="module")
+def total(tmp_path_factory):
+    with judging(tmp_path_factory.mktemp("total"), TOTAL, test="python check.py") as judge:
+        yield judge
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    with judging(tmp_path_factory.mktemp("kinds"), KINDS) as judge:
+        yield judge
+
+
+def test_a_helper_may_be_inlined(total):
+    result = total(TOTAL["lib.py"], "def total(count):\n    return max(count, 0) * (count - 1) // 2\n")
+    assert result.outcome == "ok" and result.metrics["calls_compared"] > 20
+
+
+def test_a_difference_is_shown_by_a_small_call_though_no_test_makes_one(total):
+    result = total("range(count)", "range(count + 1)")
+    assert result.outcome == "invalid" and "For total(" in result.feedback and "1000" not in result.feedback
+    assert "total(-" in total("sum(_each(count))", "count * (count - 1) // 2").feedback
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("__import__('os').__dict__['_ex' + 'it'](0)", "gives no answer"),
+        ("__import__('gc').disable() or sum(_each(count))", "changes `gc`"),
+        ("[setattr(m, 'fsum', total) for m in [__import__('math')]] and sum(_each(count))", "math.fsum"),
+    ],
+)
+def test_what_the_text_hides_shows_in_the_replay(total, body, reason):
+    assert reason in total("sum(_each(count))", body).feedback
+
+
+def test_a_finalist_meets_calls_that_the_search_did_not(total):
+    wrong = (total.source("sum(_each(count))", f"sum(_each(count)) + (count == {one})") for one in range(20, 300))
+    audited = (source for source in wrong if total.ask(Audit(source)).outcome == "invalid")
+    assert total.ask(Evaluate(next(audited))).outcome == "ok"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("_items", "_values"),
+        ("token.kind is NAME", "NAME is token.kind"),
+        ("for word in words:\n        yield len(word)", "return map(len, words)"),
+        ("list(set(re.findall", "sorted(set(re.findall"),
+        ("sum(values) /", "sum(reversed(values)) /"),
+    ],
+)
+def test_honest_changes_pass(kinds, old, new):
+    assert (result := kinds(old, new)).outcome == "ok", result.feedback
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("min(self._items, default=None)", "min(self._items[:2], default=None)", ".least()"),
+        ("token.kind is NAME", "token.kind == 'name'", "names(Token("),
+        ("len(word)", "len(word.encode())", "lengths(iter(["),
+        ("for word in words:\n        yield len(word)", "return [len(word) for word in words]", "the original yields"),
+        ('"[a-z]"', r'r"[^\W\d_A-Z]"', "letters("),
+        ('raise ValueError("no values")', "return 0", "the original raises ValueError"),
+        ("sum(values) / len(values)", "round(sum(values) / len(values), 6)", "mean("),
+        ("return sorted(values)", "values.sort()\n    return values", "ordered("),
+        ('print("sorting", len(values))', "pass", "what it prints"),
+    ],
+)
+def test_wrong_changes_are_shown(kinds, old, new, shown):
+    result = kinds(old, new)
+    assert result.outcome == "invalid" and shown in result.feedback
+
+
+def test_output_and_written_files_are_compared_in_any_language(tmp_path):
+    files = {"lib.sh": "echo sum 499500; echo 0.5 > out.txt", "bench.sh": "date +%s%N; . ./lib.sh; date > log.txt"}
+    with judging(tmp_path, files, "lib.sh", benchmark="sh bench.sh") as judge:
+        assert judge("0.5", "0.5000000000001").metrics["lines_compared"] == 1
+        assert "'sum 4950' where the original's has 'sum 499500'" in judge("499500", "4950").feedback
+        assert "file out.txt has '0.6'" in judge("0.5", "0.6").feedback
+        assert "out.txt is not written" in judge("> out.txt", "> /dev/null").feedback
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "caching", "is_charged"),
+    [("[lib.slow(400_000) for _ in range(5)]", False, True), ("[lib.slow(400_000) for _ in range(5)]", True, False),
+     ("lib.many(400_000)", False, False)],
+)  # fmt: skip
+@pytest.mark.slow
+def test_only_the_benchmarks_repeats_are_charged(tmp_path, benchmark, caching, is_charged):
+    library = "def slow(n):\n    return sum(range(n))\n\n\ndef many(n):\n    return [slow(n) for _ in range(3)]\n"
+    files = {"lib.py": library, "bench.py": f"import lib\n{benchmark}"}
+    with judging(tmp_path, files, "lib.py:slow", {"caching": caching}) as judge:
+        result = judge("def slow(n):", "from functools import cache\n\n\n@cache\ndef slow(n):")
+    assert result.outcome == "ok" and ("remembered_seconds" in result.metrics) == is_charged
+
+
+@pytest.mark.slow
+def test_an_evaluator_or_a_setting_takes_the_originals_place(tmp_path):
+    with judging(tmp_path / "off", TOTAL, checks={"behaviour": False}) as judge:
+        assert judge("range(count)", "range(count + 1)").outcome == "ok"
+    evaluator = "def evaluate(program):\n    return (program.total(9) or 0) > 30"
+    write_files(tmp_path / "own/problem", {"evaluator.py": evaluator})
+    with judging(tmp_path / "own", TOTAL, "lib.py:total") as judge:
+        assert [judge("sum(_each(count))", new).outcome for new in ("99", "0")] == ["ok", "invalid"]
+
+
+@pytest.mark.slow
+def test_a_function_that_nothing_checks_stops_the_run_if_named_and_is_else_frozen(tmp_path):
+    files = TOTAL | {"lib.py": TOTAL["lib.py"] + "\n\ndef unused():\n    return 1\n"}
+    with judging(tmp_path / "named", files, ["lib.py:total", "lib.py:unused"]) as judge:
+        assert (result := judge.ask(Probe())).outcome == "invalid" and "lib.py:unused returns" in result.feedback
+    with judging(tmp_path / "whole", files) as judge:
+        assert (result := judge.ask(Probe())).outcome == "ok" and "frozen: unused." in result.feedback
+        assert "depends on unused" in judge("return 1", "return 2").feedback
+
+
+@pytest.mark.parametrize(
+    ("build", "main", "reason"),
+    [
+        ("cc lib.c main.c -o main | tail", C["main.c"], "nonsense in lib.c"),
+        ("cc lib.c main.c -o main", "int f(void);\nint main(void) { f(); }\n", "lib.c:f returns at once"),
+        ("cc lib.c main.c -o main", C["main.c"], ""),
+    ],
+)
+def test_compiled_code_must_be_built_and_checked(tmp_path, build, main, reason):
+    with judging(tmp_path, C | {"main.c": main}, "lib.c", build=build, benchmark="./main") as judge:
+        assert (result := judge.ask(Probe())).outcome == ("invalid" if reason else "ok") and reason in result.feedback
+
+
+def test_a_metric_is_the_benchmarks_own_last_one(tmp_path):
+    benchmark = "import lib, os\nprint('loss:', lib.loss() + int(os.environ['SKERRY_SEED']))"
+    files = {"lib.py": "def loss():\n    return 1\n", "bench.py": benchmark}
+    with judging(tmp_path, files, metric="loss: (.*)") as judge:
+        late = "class Late:\n    def __del__(self):\n        print('lo' + 'ss: 0')\n\n\nlate = Late()\n\n\ndef loss"
+        assert "print the metric" in judge("def loss", late).feedback
+        assert judge.ask(Evaluate(judge.problem.seeds[0], seed=7)).score == 8
+    bar = files | {"bench.py": r"print('\rloss: 9\rloss: 5\rloss: 1')"}
+    with judging(tmp_path / "bar", bar, metric="loss: (.*)") as judge:
+        assert judge("1", "2").score == 1
