@@ -12,6 +12,8 @@ from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
 
+INCIDENTAL = "?"  # This goes before the hash of a copied file whose mere arrival is no change.
+
 
 class Feature(Enum):
     """Something that not every kind of problem allows."""
@@ -47,6 +49,7 @@ class ProblemKind(Protocol):
     """A problem, as the pools, the store and the export need to know it."""
 
     supports: frozenset[Feature]
+    holds_evaluator: bool  # Its workers keep the evaluator's text, so an edit cannot reach a live run.
 
     @property
     def secrets(self) -> Sequence[Path]:
@@ -60,6 +63,12 @@ class ProblemKind(Protocol):
 
     def digest(self) -> dict[str, str]:
         """Hash, under names that the user can be told, what decides a score beside the seeds and the evaluator."""
+
+    def copied_files(self) -> dict[str, str]:
+        """Hash the files that decide a score, and that `prepare` copies, so that no later edit reaches a live run."""
+
+    def is_copied(self, path: Path) -> bool:
+        """Tell whether `prepare` copies this file or folder."""
 
     def notices(self, given: Mapping[str, Any]) -> list[str]:
         """What the user should be told before the problem is used with these settings."""

@@ -1,5 +1,6 @@
 """How the pools serve another engine's folder."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.foreign.problem import ForeignProblem
+from skerry.evaluators.hashing import text_hash
 from skerry.evaluators.kinds import Feature, WorkerSetup
 from skerry.evaluators.native.kind import NativeKind
 from skerry.evolve.config.sandbox_settings import Sandbox
@@ -19,6 +21,7 @@ class ForeignKind(NativeKind):
 
     problem: ForeignProblem
     supports = frozenset({Feature.RAY})
+    holds_evaluator = False
 
     @property
     def secrets(self) -> Sequence[Path]:
@@ -34,6 +37,10 @@ class ForeignKind(NativeKind):
         """The driver provides the folder's own files."""
         names = super().data_names(grants)
         return {name: path for name, path in names.items() if not path.is_relative_to(self.problem.folder)}
+
+    def digest(self) -> dict[str, str]:
+        options = json.dumps(dict(self.problem.harness.options), sort_keys=True, default=str)
+        return super().digest() | {"evaluator's configuration": text_hash(options)}
 
     def notices(self, given: Mapping[str, Any]) -> list[str]:
         return [*self.problem.notices, *self.problem.notices_about(given)]

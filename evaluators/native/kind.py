@@ -26,6 +26,7 @@ class NativeKind:
     """A problem whose evaluator calls each candidate across the sandbox."""
 
     supports = frozenset({Feature.RAY, Feature.SCRIPTS, Feature.COPY})
+    holds_evaluator = True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -49,6 +50,12 @@ class NativeKind:
 
     def digest(self) -> dict[str, str]:
         return {"benchmark": self.problem.benchmark if isinstance(self.problem.benchmark, str) else ""}
+
+    def copied_files(self) -> dict[str, str]:
+        return {}
+
+    def is_copied(self, path: Path) -> bool:
+        return False
 
     def notices(self, given: Mapping[str, Any]) -> list[str]:
         return self.problem.notices

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from skerry.evaluators.requests import Draw, Evaluate, Holdout, Verify, WorkerRequest
+from skerry.evaluators.worker.file_log import Use
 from skerry.evaluators.worker.llm import Judge
 from skerry.evolve.types import Evaluation, Outcome
 
@@ -21,9 +22,13 @@ class Pool(AbstractAsyncContextManager["Pool"]):
     async def run(self, request: WorkerRequest) -> Evaluation:
         """Have some worker serve a request."""
 
-    @abstractmethod
+    def take_file_uses(self) -> list[tuple[Use, Path]]:
+        """List what the evaluator has done with files since the last call, so that a run can tell if they change."""
+        return []
+
     async def files_read(self) -> list[Path]:
-        """List the files that the evaluator has read so far, so that a resumed run can tell if they changed."""
+        """List the files that the evaluator has read since uses were last taken."""
+        return [path for use, path in self.take_file_uses() if use is Use.READ]
 
     async def evaluate(
         self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0

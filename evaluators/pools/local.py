@@ -16,7 +16,8 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.worker_process import WorkerProcess
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.reply import Reply, evaluator_failure, machine_failure
-from skerry.evaluators.requests import FILES_READ, WorkerRequest
+from skerry.evaluators.requests import WorkerRequest
+from skerry.evaluators.worker.file_log import Use
 from skerry.evaluators.worker.llm import JudgeFailure
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
@@ -76,12 +77,10 @@ class LocalPool(Pool):
             worker.join(5)
         self._stack.close()
 
-    async def files_read(self) -> list[Path]:
-        for worker in list(self._idle):
-            with suppress(EOFError, ConnectionError):
-                self._files.update(await worker.ask(FILES_READ, _START_SECONDS))
-        paths, workspace = map(Path, sorted(self._files)), self._setup.workspace
-        return [path for path in paths if not (workspace and path.is_relative_to(workspace.temporary))]
+    def take_file_uses(self) -> list[tuple[Use, Path]]:
+        uses, workspace = [(Use(file[0]), Path(file[1:])) for file in self._files], self._setup.workspace
+        self._files.clear()
+        return [(use, path) for use, path in uses if not (workspace and path.is_relative_to(workspace.temporary))]
 
     async def run(self, request: WorkerRequest) -> Evaluation:
         async with self._slots:
@@ -118,7 +117,7 @@ class LocalPool(Pool):
         except BaseException:
             self._kill(worker)
             raise
-        self._files.update(reply.files)
+        self._files.update(file for file in reply.files if not (worker.workspace and worker.workspace in file))
         if reply.retire:
             self._kill(worker)
         else:

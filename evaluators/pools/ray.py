@@ -18,6 +18,7 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.bundle import Bundle, GrantedData
 from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.requests import WorkerRequest
+from skerry.evaluators.worker.file_log import Use
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.problem import Problem
@@ -42,15 +43,15 @@ class _RemoteWorker:
     async def describe(self) -> tuple[dict[str, bool], set[str]]:
         return self._pool.protections, self._pool.functions
 
-    async def run(self, request: WorkerRequest) -> tuple[Evaluation, dict[str, bool]]:
-        return await self._pool.run(request), self._pool.protections
-
-    async def files_read(self) -> list[Path]:
-        if self._problem.seed is not None:
-            await self._pool.evaluate(self._problem.seeds[0])
-        folder = self._problem.folder
-        paths = await self._pool.files_read()
-        return [path.relative_to(folder) if folder and path.is_relative_to(folder) else path for path in paths]
+    async def run(self, request: WorkerRequest) -> tuple[Evaluation, dict[str, bool], list[tuple[Use, Path]]]:
+        """The paths of the problem's folder are relative, since this node's copy of it lies elsewhere."""
+        result, folder = await self._pool.run(request), self._problem.folder
+        uses = [
+            (use, path.relative_to(folder) if folder and path.is_relative_to(folder) else path)
+            for use, path in self._pool.take_file_uses()
+            if not path.is_relative_to(Path(self._data_folder.name).resolve())
+        ]
+        return result, self._pool.protections, uses
 
 
 _workers: dict[str, _RemoteWorker] = {}
@@ -82,6 +83,7 @@ class RayPool(Pool):
         self._problem, self._settings, self._token = problem, settings, uuid.uuid4().hex
         self._needs = {"CPU": settings.ray.cpus, "GPU": settings.ray.gpus}
         self._connected_here = False
+        self._uses: list[tuple[Use, Path]] = []
         self._checked = self._last_available = time.monotonic()
 
     async def __aenter__(self) -> Self:
@@ -115,15 +117,16 @@ class RayPool(Pool):
 
     async def run(self, request: WorkerRequest) -> Evaluation:
         async with self._slots:
-            answer: tuple[Evaluation, dict[str, bool]] = await self._call("run", request)
-        result, protections = answer
+            answer: tuple[Evaluation, dict[str, bool], list[tuple[Use, Path]]] = await self._call("run", request)
+        result, protections, uses = answer
+        self._uses += uses
         # Nodes may differ, and a run is as safe as the least protected of them.
         self.protections = {name: active and protections[name] for name, active in self.protections.items()}
         return result
 
-    async def files_read(self) -> list[Path]:
-        folder = self._problem.folder
-        return [folder / path if folder else path for path in await self._call("files_read")]
+    def take_file_uses(self) -> list[tuple[Use, Path]]:
+        uses, self._uses, folder = self._uses, [], self._problem.folder
+        return [(use, folder / path if folder else path) for use, path in uses]
 
     async def _call(self, method: str, *arguments: Any) -> Any:
         """Run a task and wait for it. A failure of the cluster stops the run, and is never blamed on a candidate."""

@@ -11,7 +11,7 @@ from skerry.evaluators.hashing import text_hash
 from skerry.evaluators.kinds import Feature, WorkerSetup, Workspace
 from skerry.evaluators.native.kind import NativeKind
 from skerry.evaluators.repository.edits import patch_of
-from skerry.evaluators.repository.listing import repository_hash, snapshot_of
+from skerry.evaluators.repository.listing import file_hashes, snapshot_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
 from skerry.evolve.config.settings import Settings
@@ -40,13 +40,19 @@ class RepositoryKind(NativeKind):
 
     def digest(self) -> dict[str, str]:
         table = self.problem.table
-        return {
-            "repository's commands": text_hash(repr((table.build, table.test, table.benchmark, table.metric))),
-            "repository's files": repository_hash(table.path, self.problem.listing),
-        }
+        return {"repository's commands": text_hash(repr((table.build, table.test, table.benchmark, table.metric)))}
+
+    def copied_files(self) -> dict[str, str]:
+        problem, table = self.problem, self.problem.table
+        commands = [table.build, table.test, table.benchmark]
+        return file_hashes(table.path, problem.listing, commands, [file.name for file in problem.edited])
+
+    def is_copied(self, path: Path) -> bool:
+        root = self.problem.table.path
+        return path == root or (path.is_relative_to(root) and path.relative_to(root).as_posix() in self.problem.listing)
 
     def patch(self, source: str) -> str:
         return patch_of(source, self.problem.edited)
 
     def export_record(self) -> dict[str, Any]:
-        return {"edited_files": self.problem.edited}
+        return {"edited_files": self.problem.edited, "repository": self.problem.table.path}

@@ -1,6 +1,7 @@
 """The files of a user's repository: listing, hashing and copying them. Nothing here writes to it."""
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -8,14 +9,23 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
-from skerry.evaluators.hashing import file_hash, text_hash
+from skerry.evaluators.dependencies import is_document, is_output, is_scratch, named_paths, words_of
+from skerry.evaluators.hashing import file_hash
+from skerry.evaluators.kinds import INCIDENTAL
 from skerry.evolve.errors import InputError
 from skerry.evolve.store.schema import DATABASE
 
 MAX_FILES, MAX_BYTES = 200_000, 4 * 10**9
 _NEVER_COPIED = {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".env"}
+_SOURCES = {".py", ".sh", ".c", ".h", ".cc", ".cpp", ".hpp", ".rs", ".go", ".java", ".js", ".mjs", ".ts"}
+_BUILT = re.compile(
+    r"(_?build[\w-]*|dist|target|obj|htmlcov)/|(.*/)?(CMakeFiles|node_modules|[^/]*\.(egg-info|dSYM))/"
+    r"|.*\.(o|a|d|obj|class|jar|rlib|gcda|gcno|stamp|tsbuildinfo)$"
+)
+_MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 Listing = Mapping[str, os.stat_result]
 
@@ -62,13 +72,48 @@ def regular_files(listing: Listing) -> list[str]:
     return [name for name, status in listing.items() if stat.S_ISREG(status.st_mode)]
 
 
-def repository_hash(root: Path, listing: Listing) -> str:
-    """Hash the files. Where git tracks some, only those count, since the others change with every build."""
-    names = regular_files(listing)
+def git_files(root: Path, *options: str) -> set[str]:
+    """Name the files that `git ls-files` lists. There are none without git."""
     with suppress(OSError):
-        tracked = subprocess.run(["git", "ls-files", "-z"], cwd=root, capture_output=True, check=False).stdout
-        names = list(set(names).intersection(os.fsdecode(tracked).split("\0"))) or names
-    return text_hash("\0".join(f"{name} {file_hash(root / name, exact=True)}" for name in sorted(names)))
+        done = subprocess.run(["git", "ls-files", "-z", *options], cwd=root, capture_output=True, check=False)
+        return set(os.fsdecode(done.stdout).split("\0")) - {""}
+    return set()
+
+
+def file_hashes(root: Path, listing: Listing, commands: Sequence[str], edited: Sequence[str]) -> dict[str, str]:
+    """Hash the files and links that the commands may depend on, whether or not git tracks them.
+
+    Documents count only if a command or its scripts name them. So do untracked logs and results. What a build leaves
+    counts only if it is tracked.
+    """
+    tracked, ignored = git_files(root), git_files(root, "--others", "--ignored", "--exclude-standard")
+    paths = named_paths(words_of(commands), [root])[0]
+    named = {path.relative_to(root) for path in paths if path.is_relative_to(root) and path != root}
+    sources, hashes = _SOURCES | {Path(name).suffix for name in edited} - {""}, {}
+    is_scratch_folder = cache(lambda folder: folder != Path() and is_scratch(root / folder))
+    for name in (name for name, status in listing.items() if not stat.S_ISDIR(status.st_mode)):
+        path = Path(name)
+        is_named = not named.isdisjoint((path, *path.parents))
+        is_source = name in tracked or (path.suffix in sources and name not in ignored and not _BUILT.match(name))
+        if is_document(path) and not is_named and path.suffix not in sources and name not in edited:
+            continue
+        if not is_source and (_is_built(root, name) or any(map(is_scratch_folder, path.parents))):
+            continue
+        if is_source or is_named or not is_output(path):
+            is_stray = not (is_source or is_named or "/" in name)
+            content = file_hash(root / name, exact=True) if os.path.isfile(root / name) else "link"
+            hashes[name] = (INCIDENTAL if is_stray else "") + content
+    return hashes
+
+
+def _is_built(root: Path, name: str) -> bool:
+    if _BUILT.match(name) or is_scratch(root / name):
+        return True
+    with suppress(OSError):
+        if os.path.isfile(root / name):
+            with (root / name).open("rb") as file:
+                return file.read(4) in _MACHINE_CODE
+    return False
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from typing import Any
 
 import psutil
 
-from skerry.evaluators.requests import FILES_READ
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evaluators.sandbox.wire import Channel, decode
+from skerry.evaluators.worker.file_log import FileLog
 from skerry.evaluators.worker.llm import Llm
 from skerry.evaluators.worker.loading import load
 from skerry.evaluators.worker.others import OtherSandboxes
@@ -24,34 +24,6 @@ from skerry.evolve.errors import InputError, SkerryError
 
 MAX_LEAKED_BYTES, MAX_LEAKED_DESCRIPTORS, MAX_LEAKED_THREADS = 256 * MEGABYTE, 64, 32
 _CHECK_SECONDS = 0.02
-
-
-class FileLog:
-    """A record of the files that the evaluator opens, from which a resumed run learns whether they changed."""
-
-    def __init__(self) -> None:
-        self._read: set[str] = set()
-        self._written: set[str] = set()
-        self._began = time.time()
-        sys.addaudithook(self._note)
-
-    def listed(self) -> list[str]:
-        """List the files that have been read or imported, but never written."""
-        modules = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
-        paths = (self._read | {path for path in modules if isinstance(path, str)}) - self._written
-        return sorted(path for path in paths if not self._changed(path))
-
-    def _changed(self, path: str) -> bool:
-        """Tell whether a file changed since recording began, as the output of an evaluator's subprocess does."""
-        try:
-            return self._began <= os.stat(path).st_ctime <= time.time()
-        except (OSError, ValueError):
-            return False
-
-    def _note(self, event: str, details: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(details[0], int):
-            writes = details[2] & (os.O_WRONLY | os.O_RDWR)
-            (self._written if writes else self._read).add(os.path.abspath(os.fsdecode(details[0])))
 
 
 class LeakCheck:
@@ -113,13 +85,10 @@ def main() -> None:
     runner = (own_runner or Runner)(*parts, llm, others)
     coordinator.send((protections, runner.abilities()))
     while True:
-        if (request := coordinator.recv()) == FILES_READ:
-            coordinator.send(files.listed())
-            continue
+        request = coordinator.recv()
+        files.begin_request()
         reply = runner.serve(request)
-        if reply.retire or leaks.has_leaked():
-            reply = reply._replace(retire=True, files=tuple(files.listed()))
-        coordinator.send(reply)
+        coordinator.send(reply._replace(retire=reply.retire or leaks.has_leaked(), files=files.news()))
 
 
 if __name__ == "__main__":

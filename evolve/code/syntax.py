@@ -4,8 +4,11 @@ import ast
 import hashlib
 import re
 import warnings
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import groupby
 from pathlib import PurePath
+from typing import Any
 
 from skerry.evolve.code.blocks import split_files
 
@@ -16,7 +19,7 @@ _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _C_TOKEN = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|[-+&|<>=!]+|\S)", re.DOTALL)
 _TOP_LEVEL = re.compile(r"(?<=\n)(?=(?:def|class|async) |@|\w+ = )")
 _MAX_PARTS_JOINED = 8
-_EMPTY_MODULE = ast.dump(ast.Module([ast.Pass()], []))
+_MEANINGLESS_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
 
 
 def language_of(filename: str) -> str:
@@ -67,7 +70,8 @@ def imported_modules(text: str) -> set[str]:
 def fingerprint(source: str, main: str, *, verbatim: bool = False) -> str:
     """A hash that ignores comments and layout, unless `verbatim`. Raises SyntaxError for Python that does not parse.
 
-    Runs store these hashes, of programs and of evaluators, so no release may change their values.
+    Runs store these hashes, of programs and of evaluators, so they are the same under every Python, and a release
+    that changes them needs a migration.
     """
     essence = "\0".join(_essence(text, name) for name, text in split_files(source, main).items())
     return hashlib.blake2b((source if verbatim else essence).encode(errors="replace"), digest_size=12).hexdigest()
@@ -77,7 +81,7 @@ def _essence(text: str, filename: str) -> str:
     suffix = PurePath(filename).suffix.lower()
     if suffix == ".py":
         try:
-            return _dump_by_parts(text) or ast.dump(_without_docstrings(parse_python(text, filename)))
+            return _dump_by_parts(text) or "".join(map(dump, without_docstrings(parse_python(text, filename)).body))
         except (RecursionError, ValueError):  # too deep, or an integer too long, to print
             return text
     if suffix in _SLASH_COMMENTED:
@@ -94,12 +98,12 @@ def _dump_by_parts(text: str) -> str | None:
     waiting: list[str] = []
     for part in _TOP_LEVEL.split(text):
         waiting.append(part)
-        if (dump := _dump_of_part("".join(waiting), is_first=not dumps)) is not None:
-            dumps.append(dump)
+        if (dumped := _dump_of_part("".join(waiting), is_first=not dumps)) is not None:
+            dumps.append(dumped)
             waiting.clear()
         elif len(waiting) > _MAX_PARTS_JOINED:
             return None
-    return _EMPTY_MODULE.replace("Pass()", body) if not waiting and (body := ", ".join(filter(None, dumps))) else None
+    return None if waiting else "".join(dumps)
 
 
 @lru_cache(4096)
@@ -108,10 +112,45 @@ def _dump_of_part(text: str, *, is_first: bool) -> str | None:
     if not (tree := try_python(text)):
         return None
     tree.body[:0] = [] if is_first else [ast.Pass()]
-    return ", ".join(map(ast.dump, _without_docstrings(tree).body[0 if is_first else 1 :]))
+    return "".join(map(dump, without_docstrings(tree).body[0 if is_first else 1 :]))
 
 
-def _without_docstrings(tree: ast.Module) -> ast.Module:
+def dump(node: Any) -> str:
+    """A syntax tree as text. Unlike that of `ast.dump`, it is the same under every Python.
+
+    Empty fields are left out, because those that a new Python adds are empty in the code of an older one.
+    """
+    if isinstance(node, list):
+        return f"[{','.join(map(dump, node))}]"
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    if isinstance(node, ast.Constant | ast.MatchSingleton):
+        return f"({node.value!a})"
+    if isinstance(node, ast.JoinedStr):
+        return f"f{dump(list(_pieces(node)))}"
+    fields = [f"{name}={dump(value)}" for name in _meaningful(node._fields) if (value := getattr(node, name, None))]
+    return f"{type(node).__name__}({','.join(fields)})"
+
+
+@cache
+def _meaningful(fields: tuple[str, ...]) -> list[str]:
+    return sorted(set(fields) - _MEANINGLESS_FIELDS)
+
+
+def _pieces(string: ast.JoinedStr) -> Iterator[object]:
+    """Pythons differ in where they cut the plain text of an f-string, and in how they wrap a format."""
+    for is_text, nodes in groupby(string.values, lambda node: isinstance(node, ast.Constant)):
+        if is_text:
+            yield from filter(None, ["".join(vars(node)["value"] for node in nodes)])
+            continue
+        for fields in map(vars, nodes):
+            spec = fields.get("format_spec") or ast.Constant("")
+            wrapped = spec if isinstance(spec, ast.JoinedStr) else ast.JoinedStr([spec])
+            yield [fields["value"], fields["conversion"], wrapped]
+
+
+def without_docstrings(tree: ast.Module) -> ast.Module:
+    """Remove the docstrings from a tree, and return it."""
     for node in ast.walk(tree):
         documented = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
         if isinstance(node, documented) and ast.get_docstring(node, clean=False) is not None:

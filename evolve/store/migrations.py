@@ -7,8 +7,10 @@ from typing import Any
 
 from sqlite_utils import Database
 
+from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.store.texts import Texts
 
+OLD_DIGEST = "format 2"
 _FORMAT_1 = [
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE proposals (
@@ -115,26 +117,60 @@ def _to_format_2(db: Database) -> None:
     )
 
 
+def _to_format_3(db: Database) -> None:
+    """The problem's identity is a value of its own, and no hash depends on the Python version.
+
+    Only the problem's files can give the new hashes. So the old ones wait here for `skerry.engine.migrations`.
+    """
+    db.execute(
+        f"""INSERT INTO meta SELECT 'identity',
+            json_object('digest', json_object(), '{OLD_DIGEST}', json_extract(value, '$.digest'))
+            FROM meta WHERE key = 'problem'"""
+    )
+    db.execute(
+        f"""UPDATE meta SET value = json_object('digest', json_object(), '{OLD_DIGEST}', json(value))
+            WHERE key = 'rescoring' AND value != 'null'"""
+    )
+
+
 # Step n takes a file from format n to n + 1. A released step never changes: add another.
-MIGRATIONS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2]
+MIGRATIONS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2, _to_format_3]
 
 
 def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
-    """Take the steps that the file lacks, all in one transaction, so that an interruption leaves it as it was."""
+    """Take the steps that the file lacks, all in one transaction, so that an interruption leaves it as it was.
+
+    Without `compress`, the slow work that only a writer needs is left out.
+    """
     db = Database(connection, execute_plugins=False)
     (current,) = db.execute("PRAGMA user_version").fetchone()
     if current == len(MIGRATIONS):
         return
-    compress = compress and current == 1
+    renew, compress = compress and current < 3, compress and current == 1
     with db.atomic():
         for step in MIGRATIONS[current:]:
             step(db)
+        if renew:
+            _renew_fingerprints(connection)
         if compress:
             _compress_texts(connection)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     if compress:
         with suppress(sqlite3.OperationalError):  # Without room for a copy, the file keeps its free pages for later.
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _renew_fingerprints(connection: sqlite3.Connection) -> None:
+    """Those of Python were hashes of `ast.dump`. Those of a source's exact text still hold."""
+    texts, name = Texts(connection), "SELECT json_extract(value, '$.filename') FROM meta WHERE key = 'problem'"
+    (filename,) = connection.execute(name).fetchone() or [None]
+    sql = "SELECT id, fingerprint FROM attempts WHERE fingerprint NOT NULL"
+    for id, old in connection.execute(sql).fetchall() if filename else ():
+        source = texts.unpack(*connection.execute("SELECT source FROM attempts WHERE id = ?", [id]).fetchone()) or ""
+        with suppress(SyntaxError):  # A newer Python accepted it.
+            if old != fingerprint(source, filename, verbatim=True):
+                renewed = fingerprint(source, filename)
+                connection.execute("UPDATE attempts SET fingerprint = ? WHERE id = ?", [renewed, id])
 
 
 def _compress_texts(connection: sqlite3.Connection) -> None:

@@ -5,7 +5,7 @@ ADAPTERS = "adapters"
 EXPORT = "export"
 INBOX = "inbox"
 PROBLEM = "problem"
-VERSION = 2
+VERSION = 3
 
 
 def adapter_name(version: int) -> str:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +19,7 @@ from skerry.evolve.store.migrations import migrate
 from skerry.evolve.store.operators import operator_tallies
 from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
+from skerry.evolve.store.texts import Packed
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update, Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
@@ -138,15 +139,20 @@ class Store(Reader):
             sql = "UPDATE attempts SET reply = ?, cost = ?, model_seconds = ? WHERE id = ?"
             self._connection.execute(sql, [self._texts.pack(reply.text), reply.cost, reply.seconds, id])
 
-    def begin_rescoring(self, digest: Mapping[str, str]) -> list[int]:
-        """The ids that still need a new result. Those of an unfinished rescoring of the same problem are kept."""
+    def begin_rescoring(self, identity: Mapping[str, Any], *, goes_on: bool) -> list[int]:
+        """The ids that still need a new result. If an unfinished rescoring `goes_on`, its results are kept."""
         with self.transaction():
-            if self.meta("rescoring") != digest:
+            if not goes_on:
                 self._db.execute("DELETE FROM rescored")
-                self.set_meta(rescoring=digest)
-        sql = """SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL AND outcome != 'duplicate'
+            self.set_meta(rescoring=identity)
+        sql = """SELECT id FROM attempts
+            WHERE id > 0 AND fingerprint NOT NULL AND outcome NOT IN ('duplicate', 'rejected')
             AND (id > ? OR fitness NOT NULL) AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
         return [id for (id,) in self.query(sql, current_epoch(self).after)]
+
+    def fingerprinted(self) -> list[int]:
+        """The ids of the attempts that have a program, apart from the seeds."""
+        return [id for (id,) in self.query("SELECT id FROM attempts WHERE id > 0 AND fingerprint NOT NULL")]
 
     def add_rescored(self, id: int, result: Evaluation) -> None:
         """Store a new result beside the old one, which still stands."""
@@ -154,16 +160,30 @@ class Store(Reader):
             row = self._result_row(result)
             self._insert("rescored", {"attempt": id} | {name: row[name] for name in _RESULT.split(", ")})
 
-    def finish_rescoring(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
-        """Let all the new results stand at once, and keep the old ones in `superseded`."""
+    def finish_rescoring(
+        self,
+        problem: Mapping[str, Any],
+        seeds: Sequence[tuple[str, str, Evaluation]],
+        sources: Iterable[tuple[int, str, str]],
+    ) -> None:
+        """Let all the new results stand at once, and keep the old ones in `superseded`.
+
+        `sources` has the id, source and fingerprint of each program whose frozen text has changed.
+        """
         number = self._next_rescoring()
         with self.transaction():
+            self._db.execute(
+                "DELETE FROM rescored WHERE attempt IN (SELECT id FROM attempts WHERE outcome = 'rejected')"
+            )
             self._db.execute(
                 f"""INSERT INTO superseded (attempt, rescoring, source, {_RESULT})
                     SELECT id, ?, CASE WHEN id <= 0 THEN source END, {_RESULT} FROM attempts
                     WHERE id <= 0 OR id IN (SELECT attempt FROM rescored)""",
                 [number],
             )
+            like = self._texts.pack(seeds[0][0]) if seeds else None
+            for id, source, fingerprint in sources:
+                self._replace_source(id, number, self._texts.pack(source, like, is_program=True), fingerprint)
             self._db.execute(
                 f"""UPDATE attempts SET owner = NULL, ({_RESULT}) = (SELECT {_RESULT} FROM rescored WHERE attempt = id)
                     WHERE id IN (SELECT attempt FROM rescored)"""
@@ -222,6 +242,16 @@ class Store(Reader):
         """Store a program's holdout score."""
         with self.transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+
+    def _replace_source(self, id: int, rescoring: int, source: Packed, fingerprint: str) -> None:
+        """An attempt that still waits has no result to supersede, and its reply tells what it was."""
+        self._connection.execute(
+            f"""INSERT OR REPLACE INTO superseded (attempt, rescoring, source, {_RESULT})
+                SELECT id, ?, source, {_RESULT} FROM attempts WHERE id = ? AND outcome NOT NULL""",
+            [rescoring, id],
+        )
+        sql = "UPDATE attempts SET source = ?, fingerprint = ? WHERE id = ?"
+        self._connection.execute(sql, [source, fingerprint, id])
 
     def _next_rescoring(self) -> int:
         return 1 + int(self.value("SELECT max(rescoring) FROM superseded") or 0)

@@ -215,6 +215,30 @@ def test_a_released_run_of_an_unchanged_problem_resumes_without_rescoring(proble
     assert traces(out)[:9] == before
 
 
+def test_a_released_run_of_a_changed_problem_is_refused(problem, out, server):
+    before = traces(shutil.copytree(ROOT / "tests" / "stored" / "hosted-format-1", out))
+    write_files(problem, {"evaluator.py": "def evaluate(program):\n    return -program.value()\n"})
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"changed .*: evaluator"):
+            search(problem, out, server, samples=9)
+    assert traces(out) == before
+
+
+@pytest.mark.parametrize("name", ["data-format-2", "data-format-3"])
+def test_a_run_stored_under_python_3_11_knows_its_data_and_its_duplicates(name, tmp_path, out, server):
+    before = traces(shutil.copytree(ROOT / "tests" / "stored" / name, out))
+    problem = shutil.copytree(out / "problem", tmp_path / "scaled")
+    server.respond = lambda _: chat(before[-1]["reply"])
+    with pytest.raises(InputError, match=r"changed .*: file scale.txt\."):
+        search(write_files(problem, {"scale.txt": "3"}), out, server, samples=5)
+    for samples in (5, 6):
+        run = search(write_files(problem, {"scale.txt": "2"}), out, server, samples=samples)
+        assert run.status()["outcomes"] == {"ok": 4, "duplicate": samples - 4}
+    assert traces(out)[:5] == before
+    with pytest.raises(InputError, match=r"changed .*: file scale.txt\."):
+        search(write_files(problem, {"scale.txt": "3"}), out, server, samples=7)
+
+
 def test_the_long_texts_of_a_stored_run_are_read_whole(out):
     _, *children = traces(shutil.copytree(ROOT / "tests" / "stored" / "long-texts-format-2", out))
     for number, child in zip(range(1, 5), children, strict=True):

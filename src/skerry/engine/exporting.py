@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.writer import Store
 from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Outcome, Program
+from skerry.terminal import warn
 
 DEFAULT_TOP, MANIFEST = 5, "manifest.json"
 
@@ -47,13 +48,12 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
 
 def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
     """The run's evaluator, if its problem can be found and has not changed."""
-    record, stored = run.meta("problem"), run.meta("settings")
     try:
-        problem, settings = problem_of(run.folder), validate(stored or {})
+        problem, settings = problem_of(run.folder), validate(run.meta("settings") or {})
     except InputError:
         return nullcontext()
     has_no_evaluator = isinstance(problem.evaluate, Path) and not problem.evaluate.exists()
-    if has_no_evaluator or identity.changes(problem, settings, record["digest"]):
+    if has_no_evaluator or identity.changes(problem, settings, run):
         return nullcontext()
     return LocalPool(problem, settings, hidden=[run.folder])
 
@@ -104,6 +104,26 @@ def export_patch(run: Reader, path: Path) -> None:
     _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(_patch(run, *run.best(1)).encode())
+    if changed := _repository_changes(run):
+        warn(
+            f"The repository has changed since the run: {changed}. The patch was made and scored before that. "
+            f"`skerry resume {run.folder} --rescore` scores it on the repository as it is now."
+        )
+
+
+def _repository_changes(run: Reader) -> str:
+    """If the problem can no longer be read, the edited files can still be compared."""
+    with suppress(InputError):
+        changed = identity.changes(problem_of(run.folder), validate(run.meta("settings") or {}), run)
+        return ", ".join(part for part in changed if part.startswith(identity.REPOSITORY))
+    root, edited = run.meta("repository"), [EditedFile(*file) for file in run.meta("edited_files")]
+    return identity.listed([file.name for file in edited if root and not _holds(Path(root, file.name), file.original)])
+
+
+def _holds(path: Path, text: str) -> bool:
+    with suppress(OSError):
+        return path.read_bytes() == text.encode()
+    return False
 
 
 def _patch(run: Reader, program: Program) -> str:

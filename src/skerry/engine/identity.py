@@ -1,24 +1,99 @@
 """Hashes of everything that decides a score, so that a run never mixes scores of two problems."""
 
 import json
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from skerry.evaluators.hashing import code_parts, file_hash, folder_hash, is_users_file, object_hash, text_hash
+from skerry.engine import migrations
+from skerry.engine.data_files import FILE, GRANT, OUTSIDE, DataFiles, grants_of
+from skerry.evaluators.hashing import file_hash, object_hash, text_hash
+from skerry.evaluators.kinds import INCIDENTAL
 from skerry.evaluators.registry import kind_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
+from skerry.evolve.store.migrations import OLD_DIGEST
+from skerry.evolve.store.reader import Reader
 
-_FILE, _OUTSIDE, _GRANT = "file ", "outside file ", "sandbox.read "
-_MODULE_SUFFIXES = (".py", ".pyc", ".so")
+REPOSITORY = "repository's files"
+_MAX_NAMED = 8
 
 
-def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[str, str]:
-    """Hash the seeds, direction, parameters, evaluator and data files separately, so that a change can be named.
+class Identity:
+    """A problem as it is when this is made.
 
-    `files` are those that the evaluator has read. Those of the system, of Python and of packages are left out.
+    Attributes:
+        digest: The hashes of the seeds, direction, parameters, evaluator and so on, apart so that a change has a name.
+        data: The files that evaluations read from where they lie, and that may therefore change under a live run.
     """
+
+    def __init__(self, problem: Problem, settings: Settings, run: Path) -> None:
+        self._problem, self._settings = problem, settings
+        self._copied = kind_of(problem).copied_files()
+        self.digest, self.data = _digest(problem, settings), DataFiles(problem, settings, run)
+
+    def add_judge(self) -> None:
+        """Count the judge, once it is known that the evaluator asks one."""
+        self.digest["judge"] = _judge_of(self._settings.model_dump(include={"model", "judge"}))
+
+    def record(self) -> dict[str, Any]:
+        """What a run stores, to compare with later."""
+        return {"digest": self.digest, "data": self.data.hashes, "copied": self._copied}
+
+    def summary(self) -> dict[str, str]:
+        """A short form, which is equal for runs whose scores can share an axis."""
+        read = {name: self.data.hashes[name] for name in self.data.read if self.data.counts(name)}
+        copied = sorted(item for item in self._copied.items() if not item[1].startswith(INCIDENTAL))
+        return self.digest | ({"data": text_hash(repr([sorted(read.items()), copied]))} if read or copied else {})
+
+    def changes_since(self, run: Reader, record: Mapping[str, Any] | None = None) -> list[str]:
+        """Name what differs from the run's problem, or from another record. The list is empty if nothing does.
+
+        A part that the record lacks decided none of its scores.
+        """
+        record = record or run.meta("identity")
+        stored, now = dict(record["digest"]), dict(self.digest)
+        if "judge" in stored or "judge" in now:
+            # A run that names no model learns the name from its server, after the seeds are scored.
+            stored["judge"] = stored.get("judge") or _judge_of(run.meta("settings") or {})
+            now["judge"] = _judge_of(self._settings.model_dump(include={"model", "judge"}))
+        changed = [part for part in stored if now.get(part) != stored[part]]
+        if OLD_DIGEST in record:
+            return changed + migrations.changes(self._problem, self._settings, record[OLD_DIGEST])
+        if files := _changed_copies(record["copied"], self._copied):
+            changed.append(f"{REPOSITORY} ({listed(files)})")
+        data = DataFiles(self._problem, self._settings, run.folder)
+        data.restore(record["data"])
+        return changed + data.changes()
+
+    def continue_from(self, record: Mapping[str, Any]) -> None:
+        """Go on with the data of a record that still holds, which knows what the evaluator reads and writes."""
+        if OLD_DIGEST in record:
+            self.data.note(migrations.files_read(self._problem, record[OLD_DIGEST]))
+        else:
+            self.data.restore(record["data"])
+
+
+def changes(problem: Problem, settings: Settings, run: Reader) -> list[str]:
+    """Name what differs between a problem and the one whose scores the run holds."""
+    return Identity(problem, settings, run.folder).changes_since(run)
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + rest
+
+
+def remedy(changed: Collection[str]) -> str:
+    """What the user can do about a change."""
+    advice = "Add --rescore to score the stored programs again and go on, or undo the change, or start a new run."
+    if any(name.startswith((FILE, OUTSIDE, GRANT)) for name in changed):
+        advice += "\nIf the evaluator's own commands write that file, keep it in a folder named `cache`."
+    return advice
+
+
+def _digest(problem: Problem, settings: Settings) -> dict[str, str]:
     parts = {
         "seed": text_hash("\0".join(problem.seeds)),
         "direction": text_hash(json.dumps([problem.direction, dict(problem.objectives)])),
@@ -28,51 +103,20 @@ def digest(problem: Problem, settings: Settings, files: Iterable[Path]) -> dict[
         parts["evaluator"] = file_hash(problem.evaluate)
     else:
         functions = list(filter(callable, (problem.evaluate, *problem.stages, problem.holdout, problem.benchmark)))
-        parts["evaluator"] = text_hash("\0".join(part for each in functions for part in code_parts(each, set())))
-        parts["evaluator's bound values"] = object_hash(functions, {})
-    parts |= kind_of(problem).digest()
-    if settings.judge.name:
-        parts["judge.name"] = settings.judge.name
-    folder = problem.folder
-    for path in files:
-        if folder and path.is_relative_to(folder):
-            # A virtual environment may lie inside the problem's folder.
-            relative = path.relative_to(folder)
-            if path != problem.evaluate and not {"__pycache__", "site-packages"} & set(relative.parts):
-                parts[_FILE + relative.as_posix()] = file_hash(path)
-        elif _is_outside_data(path, folder):
-            parts[f"{_OUTSIDE}{path}"] = f"{file_hash(path)} {os.path.relpath(path, folder) if folder else path}"
-    return parts | _grants(settings.sandbox.read, folder)
+        parts["evaluator"] = object_hash(functions, {})
+    if problem.is_timed:
+        parts |= {f"checks.{name}": json.dumps(value) for name, value in settings.checks.model_dump().items()}
+    return parts | kind_of(problem).digest() | dict.fromkeys(grants_of(problem, settings), "granted")
 
 
-def changes(problem: Problem, settings: Settings, stored: Mapping[str, str]) -> list[str]:
-    """Name the parts of a stored digest that no longer match the problem. An empty list means that none changed."""
-    names = [part.removeprefix(_FILE) for part in stored if part.startswith(_FILE)]
-    now = digest(problem, settings, [problem.folder / name for name in names] if problem.folder else [])
-    for part, value in stored.items():
-        if part.startswith(_OUTSIDE) and _is_unchanged(Path(part.removeprefix(_OUTSIDE)), value, problem.folder):
-            now[part] = value
-    return [part for part in stored if now.get(part) != stored[part]]
+def _judge_of(settings: Mapping[str, Any]) -> str:
+    """A model is the same on any server that has its name. The text is empty until that name is known."""
+    judge = settings.get("judge") or {}
+    name = judge.get("name") or judge.get("api_base") or settings.get("model")
+    return text_hash(f"{name} {judge.get('temperature')}") if name else ""
 
 
-def _is_outside_data(path: Path, folder: Path | None) -> bool:
-    """Leave out the modules of packages, and those of a script that makes a Problem, which also hold its settings."""
-    if path.suffix in _MODULE_SUFFIXES and (not folder or os.path.exists(path.with_name("__init__.py"))):
-        return False
-    return os.path.isfile(path) and is_users_file(path)
-
-
-def _is_unchanged(path: Path, stored: str, folder: Path | None) -> bool:
-    """Compare an outside file where it was, and also relative to the folder, with which it may have been moved."""
-    expected, _, relative = stored.partition(" ")
-    places = {path, Path(os.path.abspath(folder / relative)) if folder else path}
-    return {file_hash(place) for place in places if os.path.isfile(place)} == {expected}
-
-
-def _grants(paths: Iterable[Path], folder: Path | None) -> dict[str, str]:
-    """Hash what `sandbox.read` names. The keys hold no folder's path, so that they still match after a move."""
-    hashes: dict[str, list[str]] = {}
-    for path in filter(is_users_file, paths):
-        name = "." if folder and path.resolve() == folder.resolve() else path.name
-        hashes.setdefault(_GRANT + name, []).append(file_hash(path) if path.is_file() else folder_hash(path))
-    return {name: " ".join(sorted(values)) for name, values in hashes.items()}
+def _changed_copies(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    added = {name for name in now.keys() - stored.keys() if not now[name].startswith(INCIDENTAL)}
+    altered = {name for name in stored if now.get(name, "").lstrip(INCIDENTAL) != stored[name].lstrip(INCIDENTAL)}
+    return sorted(added | altered)

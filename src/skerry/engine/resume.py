@@ -1,13 +1,12 @@
 """Before the first sample: scoring the seeds, proving that the stored scores still hold, or scoring them again."""
 
-import itertools
-import math
-from collections import deque
 from typing import Any
 
 from skerry.catalog import location_of
-from skerry.engine import identity
+from skerry.engine.identity import listed, remedy
 from skerry.engine.job import Job
+from skerry.engine.pools import WatchedPool
+from skerry.engine.rescoring import Rescoring
 from skerry.engine.stored_problem import keep_copy
 from skerry.evaluators.pools.base import Pool
 from skerry.evolve.code.syntax import fingerprint
@@ -16,53 +15,58 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.store.schema import EXPORT, PROBLEM
-from skerry.evolve.store.summaries import source_of
+from skerry.evolve.store.schema import PROBLEM
 from skerry.evolve.store.writer import Store
-from skerry.evolve.system.tasks import task_group
 from skerry.evolve.types import Evaluation, Outcome
-
-Seeds = list[tuple[str, str, Evaluation]]
 
 
 async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observer: Observer) -> None:
     """Store the problem and its seeds' scores, or check that it is the one whose scores are stored."""
+    assert isinstance(pool, WatchedPool)
     problem, stored = job.problem, store.meta("problem")
     record = _record_of(problem)
     if stored and problem.folder == store.folder.resolve() / PROBLEM:
         record |= {key: stored[key] for key in ("name", "location")}
         observer.say(f"The problem is no longer in {stored['location']}, so the run's copy is used: {problem.folder}")
-    if stored and store.has_attempts() and not (job.rescore or _rescoring_is_unfinished(job, store)):
-        if changed := identity.changes(problem, job.settings, stored["digest"]):
-            raise InputError(
-                f"The problem changed since the run in {store.folder} began: {', '.join(changed)}.\n"
-                "Add --rescore to score the stored programs again and go on, or undo the change, or start a new run."
-            )
-        store.set_meta(problem=stored | record, rescoring=None)
+    unfinished = store.meta("rescoring")
+    goes_on = bool(unfinished) and not pool.identity.changes_since(store, unfinished)
+    if stored and store.has_attempts() and not (job.rescore or goes_on):
+        _go_on(store, pool, stored | record)
     else:
+        if goes_on:
+            pool.identity.continue_from(unfinished)
         sources = [] if problem.seed is None else problem.seeds
         triage = Triage(evaluator, observer, next(iter(sources), None))
         seeds = [await _scored_seed(source, problem, triage, "source" in pool.functions) for source in sources]
-        record["digest"] = identity.digest(problem, job.settings, await pool.files_read())
+        record["digest"] = pool.identity.summary()
         if store.has_attempts():
-            await _rescore(store, record, seeds, triage, pool.size, observer)
+            await Rescoring(store, pool, record, seeds, observer).run(triage, goes_on=goes_on)
         else:
-            store.begin(record, seeds)
+            with store.transaction():
+                store.begin(record, seeds)
+                store.set_meta(identity=pool.record())
+    pool.on_news = lambda: store.set_meta(identity=pool.record())
     if job.settings.islands.selection == "cases" and any(not best.cases for best in store.best(1)):
         observer.say("The best program has no table of `cases`. Without any, parents are drawn by their score alone.")
     keep_copy(problem, store.folder)
 
 
 async def note_files_read(job: Job, store: Store, pool: Pool) -> None:
-    """Without a seed, the digest was made before any evaluation, so it lacks the data files that one reads."""
+    """Without a seed, the summary by which reports tell problems apart was made before any data was read."""
+    assert isinstance(pool, WatchedPool)
     if job.problem.seed is None:
-        digest, record = identity.digest(job.problem, job.settings, await pool.files_read()), store.meta("problem")
-        store.set_meta(problem=record | {"digest": digest | record["digest"]})
+        record = store.meta("problem")
+        store.set_meta(problem=record | {"digest": pool.identity.summary() | record["digest"]})
 
 
-def _rescoring_is_unfinished(job: Job, store: Store) -> bool:
-    digest = store.meta("rescoring")
-    return bool(digest) and not identity.changes(job.problem, job.settings, digest)
+def _go_on(store: Store, pool: WatchedPool, record: dict[str, Any]) -> None:
+    if changed := pool.identity.changes_since(store):
+        raise InputError(
+            f"The problem changed since the run in {store.folder} began: {listed(changed)}.\n{remedy(changed)}"
+        )
+    pool.identity.continue_from(stored := store.meta("identity"))
+    pool.is_learning = stored.get("is_learning", True)
+    store.set_meta(problem=record, identity=pool.record(), rescoring=None)
 
 
 def _record_of(problem: Problem) -> dict[str, Any]:
@@ -89,35 +93,3 @@ async def _scored_seed(source: str, problem: Problem, triage: Triage, verbatim: 
         return source, fingerprint(source, problem.filename, verbatim=verbatim), result
     except SyntaxError as error:
         raise InputError(f"The seed is not valid Python: {error}") from None
-
-
-async def _rescore(
-    store: Store, record: dict[str, Any], seeds: Seeds, evaluator: Evaluator, workers: int, observer: Observer
-) -> None:
-    """The old results stand until every new one is in. Each program starts from what it first started from."""
-    waiting, direction = deque(store.begin_rescoring(record["digest"])), store.direction
-    observer.say(f"Scoring {len(waiting):,} stored programs again.")
-    best = max((direction.fitness(result.score or 0) for *_, result in seeds), default=-math.inf)
-
-    async def score(id: int) -> None:
-        nonlocal best
-        result = await evaluator.evaluate(source_of(store, id) or "", start=store.start(id), record=best)
-        store.add_rescored(id, result)
-        best = best if result.score is None else max(best, direction.fitness(result.score))
-
-    async def work() -> None:
-        while waiting:
-            await score(waiting.popleft())
-
-    # Without a seed, the former best goes first, as the likeliest to prove that the evaluator works.
-    for former in () if seeds else store.best(1):
-        if former.id in waiting:
-            waiting.remove(former.id)
-            await score(former.id)
-    async with task_group() as tasks:
-        for _ in range(workers):
-            tasks.create_task(work())
-    if (export := store.folder / EXPORT).exists():
-        names = (export.with_name(f"{EXPORT}-before-rescore-{number}") for number in itertools.count(1))
-        observer.say(f"The earlier export is now {export.rename(next(name for name in names if not name.exists()))}.")
-    store.finish_rescoring(record, seeds)

@@ -50,7 +50,7 @@ class Explainer:
                 raise SkerryError(why_nothing_scored(run).replace("export", "explain", 1))
             self._winner, self._start = best[0], run.start(best[0].id)
             self._seed_id, self._epoch = run.lineage(best[0].id)[0]["id"], current_epoch(run)
-            self._seed, digest, usage = source_of(run, self._seed_id) or "", run.meta("problem")["digest"], run.usage()
+            self._seed, usage = source_of(run, self._seed_id) or "", run.usage()
             self._opponents = [source_of(run, id) or "" for id in self._epoch.state.get("opponents", ())]
         self._folder, self._problem, self._say = folder, problem_of(folder), say
         # The model that writes the account must not become the evaluator's judge.
@@ -59,8 +59,10 @@ class Explainer:
             make_job(self._problem, folder, None, layer, rescore=False).settings for layer in (scoring, given)
         )
         self._notes: list[str] = []
-        if changed := identity.changes(self._problem, self._settings, digest):
-            message = f"The problem changed since the run in {folder} began: {', '.join(changed)}."
+        with reading(folder) as run:
+            changed = identity.changes(self._problem, self._settings, run)
+        if changed:
+            message = f"The problem changed since the run in {folder} began: {identity.listed(changed)}."
             # Every figure is measured afresh, so only what decides the comparison itself must be as it was.
             if {"seed", "direction"}.intersection(changed):
                 raise InputError(f"{message}\nUndo the change, or run `skerry resume {folder} --rescore` first.")

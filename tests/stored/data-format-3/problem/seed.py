@@ -1,0 +1,4 @@
+# EVOLVE-BLOCK-START
+def value():
+    return 0
+# EVOLVE-BLOCK-END
