@@ -21,11 +21,14 @@ _COMMENT = re.compile(r"^\s*(#(?!include)|//).*", re.MULTILINE)
 _SCRIPTS = {".py", ".sh", ".js", ".mjs", ".r", ".jl", ".rb", ".pl", ".c", ".cpp", ".rs", ".go", ".toml", ".yaml", ""}
 _SCRATCH = re.compile(
     r"(?i).*(~|\.sw[a-p]|\.bak|\.orig|\.rej|\.tmp|\.pyc|\.pid|-wal|-shm|-journal)|\.?#.*|4913|\.ds_store|node_modules"
-    r"|(.*[._-])?(py)?(cache[ds]?|memo)_*(\.\w+)?"
+    r"|run\.(db|lock)|(.*[._-])?(py)?(cache[ds]?|memo)_*(\.\w+)?"
 )
-_DOCUMENT = re.compile(r"(?i)(readme|notes?|todo|changelog|licen[cs]e|rank-\d+)([._-].*)?")
-_OUTPUT = re.compile(r"(?i)(.*[._-])?(logs?|out|outputs?|results?|runs|exports?|reports?|te?mp|wandb)([._-].*)?")
-_AT_THE_TOP = re.compile(r"(?i)\..*|docs?|traces\.jsonl|.*\.(md|rst|pdf|html|svg|ipynb|patch|diff|err|prof)")
+_DOCUMENT = re.compile(r"(?i)(readme|notes?|todo|changelog|licen[cs]e)(\.(md|rst|txt))?|rank-\d+\..*")
+_OUTPUT = re.compile(
+    r"(?i)(?!.*(expected|golden|reference))"
+    r"(.*[._-])?(logs?|out|outputs?|results?|runs|exports?|reports?|te?mp|wandb|adapters|inbox|explain)([._-].*)?"
+)
+_AT_THE_TOP = re.compile(r"(?i)\.git\w*|docs?|traces\.jsonl|.*\.(md|rst|pdf|html|svg|ipynb|patch|diff|err|prof)")
 _FOLDER_MARKS = (DATABASE, "pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
 
 

@@ -23,7 +23,7 @@ _NEVER_COPIED = {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_c
 _SOURCES = {".py", ".sh", ".c", ".h", ".cc", ".cpp", ".hpp", ".rs", ".go", ".java", ".js", ".mjs", ".ts"}
 _BUILT = re.compile(
     r"(_?build[\w-]*|dist|target|obj|htmlcov)/|(.*/)?(CMakeFiles|node_modules|[^/]*\.(egg-info|dSYM))/"
-    r"|.*\.(o|a|d|obj|class|jar|rlib|gcda|gcno|stamp|tsbuildinfo)$"
+    r"|.*\.(o|a|d|class|rlib|gcda|gcno|stamp|tsbuildinfo)$"
 )
 _MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
@@ -99,7 +99,7 @@ def file_hashes(root: Path, listing: Listing, commands: Sequence[str], edited: S
             continue
         if not is_source and (_is_built(root, name) or any(map(is_scratch_folder, path.parents))):
             continue
-        if is_source or is_named or not is_output(path):
+        if is_source or is_named or not (is_output(path) or name.startswith(".")):
             is_stray = not (is_source or is_named or "/" in name)
             content = file_hash(root / name, exact=True) if os.path.isfile(root / name) else "link"
             hashes[name] = (INCIDENTAL if is_stray else "") + content

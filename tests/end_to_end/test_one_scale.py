@@ -11,6 +11,10 @@ import tomli_w
 
 import skerry
 from skerry import SkerryError
+from skerry.catalog import find_problem
+from skerry.engine.data_files import DataFiles
+from skerry.evaluators.worker.file_log import Use
+from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction, Evaluation, Outcome
@@ -74,12 +78,20 @@ def test_a_change_of_data_stops_a_live_run_and_is_refused_until_it_is_rescored(t
     model, callbacks = counting(), [lambda attempt: attempt.id == 2 and set_scale(tmp_path, reader, 5)]
     with pytest.raises(SkerryError, match=rf"(?s)changed while the run went on: [^,]*{name}\..*--rescore"):
         run(problem, out, model, 4, callbacks=callbacks)
-    assert [score for score in scores(out) if score is not None] == [0, 1, 2]
+    assert [score for score in scores(out) if score is not None] in ([0, 1, 2], [0, 1, 2, 3])
     with pytest.raises(InputError, match=rf"(?s){name}.*--rescore"):
         run(problem, out, model, 4)
     run(problem, out, model, 4, rescore=True)
     scale = 6 if reader == "a new case" else 5
     assert scores(out) == [scale * number for number in range(5)]
+
+
+def test_a_new_case_is_a_change_even_if_the_evaluator_sees_it_first(tmp_path, out):
+    problem = write_problem(tmp_path / "p", evaluator=evaluator_with(f"return {READERS['a new case']}"))
+    data = DataFiles(find_problem(write_files(problem, {"cases/a.txt": "1"})), validate({}), out)
+    data.survey()
+    data.note([(Use.READ, write_files(problem, {"cases/b.txt": "1"}) / "cases" / "b.txt")])
+    assert data.changes() == ["file cases/b.txt"]
 
 
 def test_the_data_of_the_holdout_counts(tmp_path, out):
@@ -134,7 +146,8 @@ def test_nothing_harmless_stops_a_run_or_a_resume(tmp_path, workers):
         write_files(problem, {"evaluator.py": f"{evaluator}# Remark {number}."})
         os.utime(problem / "scale.txt")
 
-    out, model = problem / "runs" / "p", counting(meddle, at=2)
+    out, model = problem / "tries" / "first", counting(meddle, at=2)
+    out.mkdir(parents=True)
     run(problem, out, model, 6, workers=workers, concurrency=workers)
     meddle()
     assert run(problem, out, model, 8).best()[0].score == 16

@@ -42,8 +42,8 @@ class DataFiles:
         self.hashes: dict[str, str] = {}
         self.read: set[str] = set()  # These are known to be read, where the rest only may be.
         self._problem, self._settings, self._kind = problem, settings, kind_of(problem)
-        self._home = problem.folder or Path.cwd()
-        self._shared = [self._home, run.resolve(), Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))]
+        self._home, self._run = problem.folder or Path.cwd(), run.resolve()
+        self._shared = [self._home, self._run, Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))]
         self._grants = grants_of(problem, settings)
         self._stamps: dict[str, tuple[str, Stamp]] = {}  # Each path has its name, and how it was when last compared.
         self._written: set[Path] = set()
@@ -72,6 +72,8 @@ class DataFiles:
                 self._note_written(path)
             elif not self._may_count(path) or path in self._written:
                 continue
+            elif str(path.parent) in self._stamps and self._is_new(path):
+                continue  # Its arrival is a change.
             elif use is Use.READ and path.is_file() and not self._is_library(path):
                 self._add(path, whole=True)
                 self.read.add(self._name(path))
@@ -153,6 +155,8 @@ class DataFiles:
         name = Path(path.name)
         if not (os.path.isfile(path) or os.path.isdir(path)) or is_scratch(path) or not self._may_count(path):
             return False
+        if path.name.startswith(".") or self._run.is_relative_to(path):
+            return False
         if self._home.is_relative_to(path.parent):
             return not (is_document(name) or is_output(name) or path.suffix in _ONLY_IF_NAMED or _is_export(path))
         return not (is_document("folder" / name) or _is_export(path))
@@ -218,8 +222,12 @@ class DataFiles:
         return [] if _hash(path, whole=not expected.startswith(SAMPLED)) == expected else [name]
 
     def _new_in(self, folder: Path) -> list[Path]:
-        new = [path for path in self._entries(folder) if self._name(path) not in self.hashes]
-        return [path for path in new if folder != self._home or self._joins_the_data(path)]
+        return list(filter(self._is_new, self._entries(folder)))
+
+    def _is_new(self, path: Path) -> bool:
+        if self._name(path) in self.hashes or not self._is_data(path) or not (path.is_file() or self._entries(path)):
+            return False
+        return path.parent != self._home or self._joins_the_data(path)
 
     def _joins_the_data(self, path: Path) -> bool:
         """People save all sorts of things beside a problem, so a new file must fit a word or a numbered series."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -11,10 +12,10 @@ from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.registry import kind_of
-from skerry.evaluators.requests import WorkerRequest
+from skerry.evaluators.requests import Evaluate, WorkerRequest
 from skerry.evolve.config.defaults import MAX_WORKERS
 from skerry.evolve.errors import InputError, SkerryError
-from skerry.evolve.types import Evaluation
+from skerry.evolve.types import Evaluation, Owner
 
 
 class WatchedPool(Pool):
@@ -56,6 +57,9 @@ class WatchedPool(Pool):
             if self._changed or (self.is_learning and not self._running):
                 await self._check()
             result = await self._run(request)
+            # Data that is away for a moment breaks the evaluator. That gives no score, and is tried again.
+            if result.owner is Owner.EVALUATOR and isinstance(request, Evaluate):
+                return self._with_cause(result)
             await self._check()
         return result
 
@@ -78,6 +82,12 @@ class WatchedPool(Pool):
                 data.ignore_changes()
             if data.edition != edition or self.is_learning != was_learning:
                 self.on_news()
+
+    def _with_cause(self, failure: Evaluation) -> Evaluation:
+        if not (changed := self.identity.data.changes()):
+            return failure
+        cause = f"The problem changed while the run went on: {listed(changed)}.\n{remedy(changed)}"
+        return replace(failure, feedback=f"{failure.feedback}\n{cause}")
 
     async def _check(self) -> None:
         async with self._gate:
