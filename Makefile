@@ -4,7 +4,7 @@ READY := .venv/.ready
 CHECKED := .venv/.checked
 NEWEST_PYTHON ?= 3.15
 # These need no torch, whose wheels come late to a new Python.
-NEWEST_TESTS := tests/evolve/code tests/evolve/store tests/evaluators/test_scores.py \
+NEWEST_TESTS := tests/evolve/code tests/evolve/store tests/evaluators/test_scores.py tests/evaluators/repository \
 	tests/skerry_package/test_identity.py tests/end_to_end/test_one_scale.py tests/end_to_end/test_durability.py
 
 .PHONY: demo test lint test-browser test-gpu test-install test-newest test-ray test-slow test-soak test-vllm soak bench study study-gpu

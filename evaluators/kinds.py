@@ -30,7 +30,7 @@ class Workspace:
 
     size: int  # It needs this many bytes.
     runner: Callable[..., Any]  # The worker calls this with the folder and with Runner's arguments.
-    temporary: Path  # What lies here is the pool's own, and no data of the user's.
+    temporary: Sequence[Path]  # What lies here is the pool's own, and no data of the user's.
 
 
 @dataclass(frozen=True)

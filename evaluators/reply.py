@@ -15,7 +15,7 @@ class Reply(NamedTuple):
     result: Evaluation
     interruption: str = ""  # What seemed to disturb the evaluation from outside. The result stands if that recurs.
     retire: bool = False  # The worker must serve no further request.
-    files: tuple[str, ...] = ()  # A retiring worker lists the files that its evaluator read.
+    files: tuple[str, ...] = ()  # The paths that the evaluator used, each after the character of its Use.
 
 
 def evaluator_failure(feedback: str) -> Evaluation:

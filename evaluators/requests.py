@@ -67,7 +67,6 @@ class Probe:
 
 WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Audit | Script | Probe
 
-FILES_READ = "files"  # A worker answers this with the list of files that its evaluator has read.
 
 # A pool lists these among its `functions` if it serves Audit, and Measure with `holdout`.
 AUDITS, SECOND_WORKLOAD = "audits", "second workload"

@@ -26,10 +26,6 @@ class Pool(AbstractAsyncContextManager["Pool"]):
         """List what the evaluator has done with files since the last call, so that a run can tell if they change."""
         return []
 
-    async def files_read(self) -> list[Path]:
-        """List the files that the evaluator has read since uses were last taken."""
-        return [path for use, path in self.take_file_uses() if use is Use.READ]
-
     async def evaluate(
         self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0
     ) -> Evaluation:

@@ -80,7 +80,9 @@ class LocalPool(Pool):
     def take_file_uses(self) -> list[tuple[Use, Path]]:
         uses, workspace = [(Use(file[0]), Path(file[1:])) for file in self._files], self._setup.workspace
         self._files.clear()
-        return [(use, path) for use, path in uses if not (workspace and path.is_relative_to(workspace.temporary))]
+        return [
+            (use, path) for use, path in uses if not (workspace and any(map(path.is_relative_to, workspace.temporary)))
+        ]
 
     async def run(self, request: WorkerRequest) -> Evaluation:
         async with self._slots:

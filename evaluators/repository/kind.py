@@ -35,16 +35,17 @@ class RepositoryKind(NativeKind):
                 setup,
                 hidden=[*setup.hidden, table.path],
                 preload=[],
-                workspace=Workspace(problem.disk_bytes, runner, snapshot),
+                workspace=Workspace(problem.disk_bytes, runner, [snapshot, baseline]),
             )
 
     def digest(self) -> dict[str, str]:
         table = self.problem.table
-        return {"repository's commands": text_hash(repr((table.build, table.test, table.benchmark, table.metric)))}
+        commands = text_hash(repr((table.build, table.test, table.benchmark, table.metric)))
+        return {"repository's commands": commands, "repository's holdout": text_hash(table.holdout)}
 
     def copied_files(self) -> dict[str, str]:
         problem, table = self.problem, self.problem.table
-        commands = [table.build, table.test, table.benchmark]
+        commands = [table.build, table.test, table.benchmark, table.holdout]
         return file_hashes(table.path, problem.listing, commands, [file.name for file in problem.edited])
 
     def is_copied(self, path: Path) -> bool:

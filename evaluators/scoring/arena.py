@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
@@ -50,9 +49,6 @@ class _Against(Pool):
 
     async def run(self, request: WorkerRequest) -> Evaluation:
         return await self._pool.run(request)
-
-    async def files_read(self) -> list[Path]:
-        return await self._pool.files_read()
 
     async def evaluate(
         self, source: str, *, start: str | None = None, record: float | None = None, seed: int = 0

@@ -11,9 +11,11 @@ from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
+from skerry.evolve.store.rejections import rejections
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.summaries import why_nothing_scored
 from skerry.evolve.store.teaching import describe_teaching
+from skerry.evolve.store.verdicts import describe_verdict
 from skerry.evolve.system.files import PathName
 from skerry.evolve.types import Program, total_usage
 
@@ -70,6 +72,7 @@ class Run:
         Returns:
             What `skerry status --json` prints. Among its keys are `running`, `stopped` (the rule that ended the run),
             `samples`, `outcomes`, `cost` and `operators`. `seed` and `best` each have a `score` and a `holdout`.
+            `verdict` gives the evidence for the best program, where scores are times or vary.
         """
         with reading(self.folder) as run:
             running = is_locked(self.folder)
@@ -86,12 +89,14 @@ class Run:
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
                 "outcomes": outcomes,
+                "rejections": rejections(run),
                 "epoch": describe_epoch(run),
                 "seed": {"score": seed.score if seed else None, "holdout": run.holdout(0)},
                 "best": {"id": best.id, "score": best.score, "holdout": run.holdout(best.id)}
                 if best
                 else dict.fromkeys(["id", "score", "holdout"]),
                 "timing": describe_speedup(best.metrics if best else {}) or None,
+                "verdict": describe_verdict(run),
                 "best_operator": operator_of(run, best.id) if best else None,
                 "operators": operator_tallies(run),
                 "teaching": describe_teaching(run),
@@ -147,21 +152,24 @@ class Run:
             SkerryError: No program has scored, the run lacks what was asked for, or a file cannot be written.
         """
         from skerry.engine import exporting
+        from skerry.engine.finals import ranked_by
         from skerry.evolve.methods.epochs.oracle import best_to_export
         from skerry.evolve.system.interrupts import run_to_end
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
             folder = Path(to) if to else self.folder / EXPORT
             async with exporting.pool_of(run) as pool:
-                return await exporting.export_programs(run, programs, folder, pool)
+                return await exporting.export_programs(run, programs, folder, pool, verdict)
 
         with reading(self.folder) as run:
             programs = _front(run) if front else best_to_export(run, _at_least_one(top))
+            if (verdict := run_to_end(exporting.verdict_for_export(run))) and not front:
+                programs = ranked_by(verdict, run, len(programs))
             try:
                 if adapter:
                     exporting.export_adapter(self.folder, Path(adapter))
                 if patch:
-                    exporting.export_patch(run, Path(patch))
+                    exporting.export_patch(run, Path(patch), verdict)
                 if traces:
                     exporting.export_traces(run, Path(traces))
             except OSError as error:

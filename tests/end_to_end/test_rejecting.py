@@ -45,6 +45,7 @@ def test_a_stopped_run_loses_it_at_once_and_for_good(problem, out):
     run(problem, out, [5, CHEAT, f"{CHEAT} + 1", 7], 4)
     said = cli("reject", out, 2, "--why", "hard-coded \x1b[2J").stdout
     assert "attempt 2, which scored 987654, and 1 descendant: hard-coded \\x1b[2J" in said
+    assert "and 1 descendant: hard-coded" in cli("status", out).stdout
     assert outcomes(out) == ["ok", "rejected", "rejected", "ok"]
     assert skerry.Run.open(out).best()[0].score == 7
     assert "987654" not in exported(out) and "return 7" in (out / "export/rank-1.py").read_text()
@@ -153,6 +154,20 @@ def test_a_champion_of_an_earlier_epoch_is_no_longer_an_opponent(tmp_path, out):
     assert not {1, 2, 3} & set(json.loads((out / "export/manifest.json").read_text())["epoch"]["opponents"])
 
 
+def test_an_export_in_the_middle_of_a_scorers_epoch_leaves_it_out(problem, out, tmp_path):
+    def interrupt(attempt):
+        if attempt.id == 3:
+            raise RuntimeError
+
+    scorer = write_files(tmp_path, {"scorer.py": "def score(program):\n    return program.value()"}) / "scorer.py"
+    epochs = {"objective": "scorer", "samples": 2, "scorer": scorer}
+    with pytest.raises(RuntimeError):
+        run(problem, out, [CHEAT, 5, 6, 7], 4, epochs=epochs, callbacks=[interrupt])
+    assert CHEAT in skerry.Run.open(out).export()[0].read_text()
+    reject(out, 1, "", print)
+    assert CHEAT not in exported(out)
+
+
 def test_an_agent_finds_it_neither_among_the_attempts_nor_in_the_notes(problem, out):
     def session(command, samples):
         skerry.run(problem, out, agent={"command": command, "evaluations": 0}, samples=samples, quiet=True, workers=1)
@@ -204,5 +219,5 @@ def test_a_run_whose_seed_has_no_score_yet_is_starting(out):
     with writing(out, Direction.MAXIMIZE) as store:
         assert starting_status(out)["waiting"] == "the seed's evaluation"
         store.set_meta(waiting="another timed run")
-        assert starting_status(out)["waiting"] == "another timed run"
+        assert cli("status", out).stdout.split() == ["run", "starting", "waiting", "another", "timed", "run"]
     assert starting_status(out) is None

@@ -56,12 +56,18 @@ def test_noise_that_only_a_child_brings_is_found_at_the_end(problem, out):
     lottery = "__import__('random').random() - 0.8"  # Its first draw with the random seed 0 is 0.84.
     finished = run(problem, out, [rewrite(lottery)])
     assert finished.best()[0].id == 0 and "Attempt 1 led, and does not hold" in finished.status()["verdict"]
-    assert query(out, "SELECT json_extract(body, '$.score') > 0 FROM journal WHERE topic = 'replaced' AND attempt = 1")[0] == (1,)
+    assert query(out, "SELECT json_extract(body, '$.score') > 0 FROM journal WHERE topic = 'replaced' AND attempt = 1")[
+        0
+    ] == (1,)
 
 
 def test_a_lucky_construction_that_verifies_keeps_its_score(tmp_path, out):
-    evaluator = "verify = float\ndef evaluate(program):\n    return {'score': (found := program.value()), 'solution': found}"
-    problem = write_problem(tmp_path / "p", evaluator=evaluator.replace("verify = float", "verify = lambda found: found"))
+    evaluator = (
+        "verify = float\ndef evaluate(program):\n    return {'score': (found := program.value()), 'solution': found}"
+    )
+    problem = write_problem(
+        tmp_path / "p", evaluator=evaluator.replace("verify = float", "verify = lambda found: found")
+    )
     finished = run(problem, out, [rewrite("__import__('random').random() - 0.8")])
     assert finished.best()[0].score == pytest.approx(0.0444, abs=1e-4) and finished.status()["verdict"] is None
 
@@ -71,7 +77,9 @@ def test_confirmation_applies_beside_a_models_tests(tmp_path, out):
     numbers, seen = count(5, 20), []
 
     def model(messages):
-        return "```python\nassert value() >= 0\n```" if "new tests" in messages[-1]["content"] else rewrite(next(numbers))
+        return (
+            "```python\nassert value() >= 0\n```" if "new tests" in messages[-1]["content"] else rewrite(next(numbers))
+        )
 
     settings = {"strategy": "cocoevo", "noise": {"confirm": 3}, "concurrency": 1, "workers": 1, "quiet": True}
     skerry.run(problem, out, model=model, samples=1, callbacks=[seen.append], **settings)
@@ -93,7 +101,10 @@ def test_an_export_of_an_interrupted_run_tries_its_best_first(tmp_path, out):
 
 @pytest.mark.slow
 def test_a_metric_of_pure_noise_gives_an_empty_patch_and_the_reason(tmp_path, out):
-    benchmark = "import lib, os, random\nprint('loss:', random.Random(open('lib.py').read() + os.environ['SKERRY_SEED']).random())"
+    benchmark = """
+        import lib, os, random
+        print('loss:', random.Random(open('lib.py').read() + os.environ['SKERRY_SEED']).random())
+    """
     problem = write_repository(tmp_path, {"lib.py": SLOW, "bench.py": benchmark}, metric="loss: (.*)")
     run(problem, out, fenced(*(f"return size + 0 * {number}" for number in range(16))))
     said = cli("export", out, "--patch", tmp_path / "best.patch").stderr
@@ -131,5 +142,7 @@ def test_a_run_whose_checks_cannot_fail_asks_no_model(tmp_path, out):
         run(problem, out, [], samples=1)
     write_files(tmp_path / "repo", {"bench.py": "import lib\nlib.work(1)"})
     prompts = []
-    skerry.run(problem, out, model=lambda messages: prompts.append(messages[-1]["content"]) or "", samples=1, quiet=True)
+    skerry.run(
+        problem, out, model=lambda messages: prompts.append(messages[-1]["content"]) or "", samples=1, quiet=True
+    )
     assert "must be the original's" in prompts[0] and "who is calling" in prompts[0]

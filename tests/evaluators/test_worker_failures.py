@@ -15,6 +15,7 @@ import pytest
 
 from skerry.catalog import find_problem
 from skerry.evaluators.pools.local import MAX_INTERRUPTIONS
+from skerry.evaluators.worker.file_log import Use
 from support.tools import Scorer, wait_until, write_problem
 
 EVALUATOR = """
@@ -176,5 +177,5 @@ def test_a_worker_that_leaks_is_replaced(folder, leak):
     steps = ["open('data').close()", leak, leak, ""]
     with Scorer(find_problem(folder)) as score:
         pids = [score(program(f"time.sleep(0.03)\n{step}")).metrics["pid"] for step in steps]
-        assert folder / "data" in score.runner.run(score.pool.files_read())
+        assert (Use.READ, folder / "data") in score.pool.take_file_uses()
     assert pids[0] == pids[2] != pids[3]

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.store.epochs import ORACLE, current_epoch
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Evaluation, Outcome, Owner, Program
@@ -43,7 +44,7 @@ def best_to_export(run: Reader, count: int) -> list[Program]:
     verdicts, programs = _verdicts(run, epoch.state["since"]), []
     for id, fitness in epoch.state["judged"]:
         result = verdicts.get(_key(source := source_of(run, id) or ""))
-        if result and result.score is not None:
+        if result and result.score is not None and not is_withdrawn(run, id):
             programs.append(Program(id, source, result.score, fitness, result.signature, metrics=result.metrics))
     return sorted(programs, key=lambda program: (-program.fitness, program.id))[:count]
 

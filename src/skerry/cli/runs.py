@@ -1,5 +1,6 @@
 """Commands for one run: run, resume, status and export."""
 
+import json
 import re
 import shlex
 import sys
@@ -26,7 +27,7 @@ from skerry.cli.options import (
     named_files,
     print_json,
 )
-from skerry.cli.status import describe_status
+from skerry.cli.status import describe_start, describe_status, starting_status
 from skerry.evolve.store.schema import EXPORT
 from skerry.results import Run
 from skerry.terminal import say, warn
@@ -113,6 +114,9 @@ def resume(
 @app.command()
 def status(folder: RunFolder, as_json: AsJson = False) -> None:
     """Show how far a run has come."""
+    if start := starting_status(folder):
+        print_json(start) if as_json else say(describe_start(start))
+        return
     state = Run.open(folder).status()
     print_json(state) if as_json else say(describe_status(state))
 
@@ -128,11 +132,12 @@ def export(
     patch: Annotated[Path | None, Option(metavar="FILE", help="Also write the best change to a repository.")] = None,
 ) -> None:
     """Write the best programs, with their scores and lineage."""
-    paths = (run := Run.open(folder)).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
+    paths = Run.open(folder).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
     for path in (*paths, paths[0].parent / "manifest.json", *filter(None, [traces, adapter, patch])):
         say(path)
-    if timing := run.status()["timing"]:
-        warn(f"The best program runs at {timing}.")
+    best = json.loads((paths[0].parent / "manifest.json").read_bytes())["programs"][0]
+    if "verdict" in best:
+        warn(f"Attempt {best['id']}: {best['verdict']}" if best["id"] > 0 else best["verdict"])
     if patch and not patch.stat().st_size:
         warn("No program beat the seed, so the patch is empty.")
 

@@ -110,7 +110,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *([name, state[name]] for name in ("error", "waiting") if state[name]),
         ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
         ["outcomes", ", ".join(outcomes) or "-"],
-        *_rejection_rows(state.get("rejections", [])),
+        *_rejection_rows(state["rejections"]),
         *usages,
         *_teaching_rows(state["teaching"]),
         ["policy", f"version {state['policy_version']}"],

@@ -8,20 +8,28 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from skerry.display import Display
 from skerry.engine import identity
+from skerry.engine.finals import Finals, ranked_by
 from skerry.engine.stored_problem import problem_of
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.reply import evaluator_failure
 from skerry.evaluators.repository.edits import EditedFile, patch_of
+from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.trials import describe_comparison
+from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.loading import validate
+from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
+from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
 from skerry.evolve.store.epochs import current_epoch, describe_epoch
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.verdicts import describe_verdict, is_measured, stored_verdict
 from skerry.evolve.store.writer import Store
 from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Outcome, Program
@@ -46,20 +54,39 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
         store.set_meta(drawing={"id": best[0].id, "svg": await pool.draw(solution)})
 
 
-def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
-    """The run's evaluator, if its problem can be found and has not changed."""
+async def verdict_for_export(run: Reader) -> Verdict | None:
+    """Try the best programs of a run that is live or was interrupted, as its end would have. Nothing is stored."""
+    is_in_doubt = is_measured(run) or run.meta("edited_files")
+    if not is_in_doubt or stored_verdict(run) is not None or all(best.id <= 0 for best in run.best(1)):
+        return None
+    if opened := _unchanged_problem(run):
+        async with LocalPool(*opened, hidden=[run.folder]) as pool:
+            if "llm" not in pool.functions:  # An export spends no money.
+                return await Finals(*opened, PoolArena(*opened, pool), Display()).verdict(run)
+    warn("The best program has had no fresh runs, and cannot get them here. A resume gives it those.")
+    return None
+
+
+def _unchanged_problem(run: Reader) -> tuple[Problem, Settings] | None:
     try:
         problem, settings = problem_of(run.folder), validate(run.meta("settings") or {})
     except InputError:
-        return nullcontext()
-    has_no_evaluator = isinstance(problem.evaluate, Path) and not problem.evaluate.exists()
-    if has_no_evaluator or identity.changes(problem, settings, run):
-        return nullcontext()
-    return LocalPool(problem, settings, hidden=[run.folder])
+        return None
+    return None if identity.changes(problem, settings, run) else (problem, settings)
 
 
-async def export_programs(run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None) -> list[Path]:
-    """Each file is the exact source that was scored. The manifest holds the rest."""
+def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
+    """The run's evaluator, if its problem can be found and has not changed."""
+    opened = _unchanged_problem(run)
+    if not opened or (isinstance(evaluator := opened[0].evaluate, Path) and not evaluator.exists()):
+        return nullcontext()
+    return LocalPool(*opened, hidden=[run.folder])
+
+
+async def export_programs(
+    run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None, verdict: Verdict | None = None
+) -> list[Path]:
+    """Each file is the exact source that was scored, and the manifest holds the rest. A `verdict` is not stored."""
     record = run.meta("problem")
     entries, texts = [], {}
     for rank, program in enumerate(programs, 1):
@@ -73,7 +100,9 @@ async def export_programs(run: Reader, programs: Sequence[Program], folder: Path
         entry |= {"holdout": await _holdout(run, program, pool), "metrics": program.metrics}
         if speedup := describe_speedup(program.metrics):
             entry["timing"] = speedup
-        if run.meta("edited_files") and (patch := _patch(run, program)):
+        if evidence := _evidence(run, program, verdict):
+            entry["verdict"] = evidence
+        if run.meta("edited_files") and (patch := _patch(run, program, verdict)):
             texts[f"{stem}.patch"], entry["patch"] = patch, f"{stem}.patch"
         entry |= {"cases": dict(program.cases)} if program.cases else {}
         if solution := run.solution(program.id):
@@ -97,13 +126,14 @@ def export_traces(run: Reader, path: Path) -> None:
         file.writelines(json.dumps(trace, allow_nan=False) + "\n" for trace in run.traces())
 
 
-def export_patch(run: Reader, path: Path) -> None:
+def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
     """Write the best program as a patch for its repository. It is empty if the seed is the best."""
     if not run.meta("edited_files"):
         raise InputError("--patch is for a run on a repository. `skerry show DIR --diff` shows any run's changes.")
     _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_patch(run, *run.best(1)).encode())
+    (best,) = ranked_by(verdict, run, 1) if verdict else run.best(1)
+    path.write_bytes(_patch(run, best, verdict).encode())
     if changed := _repository_changes(run):
         warn(
             f"The repository has changed since the run: {changed}. The patch was made and scored before that. "
@@ -126,13 +156,22 @@ def _holds(path: Path, text: str) -> bool:
     return False
 
 
-def _patch(run: Reader, program: Program) -> str:
+def _evidence(run: Reader, program: Program, verdict: Verdict | None) -> str | None:
+    if verdict:
+        return verdict.text if program.id == verdict.winner else None
+    return describe_verdict(run) if program.id == run.best(1)[0].id else None
+
+
+def _patch(run: Reader, program: Program, verdict: Verdict | None) -> str:
     """The line above the diff says what it gains, and `git apply` skips it."""
     diff = patch_of(program.source, [EditedFile(*file) for file in run.meta("edited_files")])
     seed = run.seed()
     assert seed
     result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {seed.score:.10g} before"
-    return f"Skerry's attempt {program.id}: {result}.\n\n{diff}" if diff else ""
+    evidence = _evidence(run, program, verdict) or ""
+    is_whole = evidence and (verdict or stored_verdict(run))
+    heading = evidence if is_whole else f"{result}. {describe_comparison(program.metrics)} {evidence}"
+    return f"Skerry's attempt {program.id}: {' '.join(heading.split())}\n\n{diff}" if diff else ""
 
 
 def _refuse_own_file(run: Reader, path: Path) -> None:

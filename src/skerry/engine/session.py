@@ -222,12 +222,12 @@ class OpenRun:
         """Try the best programs afresh, record why the run ended, give them their holdout, and export them."""
         store, pool = self.store, self.pool
         await self._schedule.finish()
+        await note_files_read(self.job, store, pool)
         await Finals(self.job.problem, self.job.settings, self._arena, self.observer).hold(store)
         store.set_meta(protections=pool.protections, stopped=reason)
         if not store.best(1):
             self.observer.say(summaries.why_nothing_scored(store))
             return
-        await note_files_read(self.job, store, pool)
         await final_checks(store, pool, self.observer)
         await export_programs(store, best_to_export(store, DEFAULT_TOP), store.folder / EXPORT, pool)
 
