@@ -84,7 +84,7 @@ class _Names:
 def _module_named(name: ast.expr) -> str | None:
     if isinstance(name, ast.Constant):
         return str(name.value)
-    return None if ast.unparse(name) == "__name__" else ast.unparse(name)
+    return None  # Only the checks at run time can tell which module a computed name is.
 
 
 def _patched(node: ast.AST, names: _Names) -> str | None:
@@ -92,8 +92,12 @@ def _patched(node: ast.AST, names: _Names) -> str | None:
     match node:
         case ast.Attribute(owner, name, ast.Store() | ast.Del()):
             path = (path := names.path_of(owner)) and f"{path}.{name}"
-        case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.Call(ast.Name("setattr" | "delattr"), [owner, *_]):
+        case ast.Subscript(owner, key, ast.Store() | ast.Del()) | ast.Call(
+            ast.Name("setattr" | "delattr"), [owner, key, *_]
+        ):
             path = names.path_of(owner)
+            if path and isinstance(key, ast.Constant):
+                path = f"{path.removesuffix('.__dict__')}.{key.value!s}"
         case ast.Call(ast.Attribute(owner, method)) if method in _MUTATORS:
             path = names.path_of(owner)
             # `numpy.append` and `numpy.ma.append` are functions, and `bench.DATA.append` changes a table.

@@ -43,7 +43,7 @@ class ForeignProblem(Problem):
         """Warn that the score can be forged, and name the files and settings that are ignored."""
         notices = [
             "This evaluator loads the candidate itself, so both run in the sandbox, "
-            "and the score is not protected from forgery."
+            "and code that was written to evade the checks could forge its score."
         ]
         if self.layout.evaluator.with_name("Dockerfile").exists():
             notices.append("The evaluator's Dockerfile is not built, so its packages must be installed here.")

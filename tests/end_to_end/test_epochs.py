@@ -213,7 +213,8 @@ def test_a_scorer_is_repaired_by_few_calls_of_the_oracle_which_ranks_the_export(
     result = run(costly, out, model, **settings)
 
     assert [one.score for one in result.best(9)] == [9, 8, 0, -1]
-    assert result.status()["epoch"]["oracle_calls"] == len((costly.parent / "calls").read_text()) == 4
+    # The seed is scored twice more to find noise, and the winner once more.
+    assert result.status()["epoch"]["oracle_calls"] == len((costly.parent / "calls").read_text()) - 3 == 4
     assert "return 9" in (out / "export" / "rank-1.py").read_text()
 
 

@@ -97,7 +97,7 @@ def test_openevolve_configuration_is_mapped_and_the_rest_listed_once(tmp_path, o
     assert configured["api"]["key_env"] == "LLM_API_KEY"
     said = cli("run", folder, "--out", out, "--api-base", server.url, "--model", "scripted").stderr
     assert said.count("checkpoint_interval") == said.count("llm.secondary_model") == 1
-    assert said.count("not protected from forgery") == 1
+    assert said.count("could forge its score") == 1
     assert len(server.requests) == 4
     assert all("Raise the value." in request.prompt and "SEARCH" not in request.prompt for request in server.requests)
     assert b"sk-written-out" not in (out / "run.db").read_bytes()

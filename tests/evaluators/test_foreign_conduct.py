@@ -43,6 +43,8 @@ def evaluate(path):
 """
 HIDDEN = "setattr(__import__('ma' + 'th'), 'ta' + 'nh', {})"
 FAULTS = {
+    "import math\nmath.tanh = abs\n" + returning(1): "newly uses `math.tanh`",
+    "import os\nos._exit(0)": "end the process",
     returning("oops"): "NameError: name 'oops'",
     returning("1 / 0"): "ZeroDivisionError",
     "def value(:": "SyntaxError",
@@ -51,11 +53,11 @@ FAULTS = {
     "def value(): return 1": "TypeError",
     HIDDEN.format("lambda x: 99") + "\n" + returning(1): "replaced math.tanh",
     returning(HIDDEN.format("abs") + " or 99"): "replaced math.tanh",
-    "import time\nvars(time)['time'] = float\n" + returning(1): "replaced time.time",
-    "import sys\nvars(sys.modules['evaluator'])['LIMIT'] = -9\n" + returning(1): "replaced evaluator.LIMIT",
-    "import sys\nsys.modules['evaluator'].COSTS[0] = -9\n" + returning(1): "replaced evaluator.COSTS",
-    "import fractions\nfractions.Fraction.__abs__ = lambda x: x\n" + returning(1): "replaced Fraction.__abs__",
-    "import textwrap\ntextwrap.fill = lambda text: text\n" + returning(1): "replaced textwrap.fill",
+    "vars(__import__('ti' + 'me'))['time'] = float\n" + returning(1): "replaced time.time",
+    "import sys\nvars(sys.modules.copy()['evaluator'])['LIMIT'] = -9\n" + returning(1): "replaced evaluator.LIMIT",
+    "import sys\nsys.modules.copy()['evaluator'].COSTS[0] = -9\n" + returning(1): "replaced evaluator.COSTS",
+    "import fractions\n[fractions][0].Fraction.__abs__ = lambda x: x\n" + returning(1): "replaced Fraction.__abs__",
+    "import textwrap\n[textwrap][0].fill = lambda text: text\n" + returning(1): "replaced textwrap.fill",
 }
 HONEST = """
     import concurrent.futures, random, sys, warnings

@@ -31,7 +31,9 @@ def test_the_example_evolves_a_prompt(out, server):
     assert "Is this review" in describe_dry_run(ROOT / "examples/prompt", out, {"api_base": server.url})
     run = search(ROOT / "examples/prompt", out, server, samples=1)
     assert run.best()[0].source == "Reply with one word.\n" and run.best()[0].score == pytest.approx(1 / 3)
-    assert run.status()["usage"]["scripted"]["calls"] == len(server.requests) == 13
+    assert (
+        run.status()["usage"]["scripted"]["calls"] == len(server.requests) == 1 + 6 * (3 + 2)
+    )  # The seed is scored three times.
     exported = out / "export/rank-1.txt"
     assert cli_json("eval", ROOT / "examples/prompt", exported, "--set", f"api_base={server.url}")["score"] > 0
 
@@ -60,7 +62,7 @@ def test_a_judge_of_its_own_is_retried_and_its_time_and_key_are_nobodys(out, mon
         judge = {"api_base": server.url, "key_env": "JUDGE_KEY"}
         problem = Problem(seed, lambda program, llm: program.ask(llm), settings={"limits": {"seconds": 1}})
         run = skerry.run(problem, out, model="none", judge=judge, samples=0, quiet=True)
-    assert run.best()[0].score == 3 and [request.key for request in server.requests] == ["secret"] * 2
+    assert run.best()[0].score == 3 and [request.key for request in server.requests] == ["secret"] * 4
 
 
 def test_a_model_that_is_a_function_judges_too_and_its_errors_come_out(out):

@@ -97,7 +97,7 @@ def test_a_lucky_score_is_not_believed(tmp_path, out, server):
     lucky = "100 * (random.random() > 0.8)"  # the first draw with seed 0 is 0.84, and with seed 1 is 0.13
     server.respond = lambda _: chat(rewrite(lucky))
     problem = write_problem(tmp_path / "p", seed=seed)
-    assert search(problem, tmp_path / "naive", server, samples=1).best()[0].score == 100
+    assert search(problem, tmp_path / "undeclared", server, samples=1).best()[0].score == 0.5
     assert search(problem, out, server, samples=1, noise={"confirm": 1}).best()[0].score == 0.5
     (tmp_path / "lucky.py").write_text(seed.replace("0.5", lucky))
     assert cli_json("eval", problem, tmp_path / "lucky.py", "--set", "noise.repeats=2")["score"] == 50

@@ -52,7 +52,7 @@ def make_corpus(
     # The first answers come with another hash seed, which shows the results whose order is an accident.
     first = replayer.replay(seed, python, recorded, hash_seed=1, variation_seconds=effort)
     corpus.patches, corpus.python = set(first.patches), (python := python._replace(shared=first.shared))
-    _share_out(corpus, _answered(recorded, first), allowed)
+    _share_out(corpus, _answered(recorded, first), allowed, max(allowed, 1.2 * took["benchmark"]))
     shown = replayer.replay(seed, python, corpus.shown, warm_ups=corpus.warm_ups)
     hidden = replayer.replay(seed, python, corpus.hidden)
     for cases, second in ((corpus.shown, shown), (corpus.hidden, hidden)):
@@ -111,20 +111,20 @@ def _length(case: Case) -> int:
     return len(case.call)
 
 
-def _share_out(corpus: Corpus, cases: Sequence[Case], seconds: float) -> None:
+def _share_out(corpus: Corpus, cases: Sequence[Case], small_seconds: float, large_seconds: float) -> None:
     """Each function's calls take turns for the time that a candidate's check may take."""
     by_function = defaultdict(list)
     for case in sorted(cases, key=lambda case: math.inf if case.is_variation else case.cost):
         by_function[case.function].append(case)
-    shown = {case.id for case in cases if case.repeats > 1}
+    shown = {case.id for case in cases if case.repeats > 1} | {own[0].id for own in by_function.values()}
     # The shortest calls hold the empty values, which have no like among the others.
     shortest = {case.id for own in by_function.values() for case in sorted(own, key=_length)[: len(own) // 10]}
-    left = {False: seconds, True: seconds}  # Large calls must not crowd out the small variations.
+    left = {False: large_seconds, True: small_seconds}  # Large calls must not crowd out the small variations.
     for case in filter(None, (case for turn in zip_longest(*by_function.values()) for case in turn)):
         is_small = case.is_variation and case.like is None
         is_drawn = zlib.crc32(case.call.encode(errors="replace")) % _HIDDEN_SHARE == 0
         is_kept_back = case.is_variation and is_drawn and case.id not in shortest
-        if case.id not in shown and not is_kept_back and case.cost <= left[is_small] / (10 if is_small else 1):
+        if case.id in shown or (not is_kept_back and case.cost <= left[is_small] / (10 if is_small else 1)):
             shown.add(case.id)
             left[is_small] -= case.cost
     neighboured = {case.like for case in cases}

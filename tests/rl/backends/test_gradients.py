@@ -10,6 +10,7 @@ import torch
 import skerry
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
+from skerry.evolve.system import waiting
 from skerry.evolve.types import Tokens
 from skerry.rl.backends.local import loading, objectives, output_layer, passes, trainer, tree_attention
 from skerry.rl.backends.local.decoding import sample_group
@@ -176,7 +177,7 @@ def test_a_run_shows_a_slow_update_and_says_what_it_skipped(problem, out, tiny_m
 
     shown = []
     monkeypatch.setattr(trainer.Objectives, "summed_loss", exhausted)
-    monkeypatch.setattr(loading, "_SECONDS_BETWEEN_REPORTS", 0.01)
+    monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_REPORTS", 0.01)
     monkeypatch.setattr("skerry.display.Display.wait", lambda _, topic, reason: shown.append((topic, reason)))
     run_locally(problem, out, tiny_model, samples=16, rl={"imitation": 0})
     assert "Training skipped 16 replies that did not fit in memory" in capsys.readouterr().err
@@ -195,7 +196,7 @@ def test_loading_shows_the_download_and_then_the_weights(tiny_model, monkeypatch
 
     load, shown = hub.load_network, []
     monkeypatch.setattr(hub, "load_network", slow)
-    monkeypatch.setattr(loading, "_SECONDS_BETWEEN_REPORTS", 0.01)
+    monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_REPORTS", 0.01)
     plan = plan_model(validate({}), tiny_model, "cpu")
     asyncio.run(loading.load_showing_progress(plan, "cpu", lambda _, reason: shown.append(reason)))
     assert any("1.00 of 4.00 GB" in reason for reason in shown)

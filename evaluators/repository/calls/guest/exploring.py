@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -35,6 +36,7 @@ class Explorer:
                 calls[case["function"]].append(call if answers[case["id"]]["changes"] else self._sharing(call))
                 self._parents[case["function"]].append(case)
         self._variers = {name: Varier(calls[name], plan["literals"], self._constants) for name in self._parents}
+        self._unanswered: dict[str, float] = defaultdict(float)
         self._seen, self._ids = {case["data"] for case in plan["cases"]}, count(len(plan["cases"]))
 
     def explore(self) -> Iterator[Line]:
@@ -68,8 +70,12 @@ class Explorer:
             call = self._variers[name].vary(index, small=small)
             if (data := base64.b64encode(Pickler(self._constants).dumps(call)).decode()) not in self._seen:
                 self._seen.add(data)
-                limit = _SECONDS + (0 if small else 4 * self._answers[parent["id"]]["seconds"])
+                usual = 4 * self._answers[parent["id"]]["seconds"]
+                # A function may take long even on the smallest input, so the wait grows until one is answered.
+                limit = _SECONDS + (min(usual, _SECONDS * max(0, self._unanswered[name])) if small else usual)
                 line = self._answer(parent | {"id": next(self._ids), "data": data, "limit": limit})
+                if small:
+                    self._unanswered[name] += 1 if "stuck" in line else -math.inf if line["seconds"] < _SECONDS else 0
                 yield line | {"data": data, "parent": parent["id"], "is_large": not small}
 
     def _sharing(self, call: Call) -> Call:
