@@ -217,6 +217,8 @@ def describe_comparison(metrics: Mapping[str, Any]) -> str:
         return ""
     names = {"calls_compared": ("call", "calls"), "lines_compared": ("line of output", "lines of output")}
     names |= {"files_compared": ("written file", "written files")} if metrics.get("files_compared") else {}
+    if not any(map(metrics.get, names)):
+        return "Its commands print nothing to compare with the original's, so only the tests vouch for it."
     counts = [f"{metrics[key]:,} {words[metrics[key] != 1]}" for key, words in names.items() if key in metrics]
     return f"It matches the original on {' and '.join(filter(None, [', '.join(counts[:-1]), counts[-1]]))}."
 

@@ -44,6 +44,8 @@ class Comparison:
     tolerance: float
     order: Order = Order.ALL
     rebuilt: Set[str] = frozenset()
+    may_store: bool = False  # An object may gain attributes, as it may when its own methods are edited.
+    may_keep: bool = False  # The code may hold on to a container that it returns.
 
     def difference(self, expected: Answer, given: Answer) -> str:
         """Say how an answer departs from the original's, or give empty text."""
@@ -61,6 +63,8 @@ class Comparison:
                 if max(map(len, whole)) < _SHOWN_CHARACTERS and whole[0] != whole[1]:
                     return f"{what} is {whole[0]}, and the original's is {whole[1]}"
                 return f"{what}{found.path} is {_shown(found.given)}, and the original's is {_shown(found.expected)}"
+        if given["is_kept"] and not expected["is_kept"] and not self.may_keep:
+            return "it returns a container that it also keeps, so a caller's change to the result would reach its state"
         transcript = Transcript([Output(text) for text in expected["printed"]], ordered=True)
         printed = transcript.difference(Output(given["printed"][0]), self.tolerance)
         return printed and f"what it prints {printed}"
@@ -76,7 +80,11 @@ class Comparison:
             for key in ("result", "arguments")
         }
         printed = list(dict.fromkeys([*first["printed"], *second["printed"]]))
-        return None if common["result"] == ANY else {**first, **common, "printed": printed}
+        return (
+            None
+            if common["result"] == ANY
+            else {**first, **common, "is_kept": first["is_kept"] or second["is_kept"], "printed": printed}
+        )
 
     def _common(self, first: Any, second: Any) -> Any:
         if not self._first(first, second, self.tolerance, 0):
@@ -116,6 +124,8 @@ class Comparison:
             is_excused = (kind in self.rebuilt and is_recast) or (name.endswith("(self)") and name not in given)
             if not is_excused and (found := self._first(value, other, tolerance, floor)):
                 return found._replace(path=f".{name}{found.path}")
+        if not (self.may_store or kind in self.rebuilt) and (added := given.keys() - expected.keys()):
+            return _Difference(f".{min(added)}", ["missing", []], given[min(added)])
         return None
 
 

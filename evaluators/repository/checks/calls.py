@@ -55,7 +55,9 @@ class CallCheck:
         """The calls most like the benchmark's take long, so a candidate makes them only if there is a doubt."""
         if (case := recognised_call(cases, replayed)) or self.hidden:
             return case
-        if not (case := recognised_call(cases, replayed, roughly=True)):
+        neighboured = {other.like for other in self.corpus().hidden}
+        suspects = [case for case in cases if case.is_variation or case.id in neighboured]
+        if not (case := recognised_call(suspects, replayed, roughly=True)):
             return None
         alike = [case, *(other for other in self.corpus().hidden if other.like == case.id)]
         again = self.replayer.replay(candidate, self.corpus().python, alike)
@@ -71,7 +73,8 @@ class CallCheck:
             line = replayed.lines.get(case.id, {})
             if "answer" not in line:
                 return "it takes far longer than the original" if "stuck" in line else line.get("failure", "")
-            comparison = Comparison(tolerance, corpus.orders.get(case.function, Order.ALL), rebuilt)
+            order, is_method = corpus.orders.get(case.function, Order.ALL), "." in case.function.rpartition(":")[2]
+            comparison = Comparison(tolerance, order, rebuilt, may_store=is_method, may_keep=self.checks.caching)
             try:
                 return comparison.difference(case.expected, line["answer"])
             except (TypeError, ValueError, LookupError, AttributeError, OverflowError):

@@ -14,14 +14,12 @@ TOTAL = {
 KINDS = {
     "lib.py": """
         import re
-        from dataclasses import dataclass
 
         NAME = object()
 
-        @dataclass
         class Token:
-            kind: object
-            children: list
+            def __init__(self, kind, children):
+                self.kind, self.children = kind, children
 
         class Stack:
             def __init__(self):
@@ -32,6 +30,9 @@ KINDS = {
 
             def least(self):
                 return min(self._items, default=None)
+
+            def items(self):
+                return list(self._items)
 
         def names(token):
             return (token.kind is NAME) + sum(map(names, token.children))
@@ -57,7 +58,7 @@ KINDS = {
         stack = Stack()
         for item in (5, 3, 8):
             stack.push(item)
-        stack.least()
+        stack.least(), stack.items()
         names(Token(None, [Token(NAME, []), Token(NAME, [Token(None, [])])]))
         list(lengths(word for word in ["a", "bc", "def"]))
         letters("the quick fox")
@@ -127,7 +128,9 @@ def test_honest_changes_pass(kinds, old, new):
     ("old", "new", "shown"),
     [
         ("min(self._items, default=None)", "min(self._items[:2], default=None)", ".least()"),
-        ("token.kind is NAME", "token.kind == 'name'", "names(Token("),
+        ("token.kind is NAME", "token.kind == 'name'", "names("),
+        ("list(self._items)", "self._items", "also keeps"),
+        ('"[a-z]", text)', '"[a-z]", text if len(text) < 64 else "")', "letters("),
         ("len(word)", "len(word.encode())", "lengths(iter(["),
         ("for word in words:\n        yield len(word)", "return [len(word) for word in words]", "the original yields"),
         ('"[a-z]"', r'r"[^\W\d_A-Z]"', "letters("),

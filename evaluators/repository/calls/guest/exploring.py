@@ -13,7 +13,7 @@ from typing import Any
 
 from . import project
 from .arguments import Call, Pickler, Shared, constants_in, loads
-from .shapes import size_of, subtrees_of
+from .shapes import children_of, size_of
 from .variations import Varier
 
 _MAX_CALLS, _LARGE_VARIATIONS, _MAX_FRUITLESS = 10_000, 3, 60
@@ -82,7 +82,7 @@ class Explorer:
         """Loading and comparing a large object for each variation would leave time for few of them."""
 
         def shared(value: Any) -> Any:
-            if size_of(value) >= 0 or is_dataclass(value) or type(value) is tuple or len(subtrees_of(value)) > 1:
+            if size_of(value) >= 0 or is_dataclass(value) or type(value) is tuple or children_of(value):
                 return value
             if len(data := Pickler(self._constants).dumps(value)) < _SHARED_BYTES:
                 return value

@@ -2,6 +2,7 @@
 
 import base64
 import dis
+import gc
 import importlib
 import inspect
 import io
@@ -39,6 +40,7 @@ class _Shown(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
         self.maxlist = self.maxtuple = self.maxdict = self.maxset = 16
+        self.maxlevel = 5
         self.maxstring = self.maxother = 240
 
     def call(self, call: Call) -> str:
@@ -46,6 +48,12 @@ class _Shown(reprlib.Repr):
         if call.kind == "function":
             return f"{call.target.partition(':')[2]}({', '.join(shown)})"
         return f"{shown[0]}.{call.target}" + ("" if call.kind == "get" else f"({', '.join(shown[1:])})")
+
+    def repr_instance(self, value: Any, level: int) -> str:
+        if type(value).__repr__ is not object.__repr__ or not (fields := project.attributes_of(value)):
+            return super().repr_instance(value, level)
+        shown = (f"{name}={self.repr1(item, level - 1)}" for name, item in fields.items() if name[0] != "_")
+        return f"{type(value).__name__}({', '.join(shown) if level > 0 else '...'})"
 
     def repr_Stream(self, stream: Stream, level: int) -> str:
         return f"iter({self.repr1(stream.items, level)})"
@@ -121,6 +129,7 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
             call = call or loads(data)
             given = Describer(Shared.loaded.values())([*call.arguments, *call.keywords.values()]) if shows else None
             outcome, line["seconds"] = _outcome(call, case["items"])
+            outcome["is_kept"] = _is_kept(outcome)
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])
             answer = {**outcome, "arguments": arguments, "result": describe(outcome["result"], 1)}
@@ -155,6 +164,20 @@ def _outcome(call: Call, items: int | None) -> tuple[dict[str, Any], float]:
         # Python's own messages, such as that of an IndexError, are no part of a function's behaviour.
         outcome["raised"] = [type(error).__name__, str(error), _is_deliberate(error)]
     return outcome, time.perf_counter() - began
+
+
+def _is_kept(outcome: dict[str, Any]) -> bool:
+    """Tell whether the code still holds the container that it returned, which the caller is free to change."""
+    alone = {"result": list[Any]()}
+
+    def is_held() -> bool:
+        return sys.getrefcount(outcome["result"]) > sys.getrefcount(alone["result"])
+
+    if not isinstance(outcome["result"], list | dict | set) or not is_held():
+        return False
+    gc.collect()  # A cache that lasts for one call is often part of a cycle.
+    gc.freeze()  # This keeps the next collection short.
+    return is_held()
 
 
 def _is_deliberate(error: BaseException) -> bool:

@@ -2,9 +2,9 @@
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from . import project
@@ -12,9 +12,13 @@ from .arguments import History, Pickler, Shared, Stream, loads
 
 SMALL = 12
 SCALARS = (bool, int, float, str, bytes)
-_MAX_DEPTH, _MAX_PARTS = 12, 300
+_MAX_DEPTH = 12
 
 Column = tuple[Any, ...]  # This is a value's place in the arguments, without its position in any list.
+
+
+class Cycle(Exception):
+    """A value holds itself, as a tree with links to parents does. A copy of a part would not fit the rest."""
 
 
 def size_of(value: Any) -> int:
@@ -55,17 +59,21 @@ def taken(value: Any, indices: list[int], *, square: bool = False) -> Any:
     return "".join(items) if isinstance(value, str) else type(value)(items)
 
 
-def subtrees_of(root: Any) -> list[Any]:
-    """List objects of a tree's own class that lie within it. Each is whole, and so keeps its invariants."""
-    found, seen = [root], {id(root)}
-    for node in found:
-        for held in project.attributes_of(node).values() if len(found) < _MAX_PARTS else ():
-            members = held.values() if type(held) is dict else held if type(held) in (list, tuple) else [held]
-            for member in islice(members, SMALL):
-                if id(member) not in seen and isinstance(member, type(root)):
-                    seen.add(id(member))
-                    found.append(member)
-    return found
+def children_of(node: Any) -> list[Any]:
+    """List the objects of its own class that a node of a tree holds. Each is whole, and so keeps its invariants."""
+    held = project.attributes_of(node).values()
+    groups = (one.values() if type(one) is dict else one if type(one) in (list, tuple) else [one] for one in held)
+    return [member for group in groups for member in group if isinstance(member, type(node))]
+
+
+def is_small_tree(root: Any) -> bool:
+    """Tell whether a tree has few enough nodes to be read in a message."""
+    nodes = [root]
+    for node in nodes:
+        nodes += children_of(node)
+        if len(nodes) > 3 * SMALL:
+            return False
+    return True
 
 
 @dataclasses.dataclass
@@ -77,13 +85,24 @@ class Mapper:
 
     change: Callable[[Any, Column], Any]
     constants: Mapping[int, str]
+    _around: set[int] = dataclasses.field(default_factory=set)
 
     def __call__(self, value: Any, column: Column, depth: int = 0) -> Any:
         if type(value) in SCALARS:
             return self.change(value, column)
         if depth > _MAX_DEPTH or value is None or id(value) in self.constants:
             return value
-        copied = self._copied(value, lambda item, *place: self(item, place, depth + 1), column)
+        if id(value) in self._around:
+            raise Cycle
+        self._around.add(id(value))
+        try:
+            copied = self._copied(value, lambda item, *place: self(item, place, depth + 1), column)
+        except Cycle:
+            if depth:
+                raise
+            return value
+        finally:
+            self._around.remove(id(value))
         return self.change(copied, (*column, "size")) if depth and type(value) in (list, set, dict) else copied
 
     def _copied(self, value: Any, inner: Callable[..., Any], column: Column) -> Any:
@@ -118,9 +137,17 @@ def _with_fields(value: Any, inner: Callable[..., Any]) -> Any:
         names = [field.name for field in dataclasses.fields(value) if field.init]
         return dataclasses.replace(value, **{name: inner(getattr(value, name), kind, name) for name in names})
     fields = {} if callable(value) or kind is Shared else project.attributes_of(value)
-    if not fields or not all(name[0] != "_" and type(item) in SCALARS for name, item in fields.items()):
+    # An attribute that is no argument of the constructor may follow from the others, and a search tree has an order.
+    if not fields or not fields.keys() <= _parameters(kind) or {"left", "right"} <= fields.keys():
         return value
     changed = copy.copy(value)
     for name, item in fields.items():
         object.__setattr__(changed, name, inner(item, kind, name))
     return changed
+
+
+@project.cached
+def _parameters(kind: type) -> set[str]:
+    with suppress(ValueError):
+        return set(inspect.signature(kind).parameters)
+    return set()

@@ -5,14 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import cycle
 from random import Random
 from typing import Any
 
 from . import project
 from .arguments import Call, History, Pickler, loads
-from .shapes import SCALARS, SMALL, Column, Mapper, is_sorted, is_square, size_of, subtrees_of, taken
+from .shapes import SCALARS, SMALL, Column, Mapper, children_of, is_small_tree, is_sorted, is_square, size_of, taken
 
-_MAX_TOKENS, _MAX_STEPS = 40, 20
+_MAX_TOKENS, _MAX_STEPS, _MAX_PATH = 40, 20, 200
+_LONG = (70, 130, 300)  # These pass the sizes at which a machine word, a byte or a fixed buffer is full.
 _SPACES = ("\n", "\t", "  ", "\r\n", "\r", "\u00a0", "\x0c")
 _CHARACTERS = (*"éÉßİǅñ٣²日😀\u0301\u2028", *"0_-'\".,;:\\/*#%&<(")
 
@@ -24,6 +26,7 @@ class Varier:
         self._calls, self._constants, self._rng = calls, constants, Random(0)
         self._words = [one for one in literals if isinstance(one, str)] or ["a"]
         self._numbers = [one for one in literals if isinstance(one, int)] or [0]
+        self._lengths = cycle([*(size for long in _LONG for size in (0, 0, 0, long)), *[0] * 30])
         self._tables = [_table(call) for call in calls]
 
     def vary(self, index: int, *, small: bool) -> Call:
@@ -35,9 +38,14 @@ class Varier:
             done: set[Any] = set()
             for key in rng.sample(list(table), len(table)):
                 if key not in done and (
-                    size_of(table[key]) > SMALL or isinstance(table[key], History) or rng.random() < 0.6
+                    size_of(table[key]) > SMALL
+                    or isinstance(table[key], History)
+                    or children_of(table[key])
+                    or rng.random() < 0.6
                 ):
                     done |= self._resize(table, key)
+            if size := next(self._lengths):
+                table = _lengthened(table, size)
         for _ in range(rng.choice([0, 1, 1, 2, 3]) if small else 1):
             table = self._with_other_values(table, small)
         for key, value in table.items():
@@ -81,8 +89,10 @@ class Varier:
         elif type(value) is int and abs(value) > SMALL:
             table[key] = rng.choice([rng.randrange(SMALL), rng.randrange(min(abs(value), 300))])
         elif type(value) not in SCALARS and value is not None:
-            subtrees = subtrees_of(value)
-            table[key] = subtrees[int(len(subtrees) * rng.random() ** 0.5)]
+            path = [value]
+            while len(path) < _MAX_PATH and (children := children_of(path[-1])):
+                path.append(rng.choice(children))
+            table[key] = rng.choice([node for node in path[-6:] if is_small_tree(node)] or path[-1:])
         return {key}
 
     def _are_tied(self, first: Any, second: Any) -> bool:
@@ -191,6 +201,17 @@ class Varier:
 
 def _table(call: Call) -> dict[Any, Any]:
     return {**dict(enumerate(call.arguments)), **call.keywords}
+
+
+def _lengthened(table: dict[Any, Any], size: int) -> dict[Any, Any]:
+    """Repeat each text and flat list. A count beside a list may be its length, so then the list stays."""
+    counts = {value for value in table.values() if type(value) is int}
+
+    def lengthened(value: Any) -> Any:
+        is_flat = type(value) in (str, bytes) or (type(value) is list and not any(type(one) is list for one in value))
+        return value * (size // len(value) + 1) if is_flat and value and len(value) not in counts else value
+
+    return {key: lengthened(value) for key, value in table.items()}
 
 
 def _tokens(text: str) -> list[str]:
