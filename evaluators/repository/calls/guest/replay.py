@@ -50,10 +50,11 @@ class _Shown(reprlib.Repr):
         return f"{shown[0]}.{call.target}" + ("" if call.kind == "get" else f"({', '.join(shown[1:])})")
 
     def repr_instance(self, value: Any, level: int) -> str:
-        if type(value).__repr__ is not object.__repr__ or not (fields := project.attributes_of(value)):
+        kind: Any = type(value)
+        if kind.__repr__ is not object.__repr__ or not (fields := project.attributes_of(value)):
             return super().repr_instance(value, level)
         shown = (f"{name}={self.repr1(item, level - 1)}" for name, item in fields.items() if name[0] != "_")
-        return f"{type(value).__name__}({', '.join(shown) if level > 0 else '...'})"
+        return f"{kind.__name__}({', '.join(shown) if level > 0 else '...'})"
 
     def repr_Stream(self, stream: Stream, level: int) -> str:
         return f"iter({self.repr1(stream.items, level)})"

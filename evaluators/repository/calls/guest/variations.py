@@ -91,7 +91,8 @@ class Varier:
         elif type(value) not in SCALARS and value is not None:
             path = [value]
             while len(path) < _MAX_PATH and (children := children_of(path[-1])):
-                path.append(rng.choice(children))
+                inner = [child for child in children[: 4 * SMALL] if children_of(child)]
+                path.append(rng.choice(inner if inner and rng.random() < 0.98 else children))
             table[key] = rng.choice([node for node in path[-6:] if is_small_tree(node)] or path[-1:])
         return {key}
 
@@ -157,7 +158,7 @@ class Varier:
             if column != chosen or rng.random() >= share:
                 return value
             if type(value) not in SCALARS:
-                return taken(value, sorted(rng.sample(range(len(value)), rng.randint(0, len(value)))))
+                return taken(value, sorted(rng.sample(range(len(value)), rng.choice([0, rng.randint(0, len(value))]))))
             if len(values) > 1 and (way < 0.15 or not small):
                 return rng.choice(ties)
             if isinstance(value, (str, bytes)):
