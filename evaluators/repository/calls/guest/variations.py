@@ -16,7 +16,7 @@ from .shapes import SCALARS, SMALL, Column, Mapper, children_of, is_small_tree, 
 _MAX_TOKENS, _MAX_STEPS, _MAX_PATH = 40, 20, 200
 _LONG = (70, 130, 300)  # These pass the sizes at which a machine word, a byte or a fixed buffer is full.
 _SPACES = ("\n", "\t", "  ", "\r\n", "\r", "\u00a0", "\x0c")
-_CHARACTERS = (*"éÉßİǅñ٣²日😀\u0301\u2028", *"0_-'\".,;:\\/*#%&<(")
+_LETTERS, _SIGNS = "ééÉßßİǅñ日ſ", "٣²😀\u0301\u20280_-'\".,;:\\/*#%&<("
 
 
 class Varier:
@@ -181,7 +181,9 @@ class Varier:
 
     def _other_text(self, text: str) -> str:
         rng, tokens = self._rng, _tokens(text) or [""]
-        extra = rng.choice([rng.choice(pool) for pool in (_SPACES, _SPACES, _CHARACTERS, _CHARACTERS, self._words)])
+        if rng.random() < 0.2:  # A word that the code looks for is varied too.
+            tokens[rng.choice([0, -1, rng.randrange(len(tokens))])] = rng.choice(self._words)
+        extra = rng.choice([rng.choice(pool) for pool in (_SPACES, _SPACES, _LETTERS, _LETTERS, _SIGNS, self._words)])
         change: Callable[[str], str] = rng.choice(
             [
                 lambda token: token + extra,
