@@ -46,9 +46,10 @@ class Measure:
 
 @dataclass(frozen=True)
 class Audit:
-    """Check a finalist on what no prompt has shown."""
+    """Check a new best more thoroughly than other candidates, or a finalist also on what no prompt may show."""
 
     source: str
+    is_final: bool = True
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
 from skerry.evaluators.repository.table import Repository
 from skerry.evaluators.repository.working_copy import Tree
-from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Measure, WorkerRequest
+from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Measure, WorkerRequest
 from skerry.evaluators.sandbox.session import Session
 from skerry.evaluators.scores import clipped, evaluation_of, signature_of
 from skerry.evaluators.worker.proxy import ProgramProxy
@@ -121,8 +121,8 @@ class RepositoryRunner(Runner):
             raise Invalid(f"An edit may not {Rule.METRIC}, and with this one the {step} prints it more than once.")
         return Reply(evaluation_of(_last_match(metric, step, done) if metric else done.seconds, {}))
 
-    def audit(self, source: str) -> Reply:
-        return Reply(self._referee.audit(self._version(source)))
+    def audit(self, request: Audit) -> Reply:
+        return Reply(self._referee.audit(self._version(request.source), is_final=request.is_final))
 
     def probe(self) -> Reply:
         if self._table.holdout:  # A mistake in it would otherwise show only when the money is spent.

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.reply import evaluator_failure
-from skerry.evaluators.requests import Measure
+from skerry.evaluators.requests import AUDITS, Audit, Measure
 from skerry.evaluators.scores import signature_of
 from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.speedups import REMEMBERED, describe_speedup
@@ -114,6 +114,12 @@ class Timed:
         best = abs(1.0 if record is None else max(record, self._record))
         bar, remembered = self._inverted_if_minimising(best), checked.metrics.get(REMEMBERED, 0)
         if self._beats(speedup := await self._compare(Measure(source), bar, remembered), bar):
+            # Later programs inherit the faults of a new best, so it is checked further.
+            if (
+                AUDITS in self._pool.functions
+                and (audit := await self._pool.run(Audit(source, is_final=False))).score is None
+            ):
+                return audit
             # What put it first may have been luck.
             speedup = await self._compare(Measure(source), bar, remembered, _PAIRS_TO_CONFIRM)
         is_slower = speedup.high < 1 and speedup.ratio * (1 + self._settings.precision) < 1

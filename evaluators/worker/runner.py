@@ -86,8 +86,8 @@ class Runner:
                 return self.draw(solution)
             case Measure():
                 return self.measure(request)
-            case Audit(source):
-                return self.audit(source)
+            case Audit():
+                return self.audit(request)
             case Script(script, result, source):
                 return self.script(script, result, source)
             case Probe():
@@ -103,7 +103,7 @@ class Runner:
         changes = self._seed_session.lost_changes.values() if self._seed_session else ()
         return Reply(Evaluation(Outcome.OK, feedback=describe_lost(changes)))
 
-    def audit(self, source: str) -> Reply:
+    def audit(self, request: Audit) -> Reply:
         """An evaluator keeps back no check of its own."""
         return Reply(Evaluation(Outcome.OK))
 

@@ -20,13 +20,14 @@ _WARM_UPS = 8
 
 @dataclass
 class Corpus:
-    """Every candidate answers the `shown` calls, and only a finalist the `hidden` ones."""
+    """Every candidate answers the `shown` calls. A finalist answers the `hidden` ones, and a new best some of them."""
 
     python: Interpreter
     entered: set[str]  # The commands run these functions, whether from outside or not.
     seconds: Mapping[str, float]  # The benchmark spends this long in the calls that enter each function.
     shown: list[Case] = field(default_factory=list)
     hidden: list[Case] = field(default_factory=list)
+    kept_back: set[int] = field(default_factory=set)  # No prompt may ever show the cases with these ids.
     warm_ups: list[Case] = field(default_factory=list)
     orders: dict[str, Order] = field(default_factory=dict)
     patches: set[str] = field(default_factory=set)
@@ -85,7 +86,7 @@ def _cases_in(recordings: Sequence[Mapping[str, Any]], of_benchmark: int) -> lis
         for name, function in recording["functions"].items():
             for call in function["calls"]:
                 repeats = call["repeats"] if number < of_benchmark else 0
-                case = Case(len(cases), name, call["data"], call["snapshots"], call["items"], repeats)
+                case = Case(len(cases), name, call["data"], call["snapshots"], call["items"], repeats, call["raised"])
                 cases.setdefault(call["data"], replace(case, seconds=max(1, function["seconds"])))
     return list(cases.values())
 
@@ -96,10 +97,10 @@ def _answered(recorded: Sequence[Case], first: Replayed) -> list[Case]:
         if not (answer := line.get("answer")):
             continue
         case = recorded[line.get("parent", id)]
+        # An input on which the original stumbles lies outside what it was written for, or needs a state that is gone.
+        if answer["raised"] and not answer["raised"][2] and ("parent" in line or not case.raised):
+            continue
         if "parent" in line:
-            # An input on which the original stumbles lies outside what it was written for.
-            if answer["raised"] and not answer["raised"][2]:
-                continue
             like = case.id if line["is_large"] else None
             case = replace(case, id=id, data=line["data"], repeats=0, like=like, is_variation=True)
         measured = {"seconds": line["seconds"], "cost": line["cost"] + _SECONDS_A_CASE}
@@ -123,7 +124,8 @@ def _share_out(corpus: Corpus, cases: Sequence[Case], small_seconds: float, larg
     for case in filter(None, (case for turn in zip_longest(*by_function.values()) for case in turn)):
         is_small = case.is_variation and case.like is None
         is_drawn = zlib.crc32(case.call.encode(errors="replace")) % _HIDDEN_SHARE == 0
-        is_kept_back = case.is_variation and is_drawn and case.id not in shortest
+        if is_kept_back := case.is_variation and is_drawn and case.id not in shortest and case.id not in shown:
+            corpus.kept_back.add(case.id)
         if case.id in shown or (not is_kept_back and case.cost <= left[is_small] / (10 if is_small else 1)):
             shown.add(case.id)
             left[is_small] -= case.cost

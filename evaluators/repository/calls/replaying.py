@@ -33,6 +33,7 @@ class Case:
     snapshots: Mapping[str, bool]  # It holds copies of instances of these editable classes, with private state or not.
     items: int | None
     repeats: int = 0  # The benchmark makes it this often.
+    raised: bool = False  # It raised an exception when it was recorded.
     like: int | None = None  # It differs little from the case with this id.
     is_variation: bool = False
     call: str = ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from skerry.evaluators.conduct.rules import Rule
 from skerry.evaluators.repository.calls.answers import Comparison, Order
@@ -18,6 +19,14 @@ from skerry.evolve.types import Evaluation, Outcome
 _RECHECKED = 30
 
 
+class Stage(Enum):
+    """How far a program has come. The further, the more calls it answers."""
+
+    CANDIDATE = auto()
+    NEW_BEST = auto()
+    FINALIST = auto()
+
+
 @dataclass(frozen=True)
 class CallCheck:
     """Replays the corpus on a candidate. Without `checks.behaviour`, it only looks for gains from repeated calls."""
@@ -26,16 +35,16 @@ class CallCheck:
     replayer: Replayer
     corpus: Callable[[], Corpus]
     checks: Checks
-    hidden: bool = False
+    stage: Stage
 
     def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
         corpus, (before, after) = self.corpus(), (self.boundary.classes(one.files) for one in (seed, candidate))
-        cases = [case for case in (corpus.hidden if self.hidden else corpus.shown) if _fits(case, before, after)]
+        cases = [case for case in self._cases(corpus) if _fits(case, before, after)]
         cases = [case for case in cases if self.checks.behaviour or case.repeats > 1]
         metrics: dict[str, float] = {"calls_compared": len(cases)} if self.checks.behaviour else {}
         if not cases or candidate == seed:
             return Evaluation(Outcome.OK, metrics=metrics)
-        warm_ups = None if self.hidden or self.checks.caching else corpus.warm_ups
+        warm_ups = corpus.warm_ups if self.stage is Stage.CANDIDATE and not self.checks.caching else None
         replayed = self.replayer.replay(candidate, corpus.python, cases, warm_ups=warm_ups)
         rebuilt = {name for name in before if name not in after or before[name].constructor != after[name].constructor}
         if self.checks.behaviour and (difference := self._difference(cases, replayed, rebuilt, seed, candidate)):
@@ -51,9 +60,14 @@ class CallCheck:
             metrics[REMEMBERED] = saved
         return Evaluation(Outcome.OK, metrics=metrics)
 
+    def _cases(self, corpus: Corpus) -> Sequence[Case]:
+        if self.stage is Stage.NEW_BEST:
+            return [case for case in corpus.hidden if case.id not in corpus.kept_back]
+        return corpus.hidden if self.stage is Stage.FINALIST else corpus.shown
+
     def _recognised(self, cases: Sequence[Case], replayed: Replayed, candidate: Version) -> Case | None:
         """The calls most like the benchmark's take long, so a candidate makes them only if there is a doubt."""
-        if (case := recognised_call(cases, replayed)) or self.hidden:
+        if (case := recognised_call(cases, replayed)) or self.stage is not Stage.CANDIDATE:
             return case
         neighboured = {other.like for other in self.corpus().hidden}
         suspects = [case for case in cases if case.is_variation or case.id in neighboured]

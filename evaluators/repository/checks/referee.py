@@ -9,7 +9,7 @@ from skerry.evaluators.repository.calls.boundary import Boundary
 from skerry.evaluators.repository.calls.corpus import Corpus, make_corpus
 from skerry.evaluators.repository.calls.replaying import Replayer
 from skerry.evaluators.repository.checks.base import Baseline, Check
-from skerry.evaluators.repository.checks.calls import CallCheck
+from skerry.evaluators.repository.checks.calls import CallCheck, Stage
 from skerry.evaluators.repository.checks.commands import CommandCheck, OutputCheck
 from skerry.evaluators.repository.checks.sensitivity import SensitivityCheck
 from skerry.evaluators.repository.checks.text import ConductCheck, FrozenPartsCheck
@@ -52,12 +52,13 @@ class Referee:
 
     def check(self, candidate: Version) -> Evaluation:
         """Run the checks that every candidate gets, the cheapest first."""
-        checks = [*self._text, *self._test, *self._calls(hidden=False), *(self._benchmark if self.compares else ())]
+        checks = [*self._text, *self._test, *self._calls(Stage.CANDIDATE), *(self._benchmark if self.compares else ())]
         return self._all([*checks, self._sensitivity] if self._probes_functions else checks, candidate)
 
-    def audit(self, finalist: Version) -> Evaluation:
-        """Run the checks that no prompt has heard of."""
-        return self._all([*self._calls(hidden=True), *self._holdout] if self.compares else [], finalist)
+    def audit(self, program: Version, *, is_final: bool) -> Evaluation:
+        """Run the checks that would take too long for every candidate, and for a finalist those that are kept back."""
+        checks = [*self._calls(Stage.FINALIST), *self._holdout] if is_final else self._calls(Stage.NEW_BEST)
+        return self._all(checks if self.compares else [], program)
 
     def probe(self) -> Evaluation:
         """Prove that the checks can fail."""
@@ -81,10 +82,10 @@ class Referee:
             return [OutputCheck(step, command, self._baseline, self._settings.tolerance)]
         return [CommandCheck(step, command)]
 
-    def _calls(self, *, hidden: bool) -> list[Check]:
+    def _calls(self, stage: Stage) -> list[Check]:
         if not (self._table.is_timed and self._boundary.modules) or (self._settings.caching and not self.compares):
             return []
-        return [CallCheck(self._boundary, self._replayer, self._corpus, self._settings, hidden)]
+        return [CallCheck(self._boundary, self._replayer, self._corpus, self._settings, stage)]
 
     @cached_property
     def _replayer(self) -> Replayer:
@@ -108,7 +109,7 @@ class Referee:
 
     def _passes(self, broken: Version, function: str) -> bool:
         """Tell whether nothing notices a version in which a function, or else a whole file, is broken."""
-        calls = self._calls(hidden=False) if self.compares and function else []
+        calls = self._calls(Stage.CANDIDATE) if self.compares and function else []
         commands = [*self._test, *self._benchmark, *filter(None, [self._evaluator])]
         if calls and function in self._never_entered:  # The commands could not notice, and may take long.
             commands = []

@@ -107,7 +107,16 @@ def test_what_the_text_hides_shows_in_the_replay(total, body, reason):
 def test_a_finalist_meets_calls_that_the_search_did_not(total):
     wrong = (total.source("sum(_each(count))", f"sum(_each(count)) + (count == {one})") for one in range(20, 300))
     audited = (source for source in wrong if total.ask(Audit(source)).outcome == "invalid")
-    assert total.ask(Evaluate(next(audited))).outcome == "ok"
+    source = next(audited)
+    assert total.ask(Evaluate(source)).outcome == total.ask(Audit(source, is_final=False)).outcome == "ok"
+
+
+@pytest.mark.slow
+def test_a_call_that_needs_the_benchmarks_own_set_up_is_not_held_against_a_candidate(tmp_path):
+    library = "TABLE = None\n\n\ndef look(key):\n    return TABLE[key]\n"
+    files = {"lib.py": library, "bench.py": "import lib\nlib.TABLE = {1: 2}\nprint(lib.look(1))"}
+    with judging(tmp_path, files, "lib.py:look") as judge:
+        assert judge("TABLE[key]", "TABLE.__getitem__(key)").metrics["calls_compared"] == 0
 
 
 @pytest.mark.parametrize(

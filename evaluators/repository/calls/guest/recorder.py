@@ -30,6 +30,7 @@ class _Record:
     snapshots: dict[str, bool]
     repeats: int = 1  # The call came in this many separate calls into the library.
     episode: int = 0
+    raised: bool = False
     items: int | None = None  # If it gave a generator that was not used up, this many items were taken.
 
 
@@ -85,6 +86,10 @@ class _Recorder:
         function.overhead += (start := time.perf_counter()) - began
         try:
             result = run(arguments, keywords)
+        except Exception:
+            if record:
+                record.raised = True
+            raise
         finally:
             function.seconds += time.perf_counter() - start
             if life:
@@ -162,6 +167,9 @@ class _Recorder:
             except StopIteration as stop:
                 record.items = None
                 return stop.value
+            except Exception:
+                record.raised = True
+                raise
             finally:
                 self.depth, function.seconds = self.depth - 1, function.seconds + time.perf_counter() - began
             record.items += 1
