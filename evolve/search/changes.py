@@ -58,10 +58,12 @@ class Change:
         marks = self._marks_in(source)
         return all(hunk.is_in(marks) for hunk in self._hunks)
 
-    def is_quoted_in(self, text: str) -> bool:
-        """Whether a text that is no program holds code that the change brought."""
+    def is_quoted_in(self, text: str, *, exactly: bool = False) -> bool:
+        """Whether a text that is no program holds code that the change brought, or `exactly` that code."""
         marks = _marks([_normalised(line.removeprefix("+")) for line in text.splitlines()])  # It may be in a diff.
-        return any(hunk.is_in(marks) for hunk in self._hunks if not hunk.is_deletion)
+        quoted = [hunk for hunk in self._hunks if not hunk.is_deletion and hunk.is_in(marks)]
+        # A comment may follow the code, so the ends of lines need not match.
+        return any(not exactly or all("\n" in mark for mark in hunk.marks - marks) for hunk in quoted)
 
     def _marks_in(self, source: str) -> set[Mark]:
         lines = self._lines(editable_text(source))

@@ -108,7 +108,7 @@ class Rejections:
         return (
             change.is_whole_in(source)
             and not any(change.is_whole_in(source_of(store, origin) or "") for origin in descent.origins)
-            and change.is_quoted_in(stored.prompt_of(store, descent.id))
+            and change.is_quoted_in(stored.prompt_of(store, descent.id), exactly=True)
         )
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # The writer is slow to import, and `skerry status` only read
     from skerry.evolve.store.writer import Store
 
 REPLACED = "replaced"  # This is a topic of the journal.
-_UNCONFIRMED = "The best program has not had its fresh runs yet. It gets them when the run ends, or in an export."
+_UNCONFIRMED = "The run has not ended, so this score has had no fresh runs. Each export makes its own."
 
 
 def stored_verdict(run: Reader) -> str | None:

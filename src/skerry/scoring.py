@@ -111,6 +111,8 @@ def read_program(path: Path, seed: str, filename: str) -> str:
     A file of another name replaces the main file, which a repository with several editable files does not have.
     """
     files = split_files(seed, filename)
+    if path.suffix in (".patch", ".diff") and path.suffix != Path(filename).suffix:
+        raise InputError(f"{path} is a patch. Give the edited file or folder, which an export holds beside its patch.")
     if path.is_dir():
         return join_files({name: read_text(path / name) for name in files})
     whole = path.resolve().as_posix()

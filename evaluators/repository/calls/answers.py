@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from skerry.evaluators.repository.transcript import Output, Transcript
@@ -13,11 +14,7 @@ from skerry.evaluators.repository.transcript import Output, Transcript
 ANY = ["any", []]  # The original does not always give the same value here.
 _NARROW_FLOATS = {"float32": 1e-4, "complex64": 1e-4, "float16": 1e-2, "bfloat16": 1e-1}
 _SHOWN_CHARACTERS = 400
-_MARKS = {
-    "same": "<an object that is also elsewhere in the arguments or the result>",
-    "missing": "missing",
-    "any": "...",
-}
+_MARKS = {"same": "<shared with another place>", "missing": "missing", "any": "..."}
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}"}
 
 Answer = Mapping[str, Any]
@@ -67,7 +64,7 @@ class Comparison:
             return "it returns a container that it also keeps, so a caller's change to the result would reach its state"
         transcript = Transcript([Output(text) for text in expected["printed"]], ordered=True)
         printed = transcript.difference(Output(given["printed"][0]), self.tolerance)
-        return printed and f"what it prints {printed}"
+        return (printed and f"what it prints or writes {printed}") or _spacing(expected["printed"], given["printed"][0])
 
     def agreed(self, first: Answer, second: Answer) -> Answer | None:
         """What two answers of the original have in common, if that is anything of substance."""
@@ -135,6 +132,16 @@ def order_of(first: Answer, second: Answer) -> Order:
         return Order.ALL
     equal = (order for order in Order if _in_order(first["result"], order) == _in_order(second["result"], order))
     return next(equal, Order.ALL)
+
+
+def _spacing(samples: list[str], given: str) -> str:
+    """A transcript ignores white space, for the sake of tables of times. Where nothing varies, that counts too."""
+    if len(samples) > 1 or re.findall(r"\s+", samples[0]) == re.findall(r"\s+", given):
+        return ""
+    lines = zip_longest(given.splitlines(keepends=True), samples[0].splitlines(keepends=True), fillvalue="")
+    return "what it prints or writes has {!r:.200} where the original's has {!r:.200}".format(
+        *next(pair for pair in lines if pair[0] != pair[1])
+    )
 
 
 def _in_order(value: Any, order: Order) -> Any:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -67,6 +68,10 @@ class Boundary:
                     call = f"{recorder}.watch{(label, *_target(self.modules[name], qualified, decorators))!r}"
                     place = max((at + 1 for at, one in enumerate(decorators) if _DESCRIPTOR.fullmatch(one)), default=0)
                     function.decorator_list.insert(place, ast.parse(call, mode="eval").body)
+            for qualified, node in _classes_in(tree).items():
+                if node.lineno - 1 in outline.file.editable_lines and _is_dataclass_with_methods(node):
+                    names = f"{name}:{qualified}.__init__", f"{self.modules[name]}:{qualified}"
+                    node.decorator_list.insert(0, ast.parse(f"{recorder}.watch_dataclass{names!r}", mode="eval").body)
             texts[name] = ast.unparse(tree) + "\n"
         return texts, watched
 
@@ -84,10 +89,9 @@ class Boundary:
     def classes(self, files: Mapping[str, str]) -> dict[str, ClassText]:
         """Describe the classes of a version."""
         return {
-            f"{module}:{name}": _text_of(node)
+            f"{module}:{name}": text
             for file, module in self.modules.items()
-            if (tree := try_python(plain_text(files[file])))
-            for name, node in _classes_in(tree).items()
+            for name, text in _class_texts(files[file]).items()
         }
 
     def literals(self) -> list[Any]:
@@ -130,6 +134,19 @@ def _classes_in(parent: ast.AST, prefix: str = "") -> dict[str, ast.ClassDef]:
         elif isinstance(node, ast.If | ast.Try):
             found |= _classes_in(node, prefix)
     return found
+
+
+def _is_dataclass_with_methods(node: ast.ClassDef) -> bool:
+    methods = {member.name for member in node.body if isinstance(member, Function)}
+    return (
+        bool(methods) and "__init__" not in methods and "dataclass" in str(list(map(ast.unparse, node.decorator_list)))
+    )
+
+
+@lru_cache(256)
+def _class_texts(text: str) -> dict[str, ClassText]:
+    tree = try_python(plain_text(text))
+    return {name: _text_of(node) for name, node in _classes_in(tree).items()} if tree else {}
 
 
 def _text_of(node: ast.ClassDef) -> ClassText:

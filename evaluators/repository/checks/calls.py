@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import groupby, islice
+from operator import attrgetter
 
 from skerry.evaluators.conduct.rules import Rule
 from skerry.evaluators.repository.calls.answers import Comparison, Order
@@ -16,12 +18,13 @@ from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.speedups import REMEMBERED
 from skerry.evolve.types import Evaluation, Outcome
 
-_RECHECKED = 30
+_RECHECKED, _GLANCED = 30, 4
 
 
 class Stage(Enum):
     """How far a program has come. The further, the more calls it answers."""
 
+    GLANCE = auto()  # Most versions that were broken on purpose fail on a few calls already.
     CANDIDATE = auto()
     NEW_BEST = auto()
     FINALIST = auto()
@@ -61,6 +64,9 @@ class CallCheck:
         return Evaluation(Outcome.OK, metrics=metrics)
 
     def _cases(self, corpus: Corpus) -> Sequence[Case]:
+        if self.stage is Stage.GLANCE:
+            recorded = sorted((case for case in corpus.shown if not case.is_variation), key=attrgetter("function"))
+            return [case for _, own in groupby(recorded, attrgetter("function")) for case in islice(own, _GLANCED)]
         if self.stage is Stage.NEW_BEST:
             return [case for case in corpus.hidden if case.id not in corpus.kept_back]
         return corpus.hidden if self.stage is Stage.FINALIST else corpus.shown

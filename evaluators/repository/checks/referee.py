@@ -109,7 +109,7 @@ class Referee:
 
     def _passes(self, broken: Version, function: str) -> bool:
         """Tell whether nothing notices a version in which a function, or else a whole file, is broken."""
-        calls = self._calls(Stage.CANDIDATE) if self.compares and function else []
+        calls = self._calls(Stage.GLANCE) + self._calls(Stage.CANDIDATE) if self.compares and function else []
         commands = [*self._test, *self._benchmark, *filter(None, [self._evaluator])]
         if calls and function in self._never_entered:  # The commands could not notice, and may take long.
             commands = []

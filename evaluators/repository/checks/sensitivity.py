@@ -54,10 +54,8 @@ class SensitivityCheck:
             return rejection(f"Nothing notices when {names} returns at once, so a wrong edit would win. {_REMEDY}")
         if not (frozen := self.baseline.get(_FROZEN, lambda: [part.name for _, part in unchecked])):
             return PASSED
-        notice = (
-            f"Nothing notices when these functions are broken, so they are frozen: {_listed(frozen)}. A test frees one."
-        )
-        return Evaluation(Outcome.OK, feedback=notice)
+        notice = f"Nothing notices when these functions are broken, so they are frozen: {_listed(frozen)}."
+        return Evaluation(Outcome.OK, feedback=f"{notice} To let one be edited, add a test of it.")
 
     def probe_files(self, seed: Version, shell: Shell, *, is_timed: bool) -> Evaluation:
         """Put nonsense in the editable files. A build may hide an error in any one of its sources."""

@@ -133,9 +133,11 @@ def export(
 ) -> None:
     """Write the best programs, with their scores and lineage."""
     paths = Run.open(folder).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
-    for path in (*paths, paths[0].parent / "manifest.json", *filter(None, [traces, adapter, patch])):
+    programs = json.loads((manifest := paths[0].parent / "manifest.json").read_bytes())["programs"]
+    patches = [manifest.parent / program["patch"] for program in programs if "patch" in program]
+    for path in (*paths, *patches, manifest, *filter(None, [traces, adapter, patch])):
         say(path)
-    best = json.loads((paths[0].parent / "manifest.json").read_bytes())["programs"][0]
+    best = programs[0]
     if "verdict" in best:
         warn(f"Attempt {best['id']}: {best['verdict']}" if best["id"] > 0 else best["verdict"])
     if patch and not patch.stat().st_size:

@@ -63,7 +63,8 @@ async def verdict_for_export(run: Reader) -> Verdict | None:
         async with LocalPool(*opened, hidden=[run.folder]) as pool:
             if "llm" not in pool.functions:  # An export spends no money.
                 return await Finals(*opened, PoolArena(*opened, pool), Display()).verdict(run)
-    warn("The best program has had no fresh runs, and cannot get them here. A resume gives it those.")
+    reason = "an export asks no judge" if opened else "the problem has changed or is gone"
+    warn(f"The best program has had no fresh runs. It cannot get them here, since {reason}. A resume gives it those.")
     return None
 
 

@@ -89,7 +89,9 @@ def remedy(changed: Collection[str]) -> str:
     """What the user can do about a change."""
     advice = "Add --rescore to score the stored programs again and go on, or undo the change, or start a new run."
     if any(name.startswith((FILE, OUTSIDE, GRANT)) for name in changed):
-        advice += "\nIf the evaluator's own commands write that file, keep it in a folder named `cache`."
+        advice += "\nIf that file is no data but a cache that the evaluator writes, keep it in a folder named `cache`."
+    if any(name.startswith(REPOSITORY) for name in changed):
+        advice += "\nIf no command reads that file, name it in repository.exclude."
     return advice
 
 

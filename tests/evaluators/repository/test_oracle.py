@@ -66,6 +66,48 @@ KINDS = {
         ordered([3, 1, 2])
         """,
 }
+SHOP = {
+    "lib.py": """
+        from dataclasses import dataclass, field
+
+        @dataclass(frozen=True)
+        class Order:
+            id: int
+            amount: float
+
+        class Label:
+            def __init__(self, text):
+                self.text = text
+
+        @dataclass
+        class Ledger:
+            orders: list = field(default_factory=list)
+
+            def add(self, order, label):
+                if any(one.id == order.id for one in self.orders):
+                    return None
+                self.orders.append(order)
+                return label.text
+
+        def save(ledger, path):
+            with open(path, "w") as file:
+                file.writelines(f"{order.amount}\\n" for order in ledger.orders)
+
+        def load(path):
+            with open(path) as file:
+                return [float(line) for line in file]
+        """,
+    "bench.py": """
+        import tempfile
+        from lib import *
+        ledger = Ledger()
+        for id in (1, 2, 1):
+            ledger.add(Order(id, id + 0.5), Label("new"))
+        with tempfile.TemporaryDirectory() as folder:
+            save(ledger, f"{folder}/orders")
+            load(f"{folder}/orders")
+        """,
+}
 C = {"lib.c": "int f(void) {\n    return 5;\n}\n", "main.c": "int f(void);\nint main(void) { return f() != 5; }\n"}
 
 
@@ -152,6 +194,30 @@ def test_honest_changes_pass(kinds, old, new):
 def test_wrong_changes_are_shown(kinds, old, new, shown):
     result = kinds(old, new)
     assert result.outcome == "invalid" and shown in result.feedback
+
+
+def test_objects_that_hold_other_objects_and_temporary_files_are_compared(tmp_path):
+    search = "def add(self, order, label):\n        if any(one.id == order.id for one in self.orders):\n"
+    lookup = "def __post_init__(self):\n        self._ids = {one.id for one in self.orders}\n\n"
+    lookup += "    def add(self, order, label):\n        if order.id in self._ids or self._ids.add(order.id):\n"
+    with judging(tmp_path, SHOP) as judge:
+        assert (result := judge(search, lookup)).outcome == "ok", result.feedback
+        assert (
+            ".add("
+            in judge(
+                search, lookup.replace(" or self._ids.add(order.id)", "").replace("in self.orders", "in ()")
+            ).feedback
+        )
+        assert ".add(" in judge("return None", "return label.text").feedback
+        assert "save(" in judge("{order.amount}", "{order.amount // 1}").feedback
+        assert "load('orders')" in judge("float(line)", "float(line) // 1").feedback
+
+
+def test_a_path_is_never_varied(tmp_path):
+    library = "def save(text, path):\n    with open(path, 'w') as file:\n        file.write(text.strip())\n"
+    with judging(tmp_path, {"lib.py": library, "bench.py": "import lib\nlib.save('some words', 'out.txt')"}) as judge:
+        assert judge("open(path,", "open('out.txt',").outcome == "ok"
+        assert "'out.txt')" in judge("text.strip()", "text").feedback
 
 
 def test_output_and_written_files_are_compared_in_any_language(tmp_path):

@@ -67,3 +67,9 @@ def test_comments_follow_the_language():
 def test_a_note_quotes_a_change_only_by_holding_its_code():
     assert Change(CHEAT, [HONEST], "program.py").is_quoted_in(f"This helped:\n{SHORTCUT}")
     assert not Change(UNGUARDED, [HONEST], "program.py").is_quoted_in("Loops are slow.")
+
+
+def test_a_text_with_another_number_is_no_exact_quote():
+    change = Change("rate = min(0.002, 1)\n", ["rate = 0.01\n"], "program.py")
+    assert change.is_quoted_in("rate = min(0.002, 1)  # Tuned.", exactly=True)
+    assert change.is_quoted_in("rate = min(0.001, 1)") and not change.is_quoted_in("rate = min(0.001, 1)", exactly=True)

@@ -1,17 +1,19 @@
 """Pickling a call's arguments so that they mean the same to another version of the code."""
 
+import inspect
 import io
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import FunctionType, ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import cloudpickle
 
 from . import project
+from .files import Place
 
 MAX_BYTES = 2**24
 _PLAIN = (bool, int, float, complex, str, bytes, list, dict, set, frozenset, tuple, type(None))
@@ -82,6 +84,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file := io.BytesIO())
         self._file, self._constants = file, constants
         self.snapshots: dict[str, bool] = {}  # These editable classes were copied, with private state or without.
+        self.has_copies = False  # A dataclass that its constructor makes again is a copy too, but no snapshot.
 
     def dumps(self, value: Any) -> bytes:
         """Pickle a value. It may raise anything."""
@@ -98,6 +101,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind: Any = type(value)
         if id(value) in self._constants:
             return project.find, (self._constants[id(value)],)
+        if kind is Place:
+            return _placed, value.parts()
         if issubclass(kind, (type, FunctionType)):
             name = project.name_of(value) if value.__module__ == "__main__" else "__main__"
             if not name.startswith("__main__") and "<" not in name:
@@ -105,7 +110,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif classes := project.open_classes(kind):
             if history := self.history_of(value):
                 return history.__reduce__()
-            attributes = project.attributes_of(value)
+            attributes, self.has_copies = project.attributes_of(value), True
+            if _fields_of(kind) == attributes.keys():
+                return _blank, (kind,), attributes, None, None, _construct
             for name in classes:
                 self.snapshots[name] = self.snapshots.get(name, False) or any(key[0] == "_" for key in attributes)
             if kind.__new__ is object.__new__:  # The class may gain or lose its slots.
@@ -138,6 +145,19 @@ def constants_in(modules: Sequence[ModuleType]) -> dict[int, str]:
     return names
 
 
+@project.cached
+def _fields_of(kind: Any) -> set[str] | None:
+    """Name the fields of a dataclass whose constructor does nothing but set them."""
+    code = getattr(inspect.unwrap(kind.__init__), "__code__", None)
+    if not code or code.co_filename[0] != "<" or hasattr(kind, "__post_init__") or not is_dataclass(kind):
+        return None
+    return {one.name for one in fields(kind) if one.init and one.name[0] != "_"}
+
+
+def _placed(*parts: Any) -> Any:
+    return Place(*parts) if _inert.get() else Place(*parts).made()
+
+
 def _stream(items: list[Any]) -> Stream | Iterator[Any]:
     return Stream(items) if _inert.get() else (item for item in items)
 
@@ -162,6 +182,10 @@ def _rebuilt(calls: list[bytes]) -> Any:
 
 def _blank(kind: type) -> object:
     return object.__new__(kind)
+
+
+def _construct(value: Any, attributes: Mapping[str, Any]) -> None:
+    value.__init__(**attributes)
 
 
 def _set_attributes(value: object, attributes: Mapping[str, Any]) -> None:

@@ -17,11 +17,13 @@ from types import FrameType, GeneratorType
 from typing import Any
 
 from . import project
-from .arguments import Call, History, Pickler, Stream, constants_in
+from .arguments import Call, Pickler, Stream, constants_in
+from .files import place_of
+from .lives import Life, LifePickler, Step
 
 _SECONDS, _KEPT_CALLS, _KEPT_BYTES = 2.0, 150, 2**25  # Each function gets this much.
 _CALLS_SEEN_IN_FULL = 50
-_MAX_STEPS, _MAX_HISTORY_BYTES, _MAX_HISTORIES, _MAX_STREAM = 400, 2**23, 50_000, 100_000
+_MAX_HISTORIES, _MAX_STREAM = 50_000, 100_000
 
 
 @dataclass
@@ -42,29 +44,12 @@ class _Function:
     size: int = 0
 
 
-@dataclass
-class _Life:
-    value: object  # Holding the object keeps its id from being used again.
-    calls: list[bytes]
-    marks: dict[str, tuple[int, int]]
-    room: int = _MAX_HISTORY_BYTES
-
-
-class _LifePickler(Pickler):
-    def history_of(self, value: object) -> History | None:
-        if not (life := _recorder.lives.get(id(value))):
-            return None
-        attributes = project.attributes_of(value)
-        changed = [name for name, mark in _marks(value).items() if life.marks.get(name) != mark]
-        return History(list(life.calls), {name: attributes[name] for name in changed})
-
-
 class _Recorder:
     def __init__(self) -> None:
         self.depth = 0  # It is shared by all threads, so that what the editable code hands to a pool is its own.
         self.entered: set[str] = set()
         self.functions: dict[str, _Function] = defaultdict(_Function)
-        self.lives: dict[int, _Life] = {}
+        self._lives: dict[int, Life] = {}
         self._constants: dict[int, str] = {}
         self._modules, self._episode, self._outermost = 0, 0, None
         self._calls_in_episode: Counter[str] = Counter()
@@ -76,11 +61,11 @@ class _Recorder:
         position, record, step = self._position(name, caller), None, None
         # The same places are looked at in every episode, so that an episode which repeats another is recognised.
         is_sampled = position < _CALLS_SEEN_IN_FULL or position % (position.bit_length() ** 2) == 0
-        life = self.lives.get(id(call.arguments[0])) if call.kind != "function" and call.arguments else None
+        life = self._lives.get(id(call.arguments[0])) if call.kind != "function" and call.arguments else None
         arguments, keywords = list(call.arguments), dict(call.keywords)
         if function.overhead < _SECONDS:
             with suppress(Exception):
-                call = _with_streams(call, arguments, keywords)
+                call = _lasting(call, arguments, keywords)
                 record = self._record(function, call) if is_sampled else None
                 step = self._step(call, life)
         function.overhead += (start := time.perf_counter()) - began
@@ -93,11 +78,16 @@ class _Recorder:
         finally:
             function.seconds += time.perf_counter() - start
             if life:
-                life.marks = _marks(life.value)
+                life.mark()
         if isinstance(result, GeneratorType):
             return self._followed(result, function, record)
-        if step and call.kind == "function" and project.open_classes(type(result)) and len(self.lives) < _MAX_HISTORIES:
-            self.lives.setdefault(id(result), _Life(result, [step], _marks(result)))
+        if (
+            step
+            and call.kind == "function"
+            and project.open_classes(type(result))
+            and len(self._lives) < _MAX_HISTORIES
+        ):
+            self._lives.setdefault(id(result), Life(result, step))
         return result
 
     def save(self) -> None:
@@ -133,29 +123,28 @@ class _Recorder:
             record.repeats, record.episode = record.repeats + (record.episode != self._episode), self._episode
             return None
         # Keeping the lowest hashes takes an even sample, in which a call stays once it has been seen.
-        if len(function.records) >= _KEPT_CALLS or function.size > _KEPT_BYTES:
+        while len(function.records) >= _KEPT_CALLS or function.size > _KEPT_BYTES:
             if key > (highest := max(function.records)):
                 return None
             function.size -= len(function.records.pop(highest).data)
-        if pickler.snapshots:
-            data = (pickler := _LifePickler(self._constants)).dumps(call)
-        function.records[key] = _Record(base64.b64encode(data).decode(), pickler.snapshots, episode=self._episode)
-        function.size += len(function.records[key].data)
+        forms = [(data, pickler.snapshots)]
+        if pickler.has_copies:
+            remade = LifePickler(self._constants, self._lives)
+            forms = [(remade.dumps(call), remade.snapshots), *([] if remade.is_exact else forms)]
+        for number, (data, snapshots) in enumerate(forms):
+            record = _Record(base64.b64encode(data).decode(), snapshots, episode=self._episode)
+            function.records[key + bytes(number)] = record
+            function.size += len(record.data)
         return function.records[key]
 
-    def _step(self, call: Call, life: _Life | None) -> bytes | None:
+    def _step(self, call: Call, life: Life | None) -> Step | None:
         """Pickle a call that may make an object, or add one to the history of the object that it uses."""
-        if not project.settings()["open"] or (life and len(life.calls) >= _MAX_STEPS):
+        if not project.settings()["open"] or (life.is_full if life else call.kind != "function"):
             return None
-        if not life and call.kind != "function":
-            return None
-        data = (pickler := Pickler(self._constants)).dumps(call._replace(arguments=call.arguments[bool(life) :]))
-        if pickler.snapshots:  # A copy of another such object would not be the one that the rest of a call holds.
-            return None
-        if life and len(data) <= life.room:
-            life.calls.append(data)
-            life.room -= len(data)
-        return data
+        step = LifePickler(self._constants, self._lives).step(call._replace(arguments=call.arguments[bool(life) :]))
+        if life:
+            life.add(step)
+        return step
 
     def _followed(self, generator: Generator[Any, Any, Any], function: _Function, record: _Record | None) -> Any:
         sent, record = None, record or _Record("", {})
@@ -184,7 +173,7 @@ def watch(name: str, kind: str, target: str) -> Callable[[Any], Any]:
     """Make the decorator that the worker puts on each editable function. A constructor's kind is "new"."""
 
     def decorate(function: Any) -> Any:
-        module = sys._getframe(1).f_globals.get("__spec__")
+        module = getattr(sys.modules.get(getattr(function, "__module__", "")), "__spec__", None)
 
         def run(arguments: list[Any], keywords: dict[str, Any]) -> Any:
             return function(*arguments, **keywords)
@@ -217,11 +206,22 @@ def watch(name: str, kind: str, target: str) -> Callable[[Any], Any]:
     return decorate
 
 
-def _with_streams(call: Call, arguments: list[Any], keywords: dict[str, Any]) -> Call:
-    """Take the items of each generator for the record, and leave one that gives them again for the function."""
+def watch_dataclass(name: str, target: str) -> Callable[[Any], Any]:
+    """Make the class decorator that watches a constructor which has no text of its own."""
+
+    def decorate(kind: Any) -> Any:
+        kind.__init__ = watch(name, "new", target)(kind.__init__)
+        return kind
+
+    return decorate
+
+
+def _lasting(call: Call, arguments: list[Any], keywords: dict[str, Any]) -> Call:
+    """Keep what temporary files hold and what generators give. The function gets generators that give it again."""
     saved: list[Any] = [list(arguments), dict(keywords)]
     for given, kept, places in ((arguments, saved[0], range(len(arguments))), (keywords, saved[1], list(keywords))):
         for place in places:
+            kept[place] = place_of(kept[place])
             if isinstance(generator := kept[place], GeneratorType):
                 kept[place] = Stream([])
                 given[place] = _again(chain(kept[place].items, generator))  # type: ignore[index]
@@ -231,12 +231,3 @@ def _with_streams(call: Call, arguments: list[Any], keywords: dict[str, Any]) ->
 
 def _again(items: Iterator[Any]) -> Iterator[Any]:
     yield from items
-
-
-def _marks(value: object) -> dict[str, tuple[int, int]]:
-    """What tells cheaply whether a public attribute has been set or has grown."""
-    return {
-        name: (id(item), len(item) if type(item) in (list, dict, set) else 0)
-        for name, item in project.attributes_of(value).items()
-        if name[0] != "_"
-    }

@@ -24,6 +24,7 @@ from typing import Any
 from . import memory, project
 from .arguments import Call, History, Shared, Stream, loads
 from .describing import Describer
+from .files import noting_writes
 
 _MAX_ITEMS = 200_000
 
@@ -129,7 +130,8 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
             _seed_generators()
             call = call or loads(data)
             given = Describer(Shared.loaded.values())([*call.arguments, *call.keywords.values()]) if shows else None
-            outcome, line["seconds"] = _outcome(call, case["items"])
+            with noting_writes([*call.arguments, *call.keywords.values()], printed):
+                outcome, line["seconds"] = _outcome(call, case["items"])
             outcome["is_kept"] = _is_kept(outcome)
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])

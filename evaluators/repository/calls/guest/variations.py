@@ -11,6 +11,7 @@ from typing import Any
 
 from . import project
 from .arguments import Call, History, Pickler, loads
+from .files import names_a_file
 from .shapes import SCALARS, SMALL, Column, Mapper, children_of, is_small_tree, is_sorted, is_square, size_of, taken
 
 _MAX_TOKENS, _MAX_STEPS, _MAX_PATH = 40, 20, 200
@@ -51,6 +52,8 @@ class Varier:
         for key, value in table.items():
             if isinstance(value, list) and self._always(key, is_sorted) and self._ever(key, lambda one: len(one) > 2):
                 table[key] = sorted(value)
+        # Another path could name anything, and the function may write to it or delete it.
+        table |= {key: value for key, value in self._tables[index].items() if names_a_file(value)}
         positions = [table[key] for key in table if isinstance(key, int)]
         return call._replace(arguments=positions, keywords={key: table[key] for key in table if isinstance(key, str)})
 
