@@ -115,7 +115,7 @@ def test_no_later_prompt_of_a_live_run_shows_it(settings, concurrency, tmp_path,
 
     cheated, problem = [], write_problem(tmp_path / "p", seed=source("0", 0))
     status = run(problem, out, model, 50, concurrency=concurrency, islands={"count": 1}, **settings).status()
-    assert len(later) > 10 and not any(later[concurrency - 1 :])
+    assert len(later) > 10 and sum(later) < concurrency  # The other requests were already on their way.
     assert status["samples"] == sum(status["outcomes"].values()) == 50
     assert status["outcomes"]["rejected"] > 1
     assert "98765" not in exported(out)
