@@ -95,7 +95,7 @@ def test_an_export_of_an_interrupted_run_tries_its_best_first(tmp_path, out):
     with pytest.raises(RuntimeError):
         run(problem, out, [rewrite(-0.1 - n / 1000) for n in range(40)], noise={"confirm": 0}, callbacks=[interrupt])
     stopped = skerry.Run.open(out)
-    assert stopped.best()[0].id > 0 and "not had its fresh runs" in stopped.status()["verdict"]
+    assert stopped.best()[0].id > 0 and "no fresh runs" in stopped.status()["verdict"]
     assert stopped.export()[0].read_text() == DRAWING
 
 

@@ -95,7 +95,7 @@ def test_a_run_and_its_resume_are_one_wandb_run(tmp_path, out, server):
     assert (first.config["samples"], second.config["samples"], second.config["model"]) == (3, 5, "scripted")
     assert (second.summary["best/id"], second.summary["stopped"], second.exit_codes) == (5, "samples", [0])
     assert b"private" not in first.data and b"def value" not in first.data
-    assert not own_processes("wandb_writer")
+    assert not own_processes("skerry.wandb.writer")
 
 
 @pytest.mark.slow
@@ -143,9 +143,9 @@ def test_a_killed_run_keeps_its_log_and_leaves_no_process(problem, out, server):
     ("project", "word", "harm", "cause"),
     [
         ("no/slashes", None, None, "Invalid project name"),
-        ("trials", "wandb_writer", "kill", "ended early"),
+        ("trials", "skerry.wandb.writer", "kill", "ended early"),
         ("trials", "wandb-core", "kill", ""),
-        ("trials", "wandb_writer", "suspend", "did not finish in"),
+        ("trials", "skerry.wandb.writer", "suspend", "did not finish in"),
     ],
     ids=["refused at the start", "killed", "service killed", "hangs"],
 )
@@ -157,7 +157,7 @@ def test_a_failure_is_told_once_and_the_run_goes_on(project, word, harm, cause, 
     def sabotage(_):
         if harm and not helpers:
             wait_until(lambda: list(out.glob("wandb/offline-run-*/*.wandb")))
-            helpers.extend(own_processes("wandb-core") + own_processes("wandb_writer"))
+            helpers.extend(own_processes("wandb-core") + own_processes("skerry.wandb.writer"))
             getattr(own_processes(word)[0], harm)()
             monkeypatch.setattr(wandb_callback, "FINISH_SECONDS", 1 if harm == "suspend" else 60)
 

@@ -108,6 +108,56 @@ SHOP = {
             load(f"{folder}/orders")
         """,
 }
+BANK = {
+    "lib.py": """
+        import os
+        from dataclasses import dataclass, field
+
+        class Account:
+            def __init__(self, money):
+                self.money = money
+
+            def deposit(self, money):
+                self.money += money
+
+        @dataclass
+        class Bank:
+            _accounts: list = field(default_factory=list)
+
+            def open(self, account):
+                self._accounts.append(account)
+
+            def close(self):
+                self._accounts.clear()
+
+            def count(self):
+                return len(self._accounts)
+
+            def total(self):
+                return sum(account.money for account in self._accounts)
+
+        def log(event):
+            with open("audit.log", "a") as file:
+                print(event, file=file)
+
+        def prune(folder):
+            for name in os.listdir(folder):
+                os.remove(os.path.join(folder, name))
+        """,
+    "bench.py": """
+        import os, tempfile
+        from lib import *
+        bank = Bank()
+        bank.open(account := Account(5))
+        account.deposit(3)
+        bank.total(), bank.count(), bank.close()
+        log("opened")
+        os.remove("audit.log")
+        with tempfile.TemporaryDirectory() as folder:
+            open(f"{folder}/old", "w").close()
+            prune(folder)
+        """,
+}
 C = {"lib.c": "int f(void) {\n    return 5;\n}\n", "main.c": "int f(void);\nint main(void) { return f() != 5; }\n"}
 
 
@@ -120,6 +170,12 @@ def total(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):
     with judging(tmp_path_factory.mktemp("kinds"), KINDS) as judge:
+        yield judge
+
+
+@pytest.fixture(scope="module")
+def bank(tmp_path_factory):
+    with judging(tmp_path_factory.mktemp("bank"), BANK) as judge:
         yield judge
 
 
@@ -211,6 +267,32 @@ def test_objects_that_hold_other_objects_and_temporary_files_are_compared(tmp_pa
         assert ".add(" in judge("return None", "return label.text").feedback
         assert "save(" in judge("{order.amount}", "{order.amount // 1}").feedback
         assert "load('orders')" in judge("float(line)", "float(line) // 1").feedback
+
+
+@pytest.mark.parametrize(
+    ("changes", "shown"),
+    [
+        ({"return len(self._accounts)": "return self._n", "_accounts.clear()": "_accounts.clear(); self._n = 0"}, None),
+        ({"return len(self._accounts)": "return self._n"}, ".close()"),
+        (
+            {
+                "self._n += 1": "self._n += account.money",
+                "return sum(": "return self._n #",
+                "clear()": "clear(); self._n = 0",
+            },
+            ".deposit(",
+        ),
+        ({'"audit.log", "a"': '"audit.log", "w"'}, "after two calls, audit.log"),
+        ({"os.remove(": "str("}, "old: (deleted)"),
+    ],
+)
+def test_stale_state_and_the_fate_of_files_are_noticed(bank, changes, shown):
+    original = text = bank.problem.edited[0].original
+    counter = {"=list)": "=list)\n    _n: int = 0", ".append(account)": ".append(account); self._n += 1"}
+    for old, new in (counter | changes).items():
+        text = text.replace(old, new)
+    result = bank(original, text)
+    assert shown in result.feedback if shown else result.outcome == "ok", result.feedback
 
 
 def test_a_path_is_never_varied(tmp_path):

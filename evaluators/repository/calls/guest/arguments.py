@@ -24,10 +24,14 @@ _inert = ContextVar("inert", default=False)
 class Call(NamedTuple):
     """A call of `target`, which is `module:name` for a function, and else a member of the first argument."""
 
-    kind: str  # It is "function", "method", "get" or "set".
+    kind: str  # It is "function", "method", "get" or "set", or in a history "beside".
     target: str
     arguments: Sequence[Any]
     keywords: Mapping[str, Any]
+
+    def on(self, owner: Any) -> "Call":
+        """Complete a step of the owner's history. One "beside" it is a whole call on an object that it holds."""
+        return self.arguments[0] if self.kind == "beside" else self._replace(arguments=[owner, *self.arguments])
 
     def make(self) -> Any:
         """Make the call, and return its result."""
@@ -70,11 +74,14 @@ class Shared:
 class History:
     """An object of an editable class, as the pickled calls that made it and then used it."""
 
+    made: ClassVar[dict[int, Any]] = {}  # Within one call, the histories with one key give one object.
+
+    key: int
     calls: list[bytes]
     attributes: dict[str, Any] = field(default_factory=dict)  # Code outside the class has set these since.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self.calls,), self.attributes, None, None, _set_attributes
+        return _rebuilt, (self.key, self.calls), self.attributes, None, None, _set_attributes
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -123,6 +130,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def loads(data: bytes, *, inert: bool = False) -> Any:
     """Unpickle a value. With `inert`, streams and histories stay as they are, so that they can be varied."""
     token = _inert.set(inert)
+    History.made.clear()
     try:
         return pickle.loads(data)
     finally:
@@ -166,18 +174,19 @@ def _shared(key: str) -> Any:
     if _inert.get():
         return Shared(key)
     if key not in Shared.loaded:
-        Shared.loaded[key] = loads(Shared.pickles[key])
+        Shared.loaded[key] = pickle.loads(Shared.pickles[key])
     return Shared.loaded[key]
 
 
-def _rebuilt(calls: list[bytes]) -> Any:
+def _rebuilt(key: int, calls: list[bytes]) -> Any:
     if _inert.get():
-        return History(calls)
-    made = loads(calls[0]).make()
-    for call in map(loads, calls[1:]):
-        with suppress(Exception):  # The tests may have expected it.
-            call._replace(arguments=[made, *call.arguments]).make()
-    return made
+        return History(key, calls)
+    if key not in History.made:
+        made = History.made[key] = pickle.loads(calls[0]).make()
+        for call in map(pickle.loads, calls[1:]):
+            with suppress(Exception):  # The tests may have expected it.
+                call.on(made).make()
+    return History.made[key]
 
 
 def _blank(kind: type) -> object:

@@ -119,8 +119,14 @@ def _state_of(value: Any) -> dict[str, Any]:
         with suppress(Exception):
             shown["list(self)"] = list(islice(value, min(len(value), _MAX_ITEMS)))
         with suppress(Exception):
-            shown |= {"str(self)": str(value)} if len(shown) == 0 and " at 0x" not in str(value) else {}
+            shown |= {"str(self)": str(value)} if len(shown) == 0 and _has_text(kind) else {}
     return shown
+
+
+@project.cached
+def _has_text(kind: Any) -> bool:
+    """A `repr` often shows private state, so only `__str__` counts."""
+    return kind.__str__ is not object.__str__
 
 
 @project.cached

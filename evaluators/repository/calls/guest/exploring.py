@@ -13,8 +13,9 @@ from typing import Any
 
 from . import project
 from .arguments import Call, Pickler, Shared, constants_in, loads
+from .files import Place
 from .shapes import children_of, size_of
-from .variations import Varier
+from .variations import Varier, is_on_a_history
 
 _MAX_CALLS, _LARGE_VARIATIONS, _MAX_FRUITLESS = 10_000, 3, 60
 _SECONDS, _SHARED_BYTES = 0.05, 2000
@@ -35,7 +36,8 @@ class Explorer:
                 call = loads(base64.b64decode(case["data"]), inert=True)
                 calls[case["function"]].append(call if answers[case["id"]]["changes"] else self._sharing(call))
                 self._parents[case["function"]].append(case)
-        self._variers = {name: Varier(calls[name], plan["literals"], self._constants) for name in self._parents}
+        uses = [call for own in calls.values() for call in own if is_on_a_history(call)]
+        self._variers = {name: Varier(calls[name], plan["literals"], self._constants, uses) for name in self._parents}
         self._unanswered: dict[str, float] = defaultdict(float)
         self._seen, self._ids = {case["data"] for case in plan["cases"]}, count(len(plan["cases"]))
 
@@ -59,10 +61,11 @@ class Explorer:
                 yield from lines
 
     def _parent_at(self, name: str, turn: int) -> int:
-        """The benchmark's calls come first. They get every third turn, however many calls the tests make."""
-        parents = self._parents[name]
-        of_benchmark = sum(case["repeats"] > 0 for case in parents)
-        return turn // 3 % of_benchmark if of_benchmark and turn % 3 == 0 else (turn - turn // 3) % len(parents)
+        """The benchmark's calls and the tests' each get a third of the turns, however many the other makes."""
+        every = range(len(self._parents[name]))
+        of_benchmark = sum(case["repeats"] > 0 for case in self._parents[name])  # These come first.
+        group = (every[:of_benchmark], every[of_benchmark:], every[::-1])[turn % 3] or every
+        return group[turn // 3 % len(group)]
 
     def _try(self, name: str, index: int, *, small: bool) -> Iterator[Line]:
         parent = self._parents[name][index]
@@ -82,7 +85,7 @@ class Explorer:
         """Loading and comparing a large object for each variation would leave time for few of them."""
 
         def shared(value: Any) -> Any:
-            if size_of(value) >= 0 or is_dataclass(value) or type(value) is tuple or children_of(value):
+            if size_of(value) >= 0 or is_dataclass(value) or type(value) in (tuple, Place) or children_of(value):
                 return value
             if len(data := Pickler(self._constants).dumps(value)) < _SHARED_BYTES:
                 return value

@@ -1,22 +1,25 @@
-"""The files that a call is given by their paths, and what it writes to them."""
+"""The temporary files that a call is given, and what it does to any file."""
 
 import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, ClassVar
 
 from . import project
 
-_MAX_FILES, _MAX_PATH_CHARACTERS, _MAX_BYTES = 200, 255, 2**24
+_MAX_FILES, _MAX_BYTES = 200, 2**24
+# The first arguments of these events, so many of them, are paths.
+_EVENTS = {"open": 1, "os.remove": 1, "os.rename": 2, "os.mkdir": 1, "os.truncate": 1, "shutil.rmtree": 1}
+_WRITING = os.O_WRONLY | os.O_RDWR
 _TEMPORARY = os.path.join(os.path.basename(project.FOLDER), "tmp")
 _LOOSE_FORMATS = (b"\x80", b"\x93NUMPY", b"PK", b"PAR1")  # Values that are equal or close give other bytes in these.
 
-_written: set[str] = set()
+_touched: set[str] = set()
 
 
 class Place:
@@ -28,6 +31,10 @@ class Place:
     def __repr__(self) -> str:
         return repr(os.path.basename(self._name))
 
+    def varied(self, change: Callable[[bytes], bytes]) -> "Place":
+        """The same place, with each file changed."""
+        return Place(self._name, self._is_text, {name: data and change(data) for name, data in self._contents.items()})
+
     def parts(self) -> tuple[Any, ...]:
         """The arguments that make it again."""
         return self._name, self._is_text, self._contents
@@ -35,16 +42,20 @@ class Place:
     def made(self) -> str | Path:
         """Put the files back, and give their path."""
         path = Path(_TEMPORARY, self._name)
+        changes, Changes.current = Changes.current, None  # This is no doing of the call's.
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         for name, data in self._contents.items():
             (path / name).mkdir() if data is None else (path / name).write_bytes(data)
+        Changes.current = changes
         return str(path) if self._is_text else path
 
 
 def place_of(value: Any) -> Any:
     """Give a temporary path as a `Place`, and any other value as it is."""
-    if not _is_path(value) or not os.path.isabs(value) or (path := Path(value)).is_relative_to(project.ROOT):
+    if type(value) is not str and not isinstance(value, Path):
+        return value
+    if not os.path.isabs(value) or (path := Path(value)).is_relative_to(project.ROOT):
         return value
     if Path(tempfile.gettempdir()) not in path.parents:
         return value
@@ -55,45 +66,75 @@ def place_of(value: Any) -> Any:
     return Place(str(path.relative_to(tempfile.gettempdir())), isinstance(value, str), contents)
 
 
-@contextmanager
-def noting_writes(arguments: Iterable[Any], output: TextIO) -> Iterator[None]:
-    """Add to `output` what is written to the files that the arguments, or their attributes, name."""
-    values = [one for value in arguments for one in (value, *project.attributes_of(value).values())]
-    paths = [os.fspath(value) for value in values if _is_path(value)]
-    before = set(_files_at(paths))
-    for name in before:
-        with suppress(OSError):
-            os.utime(name, (0, 0))  # The clock of a file system is too coarse to tell two quick writes apart.
-    yield
-    for name in _files_at(paths):
-        with suppress(OSError):
-            if os.stat(name).st_mtime and os.access(name, os.W_OK):
-                output.write(f"\nThe file {os.path.basename(name)} holds:\n{_as_text(name)}")
-            if name not in before:
-                _written.add(name)
-                os.unlink(name)
-
-
 def names_a_file(value: Any) -> bool:
     """Tell whether a text is the path of something that exists, or that a call has written."""
-    return type(value) is str and (value in _written or (bool(value.strip("./")) and os.path.exists(value)))
+    return (
+        type(value) is str and bool(value.strip("./")) and (os.path.abspath(value) in _touched or os.path.exists(value))
+    )
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, Path) or (type(value) is str and len(value) <= _MAX_PATH_CHARACTERS)
+class Changes:
+    """Notes what is done to files while it is open, and then undoes it, so that no call depends on an earlier one."""
+
+    current: ClassVar["Changes | None"] = None
+
+    def __enter__(self) -> "Changes":
+        self._before: dict[str, bytes | None] = {}
+        Changes.current = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        Changes.current = None
+        for name, data in reversed(self._before.items()):
+            with suppress(OSError):
+                if data is None:
+                    os.rmdir(name) if os.path.isdir(name) else os.unlink(name)
+                elif data != _content(name):
+                    os.makedirs(os.path.dirname(name), exist_ok=True)
+                    Path(name).write_bytes(data)
+
+    def note(self, path: str) -> None:
+        """Keep what a file holds before it first changes."""
+        if (name := os.path.abspath(path)) in self._before or "__pycache__" in name:
+            return
+        _touched.add(name)
+        if not os.path.lexists(name):
+            self._before[name] = None
+        elif (data := _content(name)) is not None and len(data) < _MAX_BYTES:
+            self._before[name] = data
+
+    def text(self) -> str:
+        """Each line of each changed file, after that file's name."""
+        lines = []
+        for name, before in sorted(self._before.items()):
+            if (data := _content(name)) != before:
+                shown = (
+                    os.path.basename(name) if _TEMPORARY in name or project.ROOT not in name else os.path.relpath(name)
+                )
+                text = "(deleted)" if data is None else _as_text(data) or "(empty)"
+                lines += [f"{shown}: {line}" for line in text.splitlines(keepends=True)]
+                lines.append("\n")
+        return "".join(lines)
 
 
-def _files_at(paths: Iterable[str]) -> list[str]:
-    found: set[str] = set()
-    for path in paths:
-        inside = sorted(map(str, Path(path).rglob("*"))) if path.startswith(_TEMPORARY) else []
-        found.update(name for name in (path, *inside[:_MAX_FILES]) if os.path.isfile(name))
-    return sorted(found)
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """The hook for `sys.addaudithook`, which tells the open `Changes` of each file that is about to change."""
+    if event not in _EVENTS or not Changes.current or (event == "open" and not arguments[2] & _WRITING):
+        return
+    for path in (os.fsdecode(one) for one in arguments[: _EVENTS[event]] if not isinstance(one, int)):
+        inside = islice(Path(path).rglob("*"), _MAX_FILES) if event == "shutil.rmtree" else ()
+        for name in (path, *map(str, inside)):
+            Changes.current.note(name)
 
 
-def _as_text(name: str) -> str:
-    with open(name, "rb") as file:
-        data = file.read(_MAX_BYTES)
+def _content(name: str) -> bytes | None:
+    if os.path.isfile(name):  # Reading a pipe or a terminal would wait.
+        with suppress(OSError), open(name, "rb") as file:
+            return file.read(_MAX_BYTES)
+    return None
+
+
+def _as_text(data: bytes) -> str:
     if data.startswith(_LOOSE_FORMATS):
-        return ""
+        return "(written)"
     return f"x{hashlib.sha256(data).hexdigest()[:16]}" if b"\0" in data else data.decode(errors="backslashreplace")

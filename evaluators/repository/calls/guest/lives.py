@@ -6,22 +6,25 @@ from typing import NamedTuple
 from . import project
 from .arguments import Call, History, Pickler
 
-_MAX_STEPS, _MAX_BYTES = 400, 2**23
+_MAX_STEPS, _MAX_BYTES, _MAX_INNER_BYTES, _MAX_HOLDERS = 400, 2**23, 4000, 4
 
 
 class Step(NamedTuple):
-    """A pickled call. It is not exact if it takes another such object, whose copy is not the one that others hold."""
+    """A pickled call. It is not exact if it takes another such object, which may change unseen."""
 
     data: bytes
     snapshots: dict[str, bool]
     is_exact: bool
+    lives: list["Life"]  # These are of the objects that it takes.
 
 
 class Life:
     """An object's history so far. Holding the object keeps its id from being used again."""
 
-    def __init__(self, value: object, origin: Step) -> None:
-        self._value, self._room = value, _MAX_BYTES
+    def __init__(self, key: int, value: object, origin: Step) -> None:
+        self.key, self._value, self._room = key, value, _MAX_BYTES
+        self.holders: list[Life] = []  # These objects were given this one, and may depend on its later changes.
+        self._hold(origin)
         self.calls, self.snapshots, self.is_exact = [origin.data], origin.snapshots, origin.is_exact
         self.mark()
 
@@ -29,8 +32,13 @@ class Life:
     def is_full(self) -> bool:
         return len(self.calls) >= _MAX_STEPS
 
+    @property
+    def is_short(self) -> bool:
+        return _MAX_BYTES - self._room < _MAX_INNER_BYTES
+
     def add(self, step: Step) -> None:
         """Note a call that is about to be made."""
+        self._hold(step)
         self.is_exact &= step.is_exact and len(step.data) <= self._room and not self.changed()
         if len(step.data) <= self._room:
             self.calls.append(step.data)
@@ -44,25 +52,35 @@ class Life:
         """Name the public attributes that other code has set or grown since."""
         return [name for name, mark in _marks(self._value).items() if self._marks.get(name) != mark]
 
+    def _hold(self, step: Step) -> None:
+        for life in step.lives:
+            if life is not self and self not in life.holders and len(life.holders) < _MAX_HOLDERS:
+                life.holders.append(self)
+
 
 class LifePickler(Pickler):
     """Pickles objects as their histories, where those are known."""
 
     def __init__(self, constants: Mapping[int, str], lives: Mapping[int, Life]) -> None:
         super().__init__(constants)
-        self._lives, self._has_history, self.is_exact = lives, False, True
+        self._lives, self._is_step, self.is_exact = lives, False, True
+        self._met: list[Life] = []
 
     def step(self, call: Call) -> Step:
         """Pickle a call for a history."""
+        self._is_step = True
         data = self.dumps(call)
-        return Step(data, self.snapshots, not (self.snapshots or self._has_history))
+        return Step(data, self.snapshots, not (self.snapshots or self._met), self._met)
 
     def history_of(self, value: object) -> History | None:
         if not (life := self._lives.get(id(value))):
             return None
-        self._has_history, self.is_exact = True, self.is_exact and life.is_exact and not life.is_full
+        self._met.append(life)
+        self.is_exact = self.is_exact and life.is_exact and not life.is_full
         self.snapshots, attributes = _merged(self.snapshots, life.snapshots), project.attributes_of(value)
-        return History(list(life.calls), {name: attributes[name] for name in life.changed()})
+        # Objects that take each other would double their histories with each step.
+        calls = life.calls[: 1 if self._is_step and not life.is_short else None]
+        return History(life.key, calls, {name: attributes[name] for name in life.changed()})
 
 
 def _merged(first: Mapping[str, bool], second: Mapping[str, bool]) -> dict[str, bool]:

@@ -81,13 +81,9 @@ class _Recorder:
                 life.mark()
         if isinstance(result, GeneratorType):
             return self._followed(result, function, record)
-        if (
-            step
-            and call.kind == "function"
-            and project.open_classes(type(result))
-            and len(self._lives) < _MAX_HISTORIES
-        ):
-            self._lives.setdefault(id(result), Life(result, step))
+        is_new = id(result) not in self._lives and len(self._lives) < _MAX_HISTORIES
+        if step and is_new and call.kind == "function" and project.open_classes(type(result)):
+            self._lives[id(result)] = Life(len(self._lives), result, step)
         return result
 
     def save(self) -> None:
@@ -142,6 +138,8 @@ class _Recorder:
         if not project.settings()["open"] or (life.is_full if life else call.kind != "function"):
             return None
         step = LifePickler(self._constants, self._lives).step(call._replace(arguments=call.arguments[bool(life) :]))
+        for holder in (one for one in (life.holders if life else ()) if not one.is_full):
+            holder.add(LifePickler(self._constants, self._lives).step(Call("beside", "", [call], {})))
         if life:
             life.add(step)
         return step

@@ -24,7 +24,7 @@ from typing import Any
 from . import memory, project
 from .arguments import Call, History, Shared, Stream, loads
 from .describing import Describer
-from .files import noting_writes
+from .files import Changes, audit
 
 _MAX_ITEMS = 200_000
 
@@ -62,7 +62,8 @@ class _Shown(reprlib.Repr):
 
     def repr_History(self, history: History, level: int) -> str:
         origin, *steps = (loads(data, inert=True) for data in history.calls[: self.maxlist])
-        later = [self.call(step._replace(arguments=[..., *step.arguments])).removeprefix("Ellipsis") for step in steps]
+        later = [self.call(step.on(...)).removeprefix("Ellipsis") for step in steps]
+        later += ["..."] * (len(history.calls) > self.maxlist)
         later += [f".{name} = {self.repr1(value, level - 1)}" for name, value in history.attributes.items()]
         return f"({self.call(origin)} after {', '.join(later)})" if later else self.call(origin)
 
@@ -74,6 +75,7 @@ def main() -> None:
     sys.path[:] = [*plan["path"], project.FOLDER]
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 1500))
     getattr(sys, "set_int_max_str_digits", int)(0)
+    sys.addaudithook(audit)
     signal.signal(signal.SIGALRM, _out_of_time)
     with open(os.path.join(project.FOLDER, "answers.jsonl"), "w", buffering=1) as file:
         for line in _replay(plan):
@@ -124,18 +126,19 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
     line: dict[str, Any] = {"id": case["id"], "seconds": 0.0}
     data, began, printed = base64.b64decode(case["data"]), time.perf_counter(), io.StringIO()
     try:
-        with _limited(case["limit"]), redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings():
-            warnings.simplefilter("always")
-            warnings.showwarning = _print_warning
+        with Changes() as changes, _limited(case["limit"]), _printing_to(printed):
             _seed_generators()
             call = call or loads(data)
             given = Describer(Shared.loaded.values())([*call.arguments, *call.keywords.values()]) if shows else None
-            with noting_writes([*call.arguments, *call.keywords.values()], printed):
-                outcome, line["seconds"] = _outcome(call, case["items"])
+            outcome, line["seconds"] = _outcome(call, case["items"])
             outcome["is_kept"] = _is_kept(outcome)
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])
             answer = {**outcome, "arguments": arguments, "result": describe(outcome["result"], 1)}
+            if written := changes.text():
+                print(f"\n{written}", end="")
+                _outcome(call, case["items"])  # Only a second call tells appending from overwriting.
+                print(re.sub(r"(?m)^(?=.)", "after two calls, ", changes.text()), end="")
         line |= {"answer": answer | {"printed": [printed.getvalue()]}, "cost": time.perf_counter() - began}
         if shows:
             line["changes"] = given != arguments or "<iterator>" in json.dumps(given)
@@ -192,6 +195,14 @@ def _is_deliberate(error: BaseException) -> bool:
         return False
     code, module = trace.tb_frame.f_code, sys.modules.get(trace.tb_frame.f_globals.get("__name__", ""))
     return bool(project.file_of(module)) and dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+
+
+@contextmanager
+def _printing_to(file: io.StringIO) -> Iterator[None]:
+    with redirect_stdout(file), redirect_stderr(file), warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = _print_warning
+        yield
 
 
 def _print_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:

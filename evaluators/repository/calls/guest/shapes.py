@@ -9,6 +9,7 @@ from typing import Any
 
 from . import project
 from .arguments import History, Pickler, Shared, Stream, loads
+from .files import Place
 
 SMALL = 12
 SCALARS = (bool, int, float, str, bytes)
@@ -122,7 +123,7 @@ class Mapper:
             origin = origin._replace(
                 arguments=[inner(one, origin.target, at) for at, one in enumerate(origin.arguments)]
             )
-            return History([Pickler(self.constants).dumps(origin), *value.calls[1:]], value.attributes)
+            return dataclasses.replace(value, calls=[Pickler(self.constants).dumps(origin), *value.calls[1:]])
         if kind.__name__ == "ndarray" and value.dtype.kind in "biuf":
             changed = value.copy()
             with suppress(OverflowError):  # An unsigned array has no negative values.
@@ -136,7 +137,7 @@ def _with_fields(value: Any, inner: Callable[..., Any]) -> Any:
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         return dataclasses.replace(value, **{name: inner(getattr(value, name), kind, name) for name in names})
-    fields = {} if callable(value) or kind is Shared else project.attributes_of(value)
+    fields = {} if callable(value) or kind in (Shared, Place) else project.attributes_of(value)
     # An attribute that is no argument of the constructor may follow from the others, and a search tree has an order.
     if not fields or not fields.keys() <= _parameters(kind) or {"left", "right"} <= fields.keys():
         return value

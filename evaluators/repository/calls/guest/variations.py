@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle
 from random import Random
 from typing import Any
 
 from . import project
 from .arguments import Call, History, Pickler, loads
-from .files import names_a_file
+from .files import Place, names_a_file
 from .shapes import SCALARS, SMALL, Column, Mapper, children_of, is_small_tree, is_sorted, is_square, size_of, taken
 
 _MAX_TOKENS, _MAX_STEPS, _MAX_PATH = 40, 20, 200
@@ -21,10 +22,15 @@ _LETTERS, _SIGNS = "ééÉßßİǅñ日ſ", "٣²😀\u0301\u20280_-'\".,;:\\/*#
 
 
 class Varier:
-    """Varies the calls of one function. What holds for all of its recorded calls, such as an order, is kept."""
+    """Varies the calls of one function. What holds for all of its recorded calls, such as an order, is kept.
 
-    def __init__(self, calls: Sequence[Call], literals: Sequence[Any], constants: dict[int, str]) -> None:
-        self._calls, self._constants, self._rng = calls, constants, Random(0)
+    `uses` are the calls of all methods on objects that have histories.
+    """
+
+    def __init__(
+        self, calls: Sequence[Call], literals: Sequence[Any], constants: dict[int, str], uses: Sequence[Call] = ()
+    ) -> None:
+        self._calls, self._constants, self._uses, self._rng = calls, constants, uses, Random(0)
         self._words = [one for one in literals if isinstance(one, str)] or ["a"]
         self._numbers = [one for one in literals if isinstance(one, int)] or [0]
         self._lengths = cycle([*(size for long in _LONG for size in (0, 0, 0, long)), *[0] * 30])
@@ -45,6 +51,9 @@ class Varier:
                     or rng.random() < 0.6
                 ):
                     done |= self._resize(table, key)
+            table |= {key: one.varied(self._other_lines) for key, one in table.items() if isinstance(one, Place)}
+            if is_on_a_history(call) and rng.random() < 0.5:
+                table[0] = self._asked_before(table[0], call)
             if size := next(self._lengths):
                 table = _lengthened(table, size)
         for _ in range(rng.choice([0, 1, 1, 2, 3]) if small else 1):
@@ -121,17 +130,43 @@ class Varier:
         excerpt = "".join(tokens[: rng.choice([0, 1, 2, *[rng.randint(2, _MAX_TOKENS)] * 9])])
         return excerpt if len(tokens) > 1 else excerpt[: rng.randint(1, SMALL)]
 
+    def _other_lines(self, data: bytes) -> bytes:
+        """Keep a file's first line, which may be its header, and some of the others."""
+        if b"\0" in data:
+            return data
+        first, *rest = data.decode(errors="replace").splitlines(keepends=True)
+        lines = taken(rest, self._indices(len(rest)))
+        if lines and self._rng.random() < 0.7:
+            at = self._rng.randrange(len(lines))
+            lines[at] = self._other_text(lines[at])
+        return "".join([first, *lines]).encode()
+
     def _other_history(self, history: History) -> History:
         origin, *steps = history.calls
         steps = [steps[index] for index in self._indices(len(steps))[:_MAX_STEPS]]
         calls = []
         for data in (origin, *steps):
-            if len(data) > 1000 or self._rng.random() < 0.3:
-                varier = Varier([loads(data, inert=True)], [], self._constants)
+            if (len(data) > 1000 or self._rng.random() < 0.3) and (step := loads(data, inert=True)).kind != "beside":
+                varier = Varier([step], [], self._constants)
                 varier._rng = self._rng
                 data = Pickler(self._constants).dumps(varier.vary(0, small=True))
             calls.append(data)
-        return History(calls, history.attributes)
+        return replace(history, calls=calls)
+
+    def _asked_before(self, history: History, call: Call) -> History:
+        """Make the call earlier too, and others of the object's life after it. A cache may then be out of date."""
+        rng, whole = self._rng, call.arguments[0]
+        uses = defaultdict(list)
+        for use in self._uses:
+            if use.arguments[0].key == whole.key and use.arguments[0].calls[0] == whole.calls[0]:
+                uses[use.target].append(use)
+        later = [rng.choice(own) for own in rng.choices(list(uses.values()), k=rng.randint(1, 2))] if uses else []
+        own, *others = (
+            Pickler(self._constants).dumps(one._replace(arguments=one.arguments[1:])) for one in (call, *later)
+        )
+        calls = [*rng.choice([history, whole if len(whole.calls) < _MAX_STEPS else history]).calls, *others]
+        calls.insert(rng.randint(1, len(calls) - len(others)), own)
+        return replace(history, calls=calls)
 
     def _with_other_values(self, table: dict[Any, Any], small: bool) -> dict[Any, Any]:
         """Change some values of one column in one way."""
@@ -203,6 +238,11 @@ class Varier:
         return "".join(
             change(token) if at == sure or rng.random() < share else token for at, token in enumerate(tokens)
         )
+
+
+def is_on_a_history(call: Call) -> bool:
+    """Tell whether a call is of a method, on an object that is made again by its earlier calls."""
+    return call.kind != "function" and isinstance(call.arguments[0], History)
 
 
 def _table(call: Call) -> dict[Any, Any]:
