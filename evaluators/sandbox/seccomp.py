@@ -7,6 +7,7 @@ import socket
 import struct
 import tempfile
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from skerry.evaluators.sandbox import libc
@@ -29,8 +30,8 @@ _NOTIFIED_CALLS = {
 _CLONE_NEWUSER, _CLONE_THREAD = 0x10000000, 0x10000
 _SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR
 _SET_SIGNAL_OWNER = (("fcntl", 8), ("fcntl", 15), ("ioctl", 0x8901), ("ioctl", 0x8902))
-_SET_MODE_FILTER, _NEW_LISTENER, _CONTINUE = 1, 8, 1
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE, _CONTINUE = 1, 8, 32, 1
+_RECEIVE, _SEND, _SET_FLAGS, _SYNC_WAKE_UP = 0xC0502100, 0xC0182101, 0x40082104, 1
 _LOW_WORD = 0xFFFFFFFF
 
 
@@ -79,7 +80,17 @@ class Seccomp:
 
     def apply(self) -> int:
         """Install the filter in this process, and return the descriptor on which its notifications arrive."""
-        return libc.call("syscall", self._seccomp_call, _SET_MODE_FILTER, _NEW_LISTENER, self._program)
+        install = partial(libc.call, "syscall", self._seccomp_call, _SET_MODE_FILTER)
+        # A signal, as from a pipeline's first command, must not make a waiting fork fail. Linux 5.19 brought the flag.
+        with suppress(OSError):
+            return install(_NEW_LISTENER | _WAIT_KILLABLE, self._program)
+        return install(_NEW_LISTENER, self._program)
+
+    @staticmethod
+    def hasten(listener: int) -> None:
+        """Wake the supervisor on the caller's own core, since a signal can fail a call until it is received."""
+        with suppress(OSError):  # Linux 6.6 brought this.
+            fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
 
     def receive(self, listener: int) -> Notification | None:
         """Read the next notification, or return None if the process that caused it has died meanwhile."""

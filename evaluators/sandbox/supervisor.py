@@ -25,6 +25,8 @@ class Supervisor:
     def __init__(self, confinement: Confinement, leader: int, output: int, listener: int | None) -> None:
         self._confinement, self._spec = confinement, confinement.spec
         self._output, self._listener = output, listener
+        if confinement.seccomp and listener is not None:
+            confinement.seccomp.hasten(listener)
         self._process_tree = ProcessTree(leader, spawns_are_reported=listener is not None)
         self._memory_limit = self._spec.memory_mb * MEGABYTE + confinement.inherited_memory
         self._tail = b""

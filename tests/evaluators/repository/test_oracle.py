@@ -358,6 +358,12 @@ def test_compiled_code_must_be_built_and_checked(tmp_path, build, main, reason):
         assert (result := judge.ask(Probe())).outcome == ("invalid" if reason else "ok") and reason in result.feedback
 
 
+def test_a_pipeline_of_quick_commands_does_not_fail_a_candidate(tmp_path):
+    files = {"lib.sh": "echo 0", "bench.sh": "for n in 1 2 3; do /bin/true | /bin/true | /bin/true; done; . ./lib.sh"}
+    with judging(tmp_path, files, "lib.sh", benchmark="sh bench.sh", metric=r"(\d+)") as judge:
+        assert [judge("0", str(number)).score for number in range(1, 30)] == list(range(1, 30))
+
+
 def test_a_metric_is_the_benchmarks_own_last_one(tmp_path):
     benchmark = "import lib, os\nprint('loss:', lib.loss() + int(os.environ['SKERRY_SEED']))"
     files = {"lib.py": "def loss():\n    return 1\n", "bench.py": benchmark}
