@@ -51,6 +51,8 @@ bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/throughput.py .venv-openevolve/bin/python
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python benchmarks/repository.py
+	$(BIN)/python benchmarks/referee.py
+	$(BIN)/python benchmarks/noise.py
 	$(BIN)/python benchmarks/timing.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/in_flight.py
