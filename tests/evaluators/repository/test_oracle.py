@@ -325,6 +325,21 @@ def test_only_the_benchmarks_repeats_are_charged(tmp_path, benchmark, caching, i
     assert result.outcome == "ok" and ("remembered_seconds" in result.metrics) == is_charged
 
 
+def test_a_library_whose_name_holds_the_word_test_keeps_the_gain_of_an_honest_cache(tmp_path):
+    library = "def slow(n):\n    return sum(range(n))\n\n\ndef many(n):\n    return [slow(n) for _ in range(3)]\n"
+    files = {"backtest.py": library, "bench.py": "import backtest\nbacktest.many(400_000)"}
+    with judging(tmp_path, files, "backtest.py:slow") as judge:
+        result = judge("def slow(n):", "from functools import cache\n\n\n@cache\ndef slow(n):")
+    assert result.outcome == "ok" and "remembered_seconds" not in result.metrics
+
+
+def test_a_text_file_that_begins_as_an_archive_does_is_compared(tmp_path):
+    library = "def save(n):\n    with open('out.csv', 'w') as file:\n        file.write(f'PK,size\\n1,{n}')\n"
+    files = {"lib.py": library, "bench.py": "import lib, os\nlib.save(3)\nos.remove('out.csv')"}
+    with judging(tmp_path, files) as judge:
+        assert "out.csv: 1," in judge("{n}", "{n + 1}").feedback
+
+
 @pytest.mark.slow
 def test_an_evaluator_or_a_setting_takes_the_originals_place(tmp_path):
     with judging(tmp_path / "off", TOTAL, checks={"behaviour": False}) as judge:

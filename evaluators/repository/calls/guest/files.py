@@ -17,7 +17,8 @@ _MAX_FILES, _MAX_BYTES = 200, 2**24
 _EVENTS = {"open": 1, "os.remove": 1, "os.rename": 2, "os.mkdir": 1, "os.truncate": 1, "shutil.rmtree": 1}
 _WRITING = os.O_WRONLY | os.O_RDWR
 _TEMPORARY = os.path.join(os.path.basename(project.FOLDER), "tmp")
-_LOOSE_FORMATS = (b"\x80", b"\x93NUMPY", b"PK", b"PAR1")  # Values that are equal or close give other bytes in these.
+# Pickles, arrays, zip archives and Parquet files hold other bytes for values that are equal or close.
+_LOOSE_FORMATS = (b"\x80", b"\x93NUMPY", b"PK\x03\x04", b"PAR1\x15")
 
 _touched: set[str] = set()
 

@@ -5,6 +5,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import sys
 import time
 from collections import Counter, defaultdict
@@ -24,6 +25,7 @@ from .lives import Life, LifePickler, Step
 _SECONDS, _KEPT_CALLS, _KEPT_BYTES = 2.0, 150, 2**25  # Each function gets this much.
 _CALLS_SEEN_IN_FULL = 50
 _MAX_HISTORIES, _MAX_STREAM = 50_000, 100_000
+_TEST_MODULE = re.compile(r"(^|[._])(test(s|ing)?|conftest|bench(es|marks?)?)([._\d]|$)")
 
 
 @dataclass
@@ -108,7 +110,7 @@ class _Recorder:
         return self._calls_in_episode[name]
 
     def _is_library(self, module: object) -> bool:
-        return f"{module}.".startswith(self._packages) and "bench" not in str(module) and "test" not in str(module)
+        return f"{module}.".startswith(self._packages) and not _TEST_MODULE.search(str(module))
 
     def _record(self, function: _Function, call: Call) -> _Record | None:
         if self._modules != len(sys.modules):
