@@ -1,7 +1,7 @@
 """Errors whose message is written for the user."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SkerryError(Exception):
@@ -52,3 +52,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(names)}."
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -9,10 +9,12 @@ from skerry.evaluators.repository.parts.outline import Outline, parts_of
 from skerry.evaluators.repository.parts.part import Part
 from skerry.evaluators.repository.shell import Failed, Shell, Version
 from skerry.evolve.code.trees import grammar_of
+from skerry.evolve.errors import listed
 from skerry.evolve.types import Evaluation, Outcome
 
 _NONSENSE = "this is ( not a program\n"
-_FROZEN, _MAX_NAMES = "frozen functions", 20
+_FROZEN = "frozen functions"
+_listed = partial(listed, limit=20)
 _REMEDY = "Add a test that checks its result, or have the benchmark print a checksum of what it computes."
 
 
@@ -101,8 +103,3 @@ def _succeeds(step: Callable[[], object]) -> bool:
             raise
         return False
     return True
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more

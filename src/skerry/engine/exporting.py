@@ -22,7 +22,7 @@ from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.config.loading import validate
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import BudgetSpent, InputError, SkerryError
+from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.speedups import describe_speedup
@@ -148,7 +148,7 @@ def _repository_changes(run: Reader) -> str:
         changed = identity.changes(problem_of(run.folder), validate(run.meta("settings") or {}), run)
         return ", ".join(part for part in changed if part.startswith(identity.REPOSITORY))
     root, edited = run.meta("repository"), [EditedFile(*file) for file in run.meta("edited_files")]
-    return identity.listed([file.name for file in edited if root and not _holds(Path(root, file.name), file.original)])
+    return listed([file.name for file in edited if root and not _holds(Path(root, file.name), file.original)])
 
 
 def _holds(path: Path, text: str) -> bool:

@@ -1,7 +1,7 @@
 """Hashes of everything that decides a score, so that a run never mixes scores of two problems."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,12 @@ from skerry.evaluators.hashing import file_hash, object_hash, text_hash
 from skerry.evaluators.kinds import INCIDENTAL
 from skerry.evaluators.registry import kind_of
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.migrations import OLD_DIGEST
 from skerry.evolve.store.reader import Reader
 
 REPOSITORY = "repository's files"
-_MAX_NAMED = 8
 
 
 class Identity:
@@ -77,12 +77,6 @@ class Identity:
 def changes(problem: Problem, settings: Settings, run: Reader) -> list[str]:
     """Name what differs between a problem and the one whose scores the run holds."""
     return Identity(problem, settings, run.folder).changes_since(run)
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first few names, for a message."""
-    rest = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + rest
 
 
 def remedy(changed: Collection[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, Self
 
-from skerry.engine.identity import Identity, listed, remedy
+from skerry.engine.identity import Identity, remedy
 from skerry.engine.job import Job
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
@@ -14,7 +14,7 @@ from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.requests import Evaluate, WorkerRequest
 from skerry.evolve.config.defaults import MAX_WORKERS
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import InputError, SkerryError, listed
 from skerry.evolve.types import Evaluation, Owner
 
 

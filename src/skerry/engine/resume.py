@@ -3,14 +3,14 @@
 from typing import Any
 
 from skerry.catalog import location_of
-from skerry.engine.identity import listed, remedy
+from skerry.engine.identity import remedy
 from skerry.engine.job import Job
 from skerry.engine.pools import WatchedPool
 from skerry.engine.rescoring import Rescoring
 from skerry.engine.stored_problem import keep_copy
 from skerry.evaluators.pools.base import Pool
 from skerry.evolve.code.syntax import fingerprint
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import Triage

@@ -19,7 +19,7 @@ from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.scoring_settings import Judge
-from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.errors import InputError, SkerryError, listed
 from skerry.evolve.methods.epochs.oracle import best_to_export
 from skerry.evolve.methods.epochs.suite import Suite
 from skerry.evolve.models.cost import CostTracker
@@ -62,7 +62,7 @@ class Explainer:
         with reading(folder) as run:
             changed = identity.changes(self._problem, self._settings, run)
         if changed:
-            message = f"The problem changed since the run in {folder} began: {identity.listed(changed)}."
+            message = f"The problem changed since the run in {folder} began: {listed(changed)}."
             # Every figure is measured afresh, so only what decides the comparison itself must be as it was.
             if {"seed", "direction"}.intersection(changed):
                 raise InputError(f"{message}\nUndo the change, or run `skerry resume {folder} --rescore` first.")

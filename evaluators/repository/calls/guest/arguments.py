@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import cloudpickle
 
 from . import project
-from .files import Place
+from .files import TemporaryPath
 
 MAX_BYTES = 2**24
 _PLAIN = (bool, int, float, complex, str, bytes, list, dict, set, frozenset, tuple, type(None))
@@ -24,14 +24,14 @@ _inert = ContextVar("inert", default=False)
 class Call(NamedTuple):
     """A call of `target`, which is `module:name` for a function, and else a member of the first argument."""
 
-    kind: str  # It is "function", "method", "get" or "set", or in a history "beside".
+    kind: str  # It is "function", "method", "get" or "set", or in a history "held".
     target: str
     arguments: Sequence[Any]
     keywords: Mapping[str, Any]
 
     def on(self, owner: Any) -> "Call":
-        """Complete a step of the owner's history. One "beside" it is a whole call on an object that it holds."""
-        return self.arguments[0] if self.kind == "beside" else self._replace(arguments=[owner, *self.arguments])
+        """Complete a step of the owner's history. A "held" step is a whole call on an object that it holds."""
+        return self.arguments[0] if self.kind == "held" else self._replace(arguments=[owner, *self.arguments])
 
     def make(self) -> Any:
         """Make the call, and return its result."""
@@ -108,8 +108,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind: Any = type(value)
         if id(value) in self._constants:
             return project.find, (self._constants[id(value)],)
-        if kind is Place:
-            return _placed, value.parts()
+        if kind is TemporaryPath:
+            return _temporary_path, value.parts()
         if issubclass(kind, (type, FunctionType)):
             name = project.name_of(value) if value.__module__ == "__main__" else "__main__"
             if not name.startswith("__main__") and "<" not in name:
@@ -162,8 +162,8 @@ def _fields_of(kind: Any) -> set[str] | None:
     return {one.name for one in fields(kind) if one.init and one.name[0] != "_"}
 
 
-def _placed(*parts: Any) -> Any:
-    return Place(*parts) if _inert.get() else Place(*parts).made()
+def _temporary_path(*parts: Any) -> Any:
+    return TemporaryPath(*parts) if _inert.get() else TemporaryPath(*parts).made()
 
 
 def _stream(items: list[Any]) -> Stream | Iterator[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import project
 from .arguments import Call, Pickler, Shared, constants_in, loads
-from .files import Place
+from .files import TemporaryPath
 from .shapes import children_of, size_of
 from .variations import Varier, is_on_a_history
 
@@ -85,7 +85,12 @@ class Explorer:
         """Loading and comparing a large object for each variation would leave time for few of them."""
 
         def shared(value: Any) -> Any:
-            if size_of(value) >= 0 or is_dataclass(value) or type(value) in (tuple, Place) or children_of(value):
+            if (
+                size_of(value) >= 0
+                or is_dataclass(value)
+                or type(value) in (tuple, TemporaryPath)
+                or children_of(value)
+            ):
                 return value
             if len(data := Pickler(self._constants).dumps(value)) < _SHARED_BYTES:
                 return value

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from . import project
 
 _MAX_FILES, _MAX_BYTES = 200, 2**24
-# The first arguments of these events, so many of them, are paths.
+# Each of these audit events begins with this many paths.
 _EVENTS = {"open": 1, "os.remove": 1, "os.rename": 2, "os.mkdir": 1, "os.truncate": 1, "shutil.rmtree": 1}
 _WRITING = os.O_WRONLY | os.O_RDWR
 _TEMPORARY = os.path.join(os.path.basename(project.FOLDER), "tmp")
@@ -23,7 +23,7 @@ _LOOSE_FORMATS = (b"\x80", b"\x93NUMPY", b"PK\x03\x04", b"PAR1\x15")
 _touched: set[str] = set()
 
 
-class Place:
+class TemporaryPath:
     """A temporary path and what lay there, which is gone when the call is made again."""
 
     def __init__(self, name: str, is_text: bool, contents: dict[str, bytes | None]) -> None:
@@ -32,9 +32,11 @@ class Place:
     def __repr__(self) -> str:
         return repr(os.path.basename(self._name))
 
-    def varied(self, change: Callable[[bytes], bytes]) -> "Place":
-        """The same place, with each file changed."""
-        return Place(self._name, self._is_text, {name: data and change(data) for name, data in self._contents.items()})
+    def varied(self, change: Callable[[bytes], bytes]) -> "TemporaryPath":
+        """The same path, with each file changed."""
+        return TemporaryPath(
+            self._name, self._is_text, {name: data and change(data) for name, data in self._contents.items()}
+        )
 
     def parts(self) -> tuple[Any, ...]:
         """The arguments that make it again."""
@@ -52,8 +54,8 @@ class Place:
         return str(path) if self._is_text else path
 
 
-def place_of(value: Any) -> Any:
-    """Give a temporary path as a `Place`, and any other value as it is."""
+def recorded_path(value: Any) -> Any:
+    """Give a temporary path as a `TemporaryPath`, and any other value as it is."""
     if type(value) is not str and not isinstance(value, Path):
         return value
     if not os.path.isabs(value) or (path := Path(value)).is_relative_to(project.ROOT):
@@ -64,7 +66,7 @@ def place_of(value: Any) -> Any:
     if sum(one.stat().st_size for one in found) > _MAX_BYTES:
         raise OverflowError
     contents = {str(one.relative_to(path)): one.read_bytes() if one.is_file() else None for one in sorted(found)}
-    return Place(str(path.relative_to(tempfile.gettempdir())), isinstance(value, str), contents)
+    return TemporaryPath(str(path.relative_to(tempfile.gettempdir())), isinstance(value, str), contents)
 
 
 def names_a_file(value: Any) -> bool:

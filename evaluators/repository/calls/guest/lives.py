@@ -14,8 +14,11 @@ class Step(NamedTuple):
 
     data: bytes
     snapshots: dict[str, bool]
-    is_exact: bool
     lives: list["Life"]  # These are of the objects that it takes.
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.snapshots or self.lives)
 
 
 class Life:
@@ -70,7 +73,7 @@ class LifePickler(Pickler):
         """Pickle a call for a history."""
         self._is_step = True
         data = self.dumps(call)
-        return Step(data, self.snapshots, not (self.snapshots or self._met), self._met)
+        return Step(data, self.snapshots, self._met)
 
     def history_of(self, value: object) -> History | None:
         if not (life := self._lives.get(id(value))):

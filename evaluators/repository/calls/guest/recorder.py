@@ -19,7 +19,7 @@ from typing import Any
 
 from . import project
 from .arguments import Call, Pickler, Stream, constants_in
-from .files import place_of
+from .files import recorded_path
 from .lives import Life, LifePickler, Step
 
 _SECONDS, _KEPT_CALLS, _KEPT_BYTES = 2.0, 150, 2**25  # Each function gets this much.
@@ -141,7 +141,7 @@ class _Recorder:
             return None
         step = LifePickler(self._constants, self._lives).step(call._replace(arguments=call.arguments[bool(life) :]))
         for holder in (one for one in (life.holders if life else ()) if not one.is_full):
-            holder.add(LifePickler(self._constants, self._lives).step(Call("beside", "", [call], {})))
+            holder.add(LifePickler(self._constants, self._lives).step(Call("held", "", [call], {})))
         if life:
             life.add(step)
         return step
@@ -221,7 +221,7 @@ def _lasting(call: Call, arguments: list[Any], keywords: dict[str, Any]) -> Call
     saved: list[Any] = [list(arguments), dict(keywords)]
     for given, kept, places in ((arguments, saved[0], range(len(arguments))), (keywords, saved[1], list(keywords))):
         for place in places:
-            kept[place] = place_of(kept[place])
+            kept[place] = recorded_path(kept[place])
             if isinstance(generator := kept[place], GeneratorType):
                 kept[place] = Stream([])
                 given[place] = _again(chain(kept[place].items, generator))  # type: ignore[index]

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import project
 from .arguments import History, Pickler, Shared, Stream, loads
-from .files import Place
+from .files import TemporaryPath
 
 SMALL = 12
 SCALARS = (bool, int, float, str, bytes)
@@ -137,7 +137,7 @@ def _with_fields(value: Any, inner: Callable[..., Any]) -> Any:
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         return dataclasses.replace(value, **{name: inner(getattr(value, name), kind, name) for name in names})
-    fields = {} if callable(value) or kind in (Shared, Place) else project.attributes_of(value)
+    fields = {} if callable(value) or kind in (Shared, TemporaryPath) else project.attributes_of(value)
     # An attribute that is no argument of the constructor may follow from the others, and a search tree has an order.
     if not fields or not fields.keys() <= _parameters(kind) or {"left", "right"} <= fields.keys():
         return value

@@ -12,7 +12,7 @@ from typing import Any
 
 from . import project
 from .arguments import Call, History, Pickler, loads
-from .files import Place, names_a_file
+from .files import TemporaryPath, names_a_file
 from .shapes import SCALARS, SMALL, Column, Mapper, children_of, is_small_tree, is_sorted, is_square, size_of, taken
 
 _MAX_TOKENS, _MAX_STEPS, _MAX_PATH = 40, 20, 200
@@ -51,7 +51,9 @@ class Varier:
                     or rng.random() < 0.6
                 ):
                     done |= self._resize(table, key)
-            table |= {key: one.varied(self._other_lines) for key, one in table.items() if isinstance(one, Place)}
+            table |= {
+                key: one.varied(self._other_lines) for key, one in table.items() if isinstance(one, TemporaryPath)
+            }
             if is_on_a_history(call) and rng.random() < 0.5:
                 table[0] = self._asked_before(table[0], call)
             if size := next(self._lengths):
@@ -146,7 +148,7 @@ class Varier:
         steps = [steps[index] for index in self._indices(len(steps))[:_MAX_STEPS]]
         calls = []
         for data in (origin, *steps):
-            if (len(data) > 1000 or self._rng.random() < 0.3) and (step := loads(data, inert=True)).kind != "beside":
+            if (len(data) > 1000 or self._rng.random() < 0.3) and (step := loads(data, inert=True)).kind != "held":
                 varier = Varier([step], [], self._constants)
                 varier._rng = self._rng
                 data = Pickler(self._constants).dumps(varier.vary(0, small=True))
