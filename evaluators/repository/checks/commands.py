@@ -49,11 +49,12 @@ class OutputCheck:
         self._transcripts: dict[str, Transcript] = {}
 
     def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
-        sample = self._sample(candidate, shell)
+        known = [self._sample(seed, shell)] if candidate == seed else []
+        # The original runs first. Otherwise a clock could tick after the candidate, and then seem to be stable.
         if not self._samples:
-            known = [sample] if candidate == seed else []
             more = (self._sample(seed, shell) for _ in range(_FIRST_SAMPLES - len(known)))
             self._learn(self._baseline.get(f"{self._step} output", lambda: [*known, *more]))
+        sample = known[0] if known else self._sample(candidate, shell)
         if self._difference(sample) and not candidate.seconds:
             # What was stable in the first runs may still change, as the date does.
             again = sample if candidate == seed else of_the_original(lambda: self._sample(seed, shell))
