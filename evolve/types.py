@@ -98,6 +98,8 @@ class Prompt:
     user: str = ""
     prefill: str = ""
     reply_format: ReplyFormat = field(default=ReplyFormat(), compare=False, repr=False)
+    # Later prompts are likely to repeat `user` up to each of these offsets, so a provider may cache that much.
+    breakpoints: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def messages(self) -> list[dict[str, str]]:
