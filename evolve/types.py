@@ -330,6 +330,7 @@ class Usage(NamedTuple):
     output_tokens: int = 0
     cost: float = 0.0
     seconds: float = 0.0
+    cached_tokens: int = 0  # those of the input that the server had cached
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:

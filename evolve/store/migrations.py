@@ -118,10 +118,11 @@ def _to_format_2(db: Database) -> None:
 
 
 def _to_format_3(db: Database) -> None:
-    """The problem's identity is a value of its own, and no hash depends on the Python version.
+    """Usage has cached tokens, the problem's identity is a value of its own, and no hash depends on Python's version.
 
     Only the problem's files can give the new hashes. So the old ones wait here for `skerry.engine.migrations`.
     """
+    db.execute("ALTER TABLE usage ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
     db.execute(
         f"""INSERT INTO meta SELECT 'identity',
             json_object('digest', json_object(), '{OLD_DIGEST}', json_extract(value, '$.digest'))

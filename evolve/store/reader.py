@@ -140,7 +140,8 @@ class Reader:
 
     def usage(self, *, reserved: bool = False) -> dict[str, Usage]:
         """The totals of each model. With `reserved`, requests in flight count as the most that they can cost."""
-        sql = "SELECT model, calls, input_tokens, output_tokens, cost + ? * reserved, seconds FROM usage ORDER BY model"
+        sql = """SELECT model, calls, input_tokens, output_tokens, cost + ? * reserved, seconds, cached_tokens
+            FROM usage ORDER BY model"""
         return {model: Usage(*totals) for model, *totals in self.query(sql, reserved)}
 
     def holdout(self, id: int) -> float | None:
