@@ -32,7 +32,7 @@ def grow(problem: Path, out: Path) -> None:
         return Evaluation(Outcome.OK, score := rng.random(), signature=str(score))
 
     with (
-        patch("skerry.evolve.models.providers.chat.ChatPolicy.sample", sample),
+        patch("skerry.evolve.models.policy.HostedPolicy.sample", sample),
         patch("skerry.evaluators.scoring.noise.Repeated.evaluate", evaluate),
     ):
         skerry.run(

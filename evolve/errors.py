@@ -1,6 +1,7 @@
 """Errors whose message is written for the user."""
 
 import difflib
+import math
 from collections.abc import Iterable, Sequence
 
 
@@ -23,10 +24,16 @@ class PromptTooLong(SkerryError):
 class BudgetSpent(SkerryError):
     """One more request could pass the cost cap."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            "One more request could pass stop.cost, if its reply took all the tokens that it may. "
-            "Raise stop.cost, or lower sampling.max_tokens or judge.max_tokens."
+    def __init__(self, spent: float, further: float, cap: float) -> None:
+        super().__init__(spent, further, cap)
+
+    def __str__(self) -> str:
+        spent, further, cap = self.args
+        enough = math.ceil(max(2 * cap, spent + 2 * further))
+        return (
+            f"The cost cap of {dollars(cap)} is reached: {dollars(spent)} is spent, and one more request could cost "
+            f"{dollars(further)} if its reply took all the tokens that it may. To go on, repeat the command with a "
+            f"higher cap, such as --set stop.cost={enough}. `inf` lifts it."
         )
 
 
@@ -58,3 +65,10 @@ def listed(names: Sequence[str], limit: int = 8) -> str:
     """The first few names, for a message."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def dollars(amount: float) -> str:
+    """An amount of money, for a message. One under a cent keeps two digits."""
+    if 0 < amount < 0.01:
+        return f"${amount:.{1 - math.floor(math.log10(amount))}f}"
+    return f"${amount:,.2f}".removesuffix(".00")

@@ -107,6 +107,11 @@ class Prompt:
         turns = {"system": self.system, "user": self.user, "assistant": self.prefill}
         return [{"role": role, "content": text} for role, text in turns.items() if text]
 
+    @property
+    def characters(self) -> int:
+        """The length of all its text."""
+        return len(self.system) + len(self.user) + len(self.prefill)
+
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
@@ -152,6 +157,7 @@ class Completion:
     cost: float = 0.0
     seconds: float = 0.0
     provider_fault: str = ""  # why the provider cut the reply off, if it is `truncated`, or else refused the prompt
+    is_paid: bool = field(default=False, compare=False)  # also where its cost is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -332,7 +338,17 @@ class Usage(NamedTuple):
     seconds: float = 0.0
     cached_tokens: int = 0  # those of the input that the server had cached
 
+    @property
+    def cached_share(self) -> float:
+        """The part of the input that was read from a cache."""
+        return self.cached_tokens / self.input_tokens if self.input_tokens else 0
+
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
     """The sum, field by field."""
     return Usage(*map(sum, zip(Usage(), *usages, strict=True)))
+
+
+def estimated_tokens(characters: int) -> int:
+    """About how many tokens a text of this length has. It errs on the high side, as code needs."""
+    return -(-characters // 3)

@@ -27,3 +27,13 @@ CPU_GROUPS_PER_UPDATE, GPU_GROUPS_PER_UPDATE, DPO_GROUPS_PER_UPDATE = 1, 8, 16
 # A local model's reply may be twice as long as the editable code, and this much longer for its reasoning.
 REASONING_TOKENS, TINY_MODEL_REASONING_TOKENS = 4096, 256
 THINKING_REPLY_TOKENS = 16_384  # A model that thinks before it answers may write this much.
+
+DEFAULT_COST_CAP = 10.0
+# A cap holds only if replies have an end, so they get this room. It doubles whenever a reply fills it.
+HOSTED_REPLY_TOKENS, MAX_HOSTED_REPLY_TOKENS = 32_000, 128_000
+
+
+def cost_cap(setting: float | str | None) -> float | None:
+    """The dollars that a value of `stop.cost` allows, as given or as stored. None is no cap."""
+    cap = float(setting or DEFAULT_COST_CAP)
+    return None if cap == float("inf") else cap

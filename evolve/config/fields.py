@@ -16,6 +16,10 @@ def _checked_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it must start with http:// or https://, and name a host")
+    if "api-version=" in parts.query or "/openai/deployments/" in parts.path:
+        raise ValueError(
+            f"use Azure's newer URL, {parts.scheme}://{parts.hostname}/openai/v1, and name the deployment as the model"
+        )
     if parts.username or parts.password or parts.query:
         raise ValueError("it is stored with the run, so put a key in the environment and not in the URL")
     return url.rstrip("/")

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from skerry.evolve.config import defaults
 from skerry.evolve.config.fields import Amount, Count, Positive, Section, Url, Weight
+from skerry.evolve.config.services import server_of
 
 
 class Sampling(Section):
@@ -16,7 +17,7 @@ class Sampling(Section):
     temperature: Weight | None = None
     """Default: 1 for a local model; a server chooses its own."""
     max_tokens: Positive | None = None
-    """Length of a reply. Default: from the seed's length, or 16,384 if the model thinks; a server chooses its own."""
+    """Length of a reply. Default: from the seed's length, or 16,384 if the model thinks; 32,000 or more if hosted."""
     context_tokens: Positive | None = None
     """The context window. Default: a local model's own; a server's is learned from its refusals."""
     device: str = "auto"
@@ -43,7 +44,7 @@ class Api(Section):
     """How a server is called, and what it charges."""
 
     key_env: str | None = None
-    """The environment variable that holds the server's key. Default: `OPENAI_API_KEY`, for one server only."""
+    """The environment variable that holds the server's key. Default: the prefix's, or else see `default_key`."""
     input_price: Weight | None = None
     """Cost of a million prompt tokens. Default: the model's listed price in US dollars, if it has one."""
     cached_input_price: Weight | None = None
@@ -64,27 +65,33 @@ class ExtraModel(Api):
     """A further model on a server."""
 
     name: str
-    """The server's name for the model."""
-    api_base: Url
-    """The URL of its OpenAI-compatible server."""
+    """The model, with a prefix such as `anthropic:`, or else by its server's name for it."""
+    api_base: Url | None = None
+    """The URL of its server. Default: the one that its prefix chooses."""
     weight: Amount = 1
     """How often it is asked. The main model has weight 1."""
+
+    @model_validator(mode="after")
+    def _has_a_server(self) -> Self:
+        if not server_of(self.name, self.api_base):
+            raise ValueError(f"give {self.name} a prefix such as `openai:`, or its server's URL as api_base")
+        return self
 
 
 class Teacher(Api):
     """A costly model whose gains the main model learns from. A bandit shares the work by their gains and costs."""
 
     name: str | None = None
-    """The server's name for the model, or `edits` for the operators that need no model."""
+    """The model, with a prefix or by its server's name for it, or `edits` for the operators that need no model."""
     api_base: Url | None = None
-    """The URL of its OpenAI-compatible server."""
+    """The URL of its server. Default: the one that its prefix chooses."""
     cost_ratio: Amount = 10
     """How many of the main model's samples cost as much as one of the teacher's."""
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
-        if not self.api_base and self.name not in (None, defaults.EDITS_TEACHER):
-            raise ValueError(f"give teacher.api_base, the URL of the server that has {self.name}")
+        if not self.server and self.name not in (None, defaults.EDITS_TEACHER):
+            raise ValueError(f"give {self.name} a prefix such as `openai:`, or its server's URL as teacher.api_base")
         return self
 
     @property
@@ -95,7 +102,7 @@ class Teacher(Api):
     @property
     def server(self) -> str | None:
         """The URL to ask. The operators that need no model have none, whatever URL an earlier layer gave."""
-        return None if self.name == defaults.EDITS_TEACHER else self.api_base
+        return None if self.name == defaults.EDITS_TEACHER else server_of(self.name, self.api_base)
 
 
 class Vllm(Section):

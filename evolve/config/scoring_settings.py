@@ -47,13 +47,13 @@ class Judge(Api):
     """The model behind an evaluator's `llm` argument."""
 
     name: str | None = None
-    """The server's name for the model. Default: the run's own model."""
+    """The model, with a prefix or by its server's name for it. Default: the run's own model."""
     api_base: Url | None = None
-    """The URL of its OpenAI-compatible server. Default: the run's own server, with the settings of `[api]`."""
+    """The URL of its server. Default: its prefix's, or else the run's own server with the settings of `[api]`."""
     temperature: Weight | None = None
     """Default: the server's own choice."""
     max_tokens: Positive | None = None
-    """Length of a reply. Default: `sampling.max_tokens` for the run's own model, and else the server's choice."""
+    """Length of a reply. Default: `sampling.max_tokens` for the run's own model, and else as for any hosted model."""
     max_calls: Positive = 1000
     """Prompts that one evaluation may send."""
 

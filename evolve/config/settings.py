@@ -1,11 +1,13 @@
 """Every setting of a run, with its default and its meaning."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator
 
 from skerry.evolve.config.agent_settings import Agent
+from skerry.evolve.config.defaults import cost_cap
 from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.config.fields import (
     Amount,
@@ -27,6 +29,7 @@ from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 from skerry.evolve.config.scoring_settings import Checks, Judge, Noise, Ray, Timing
+from skerry.evolve.config.services import server_of
 from skerry.evolve.config.strategies import STRATEGIES
 
 SELECTION_RULES = ("boltzmann", "softmax", "top-softmax", "power-law", "weighted", "puct", "cases", "uniform", "seeds")
@@ -41,8 +44,26 @@ class StopRules(Section):
     """Stop when the best score reaches this value."""
     plateau: Positive | None = None
     """Stop after this many samples without a new best."""
-    cost: Amount | None = None
-    """Never spend more than this on servers, summed over resumes. Each model needs a listed price or your own."""
+    cost: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
+    """Never spend more than this many US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
+    no_program: Count = 16
+    """Stop with an error after this many paid replies in a row that hold no program. 0 turns that off."""
+
+    @field_validator("cost", mode="before")
+    @classmethod
+    def _is_an_amount(cls, value: Any) -> Any:
+        if value in (0, "none", "off", "unlimited") or value is True:
+            raise ValueError("give an amount in dollars, or `inf` to lift the cap")
+        return value
+
+    @field_serializer("cost")
+    def _as_strict_json(self, cost: float | None) -> float | str | None:
+        return "inf" if cost == math.inf else cost
+
+    @property
+    def cap(self) -> float | None:
+        """The most that may be spent, or None if the cap is lifted."""
+        return cost_cap(self.cost)
 
 
 class Prompting(Section):
@@ -157,10 +178,10 @@ class Settings(Section):
     """Every setting of a run, checked when it is made. Give it to `skerry.run` or `skerry.Search` as `config`.
 
     Its arguments are keywords, which the manual's settings page describes. The top-level settings are `samples`,
-    `model`, `api_base`, `models`, `adapter`, `strategy`, `preset`, `adapt`, `workers`, `concurrency`, `seed` and
-    `parameters`. Each section is given as a dict: `stop`, `limits`, `sandbox`, `noise`, `timing`, `checks`, `judge`,
-    `epochs`, `sampling`, `api`, `teacher`, `vllm`, `ray`, `prompt`, `edits`, `agent`, `islands`, `advice`, `plans`,
-    `research`, `selector` and `rl`.
+    `model`, `api_base`, `default_key`, `models`, `adapter`, `strategy`, `preset`, `adapt`, `workers`, `concurrency`,
+    `seed` and `parameters`. Each section is given as a dict: `stop`, `limits`, `sandbox`, `noise`, `timing`, `checks`,
+    `judge`, `epochs`, `sampling`, `api`, `teacher`, `vllm`, `ray`, `prompt`, `edits`, `agent`, `islands`, `advice`,
+    `plans`, `research`, `selector` and `rl`.
 
     Example:
         >>> skerry.Settings(samples=200, islands={"count": 8}, rl=False).islands.count
@@ -170,9 +191,11 @@ class Settings(Section):
     samples: Count = 1024
     """The run's total of attempts: a model's replies, and the programs of operators that need none."""
     model: str | None = None
-    """A Hugging Face name or folder, a server's name for a model, or `none`. Default: chosen for the device."""
+    """A name with a prefix such as `openai:`, a server's model, a local one, or `none`. Default: a local one."""
     api_base: Url | None = None
-    """The URL of an OpenAI-compatible server."""
+    """The URL of the model's server. Default: the one that its prefix chooses."""
+    default_key: bool = True
+    """Send `OPENAI_API_KEY` to the first server that has no key of its own. A resume on another may turn this off."""
     models: tuple[ExtraModel, ...] = ()
     """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None
@@ -225,6 +248,11 @@ class Settings(Section):
         islands = self.islands.model_copy(update={"selection": name_of(self.islands.selection)})
         rl = self.rl.model_copy(update={"reward": name_of(self.rl.reward)})
         return self.model_copy(update={"islands": islands, "rl": rl, "research": Research()})
+
+    @property
+    def server(self) -> str | None:
+        """The URL at which the main model is asked, if it is on a server."""
+        return server_of(self.model, self.api_base)
 
     @property
     def completing(self) -> bool:

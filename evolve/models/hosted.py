@@ -1,49 +1,61 @@
-"""Opening a model on an OpenAI-compatible server, and deciding which server gets the default key."""
+"""Opening a model on a server, whether it makes programs, teaches or judges."""
 
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
-from skerry.evolve.config.model_settings import Api
-from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
+from skerry.evolve.config.model_settings import Api, Sampling
+from skerry.evolve.config.servers import MAIN, Address
+from skerry.evolve.errors import InputError, listed
+from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context
-from skerry.evolve.models.http.endpoint import DEFAULT_KEY_VARIABLE, Endpoint
-from skerry.evolve.models.providers.chat import ChatPolicy
-from skerry.evolve.protocols import Model
+from skerry.evolve.models.http.endpoint import Endpoint
+from skerry.evolve.models.policy import HostedPolicy
+from skerry.evolve.models.providers import BY_PREFIX
+from skerry.evolve.models.routes import Route, route_to
 
 
-async def open_hosted(
-    context: Context, name: str | None, url: str, api: Api, weight: float = 1, *, named_by: str = "--model"
-) -> Model:
-    """A frozen model. Without a name, it is the only one that the server lists."""
-    settings = context.settings
-    endpoint = endpoint_for(context, url, api)
-    context.stack.push_async_callback(endpoint.close)
-    name = name or await only_model(endpoint, named_by)
-    context.say(f"Model: {name} at {url}, frozen.")
-    policy = ChatPolicy(endpoint, name, api, settings.sampling, context.costs, context.say)
-    return Model(name, policy, settings.sampling.group_size or 1, settings.completing, weight)
+@dataclass(frozen=True)
+class Opener:
+    """Opens servers and their models, under one cap. Whatever is opened is closed by `stack`."""
 
+    costs: CostTracker
+    stack: AsyncExitStack
+    say: Callable[[str], None]
+    wait: Callable[[str, str], None] = lambda *_: None
+    is_stopping: Callable[[], bool] = bool
 
-async def only_model(endpoint: Endpoint, setting: str) -> str:
-    """The name of the server's model. If it has several, the user is told to name one with `setting`."""
-    if len(names := await endpoint.model_names()) != 1:
-        raise InputError(f"Name one of the server's models with {setting}. It lists: {', '.join(names[:20])}")
-    return names[0]
+    @classmethod
+    def of(cls, context: Context) -> "Opener":
+        return cls(context.costs, context.stack, context.say, context.wait, context.is_stopping)
+
+    async def policy(self, route: Route, sampling: Sampling) -> HostedPolicy:
+        """A frozen model. Without a name, it is the only one that the server lists."""
+        endpoint = self.endpoint(route)
+        if not route.model:
+            if len(names := await endpoint.model_names()) != 1:
+                setting = "--model" if route.table == MAIN else f"{route.table}.name"
+                raise InputError(f"Name one of the server's models with {setting}. It lists: {listed(names, 20)}")
+            route = route._replace(name=route.name + names[0])
+        return HostedPolicy(endpoint, route, sampling, self.costs, self.say)
+
+    def endpoint(self, route: Route) -> Endpoint:
+        """A client for a route's server, which tells the user of its waits."""
+        provider = BY_PREFIX[route.prefix]
+        endpoint = Endpoint(
+            provider.base_url(route.url),
+            route.api,
+            key=route.key(),
+            headers=provider.headers,
+            say=self.say,
+            wait=self.wait,
+            is_stopping=self.is_stopping,
+        )
+        self.stack.push_async_callback(endpoint.close)
+        return endpoint
 
 
 def endpoint_for(context: Context, url: str, api: Api) -> Endpoint:
-    """A client for one of the run's servers, which tells the user of its waits."""
-    api = with_default_key(context.settings, url, api)
-    return Endpoint(url, api, say=context.say, wait=context.wait, is_stopping=context.is_stopping)
-
-
-def with_default_key(settings: Settings, url: str, api: Api) -> Api:
-    """OPENAI_API_KEY goes to one server only: OpenAI's if the run uses it, else the first that names no key."""
-    servers = [(base, settings.api) for base in (settings.api_base, *settings.vllm.servers) if base]
-    servers += [(model.api_base, model) for model in settings.models]
-    servers += [(one.api_base, one) for one in (settings.teacher, settings.judge) if one.api_base]
-    hosts = [urlsplit(base).netloc for base, its_api in servers if not its_api.key_env]
-    owner = "api.openai.com" if "api.openai.com" in hosts else next(iter(hosts), None)
-    if api.key_env or urlsplit(url).netloc != owner:
-        return api
-    return api.model_copy(update={"key_env": DEFAULT_KEY_VARIABLE})
+    """A client for a vLLM server of the main model."""
+    route = route_to(MAIN, Address(None, url, api.key_env), api, context.settings.model_dump())
+    return Opener.of(context).endpoint(route)

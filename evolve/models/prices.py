@@ -1,14 +1,25 @@
 """What a model's tokens cost: the user's own prices, or else those that ship with the genai-prices package."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from skerry.evolve.config.model_settings import Api
+from skerry.evolve.models.http.hosts import is_loopback, is_private
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo, Provider
 
+_CLOSED = re.compile(
+    r"(ft:|(\w+\.)?anthropic\.)?"
+    r"(gpt-[3-9]|gpt-\d\d|gpt-chat|chatgpt|o[134](-|$)|codex-|claude|gemini|grok-([3-9]|code|build)|sonar|muse-"
+    r"|mistral-medium|deepseek-(chat|reasoner)$|qwen[\d.]*-(coder-)?(max|plus|turbo)|nova-(micro|lite|pro))"
+)
 _LISTED_NAMES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -47,9 +58,9 @@ class Price:
         """Price one request. Its input includes tokens cached or `written` to a cache, and its output `reasoning`."""
         rates = self._rates(input_tokens)
         prompt = (input_tokens - cached_tokens - written) * rates.input
-        cache = cached_tokens * rates.cached + written * rates.cache_write
+        caching = cached_tokens * rates.cached + written * rates.cache_write
         reply = (output_tokens - reasoning) * rates.output + reasoning * rates.reasoning
-        return (prompt + cache + reply) / 1e6 + self.per_request
+        return (prompt + caching + reply) / 1e6 + self.per_request
 
     def worst_cost(self, input_tokens: int, output_tokens: int) -> float:
         """Price one request as if every token were of the dearest kind."""
@@ -61,36 +72,73 @@ class Price:
         return self.tiers.get(max((start for start in self.tiers if input_tokens > start), default=-1), self.base)
 
 
-def price_of(model: str, url: str, api: Api) -> Price | None:
-    """Find a model's price without using the network, or None if it has none. The prices in `api` win."""
+FREE = Price(Rates.of())
+
+
+def price_of(model: str, url: str, api: Api, options: Mapping[str, Any] | None = None) -> Price | None:
+    """A model's price, or None if it is unknown. The prices in `api` win, and `options` may choose a dearer tier.
+
+    A server on the user's own network is free, unless it offers a closed model, which it must buy from its maker.
+    """
     given = {"input": api.input_price, "output": api.output_price, "cached": api.cached_input_price}
     own = {kind: rate for kind, rate in given.items() if rate is not None}
     if "input" in own and "output" in own:
         return Price(Rates.of(**own))
-    if (info := _find_model(model.lower(), url)) is None:
+    name = model.lower().removeprefix("models/")
+    if not is_closed(name) and _is_users_own(url):
+        return Price(Rates.of(**own))
+    if (info := _find_model(name, url)) is None:
         return None
     # A price that varies with the hour is taken at its highest, so that the cap holds.
-    options = {name: value for name, value in api.body.items() if isinstance(value, str)}
+    context = {key: value for key, value in {**api.body, **(options or {})}.items() if isinstance(value, str)}
     hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))
-    prices = (_listed_price(info.get_prices(hour, options), own) for hour in hours)
+    prices = (_listed_price(info.get_prices(hour, context), own) for hour in hours)
     return max(prices, key=lambda price: price.cost(1, 1))
 
 
-def _find_model(name: str, url: str) -> "ModelInfo | None":
+def is_closed(model: str) -> bool:
+    """Whether a name is that of a model whose weights are not published."""
+    return bool(_CLOSED.match(model.lower().rpartition("/")[2]))
+
+
+def listed_models(url: str) -> list[str]:
+    """The current models that the table has for the service at a URL."""
+    provider = _provider_at(url)
+    return [model.id for model in provider.models if not model.deprecated] if provider else []
+
+
+@cache
+def _listing() -> "DataSnapshot":
     from genai_prices.data import providers  # It takes a quarter of a second to import.
     from genai_prices.data_snapshot import DataSnapshot
 
-    listing, name = DataSnapshot(providers, from_auto_update=False), name.removeprefix("models/")
+    return DataSnapshot(providers, from_auto_update=False)
+
+
+def _provider_at(url: str) -> "Provider | None":
+    try:
+        return _listing().find_provider(None, None, url)
+    except LookupError:
+        return None
+
+
+def _is_users_own(url: str) -> bool:
+    """A cloud's private endpoint has a private address too, so a service that the table knows is never the user's."""
+    host = urlsplit(url).hostname or ""
+    return is_loopback(host) or (not _provider_at(url) and is_private(host))
+
+
+def _find_model(name: str, url: str) -> "ModelInfo | None":
+    providers = _listing().providers
+    if provider := _provider_at(url):
+        return provider.find_model(name, all_providers=providers)
+    if ":" in name and not is_closed(name):
+        return None  # An Ollama tag, as in deepseek-r1:32b, is not the hosted model of that name.
     prefix, _, rest = name.partition("/")
     try:
-        return listing.find_provider(None, None, url).find_model(name, all_providers=providers)
-    except LookupError:
-        if ":" in name and not name.startswith("ft:"):
-            return None  # An Ollama tag, as in deepseek-r1:32b, is not the hosted model of that name.
-    try:
         if rest and any(provider.id == prefix for provider in providers):
-            return listing.find_provider_model(rest, None, prefix, None)[1]
-        return listing.find_provider_model(name, None, None, None)[1]
+            return _listing().find_provider_model(rest, None, prefix, None)[1]
+        return _listing().find_provider_model(name.rpartition("/")[2] if is_closed(name) else name, None, None, None)[1]
     except LookupError:
         return None
 

@@ -1,16 +1,14 @@
 """Whose fault each failure is, and what follows from that. Only a candidate's own failure is held against it."""
 
 import asyncio
-from collections import Counter
 from dataclasses import replace
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.types import BLAMED, Attempt, Evaluation, Outcome, Owner
+from skerry.evolve.types import BLAMED, Evaluation, Outcome, Owner
 
 _PAUSES = (0.5, 1, 2, 4)  # The run stops if a failure outlasts all of these seconds.
-_MAX_PROVIDER_STREAK = 12
 _MAX_UNPROVEN_STREAK = 12
 _RESUME = "Nothing is lost: the programs that wait are scored when you resume."
 
@@ -24,7 +22,6 @@ class Triage:
     def __init__(self, evaluator: Evaluator, observer: Observer, seed: str | None) -> None:
         self._evaluator, self._observer, self._seed = evaluator, observer, seed
         self._breakdown: str | None = None
-        self._streaks: Counter[str] = Counter()
         self._has_explained, self._unproven_streak = False, 0
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
@@ -42,16 +39,6 @@ class Triage:
             if check.outcome is Outcome.OK or check.owner is Owner.OPPONENT:
                 return self._blamed(await self.on_a_sound_machine(source, start, record))
             await self._pause(next(pauses, None), "the evaluator now fails on the seed too", check)
-
-    def note_reply(self, attempt: Attempt) -> None:
-        """Note how a request ended. A streak of refused prompts or of replies cut off raises SkerryError."""
-        model, failed = attempt.proposal.model, attempt.evaluation and attempt.evaluation.owner is Owner.PROVIDER
-        self._streaks[model] = self._streaks[model] + 1 if failed else 0
-        if self._streaks[model] >= _MAX_PROVIDER_STREAK:
-            raise SkerryError(
-                f"The provider of {model} refused or cut off {_MAX_PROVIDER_STREAK} requests in a row. The last time: "
-                f"{attempt.feedback}\nMend that, then resume."
-            )
 
     async def on_a_sound_machine(
         self, source: str, start: str | None = None, record: float | None = None

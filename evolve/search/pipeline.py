@@ -12,13 +12,9 @@ from skerry.evolve.errors import BudgetSpent, Stop
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.state import State
+from skerry.evolve.search.streaks import Streaks
 from skerry.evolve.system.calls import call_on_loop
 from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
-
-_CAP_REACHED = (
-    "The run stops, because one more request could pass stop.cost if its reply took all the tokens that it may. "
-    "Raise stop.cost or lower sampling.max_tokens to go on."
-)
 
 
 class Pipeline:
@@ -34,6 +30,7 @@ class Pipeline:
     ) -> None:
         self.state, self._parsers, self._triage, self._rules, self._callbacks = state, parsers, triage, rules, callbacks
         self._failure: Exception | None = None
+        self._streaks = Streaks(rules.no_program)
 
     @property
     def stop_reason(self) -> str | None:
@@ -52,7 +49,7 @@ class Pipeline:
         parsed = [(child.completion, await self._parsers.parse(child)) for child in children]
         attempts = self.state.receive(proposal, parsed, result)
         with self.stopping_on_error():
-            self._triage.note_reply(attempts[-1])
+            self._streaks.note(attempts)
         return attempts
 
     async def evaluate(self, source: str, parents: Sequence[Program]) -> Evaluation:
@@ -86,9 +83,9 @@ class Pipeline:
         progress = self.state.progress
         try:
             yield
-        except BudgetSpent:
+        except BudgetSpent as spent:
             progress.stopped = progress.stopped or "cost"
-            self.state.say_once("cost", _CAP_REACHED)
+            self.state.say_once("cost", "\n".join([str(spent), *self._streaks.complaints()]))
         except Stop:
             progress.stopped = self.stop_reason or "requested"
         except Exception as error:

@@ -55,7 +55,7 @@ class State:
             store.samples(),
             policy_version=store.policy_version(),
             usage=usage,
-            cap=settings.stop.cost,
+            cap=settings.stop.cap,
         )
 
     @property

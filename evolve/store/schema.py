@@ -1,9 +1,11 @@
 """The names in a run folder, and the format that this release writes."""
 
 DATABASE = "run.db"
+COMPARISON = "comparison.json"
 ADAPTERS = "adapters"
 EXPORT = "export"
 INBOX = "inbox"
+LEDGER = "spending.json"
 PROBLEM = "problem"
 VERSION = 3
 

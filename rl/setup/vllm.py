@@ -47,8 +47,6 @@ async def open_vllm(
     placement = place(settings, visible_gpus() if device != "cpu" else [], attached=bool(urls))
     gpus = [*placement.server * (not urls), *placement.trainers * learning]
     process, endpoints, cards = None, [endpoint_for(context, url, settings.api) for url in urls], []
-    for endpoint in endpoints:
-        context.stack.push_async_callback(endpoint.close)
     if urls:
         cards = [await _model_card(endpoint, name) for endpoint in endpoints]
         name = cards[0].get("root") or cards[0]["id"]

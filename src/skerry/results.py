@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from skerry.evolve.config.defaults import cost_cap
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.search.pareto import pareto_front
 from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.epochs import describe_epoch
+from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
 from skerry.evolve.store.reader import Reader, reading
@@ -104,7 +106,9 @@ class Run:
                 "model": settings.get("model"),
                 "policy_version": run.policy_version(),
                 "seconds": run.seconds(),
-                "cost": total_usage(usage.values()).cost,
+                "cost": total_usage(usage.values()).cost + Ledger(self.folder).spent_explaining(),
+                "cap": cost_cap(settings.get("stop", {}).get("cost")),
+                "cached_share": total_usage(usage.values()).cached_share,
                 "usage": {model: totals._asdict() for model, totals in usage.items()},
                 "protections": run.meta("protections") or {},
             }

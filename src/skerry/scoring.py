@@ -18,6 +18,7 @@ from skerry.evaluators.scoring.trials import prove_checks
 from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.loading import merge, validate
+from skerry.evolve.config.servers import stacked
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
@@ -39,7 +40,7 @@ def score_program(
     leaves beside the program. With `holdout`, the result is the holdout score. An exported program is scored with
     the random seeds of its stored score, unless `given` asks for another number of repeats than the run's.
     """
-    settings = validate(merge(problem.defaults(given), given))
+    settings = validate(stacked(problem.defaults(given), given))
     if not path and problem.seed is None:
         raise InputError(f"{problem.name} has no seed, so name the program to score.")
     source = read_program(path, problem.seeds[0], problem.filename) if path else problem.seeds[0]
@@ -57,7 +58,7 @@ def score_program(
     async def score() -> Evaluation:
         async with LocalPool(problem, settings, quiet=False) as pool, AsyncExitStack() as stack:
             if "llm" in pool.functions:
-                costs = CostTracker({}, lambda *_: None, settings.stop.cost)
+                costs = CostTracker({}, lambda *_: None, settings.stop.cap)
                 pool.judge = await open_judge(settings, None, costs, stack, say=warn)
             if holdout:
                 if "holdout" not in pool.functions:
@@ -78,7 +79,7 @@ def score_program(
 
 def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Evaluation:
     """Score the construction in a JSON file with the evaluator's `verify` function, without running a program."""
-    settings, solution = validate(merge(problem.defaults(given), given)), _read_json(path)
+    settings, solution = validate(stacked(problem.defaults(given), given)), _read_json(path)
 
     async def score() -> Evaluation:
         async with LocalPool(problem, settings, quiet=False) as pool:

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from random import Random
 
-from skerry.compare.layout import PLAN
+from skerry.evolve.store.schema import COMPARISON
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Program, Prompt, Proposal
 from support.tools import SEED
@@ -68,5 +68,5 @@ def write_long_run(folder):
 def write_plan(folder, arms, seeds, problems=()):
     folder.mkdir(parents=True)
     plan = {"arms": {arm: {} for arm in arms}, "order": arms, "seeds": list(seeds), "problems": list(problems)}
-    (folder / PLAN).write_text(json.dumps(plan))
+    (folder / COMPARISON).write_text(json.dumps(plan))
     return folder

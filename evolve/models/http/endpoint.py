@@ -1,7 +1,6 @@
 """Requests to one server, with the only layer of retries. The API key appears in no message."""
 
 import json
-import os
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,14 +9,13 @@ from typing import Any, Literal, TypeVar
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential
 
 from skerry.evolve.config.model_settings import Api
-from skerry.evolve.errors import InputError, SkerryError, Stop
-from skerry.evolve.models.http.connection import Connection
-from skerry.evolve.models.http.failures import Failure, Kind, Refused, Unanswerable
+from skerry.evolve.errors import SkerryError, Stop
+from skerry.evolve.models.http.connection import Connection, bearer
+from skerry.evolve.models.http.failures import ACCOUNT_FAULT, Failure, Kind, Refused, Unanswerable
 from skerry.evolve.models.http.outage import Outage
 from skerry.evolve.models.http.stream import parse_answer
 from skerry.evolve.models.http.throttle import Throttle
 
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _MAX_WAIT_SECONDS = 900
 _MAX_LONE_FAILURES = 10
 _BACKOFF = wait_exponential(multiplier=0.5, max=10)
@@ -27,23 +25,21 @@ Retry = Literal["all", "connection", "none"]
 
 
 class Endpoint:
-    """A client for one OpenAI-compatible server, which retries failures, waits out outages and adapts its concurrency.
-
-    The API key is `key`, or else the value of the environment variable that `api.key_env` names.
-    """
+    """A client for one server, which retries failures, waits out outages and adapts its concurrency."""
 
     def __init__(
         self,
         url: str,
         api: Api,
         *,
-        key: str | None = None,
+        key: str = "",
+        headers: Callable[[str], Mapping[str, str]] = bearer,
         say: Callable[[str], None] = lambda _: None,
         wait: Callable[[str, str], None] = lambda *_: None,
         is_stopping: Callable[[], bool] = bool,
     ) -> None:
         self.url, self._api, self._is_stopping = url, api, is_stopping
-        self.connection = Connection(url, key or _key_from(api.key_env), api.timeout_seconds)
+        self.connection = Connection(url, key, headers(key), api.timeout_seconds)
         self._throttle, self._outage = Throttle(), Outage(url, say, wait)
         self.successes = 0
 
@@ -56,20 +52,20 @@ class Endpoint:
         """Send a GET, or a POST if there is a body, and return the text of the answer."""
         return await self._fetch(path, body, str, retry)
 
-    async def json(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+    async def json(self, path: str, body: Mapping[str, Any] | None = None, *, retry: Retry = "all") -> Any:
         """Send a request as `text` does and parse the answer. An error inside it counts as that status."""
-        return await self._fetch(path, body, parse_answer, "all")
+        return await self._fetch(path, body, parse_answer, retry)
 
-    async def model_cards(self) -> list[dict[str, Any]]:
+    async def model_cards(self, retry: Retry = "all") -> list[dict[str, Any]]:
         """List the server's entries under /models, and skip any that has no id."""
-        match await self.json("/models"):
+        match await self.json("/models", retry=retry):
             case {"data": list(cards)}:
                 return [card for card in cards if isinstance(card, dict) and isinstance(card.get("id"), str)]
         return []
 
-    async def model_names(self) -> list[str]:
+    async def model_names(self, retry: Retry = "all") -> list[str]:
         """List the ids that the server accepts in a request's `model` field."""
-        return [card["id"] for card in await self.model_cards()]
+        return [card["id"] for card in await self.model_cards(retry)]
 
     async def retrying(self, send: Callable[[], Awaitable[T]], retry: Retry = "all", *, counts: bool = True) -> T:
         """Call `send` until it raises no Failure of the kinds that `retry` names.
@@ -149,22 +145,16 @@ class Endpoint:
 
     def _remedy(self, failure: Failure) -> str:
         if failure.status in (401, 403):
-            return f"Check the key in {self._api.key_env}." if self._api.key_env else "Name its key in `key_env`."
+            if self._api.key_env:
+                return f"Check the key in {self._api.key_env}."
+            return "It was sent no key. Name the variable that holds one in `key_env`, as in --set api.key_env=NAME."
+        if failure.status == 402 or ACCOUNT_FAULT.search(failure.reason):
+            return "The fault is with the account. Mend it with the provider, then repeat the command to resume."
         if failure.kind is Kind.REJECTED:
             return "Check --model and --api-base." if failure.status == 404 else "Mend that, then repeat the command."
         if failure.kind is Kind.GARBLED and not self.successes:
             return "Does --api-base need /v1 at its end?"
         return "When it works again, repeat the command to resume."
-
-
-def _key_from(variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable else ""
-    if variable and variable != DEFAULT_KEY_VARIABLE and not key:
-        shown = variable if variable.isupper() else "The variable that `key_env` names"  # It may be the key itself.
-        raise InputError(f"{shown} is not set. Put the server's key in it.")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds characters that no key has. Set it again.")
-    return key
 
 
 def _failure_of(state: RetryCallState) -> Failure:

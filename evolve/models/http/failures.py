@@ -12,9 +12,18 @@ from skerry.evolve.errors import SkerryError
 
 OUTPUT_LIMIT = "output limit was reached"
 PROMPT_REFUSAL = re.compile(
-    rf"content[ _-]?(filter|policy|management)|invalid_prompt|usage polic|flagged|prohibited_content|{OUTPUT_LIMIT}",
+    r"content[ _-]?(filter|policy|management)|invalid_prompt|usage polic|flagged|prohibited_content|bio_policy"
+    rf"|policy_violation|{OUTPUT_LIMIT}",
     re.I,
 )
+# Services report these with 400 or 429, although neither another prompt nor a wait can help.
+ACCOUNT_FAULT = re.compile(
+    r"insufficient[ _](quota|balance|credits?|funds)|credit balance|billing_(error|hard_limit|not_active)"
+    r"|spend(ing)?[ _](limit|cap)|specified (workspace )?API usage limits|budget has been exceeded|budget_exceeded"
+    r"|organization_on_hold|organization has been disabled|API key (not valid|expired)",
+    re.I,
+)
+REQUEST_TOO_LARGE = re.compile(r"request[ _]too[ _]large|tokens must be reduced", re.I)
 
 
 class Kind(Enum):
@@ -53,7 +62,8 @@ class Unanswerable(SkerryError):
 
 def status_failure(status: int, body: str, headers: Mapping[str, str] | None = None) -> Failure:
     """Classify an error by its HTTP status, or by the status that an error inside an answer gives."""
-    if "insufficient_quota" in body or (status < 500 and status not in (408, 409, 429)):
+    is_final = ACCOUNT_FAULT.search(body) or (status == 429 and REQUEST_TOO_LARGE.search(body))
+    if is_final or (status < 500 and status not in (408, 409, 429)):
         kind = Kind.REJECTED
     else:
         kind = Kind.RATE_LIMIT if status in (429, 529) else Kind.SERVER_ERROR

@@ -1,147 +1,84 @@
-"""Sampling from any OpenAI-compatible chat server."""
+"""OpenAI's Chat Completions API, which nearly every server speaks."""
 
-import json
-import re
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Set
+from types import MappingProxyType
 from typing import Any
 
-from skerry.evolve.config.model_settings import Api, Sampling
-from skerry.evolve.errors import InputError
-from skerry.evolve.models.answers import completion_of
-from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.models.http.endpoint import Endpoint
-from skerry.evolve.models.http.failures import PROMPT_REFUSAL, Failure, Refused, Unanswerable
-from skerry.evolve.models.http.stream import MAX_REPLY_CHARACTERS, AnswerReader, Choice
-from skerry.evolve.models.prices import Price, Rates, price_of
-from skerry.evolve.models.providers.billing import prompt_was_cut, usage_of
-from skerry.evolve.models.providers.dialect import Dialect, reply_limit
-from skerry.evolve.system.files import storable
-from skerry.evolve.types import Completion, Prompt, Proposal, Usage
-
-_CAPPED_REPLY_TOKENS = 4096  # A cost cap can hold only if a reply's length is bounded.
-_TEMPLATE_TOKENS = 16  # A chat template adds these to each message.
-_AT_LIMIT = re.compile("length|max_tokens|context_window", re.I)
-_CUT_OFF = re.compile("abort|cancel|error|filter|insufficient|prohibited|recitation|refusal|safety|sensitive", re.I)
+from skerry.evolve.models.http.connection import bearer
+from skerry.evolve.models.http.stream import Answer, value_in
+from skerry.evolve.models.providers.base import Billed, Defaults, Fields, text_parts, token_count
+from skerry.evolve.types import Prompt
 
 
-class ChatPolicy:
-    """A model behind the chat route, whose every request is counted against the cost cap."""
+class ChatCompletions:
+    """It reads the variations of Ollama, llama.cpp, vLLM, DeepSeek, Gemini and the gateways too."""
 
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        model: str,
-        api: Api,
-        sampling: Sampling,
-        costs: CostTracker,
-        say: Callable[[str], None],
-    ) -> None:
-        price = price_of(model, endpoint.url, api)
-        if costs.cap is not None and price is None:
-            raise InputError(
-                f"stop.cost needs the prices of {model}: set api.input_price and api.output_price, "
-                "or those keys in its [[models]] table."
-            )
-        self._price = price or Price(Rates.of(api.input_price or 0, api.output_price or 0))
-        self._endpoint, self._costs, self._say = endpoint, costs, say
-        self._dialect = Dialect(model, sampling, api.body, None if costs.cap is None else _CAPPED_REPLY_TOKENS)
-        self._longest_reply = 0  # Some providers bill reasoning beyond the limit on a reply.
-        self._warned = self._gives_finish_reasons = False
+    path = "/chat/completions"
+    # max_tokens comes first, because Ollama ignores the newer name without a word.
+    limit_names, needs_limit = ("max_tokens", "max_completion_tokens"), False
+    defaults: Defaults = MappingProxyType({"stream_options": [{"include_usage": True}], "stream": [True]})
+    optional = frozenset({"system", "n", "continue_final_message", "add_generation_prompt"})
 
-    def fits(self, prompt: Prompt) -> bool:
-        """Estimate whether a prompt leaves room for a reply in the context window."""
-        return self._dialect.fits(prompt)
+    def base_url(self, url: str) -> str:
+        return url
 
-    async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
-        """Ask for up to `count` replies. If the provider refuses the prompt, they are empty and name the cause."""
-        while True:
-            request = self._dialect.request(proposal.prompt, count)
-            try:
-                return (await self._ask(proposal, request, count))[:count]
-            except Unanswerable as error:
-                return [_refusal(str(error))] * count
-            except Refused as refusal:
-                malformed = refusal.status in (400, 413, 422)
-                about_prompt = refusal.status not in (401, 402, 404, 429) and PROMPT_REFUSAL.search(refusal.reason)
-                if malformed and not about_prompt and self._dialect.adapt(proposal.prompt, request, refusal.reason):
-                    continue
-                if about_prompt or (malformed and self._endpoint.successes):
-                    return [_refusal(f"the provider {refusal.reason}")] * count
-                raise
+    def headers(self, key: str) -> Mapping[str, str]:
+        return bearer(key)
 
-    async def _ask(self, proposal: Proposal, request: Mapping[str, Any], count: int) -> list[Completion]:
-        texts = [message["content"] for message in request["messages"]]
-        # No tokenizer makes more tokens than the text has bytes.
-        most_input = sum(len(text if text.isascii() else text.encode()) + _TEMPLATE_TOKENS for text in texts)
-        send = partial(self._try, proposal.model, request, json.dumps(request).encode(), most_input)
-        answer, usage = await self._endpoint.retrying(send)
-        self._dialect.accept(request)
-        if not self._warned and prompt_was_cut(answer.usage, characters := sum(map(len, texts))):
-            self._warned = True
-            self._say(
-                f"{proposal.model} counted only {usage.input_tokens:,} tokens in a prompt of {characters:,} "
-                "characters, so its server seems to have cut the prompt. Give it a longer context window, as with "
-                "OLLAMA_CONTEXT_LENGTH=32768 for Ollama, or set sampling.context_tokens to the window that it has."
-            )
-        # A paid answer without choices is still a sample, so a broken server cannot keep a run going for ever.
-        choices = [choice for _, choice in sorted(answer.choices.items())][:count] or [Choice()]
-        return [
-            replace(
-                self._completion(choice, proposal.prompt),
-                input_tokens=(usage.input_tokens + index) // len(choices),
-                output_tokens=(usage.output_tokens + index) // len(choices),
-                cost=usage.cost / len(choices),
-                seconds=usage.seconds / len(choices),
-            )
-            for index, choice in enumerate(choices)
-        ]
+    def own_fields(self, body: Mapping[str, Any]) -> Fields:
+        return dict(body)
 
-    async def _try(
-        self, model: str, request: Mapping[str, Any], data: bytes, most_input: int
-    ) -> tuple[AnswerReader, Usage]:
-        count, limit = request.get("n", 1), reply_limit(request)
-        most_output = count * max(limit or _CAPPED_REPLY_TOKENS, self._longest_reply)
-        answer = AnswerReader(count, expected=self._gives_finish_reasons)
-        async with self._costs.reserving(model, self._price.worst_cost(most_input, most_output)) as bill:
-            began = time.monotonic()
-            try:
-                await answer.read(partial(self._endpoint.connection.send, "/chat/completions", data))
-            except Failure as failure:
-                failure.billable |= bool(answer.characters)
-                if not failure.billable:
-                    bill.usage = Usage()
-                raise
-            usage = usage_of(answer.usage, self._price, most_input, most_output or answer.characters)
-            bill.usage = usage._replace(seconds=time.monotonic() - began)
-        self._longest_reply = max(self._longest_reply, usage.output_tokens // count)
-        self._gives_finish_reasons |= answer.is_whole()
-        return answer, bill.usage
+    def prompt_fields(self, model: str, prompt: Prompt, count: int, refused: Set[str]) -> Fields:
+        if "system" in refused:
+            prompt = Prompt("", f"{prompt.system}\n\n{prompt.user}", prompt.prefill)
+        fields: Fields = {"n": count} if count > 1 else {}
+        if prompt.prefill:
+            fields |= {"continue_final_message": True, "add_generation_prompt": False}
+        return {name: value for name, value in fields.items() if name not in refused} | {"messages": prompt.messages}
 
-    def _completion(self, choice: Choice, prompt: Prompt) -> Completion:
-        """Make a choice into a reply, with any reasoning before it in think tags."""
-        pieces = (choice.text, choice.reasoning, choice.refusal)
-        text, thoughts, refusal = (self._endpoint.connection.redacted("".join(piece)) for piece in pieces)
-        if refusal:
-            return _refusal(f"the model refused: {refusal}")
-        cut_off = _CUT_OFF.search(choice.finish_reason)
-        truncated = bool(cut_off or _AT_LIMIT.search(choice.finish_reason)) or len(text) > MAX_REPLY_CHARACTERS
-        if thoughts and not text.strip() and not truncated:
-            if "```" not in thoughts and "<<<<<" not in thoughts:
-                cause = "the reply had text only in reasoning_content, so check the server's reasoning parser"
-                return Completion(storable(f"<think>{thoughts}</think>"), provider_fault=cause)
-            text, thoughts = thoughts, ""  # The server's parser took the whole reply for reasoning.
-        text = text[:MAX_REPLY_CHARACTERS]
-        if thoughts and not prompt.prefill:
-            text = f"<think>{thoughts[:MAX_REPLY_CHARACTERS]}</think>\n{text}"
-        completion = completion_of(prompt, text, truncated=truncated)
-        if cut_off and completion.truncated:
-            cause = f"the provider cut the reply off with the finish reason {choice.finish_reason[:100]!r}"
-            return replace(completion, provider_fault=cause)
-        return completion
+    def read(self, answer: Answer, event: Any) -> None:
+        answer.note(event)
+        for position, update in enumerate(value_in(event, "choices", list)):
+            choice = answer.choices[value_in(update, "index", int) if answer.is_streamed else position]
+            choice.finish_reason = value_in(update, "finish_reason", str) or choice.finish_reason
+            message = value_in(update, "delta", dict) or value_in(update, "message", dict)
+            answer.append(choice.text, message.get("content"))
+            answer.append(choice.reasoning, message.get("reasoning") or message.get("reasoning_content"))
+            answer.append(choice.refusal, message.get("refusal"))
+            for part in value_in(message, "content", list):
+                kind = value_in(part, "type", str) or "text"
+                known = {"text": choice.text, "output_text": choice.text, "refusal": choice.refusal}
+                piece = value_in(part, "text", str) or value_in(part, kind, str)
+                answer.append(known.get(kind, choice.reasoning), piece)
+
+    def billed(self, usage: Mapping[str, Any]) -> Billed:
+        given, produced = token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens")
+        if given:  # Gemini counts its thoughts only in the total.
+            produced = max(produced, token_count(usage, "total_tokens") - given)
+        cached = (
+            token_count(usage, "prompt_tokens_details", "cached_tokens")
+            or token_count(usage, "prompt_cache_hit_tokens")
+            or token_count(usage, "cache_read_input_tokens")
+        )
+        written = token_count(usage, "prompt_tokens_details", "cache_write_tokens")
+        written = written or token_count(usage, "cache_creation_input_tokens")
+        reasoning = token_count(usage, "completion_tokens_details", "reasoning_tokens")
+        # A part that is larger than its whole shows that this server counts it apart.
+        if given and cached + written > given:
+            given += cached + written
+        if produced and reasoning > produced:
+            produced += reasoning
+        return Billed(given, produced, cached, written, reasoning)
 
 
-def _refusal(cause: str) -> Completion:
-    return Completion(provider_fault=storable(cause[:500]))
+class OpenRouter(ChatCompletions):
+    """Anthropic's models cache only what a request marks, also behind this gateway."""
+
+    optional = ChatCompletions.optional | {"cache_control"}
+
+    def prompt_fields(self, model: str, prompt: Prompt, count: int, refused: Set[str]) -> Fields:
+        fields = super().prompt_fields(model, prompt, count, refused)
+        if model.startswith("anthropic/") and prompt.breakpoints and not {"system", "cache_control"} & set(refused):
+            turn = next(message for message in fields["messages"] if message["role"] == "user")
+            turn["content"] = text_parts(prompt, "text", {"cache_control": {"type": "ephemeral"}})
+        return fields

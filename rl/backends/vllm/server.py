@@ -14,7 +14,7 @@ from typing import Any
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.http.endpoint import Endpoint
 from skerry.evolve.models.http.failures import Refused
-from skerry.evolve.models.http.stream import AnswerReader, value_in
+from skerry.evolve.models.http.stream import Answer, AnswerReader, value_in
 from skerry.rl.backends.vllm.process import VllmProcess
 
 _EVERY_REQUEST = {
@@ -39,25 +39,6 @@ class Sampled:
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     finish_reason: str = ""
-
-
-class _TokenReader(AnswerReader):
-    """Collects token ids where a chat server's reader collects text."""
-
-    def __init__(self, count: int, on_tokens: Callable[[int], None]) -> None:
-        super().__init__(count, expected=True)
-        self.replies: defaultdict[int, Sampled] = defaultdict(Sampled)
-        self._on_tokens = on_tokens
-
-    def _add(self, event: Any) -> None:
-        super()._add(event)
-        for position, choice in enumerate(value_in(event, "choices", list)):
-            index, ids = value_in(choice, "index", int) or position, value_in(choice, "token_ids", list)
-            reply = self.replies[index]
-            reply.ids += ids
-            reply.logprobs += value_in(value_in(choice, "logprobs", dict), "token_logprobs", list)
-            reply.finish_reason = value_in(choice, "finish_reason", str) or reply.finish_reason
-            self._on_tokens(len(ids))
 
 
 @dataclass(frozen=True)
@@ -112,9 +93,21 @@ class Server:
         await self.endpoint.text(f"{self.endpoint.url.removesuffix('/v1')}/{route}", {})
 
     async def _stream(self, body: Mapping[str, Any], on_tokens: Callable[[int], None]) -> Sequence[Sampled]:
-        reader = _TokenReader(body["n"], on_tokens)
+        sampled: defaultdict[int, Sampled] = defaultdict(Sampled)
+
+        def add(answer: Answer, event: Any) -> None:
+            for position, choice in enumerate(value_in(event, "choices", list)):
+                index, ids = value_in(choice, "index", int) or position, value_in(choice, "token_ids", list)
+                reply = sampled[index]
+                reply.ids += ids
+                reply.logprobs += value_in(value_in(choice, "logprobs", dict), "token_logprobs", list)
+                reply.finish_reason = value_in(choice, "finish_reason", str) or reply.finish_reason
+                answer.choices[index].finish_reason = reply.finish_reason
+                on_tokens(len(ids))
+
+        reader = AnswerReader(add, body["n"], expected=True)
         await reader.read(partial(self.endpoint.connection.send, "/completions", json.dumps(body).encode()))
-        replies = [reply for _, reply in sorted(reader.replies.items())][: body["n"]]
+        replies = [reply for _, reply in sorted(sampled.items())][: body["n"]]
         if not replies or not all(map(_is_aligned, replies)):
             raise SkerryError(f"{self.endpoint.url} gave no token ids with matching log-probabilities. Upgrade vLLM.")
         return replies

@@ -51,7 +51,10 @@ class AgentOperator:
         return Proposal(self.name, island, tuple(parents), Prompt(user=f"{task}\n"))
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
-        async with self._costs.reserving(self.name, self._settings.cost or 0) as bill, agent_process() as process:
+        async with (
+            self._costs.reserving(self.name, lambda: self._settings.cost or 0) as bill,
+            agent_process() as process,
+        ):
             session = Session(self._parts, self._notes, proposal, group, process)
             reply = await session.run(self._repository)
             bill.usage = Usage(calls=1, cost=reply.cost, seconds=reply.seconds)

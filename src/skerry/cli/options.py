@@ -18,19 +18,26 @@ ProgramFile = Annotated[Path | None, Option("--program", metavar="FILE", help="T
 EvaluatorFile = Annotated[Path | None, Option("--evaluator", metavar="FILE", help="The evaluator in such a folder.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")]
 ModelName = Annotated[
-    str | None, Option(metavar="NAME", help="A Hugging Face name or folder, a server's model, or none.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="openai:NAME, anthropic:NAME, gemini:NAME, openrouter:NAME, a server's model, a local one, or none.",
+    ),
 ]
-ApiBase = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")]
+ApiBase = Annotated[
+    str | None, Option(metavar="URL", help="The model's server. With no prefix, an OpenAI-compatible one.")
+]
 Samples = Annotated[int | None, Option(metavar="N", help="A run's total of attempts. Default: 1024.")]
 
 
 def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     """Flags win over `--set`, and that wins over the file."""
     from skerry.evolve.config.loading import given_in, merge, parse_assignments, read_config, validate
+    from skerry.evolve.config.servers import stacked
 
     typed = given_in(Path.cwd(), merge(parse_assignments(assignments or []), flags))
     validate(typed)
-    return merge(read_config(config) if config else {}, typed)
+    return stacked(read_config(config) if config else {}, typed)
 
 
 def named_files(config: Path | None, **files: Path | None) -> tuple[Path | None, dict[str, Path]]:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from skerry.evolve.errors import dollars
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.types import Usage
 from skerry.terminal import duration, number, table
 
 _MAX_REJECTIONS_SHOWN = 10
@@ -49,7 +51,7 @@ def _rejection_rows(rejections: Sequence[dict[str, Any]]) -> list[list[str]]:
 def _operator_rows(operators: dict[str, dict[str, Any]]) -> list[list[str]]:
     counts = ("attempts", "valid", "gains", "records", "tokens")
     rows = [
-        [name, *(f"{tally[count]:,}" for count in counts), f"{tally['cost']:.4g}", duration(tally["seconds"])]
+        [name, *(f"{tally[count]:,}" for count in counts), dollars(tally["cost"]), duration(tally["seconds"])]
         for name, tally in sorted(operators.items(), key=lambda item: -item[1]["attempts"])
     ]
     return [["operator", *counts, "cost", "time"], *rows]
@@ -75,7 +77,7 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
         saved = f"about {estimate['samples']:,} of the teacher's samples, at its own rate of gains"
         if teaching["teacher"]["cost"]:
             net = "saving" if estimate["cost"] >= 0 else "extra cost"
-            saved += f"; a net {net} of {abs(estimate['cost']):.4g}"
+            saved += f"; a net {net} of {dollars(abs(estimate['cost']))}"
     lately = f"{teaching['recent_teacher_share']:.0%} of the latest samples"
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
 
@@ -84,6 +86,20 @@ def _evidence_rows(state: dict[str, Any]) -> list[list[str]]:
     timing, verdict = state["timing"], state["verdict"] or ""
     rows = {"timing": "" if timing and timing in verdict else timing, "verdict": verdict}
     return [[name, text] for name, text in rows.items() if text]
+
+
+def _cost_rows(state: dict[str, Any]) -> list[list[str]]:
+    rows = []
+    for name, totals in state["usage"].items():
+        usage = Usage(**totals)
+        cached = f" ({usage.cached_share:.0%} cached)" if usage.cached_tokens or usage.cost else ""
+        tokens = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+        rows.append(["model", f"{name}: {tokens}, cost {dollars(usage.cost)}"])
+    if state["cost"] or state["stopped"] == "cost":
+        cap = f" of a cap of {dollars(state['cap'])}" if state["cap"] else ", with no cap"
+        remedy = "; a higher stop.cost goes on" if state["stopped"] == "cost" else ""
+        rows.append(["cost", f"{dollars(state['cost'])}{cap}{remedy}"])
+    return rows
 
 
 def _status_rows(state: dict[str, Any]) -> list[list[str]]:
@@ -96,13 +112,6 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         f"{name} {count}" for name, count in {**state["outcomes"], "pending": state["pending"]}.items() if count
     ]
     protections = [name if active else f"{name} (missing)" for name, active in state["protections"].items()]
-    usages = [
-        [
-            "model",
-            f"{name}: {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, cost {usage['cost']:.4g}",
-        ]
-        for name, usage in state["usage"].items()
-    ]
     best = state["best"]["id"]
     origin = f"attempt {best}, by {state['best_operator']}" if best and best > 0 else "a seed"
     return [
@@ -111,7 +120,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         ["samples", f"{state['samples']} of {state['budget']} in {duration(state['seconds'])}"],
         ["outcomes", ", ".join(outcomes) or "-"],
         *_rejection_rows(state["rejections"]),
-        *usages,
+        *_cost_rows(state),
         *_teaching_rows(state["teaching"]),
         ["policy", f"version {state['policy_version']}"],
         ["sandbox", ", ".join(protections)],

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import UNSET, Layer, given_in, merge, parse_assignments
+from skerry.evolve.config.servers import stacked
+from skerry.evolve.config.services import server_of
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.operators.constants.literals import literals_of
@@ -58,9 +60,9 @@ def can_edit_without_a_model(problem: Problem) -> bool:
 def arms_for(problems: Sequence[Problem], texts: Sequence[str], shared: Layer) -> dict[str, Layer]:
     """All the settings of each arm. Pooled problems also get an arm without a model, where it has anything to edit."""
     has_model, pooled = shared.get("model") != NO_MODEL, len(problems) > 1
-    trainable = has_model and not shared.get("api_base")
+    trainable = has_model and not server_of(shared.get("model"), shared.get("api_base"))
     usual = ["frozen", "rl"] if pooled and trainable else ["best-of-n", "frozen", *["rl"] * trainable]
-    arms = {name: merge(shared, layer) for name, layer in parse_arms(texts or usual).items()}
+    arms = {name: stacked(shared, layer) for name, layer in parse_arms(texts or usual).items()}
     lacks_one = all(layer.get("model") != NO_MODEL for layer in arms.values())
     if pooled and lacks_one and any(map(can_edit_without_a_model, problems)):
         arms.setdefault(MODEL_FREE, merge(shared, _NAMED[MODEL_FREE]))

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
-from skerry.evolve.store.schema import DATABASE
+from skerry.evolve.store.schema import COMPARISON, DATABASE
 from skerry.evolve.system.files import read_text
-
-PLAN = "comparison.json"
 
 
 def run_folder(folder: Path, arm: str, seed: int) -> Path:
@@ -22,16 +20,16 @@ def run_folder(folder: Path, arm: str, seed: int) -> Path:
 def read_plan(folder: Path) -> dict[str, Any]:
     """Read a comparison's settings for each arm, the order of its arms, its seeds, and the problems that it pools."""
     try:
-        plan = json.loads(read_text(folder / PLAN))
+        plan = json.loads(read_text(folder / COMPARISON))
         lists = {"order": plan["order"], "seeds": plan["seeds"], "problems": plan.get("problems", [])}
         return {"arms": dict(plan["arms"]), **{name: list(values) for name, values in lists.items()}}
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / PLAN} is not the plan of a comparison.") from None
+        raise InputError(f"{folder / COMPARISON} is not the plan of a comparison.") from None
 
 
 def runs_in(folder: Path) -> dict[str, list[Path]]:
     """List the runs that have begun, by arm. A single run's folder counts as one arm with one run."""
-    if not (folder / PLAN).is_file():
+    if not (folder / COMPARISON).is_file():
         return {folder.resolve().name: [folder]}
     plan = read_plan(folder)
     homes = [folder / problem for problem in plan["problems"]] or [folder]

@@ -9,8 +9,8 @@ from skerry.evolve.store.reader import reading, stored_meta
 
 
 def is_finished(folder: Path) -> bool:
-    """Whether the folder holds a run that has come to a stop by one of its rules."""
-    return bool(stored_meta(folder, "stopped")) and not is_locked(folder)
+    """Whether the folder holds a run that has come to a stop. One that the shared cap cut short had less budget."""
+    return stored_meta(folder, "stopped") not in (None, "cost") and not is_locked(folder)
 
 
 def measure(folder: Path) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from joblib import Parallel, delayed
 
 from skerry import api
 from skerry.compare.arms import MODEL_FREE, can_edit_without_a_model
-from skerry.compare.layout import PLAN, read_plan, run_folder
+from skerry.compare.layout import read_plan, run_folder
 from skerry.evaluators.pools.local import usable_cores
 from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
+from skerry.evolve.store.schema import COMPARISON
 from skerry.results import Run
 
 
@@ -82,7 +83,9 @@ def run_all(planned: Sequence[PlannedRun], jobs: int) -> Iterator[Path]:
 
 def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[int], problems: Sequence[str]) -> None:
     """More samples, seeds, arms or pooled problems extend a comparison. Other changes would mix two experiments."""
-    earlier: dict[str, Any] = read_plan(folder) if (folder / PLAN).exists() else {"arms": {}, "problems": problems}
+    earlier: dict[str, Any] = (
+        read_plan(folder) if (folder / COMPARISON).exists() else {"arms": {}, "problems": problems}
+    )
     if bool(earlier["problems"]) != bool(problems):
         holds = "several problems" if earlier["problems"] else "one problem"
         raise InputError(f"{folder} holds a comparison on {holds}. Name as many, or choose another --out.")
@@ -95,9 +98,9 @@ def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[in
             raise InputError(f"The arm {name} in {folder} ran with other settings. Rename it, or choose another --out.")
     plan = {"arms": earlier["arms"] | arms, "order": list(arms), "seeds": list(seeds), "problems": list(problems)}
     folder.mkdir(exist_ok=True)
-    draft = folder / f"{PLAN}.draft"
+    draft = folder / f"{COMPARISON}.draft"
     draft.write_text(json.dumps(plan, indent=2))
-    draft.replace(folder / PLAN)
+    draft.replace(folder / COMPARISON)
 
 
 def _run_one(run: PlannedRun, coordinator: int) -> Path:

@@ -9,9 +9,11 @@ from typing import Any
 from skerry.catalog import find_problem
 from skerry.engine.stored_settings import with_remembered
 from skerry.evolve.config.defaults import NO_MODEL
-from skerry.evolve.config.loading import Layer, given_in, layer_of, merge, read_config, validate, with_preset
+from skerry.evolve.config.loading import Layer, given_in, layer_of, read_config, validate, with_preset
 from skerry.evolve.config.plugins import stored_name
 from skerry.evolve.config.presets import NO_MODEL_PRESET
+from skerry.evolve.config.servers import stacked
+from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
@@ -50,11 +52,11 @@ def make_job(
     problem = find_problem(problem)
     folder = Path(out).expanduser() if out else Path("runs", problem.name)
     reply = keywords.get("model") if callable(keywords.get("model")) else None
-    given = merge(
+    given = stacked(
         _layer(config), given_in(Path.cwd(), {**keywords, **({"model": stored_name(reply)} if reply else {})})
     )
     given = with_remembered(folder, problem, given)
-    layer = merge(problem.defaults(given), given)
+    layer = stacked(problem.defaults(given), given)
     settings = validate(layer, others=("operators", "callbacks"))
     _check_agent(settings)
     has_own_operator = bool(operators or settings.agent.command)
@@ -65,6 +67,8 @@ def make_job(
     _check_teacher(settings)
     if reply or settings.model == NO_MODEL:
         _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
+    if prefix := split_name(settings.model)[0]:
+        _refuse_training(settings, f"is behind the API of `{prefix}:`")
     if settings.model == NO_MODEL or settings.preset != "auto":
         settings = with_preset(settings, "none" if has_own_operator else NO_MODEL_PRESET)
     return Job(problem, folder, settings, given, rescore, reply, tuple(operators), tuple(callbacks))
@@ -88,7 +92,7 @@ def _check_agent(settings: Settings) -> None:
     agent = settings.agent
     if agent.share and not agent.command:
         raise InputError("agent.share or the strategy gives samples to an agent, so set agent.command.")
-    if agent.command and agent.share != 0 and agent.cost is None and settings.stop.cost:
+    if agent.command and agent.share != 0 and agent.cost is None and settings.stop.cost and settings.stop.cap:
         raise InputError(
             "stop.cost cannot see what an agent spends. Set agent.cost to the most that one session can cost, "
             "or to 0 to leave the agent out of the cap."
@@ -114,11 +118,7 @@ def _weighs_prompts(layer: Layer) -> bool:
 
 def _implies_a_model(settings: Settings) -> bool:
     served = (
-        settings.api_base
-        or settings.models
-        or settings.teacher.is_set
-        or settings.vllm.servers
-        or settings.vllm.enabled
+        settings.server or settings.models or settings.teacher.is_set or settings.vllm.servers or settings.vllm.enabled
     )
     return bool(settings.model or served or settings.adapter or settings.rl.enabled)
 

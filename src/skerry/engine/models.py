@@ -6,12 +6,17 @@ from skerry.engine.job import Job
 from skerry.evolve.config import defaults
 from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.presets import ANNOUNCEMENTS
+from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
-from skerry.evolve.models.function import FunctionPolicy
+from skerry.evolve.models.function import FunctionPolicy, price_of_function
+from skerry.evolve.models.prices import FREE, Price, is_closed
+from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.protocols import Model
 from skerry.evolve.system.calls import is_async
+
+_MAKERS = {("gpt", "chatgpt", "codex", "o"): "openai", ("claude",): "anthropic", ("gemini",): "gemini"}
 
 
 async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
@@ -32,18 +37,57 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
 
 def settings_of_main_model(job: Job) -> Settings:
     """The job's settings with the preset that its model would get. No weights are loaded, and no server is asked."""
-    if job.settings.api_base or job.settings.vllm.servers or job.settings.preset != "auto":
+    if job.settings.server or job.settings.vllm.servers or job.settings.preset != "auto":
         return settings_for_size(job.settings, None)
     from skerry.rl.setup.trainable import settings_for_model
 
     return settings_for_model(job.settings)
 
 
+def hosted_routes(job: Job) -> dict[str, Route]:
+    """The frozen models on servers that will be asked for programs."""
+    settings = job.settings
+    if settings.model == defaults.NO_MODEL:
+        return {}
+    others = {JUDGE} if _main_is_hosted(settings) and not job.reply else {JUDGE, MAIN}
+    return {table: route for table, route in routes_of(settings).items() if table not in others}
+
+
+def check_hosted(job: Job) -> bool:
+    """Refuse a model that lacks its key or its price, before any time is spent. Returns whether any costs money."""
+    settings, name = job.settings, job.settings.model or ""
+    if not settings.server and not settings.vllm.servers and "/" not in name and is_closed(name):
+        prefix = next((prefix for start, prefix in _MAKERS.items() if name.lower().startswith(start)), "openrouter")
+        raise InputError(f"{name} is a hosted model. Write --model {prefix}:{name}, or give its server as --api-base.")
+    prices: list[Price | None] = [price_of_function(settings)] if job.reply else []
+    for route in hosted_routes(job).values():
+        route.key()
+        if route.model:
+            prices.append(route.price() if settings.stop.cap is None else route.required_price())
+    return any(price != FREE for price in prices)
+
+
+def _main_is_hosted(settings: Settings) -> bool:
+    return bool(settings.server and not settings.rl.enabled and not settings.adapter)
+
+
+async def _open_hosted(context: Context, table: str, weight: float = 1) -> Model:
+    from skerry.evolve.models.hosted import Opener  # The client is slow to import.
+
+    settings, route = context.settings, routes_of(context.settings)[table]
+    policy = await Opener.of(context).policy(route, settings.sampling)
+    context.say(f"Model: {policy.name} at {route.url}, frozen.")
+    return Model(policy.name, policy, settings.sampling.group_size or 1, settings.completing, weight)
+
+
 async def _open_main(job: Job, context: Context) -> Ensemble:
     settings, name = job.settings, job.settings.model or ""
     if job.reply:
         settings = context.for_size(None).settings
-        policy, group_size = FunctionPolicy(job.reply, context.costs), settings.sampling.group_size or 1
+        policy, group_size = (
+            FunctionPolicy(job.reply, settings, context.costs, context.say),
+            settings.sampling.group_size or 1,
+        )
         concurrency = defaults.SERVER_CONCURRENCY if is_async(job.reply) else 1
         return Ensemble(settings, [Model(name, policy, group_size, settings.completing)], concurrency)
     if name.startswith(STORED_PREFIX):
@@ -51,12 +95,9 @@ async def _open_main(job: Job, context: Context) -> Ensemble:
             f"This run's model was the Python function `{name.removeprefix(STORED_PREFIX)}`. "
             "Give it to skerry.run as `model` again, or name another with --model."
         )
-    if settings.api_base and not settings.rl.enabled and not settings.adapter:
-        from skerry.evolve.models.hosted import open_hosted  # The client is slow to import.
-
+    if _main_is_hosted(settings):
         context = context.for_size(None)
-        model = await open_hosted(context, settings.model, settings.api_base, settings.api)
-        return Ensemble(context.settings, [model], defaults.SERVER_CONCURRENCY)
+        return Ensemble(context.settings, [await _open_hosted(context, MAIN)], defaults.SERVER_CONCURRENCY)
     from skerry.rl.setup.trainable import open_trainable
 
     return await open_trainable(context)
@@ -66,9 +107,8 @@ async def _with_further_models(main: Ensemble, context: Context) -> Ensemble:
     """They get the settings as they were given, since a preset that was chosen for the main model is not for them."""
     if not context.settings.models:
         return main
-    from skerry.evolve.models.hosted import open_hosted
-
-    others = [await open_hosted(context, one.name, one.api_base, one, one.weight) for one in context.settings.models]
+    further = enumerate(context.settings.models)
+    others = [await _open_hosted(context, f"models.{number}", one.weight) for number, one in further]
     models = [*main.models, *others]
     if len({model.name for model in models}) < len(models):
         raise InputError("Two models have the same name. Give each model once, and use `weight` to favour it.")
@@ -81,9 +121,7 @@ async def _with_teacher(students: Ensemble, context: Context) -> Ensemble:
         context.say("The main model is frozen, so it shares the work with the teacher and does not learn from it.")
     if not teacher.server:
         return students
-    from skerry.evolve.models.hosted import open_hosted
-
-    model = await open_hosted(context, teacher.name, teacher.server, teacher, named_by="teacher.name")
+    model = await _open_hosted(context, TEACHER)
     if model.name in (student.name for student in students.models):
         raise InputError(f"The teacher and its student are both named {model.name}, and need names of their own.")
     return replace(students, teacher=model, concurrency=max(students.concurrency, defaults.SERVER_CONCURRENCY))

@@ -53,6 +53,7 @@ from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.search.waits import WaitRecorder
 from skerry.evolve.store import history, inbox, summaries
 from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
 from skerry.evolve.system.waiting import showing
@@ -87,7 +88,7 @@ class OpenRun:
         self._rejections = Rejections(store)
         self.rejection_inbox = RejectionInbox(store, self._rejections, self._on_rejection)
         self._agent: Operator | None = None
-        self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cost)
+        self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cap, Ledger(job.folder))
         self._arena = arena = PoolArena(job.problem, job.settings, pool, self._wait)
         self.evaluator = arena.evaluator()
         self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)

@@ -10,13 +10,12 @@ from pydantic_core import to_jsonable_python
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import UNSET, Layer, flattened, merge, without
 from skerry.evolve.config.plugins import STORED_PREFIX, stored_name
+from skerry.evolve.config.servers import addresses, default_key_holder, left_behind
+from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
-
-_OF_THE_MODEL = {"adapter": UNSET, "api": dict.fromkeys(("input_price", "output_price", "cached_input_price"), UNSET)}
-_OF_THE_SERVER = {"api": {"key_env": UNSET}}
 
 
 def with_remembered(folder: Path, problem: Problem, given: Layer) -> Layer:
@@ -57,20 +56,28 @@ def as_json(layer: Mapping[str, Any]) -> Layer:
 
 
 def _left_behind(effective: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
-    """A price belongs to its model and a key to its server, so neither follows a change to another."""
+    """What belonged to a model or a server that the run now leaves."""
     layer: Layer = {}
-    if (str(new.get("api_base", effective["api_base"] or "")).rstrip("/") or None) != effective["api_base"]:
-        # A local model's name means nothing to a server, nor the other way round.
-        moves = not (new["api_base"] and effective["api_base"])
-        layer = merge(_OF_THE_SERVER, {"model": UNSET, **_OF_THE_MODEL} if moves and "model" not in new else {})
-    if (model := new.get("model", effective["model"])) != effective["model"]:
-        untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX)
-        layer = merge(layer, _OF_THE_MODEL, {"rl": {"enabled": UNSET}} if untrainable else {})
-    before, after = effective.get("teacher", {}), new.get("teacher", {})
-    for key, its_own in (("name", _OF_THE_MODEL), ("api_base", _OF_THE_SERVER)):
-        if key in after and str(after[key]).rstrip("/") != before.get(key):
-            layer = merge(layer, {"teacher": its_own["api"]})
+    # A local model's name means nothing to a server, nor the other way round. One with a prefix is never local.
+    moves = "api_base" in new and bool(new["api_base"]) != bool(effective["api_base"])
+    if moves and "model" not in new and not split_name(effective["model"])[0]:
+        layer = {"model": UNSET}
+    if (model := (layer | dict(new)).get("model", effective["model"])) != effective["model"]:
+        untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX) or split_name(model)[0]
+        layer |= {"adapter": UNSET, "rl": {"enabled": UNSET}} if untrainable else {"adapter": UNSET}
+    layer = merge(layer, left_behind(effective, merge(layer, new)))
+    if _moves_default_key(effective, merge(effective, layer, new), new):
+        layer["default_key"] = False
     return layer
+
+
+def _moves_default_key(before: Mapping[str, Any], after: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether OPENAI_API_KEY would now go to a server for which the user did not choose it."""
+    holder, earlier = default_key_holder(after), default_key_holder(before)
+    if not holder or not any(address.url for address in addresses(before).values()):
+        return False
+    role, table = holder[0], new.get(holder[0])
+    return (not earlier or earlier[0] != role) and not (isinstance(table, Mapping) and "key_env" in table)
 
 
 def _functions_in(remembered: Layer) -> Layer:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.epochs import current_epoch
+from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import source_of, why_nothing_scored
 from skerry.evolve.system.files import write_files
@@ -38,7 +40,7 @@ from skerry.explain.changes import Changes
 from skerry.explain.layout import FOLDER, RESULT, SMALLER
 from skerry.explain.meter import MIN_EVALUATIONS, Measurement, Meter
 
-_OF_THE_ACCOUNT = ("model", "api_base", "api")
+_OF_THE_ACCOUNT = ("model", "api_base", "api", "default_key")
 
 
 class Explainer:
@@ -50,7 +52,7 @@ class Explainer:
                 raise SkerryError(why_nothing_scored(run).replace("export", "explain", 1))
             self._winner, self._start = best[0], run.start(best[0].id)
             self._seed_id, self._epoch = run.lineage(best[0].id)[0]["id"], current_epoch(run)
-            self._seed, usage = source_of(run, self._seed_id) or "", run.usage()
+            self._seed, usage = source_of(run, self._seed_id) or "", run.usage(reserved=True)
             self._opponents = [source_of(run, id) or "" for id in self._epoch.state.get("opponents", ())]
         self._folder, self._problem, self._say = folder, problem_of(folder), say
         # The model that writes the account must not become the evaluator's judge.
@@ -67,10 +69,13 @@ class Explainer:
             if {"seed", "direction"}.intersection(changed):
                 raise InputError(f"{message}\nUndo the change, or run `skerry resume {folder} --rescore` first.")
             self._notes.append(f"{message} These are the scores that it gives now.")
-        if given.get("model", NO_MODEL) != NO_MODEL and not self._writer.api_base:
-            raise InputError("The written account needs a model on a server. Give --api-base too.")
-        self._costs = CostTracker(usage, lambda *_: None, self._settings.stop.cost)
-        self._spent_before = total_usage(usage.values()).cost
+        if given.get("model", NO_MODEL) != NO_MODEL and not self._writer.server:
+            raise InputError(
+                "The written account needs a model on a server. Give it a prefix such as `openai:`, or --api-base."
+            )
+        ledger = Ledger(folder)
+        ledger.enter_run(total_usage(usage.values()).cost)
+        self._costs = CostTracker({}, lambda *_: None, self._settings.stop.cap, ledger, f"explain-{time.time_ns()}")
         self._files: dict[str, str] = {}
 
     async def explain(self, evaluations: int) -> dict[str, Any]:
@@ -82,7 +87,7 @@ class Explainer:
                 pool.judge = await open_judge(self._settings, None, self._costs, stack, say=self._say)
             explanation = await self._measure(pool, evaluations)
         self._save(explanation)
-        if explanation["changes"] and self._writer.api_base and self._writer.model != NO_MODEL:
+        if explanation["changes"] and self._writer.server and self._writer.model != NO_MODEL:
             try:
                 explanation["account"] = await self._account(explanation)
             except SkerryError as error:
@@ -172,7 +177,7 @@ class Explainer:
 
     async def _account(self, explanation: Mapping[str, Any]) -> dict[str, Any]:
         settings = self._writer.model_copy(update={"judge": Judge()})
-        self._say(f"Asking {settings.api_base} for a written account. `--model none` leaves it out.")
+        self._say(f"Asking {settings.server} for a written account. `--model none` leaves it out.")
         async with AsyncExitStack() as stack:
             ask = await open_judge(settings, None, self._costs, stack, say=self._say)
             (reply,) = await ask([account.request_for(explanation, self._problem.description, self._winner.source)])
@@ -186,7 +191,7 @@ class Explainer:
         return {"model": settings.model or "the server's model", "text": text, "dropped": dropped}
 
     def _save(self, explanation: dict[str, Any]) -> None:
-        explanation["cost"] = total_usage(self._costs.usage.values()).cost - self._spent_before
+        explanation["cost"] = self._costs.spent
         folder = self._folder / FOLDER
         try:
             for earlier in (*folder.glob(SMALLER), *folder.glob(f"{SMALLER}.*")):

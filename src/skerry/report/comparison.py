@@ -9,7 +9,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from skerry.compare.layout import PLAN, read_plan
+from skerry.compare.layout import read_plan
+from skerry.evolve.store.schema import COMPARISON
 from skerry.report.runs import distinct, labelled_runs, stamp
 from skerry.report.series import downsample
 
@@ -22,7 +23,7 @@ def comparisons_in(folders: Sequence[Path]) -> list[dict[str, Any]]:
     return [
         _figures(folder, (repr(read_plan(folder)), *(stamp(run.folder) for run in labelled_runs([folder]))))
         for folder in distinct(folders)
-        if (folder / PLAN).is_file()
+        if (folder / COMPARISON).is_file()
     ]
 
 

@@ -13,7 +13,8 @@ from skerry.evolve.errors import BudgetSpent, SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.http import endpoint
 from skerry.evolve.models.http.connection import proxy_for
-from skerry.evolve.models.providers.chat import ChatPolicy
+from skerry.evolve.models.policy import HostedPolicy
+from skerry.evolve.models.routes import Route
 from skerry.evolve.types import Prompt, Proposal
 from support.server import Answer, Server, chat, error, event, reserved_port, rewrite, stream
 
@@ -42,7 +43,9 @@ class Client:
         async def main():
             wait = lambda _, reason: self.waits.append(reason)  # noqa: E731
             client = endpoint.Endpoint(self.url, self.api, say=self.said.append, wait=wait)
-            policy = ChatPolicy(client, "m", self.api, Sampling(max_tokens=WORST_COST), self.costs, self.said.append)
+            route = Route("api", "m", self.url, self.api)
+            policy = HostedPolicy(client, route, Sampling(max_tokens=WORST_COST), self.costs, self.said.append)
+            self.said.clear()
             try:
                 return await work(lambda text="u", n=1: policy.sample(Proposal("o", 0, (), Prompt("s", text), "m"), n))
             finally:
