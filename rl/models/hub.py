@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAn
 from transformers.utils.quantization_config import Mxfp4Config
 
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.system import extras
 
 
 def load_tokenizer(name: str) -> Any:
@@ -35,7 +36,8 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
     With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`. `bar` is a kind of tqdm,
     which then shows the download and the loading.
     """
-    _import_bitsandbytes_offline()
+    if extras.has_4bit():
+        _import_bitsandbytes_offline()
     options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}
     usual = transformers.logging.set_tqdm_hook(bar and (lambda _, args, kwargs: bar(*args, **kwargs)))
     try:

@@ -14,6 +14,7 @@ from skerry.evolve.config.presets import MIN_CHAT_PARAMETERS
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
+from skerry.evolve.system import extras
 from skerry.rl.models import hardware, hub
 from skerry.rl.models.chat_template import thinks
 from skerry.rl.models.hardware import Card
@@ -123,6 +124,8 @@ def explain_refusal(plan: Plan) -> str:
 
 def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_gpus: int | None) -> Iterator[Plan]:
     """A shorter window is preferred to 4 bits, which sample more slowly and less exactly."""
+    if settings.sampling.quantization == "4bit":
+        extras.require_4bit()
     known: Any = defaults.GPU_MODELS.get(model)
     shape = shape_of(AutoConfig.for_model(**known) if known else hub.load_config(model))
     # A model that thinks follows a chat prompt, however small it is.
@@ -133,7 +136,7 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
     shortest = sampling.context_tokens or defaults.MIN_PROMPT_TOKENS + (
         sampling.max_tokens or defaults.REASONING_TOKENS
     )
-    may_quantize = sampling.quantization == "auto" and vllm_gpus is None and not shape.stored_bits
+    may_quantize = sampling.quantization == "auto" and vllm_gpus is None and _can_quantize(shape)
     for quantized in [False, True] if may_quantize else [sampling.quantization == "4bit" and not shape.stored_bits]:
         for context in range(longest, min(shortest, longest) - 1, -_CONTEXT_STEP):
             work = Workload(
@@ -149,6 +152,10 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
             yield Plan(model, shape, work, settings, card)
 
 
+def _can_quantize(shape: Shape) -> bool:
+    return not shape.stored_bits and extras.has_4bit()
+
+
 def _lengths(context: int, max_tokens: int | None) -> tuple[int, int]:
     """A reply costs more than a prompt, so without a limit it is taken to fill most of the window."""
     reply = min(max_tokens or context - min(defaults.MIN_PROMPT_TOKENS, context // 2), context)
@@ -161,7 +168,7 @@ def _alternatives(plan: Plan) -> Iterator[tuple[str, Plan]]:
     def changed(**changes: Any) -> Plan:
         return replace(plan, work=replace(work, **changes))
 
-    if not plan.shape.stored_bits:
+    if _can_quantize(plan.shape):
         without_vllm = " and vllm.enabled = false" * (work.vllm_gpus is not None)
         yield f'set sampling.quantization = "4bit"{without_vllm}', changed(quantized=True, vllm_gpus=None)
     yield 'set sampling.dtype = "auto"', changed(dtype=torch.bfloat16)

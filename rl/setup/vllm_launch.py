@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.store.adapters import describe_adapter
+from skerry.evolve.system import extras
 from skerry.rl.backends.vllm import key_check
 from skerry.rl.backends.vllm.process import VllmProcess
 from skerry.rl.models import hardware
@@ -75,7 +75,7 @@ def make_process(context: Context, plan: Plan, gpus: Sequence[str], start: Path 
     environment = {"CUDA_VISIBLE_DEVICES": ",".join(gpus), **({"VLLM_SERVER_DEV_MODE": "1"} if sleeps else {})}
     command = [word.replace("{model}", plan.model) for word in settings.vllm.command]
     if not command:
-        command = [_installed_vllm(), "serve", plan.model]
+        command = [extras.find_vllm(), "serve", plan.model]
         folder = context.stack.enter_context(tempfile.TemporaryDirectory())
         shutil.copyfile(key_check.__file__, Path(folder, "skerry_key_check.py"))
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
@@ -102,9 +102,3 @@ def _utilization(plan: Plan, gpu: str, *, sleeps: bool) -> float:
     ample = min(_MAX_UTILIZATION * whole.memory, plan.card.memory - context * (1 + 2 * sleeps))
     least = plan.peak.sampling * defaults.ALLOCATOR_MARGIN + context
     return round(max(ample, least) / whole.memory, 3)
-
-
-def _installed_vllm() -> str:
-    if found := shutil.which("vllm", path=os.path.dirname(sys.executable)) or shutil.which("vllm"):
-        return found
-    raise InputError("vLLM is not installed. In Skerry's folder run `pip install '.[vllm]'`, or set vllm.command.")

@@ -1,15 +1,22 @@
 """The package as users get it: built, installed into a clean environment, and run from elsewhere."""
 
+import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from support.server import chat
+from support.repositories import write_repository
+from support.server import chat, rewrite
 from support.tools import ROOT, write_files
 
 pytestmark = pytest.mark.install
+PINS = ["--constraint", str(ROOT / "constraints.txt")]
+MAX_PLAIN_BYTES = 500_000_000
+TRAPS = dict.fromkeys(("evolve.py", "rl/__init__.py", "problems/__init__.py"), "raise SystemExit('wrong module')")
 SCRIPT = """
     import sys
     import skerry
@@ -18,41 +25,81 @@ SCRIPT = """
         return -abs(program.approximate(2) - 4)
 
     problem = skerry.Problem("def approximate(x):\\n    return x\\n", evaluate)
-    print(skerry.run(problem, out="scripted", api_base=sys.argv[1], samples=1).best()[0].score)
+    print(skerry.run(problem, out="scripted", api_base=sys.argv[1], samples=1).dataframe()["score"].max())
 """
+REPOSITORY = {"lib.py": "def value():\n    return 0\n", "bench.py": "import lib\nprint('value:', lib.value())\n"}
 
 
-def run(*words, **options):
+def run(*words, status=0, **options):
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    return done.stdout
+    assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
+    return done
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_works_beside_a_users_own_modules(source, tmp_path, server):
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run("git", "clone", ROOT, tmp_path / "clone")
-        run(
-            sys.executable, "-m", "build", tmp_path / "clone", "--outdir", tmp_path / "dist"
-        )  # the wheel is built from the sdist
-        (package,) = (tmp_path / "dist").glob("*.whl")
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    tools = tmp_path / "env" / "bin"
-    run(tools / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package)
-    assert list(tools.parent.glob("lib/*/site-packages/skerry/py.typed"))
+class User:
+    """Someone with an environment of their own, who works in a folder that has modules named like Skerry's."""
 
-    traps = dict.fromkeys(("evolve.py", "rl/__init__.py", "problems/__init__.py"), "raise SystemExit('wrong module')")
-    home = {
-        "cwd": write_files(tmp_path / "home", traps | {"script.py": SCRIPT}),
-        "env": os.environ | {"PYTHONPATH": ""},
-    }
+    def __init__(self, folder):
+        self.environment, self.home = folder / "env", write_files(folder / "home", TRAPS)
+        run(sys.executable, "-m", "venv", self.environment)
+
+    def run(self, program, *words, status=0):
+        program = self.environment / "bin" / program
+        return run(program, *words, status=status, cwd=self.home, env=os.environ | {"PYTHONPATH": ""})
+
+    def skerry(self, *words, status=0):
+        return self.run("skerry", *words, status=status)
+
+
+@pytest.fixture(params=["wheel", "git"])
+def user(request, tmp_path):
+    """They have the plain install of the last commit. A space in its source's path tries the printed line's quotes."""
+    clone = tmp_path / "the clone"
+    run("git", "clone", ROOT, clone)
+    package = f"git+{clone.as_uri()}"
+    if request.param == "wheel":
+        run(sys.executable, "-m", "build", clone)  # The wheel is built from the sdist.
+        (package,) = (clone / "dist").glob("*.whl")
+    user = User(tmp_path)
+    user.run("pip", "install", *PINS, package)
+    yield user
+    shutil.rmtree(user.environment)
+
+
+def test_the_plain_install_is_light_and_its_printed_line_adds_local_models(user, server):
+    assert sum(path.lstat().st_blocks * 512 for path in user.environment.rglob("*")) < MAX_PLAIN_BYTES
+    assert list(user.environment.glob("lib/*/site-packages/skerry/py.typed"))
+    findings = json.loads(user.skerry("doctor", "--json").stdout)
+    assert (findings["optional"]["torch"], findings["protections"]["limits"]) == (None, True)
+    search_without_a_local_model(user, server)
+    search_a_repository(user, server)
+
+    local = ["run", "formula", "--out", "local", "--samples", 4, "--set", "sampling.group_size=4"]
+    refusal = user.skerry(*local, status=2).stderr
+    assert not (user.home / "local").exists()
+    (line,) = (line for line in refusal.splitlines() if "skerry[local] @" in line)
+    run("sh", "-c", f"{line} --no-compile {shlex.join(PINS)}", cwd=user.home)
+    assert "learning" in user.skerry(*local).stderr
+
+
+def search_without_a_local_model(user, server):
     server.respond = lambda _: chat("```python\ndef approximate(x):\n    return 1 + x * x / 2\n```")
-    run(tools / "skerry", "init", "mine", **home)
-    for problem, model in (("formula", ["--set", "sampling.group_size=4"]), ("mine", ["--api-base", server.url])):
-        run(tools / "skerry", "run", problem, "--samples", 4, *model, **home)
-        run(tools / "skerry", "report", f"runs/{problem}", **home)
-        best = run(tools / "skerry", "export", f"runs/{problem}", "--to", "best", **home).splitlines()[0]
-        assert "ok" in run(tools / "skerry", "eval", problem, best, **home)
-    assert run(tools / "python", "script.py", server.url, **home) == "-1.0\n"
-    assert run(tools / "skerry", "eval", "primes-c", **home).split()[:2] == ["outcome", "ok"]
+    user.skerry("init", "mine")
+    assert "def approximate" in user.skerry("run", "mine", "--api-base", server.url, "--dry-run").stdout
+    for problem, model in (("formula", ["--model", "none"]), ("mine", ["--api-base", server.url])):
+        user.skerry("run", problem, "--samples", 4, *model)
+        best = user.skerry("export", f"runs/{problem}", "--traces", "all.jsonl").stdout.splitlines()[0]
+        assert "ok" in user.skerry("eval", problem, best).stdout
+    user.skerry("report", "runs/formula", "runs/mine", "--to", "report.html")
+    assert "plotly.js v" in (user.home / "report.html").read_text()
+    write_files(user.home, {"script.py": SCRIPT})
+    assert user.run("python", "script.py", server.url).stdout == "-1.0\n"
+    assert user.skerry("eval", "primes-c").stdout.split()[:2] == ["outcome", "ok"]
+
+
+def search_a_repository(user, server):
+    server.respond = lambda _: chat(rewrite(1))
+    problem = write_repository(user.home, REPOSITORY, metric=r"value: (\d+)")
+    user.skerry("run", problem, "--out", "tuned", "--api-base", server.url, "--samples", 1)
+    user.skerry("export", "tuned", "--patch", "better.patch")
+    assert "+    return 1" in (user.home / "better.patch").read_text()

@@ -72,6 +72,9 @@ def train(
     from skerry.compare.layout import runs_in
     from skerry.engine.registry import retelling
     from skerry.evolve.config.loading import validate
+    from skerry.evolve.system import extras
+
+    extras.require("local", "`skerry train`")
     from skerry.rl.backends.local.offline import train_offline
 
     settings = validate(given_settings(config, assignments, model=model))

@@ -14,6 +14,7 @@ from skerry import doctor
 from skerry.evolve.config.defaults import GPU_MODELS
 from skerry.evolve.config.loading import read_config, validate
 from skerry.evolve.errors import InputError
+from skerry.evolve.system import extras
 from skerry.rl.models import hub
 from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
 from skerry.rl.models.planning import plan_model
@@ -139,6 +140,15 @@ def test_what_cannot_fit_is_refused_before_loading_and_each_named_change_works(c
 
 def test_gpu_memory_stands_in_for_the_cards(card):
     assert plan_model(validate({"rl": {"gpu_memory": 12}}), SEVEN, "cuda").work.quantized
+
+
+def test_without_bitsandbytes_4_bits_are_neither_chosen_nor_advised(card, monkeypatch):
+    monkeypatch.setattr(extras, "has_4bit", lambda: False)
+    with pytest.raises(InputError, match="To make it fit") as refusal:
+        plan_model(validate({"rl": {"gpu_memory": 12}}), SEVEN, "cuda")
+    assert not re.search("4 ?bit", str(refusal.value))
+    with pytest.raises(InputError, match="needs bitsandbytes"):
+        plan_model(validate({"sampling": {"quantization": "4bit"}}), SEVEN, "cuda")
 
 
 def test_a_quantized_checkpoint_is_counted_as_stored():

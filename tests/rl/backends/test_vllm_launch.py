@@ -53,7 +53,7 @@ def launch(problem, out, tmp_path):
 
     def run(model, **settings):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SkerryError) as stopped:
-            patch.setattr("skerry.rl.setup.vllm_launch._installed_vllm", lambda: str(script))
+            patch.setattr("skerry.evolve.system.extras.find_vllm", lambda: str(script))
             skerry.run(problem, out, model=model, vllm={"enabled": True}, quiet=True, workers=1, **settings)
         record = script.with_suffix(".json")
         return str(stopped.value), json.loads(record.read_text()) if record.exists() else None
