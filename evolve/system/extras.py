@@ -10,7 +10,7 @@ from importlib.metadata import Distribution, distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 from urllib.request import url2pathname
 
 from packaging.requirements import Requirement
@@ -108,7 +108,8 @@ def _from_source(origin: dict[str, Any], extra: Extra) -> list[str] | None:
 def _without_credentials(url: SplitResult) -> str:
     """Over HTTP the user's name may be a token, so only SSH keeps it."""
     user = f"{url.username}@" if url.username and url.scheme == "ssh" else ""
-    return f"{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{url.path}"
+    path = quote(url.path, safe="/%+")  # pip records a git URL with its spaces, which it would then refuse.
+    return f"{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{path}"
 
 
 def _packages_of(copy: Distribution, extra: str) -> list[str]:

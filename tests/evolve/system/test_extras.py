@@ -52,6 +52,7 @@ def test_a_folder_is_named_and_an_editable_one_stays_editable(asked_for, tmp_pat
     [
         ({"url": "https://host.test/s.whl", "archive_info": {}}, "https://host.test/s.whl"),
         ({"url": "https://ann:p@ss@host.test:8443/s.git", **GIT}, "git+https://host.test:8443/s.git@abc123"),
+        ({"url": "https://host.test/a b/c%20d", **GIT}, "git+https://host.test/a%20b/c%20d@abc123"),
         ({"url": "https://a-token@host.test/s.git", **GIT}, "git+https://host.test/s.git@abc123"),
         ({"url": "ssh://git:secret@host.test/s.git", **GIT}, "git+ssh://git@host.test/s.git@abc123"),
         ({"url": "https://host.test/s", "subdirectory": "a", **GIT}, "git+https://host.test/s@abc123#subdirectory=a"),
