@@ -75,10 +75,10 @@ class Route(NamedTuple):
             return price
         where = "in its [[models]] table" if self.table.startswith("models") else "with --set"
         table = "" if self.table.startswith("models") else f"{self.table}."
-        close = difflib.get_close_matches(self.model, listed_models(self._seller), n=3, cutoff=0.8)
+        close = difflib.get_close_matches(self.model, listed_models(self._seller), n=1, cutoff=0.8)
         raise InputError(
             f"No price is known for {self.name} at {self.url}, so the cost cap cannot hold. "
-            + (f"Did you mean {' or '.join(close)}? " if close else "")
+            + (f"Did you mean {close[0]}? " if close else "")
             + f"Give {table}input_price and {table}output_price {where}, in dollars for a million tokens, "
             "or lift the cap with --set stop.cost=inf."
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from skerry.display import Display
 from skerry.engine.job import make_job
+from skerry.engine.needs import check_needs
 from skerry.engine.session import open_run
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import Stop
@@ -79,6 +80,7 @@ async def arun(
     """
     keywords = {**settings, "model": model}
     job = make_job(problem, out, config, keywords, rescore=rescore, operators=operators, callbacks=callbacks)
+    check_needs(job)
     async with AsyncExitStack() as endings:
         with Observer() if quiet else Display() as observer:
             async with open_run(job, observer) as opened:

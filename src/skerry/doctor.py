@@ -9,17 +9,13 @@ from typing import Any
 
 from skerry.catalog import built_in
 from skerry.evaluators.pools.local import LocalPool, usable_cores
-from skerry.evolve.config.defaults import CPU_MODEL, NO_MODEL
+from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import validate
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import SkerryError
-from skerry.rl.models import hardware
-from skerry.rl.models.memory import GIB
-from skerry.rl.models.planning import best_plan, explain_refusal, wants_vllm
+from skerry.evolve.system import extras
 from skerry.terminal import table
 
-_COMMON_GIB = (8, 16, 24, 80)
-_EXTRAS = ("vllm", "ray", "tensorboard", "wandb")
+_EXTRAS = ("torch", "vllm", "ray", "tensorboard", "wandb")
 _WITHOUT = {
     "landlock": "missing: candidates can read your files. It needs Linux 5.13 or later",
     "seccomp": "missing: system calls are not filtered. It needs Linux and libseccomp",
@@ -33,27 +29,14 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
     `memory` holds the estimate for a local model under the `given` settings, on this GPU or else on common ones.
     """
     settings = validate(given or {})
-    device = hardware.choose_device(settings.sampling.device)
-    card = hardware.find_card(device, settings.rl.gpu_memory)
-    sizes = [settings.rl.gpu_memory] if settings.rl.gpu_memory else _COMMON_GIB
-    cards = [card] if card else [hardware.Card(f"{gib:g} GiB GPU", int(gib * GIB), True) for gib in sizes]
-    hosted = settings.api_base or settings.model == NO_MODEL
-    try:
-        memory, failure = [] if hosted else [_memory(settings, one, device) for one in cards], None
-    except SkerryError as error:  # The other findings do not depend on the model.
-        memory, failure = [], str(error)
+    local_models = _local_models(settings)
     return {
         "skerry": _version("skerry"),
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()}",
         "cores": usable_cores(),
         "protections": asyncio.run(_protections()),
-        "device": device,
-        "gpus": hardware.gpu_count(),
-        "dtype": str(hardware.choose_dtype(settings.sampling.dtype, device)).removeprefix("torch."),
-        "default_model": best_plan(validate({}), None, card, device, None).model if card else CPU_MODEL,
-        "memory": memory,
-        "memory_error": failure,
+        **local_models,
         "optional": {name: _version(name) for name in _EXTRAS} | {"cc": shutil.which("cc")},
     }
 
@@ -66,33 +49,34 @@ def describe(findings: dict[str, Any]) -> str:
         [
             ["skerry", f"{findings['skerry']}, Python {findings['python']}, {findings['system']}"],
             *protections,
-            [
-                "device",
-                f"{findings['device']} in {findings['dtype']}; {findings['cores']} cores, {findings['gpus']} GPUs",
-            ],
-            ["default model", findings["default_model"]],
+            *_describe_device(findings),
             *optional,
         ]
     )
     memory = _describe_memory(findings["memory"]) if findings["memory"] else findings["memory_error"]
+    if not memory and not findings["device"]:
+        memory = extras.describe_missing("local", "A local model, such as the default one,")
     return f"{machine}\n\n{memory}" if memory else machine
 
 
-def _memory(settings: Settings, card: hardware.Card, device: str) -> dict[str, Any]:
-    served = wants_vllm(settings, settings.model, card)
-    gpus = (0 if settings.vllm.servers else len(settings.vllm.gpus) or 1) if served else None
-    plan = best_plan(settings, settings.model, card, device, gpus)
-    sizes = plan.peak._asdict() | {"needed": plan.needed, "available": card.memory}
-    return {
-        "gpu": card.name,
-        "model": plan.model,
-        "precision": plan.precision,
-        "vllm": served,
-        "prompt_tokens": plan.work.prompt_tokens,
-        "reply_tokens": plan.work.reply_tokens,
-        "gib": {name: round(size / GIB, 1) for name, size in sizes.items()},
-        "refusal": None if plan.fits else explain_refusal(plan),
-    }
+def _local_models(settings: Settings) -> dict[str, Any]:
+    hosted = settings.server or settings.model == NO_MODEL
+    if extras.is_installed("local"):
+        from skerry.rl.setup.survey import survey
+
+        return survey(settings, estimates=not hosted)
+    asked_for = settings.model and not hosted
+    failure = extras.describe_missing("local", f"The local model {settings.model}") if asked_for else None
+    return {"device": None, "gpus": None, "dtype": None, "default_model": None, "memory": [], "memory_error": failure}
+
+
+def _describe_device(findings: dict[str, Any]) -> list[list[str]]:
+    if not findings["device"]:
+        return [["device", f"{findings['cores']} cores"]]
+    return [
+        ["device", f"{findings['device']} in {findings['dtype']}; {findings['cores']} cores, {findings['gpus']} GPUs"],
+        ["default model", findings["default_model"]],
+    ]
 
 
 def _describe_memory(plans: list[dict[str, Any]]) -> str:

@@ -158,7 +158,11 @@ class Run:
         from skerry.engine import exporting
         from skerry.engine.finals import ranked_by
         from skerry.evolve.methods.epochs.oracle import best_to_export
+        from skerry.evolve.system import extras
         from skerry.evolve.system.interrupts import run_to_end
+
+        if adapter:
+            extras.require("local", "Exporting an adapter")
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
             folder = Path(to) if to else self.folder / EXPORT

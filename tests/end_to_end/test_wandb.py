@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+import sys
 from contextlib import nullcontext, suppress
 
 import psutil
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 import skerry
 from skerry.cli import app
+from skerry.evolve.system.extras import install_line
 from skerry.wandb import callback as wandb_callback
 from support.server import chat, rewrite
 from support.tools import SKERRY, alive, descendants, query, samples_in, search, wait_until, write_problem
@@ -168,11 +170,10 @@ def test_a_failure_is_told_once_and_the_run_goes_on(project, word, harm, cause, 
     wait_until(lambda: not alive(helpers))
 
 
-def test_without_the_package_the_run_says_how_to_get_it(problem, out, server, tmp_path, capsys, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['wandb'] = None\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+def test_without_the_package_the_run_says_how_to_get_it(problem, out, server, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
     assert search(problem, out, server, samples=2, callbacks=[skerry.WandbCallback("trials")]).status()["samples"] == 2
-    assert capsys.readouterr().err.count("pip install '.[wandb]'") == 1
+    assert capsys.readouterr().err.count(install_line("wandb")) == 1
 
 
 class Recorder:

@@ -20,9 +20,12 @@ def report(
     tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Also write the curves for TensorBoard.")] = None,
 ) -> None:
     """Write one HTML file, which works offline."""
+    from skerry.evolve.system import extras
     from skerry.report.curves import write_events
     from skerry.report.page import page_data, page_html
 
+    if tensorboard:
+        extras.require("tensorboard", "--tensorboard")
     path = to or folders[0] / "report.html"
     if path.name.startswith("run.db"):
         raise InputError(f"{path} would overwrite a run. Choose another --to.")

@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,15 @@ from joblib import Parallel, delayed
 from skerry import api
 from skerry.compare.arms import MODEL_FREE, can_edit_without_a_model
 from skerry.compare.layout import read_plan, run_folder
+from skerry.engine.job import make_job
+from skerry.engine.needs import check_needs
 from skerry.evaluators.pools.local import usable_cores
 from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
+from skerry.evolve.models.cost import describe_cap
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
+from skerry.evolve.store.reader import stored_meta
 from skerry.evolve.store.schema import COMPARISON
 from skerry.results import Run
 
@@ -44,24 +49,45 @@ def run_arms(
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two of the problems are named {twice[0]}. Give each once, in a folder with its own name.")
     for problem in problems:
-        if len({validate(merge(problem.defaults(layer), layer)).samples for layer in settings.values()}) > 1:
+        arms = [validate(merge(problem.defaults(layer), layer)) for layer in settings.values()]
+        if len({arm.samples for arm in arms}) > 1:
             raise InputError("Arms are compared at an equal budget, so give --samples once and not for one arm.")
+        if len({arm.stop.cap for arm in arms}) > 1:
+            raise InputError("One cap covers a whole comparison, so give stop.cost once and not for one arm.")
+    pooled = len(problems) > 1
+    homes = [folder / name for name in names] if pooled else [folder]
+    planned = [
+        plan_run(problem, home, arm, layer, seed)
+        for seed in seeds
+        for problem, home in zip(problems, homes, strict=True)
+        for arm, layer in settings.items()
+    ]
+    _check(planned, say)
     with locked(folder):
-        pooled = len(problems) > 1
-        homes = [folder / name for name in names] if pooled else [folder]
         _record_plan(folder, settings, seeds, names * pooled)
         for home in homes * pooled:
             _record_plan(home, settings, seeds, [])
-        planned = [
-            plan_run(problem, home, arm, layer, seed)
-            for seed in seeds
-            for problem, home in zip(problems, homes, strict=True)
-            for arm, layer in settings.items()
-        ]
         for done, finished in enumerate(run_all(planned, jobs), 1):
             state, name = Run(finished).status(), ", ".join(finished.relative_to(folder).parts)
             best = "no score" if (score := state["best"]["score"]) is None else f"best {score:.6g}"
-            say(f"{done}/{len(planned)} {name}: {best} in {state['seconds']:.0f} s")
+            cut_short = ", cut short by the cap" if state["stopped"] == "cost" else ""
+            say(f"{done}/{len(planned)} {name}: {best} in {state['seconds']:.0f} s{cut_short}")
+    if unfinished := sum(stored_meta(run.folder, "stopped") == "cost" for run in planned):
+        say(
+            f"The cost cap, which covers the whole comparison, cut {unfinished} of its {len(planned)} runs short. "
+            "Their seeds are left out of the figures. To go on, repeat the command with a higher stop.cost."
+        )
+
+
+def _check(planned: Sequence[PlannedRun], say: Callable[[str], None]) -> None:
+    """Refuse the comparison if any run would be refused, and state its cap if any costs money."""
+    caps = []
+    for run in planned:
+        with _naming_the_arm(run):
+            if check_needs(job := make_job(run.problem, run.folder, None, run.settings, rescore=False)):
+                caps.append(job.settings.stop.cap)
+    if caps:
+        say(f"{describe_cap(caps[0])} It holds for all the runs together.")
 
 
 def plan_run(problem: Problem, home: Path, arm: str, layer: Layer, seed: int) -> PlannedRun:
@@ -106,11 +132,17 @@ def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[in
 def _run_one(run: PlannedRun, coordinator: int) -> Path:
     if os.getpid() != coordinator:
         threading.Thread(target=_end_with, args=[coordinator], daemon=True).start()
-    try:
+    with _naming_the_arm(run):
         api.run(run.problem, run.folder, quiet=True, **run.settings)
+    return run.folder
+
+
+@contextmanager
+def _naming_the_arm(run: PlannedRun) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"The arm {run.folder.parent.name} cannot run on {run.problem.name}. {error}") from error
-    return run.folder
 
 
 def _end_with(coordinator: int) -> None:

@@ -10,13 +10,10 @@ from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
-from skerry.evolve.models.function import FunctionPolicy, price_of_function
-from skerry.evolve.models.prices import FREE, Price, is_closed
+from skerry.evolve.models.function import FunctionPolicy
 from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.protocols import Model
 from skerry.evolve.system.calls import is_async
-
-_MAKERS = {("gpt", "chatgpt", "codex", "o"): "openai", ("claude",): "anthropic", ("gemini",): "gemini"}
 
 
 async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
@@ -51,20 +48,6 @@ def hosted_routes(job: Job) -> dict[str, Route]:
         return {}
     others = {JUDGE} if _main_is_hosted(settings) and not job.reply else {JUDGE, MAIN}
     return {table: route for table, route in routes_of(settings).items() if table not in others}
-
-
-def check_hosted(job: Job) -> bool:
-    """Refuse a model that lacks its key or its price, before any time is spent. Returns whether any costs money."""
-    settings, name = job.settings, job.settings.model or ""
-    if not settings.server and not settings.vllm.servers and "/" not in name and is_closed(name):
-        prefix = next((prefix for start, prefix in _MAKERS.items() if name.lower().startswith(start)), "openrouter")
-        raise InputError(f"{name} is a hosted model. Write --model {prefix}:{name}, or give its server as --api-base.")
-    prices: list[Price | None] = [price_of_function(settings)] if job.reply else []
-    for route in hosted_routes(job).values():
-        route.key()
-        if route.model:
-            prices.append(route.price() if settings.stop.cap is None else route.required_price())
-    return any(price != FREE for price in prices)
 
 
 def _main_is_hosted(settings: Settings) -> bool:

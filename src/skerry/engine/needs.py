@@ -1,28 +1,47 @@
-"""Refusing a job that needs an extra which is not installed, before anything is scored or stored."""
+"""Refusing a job that lacks an extra, a key or a price, before anything is scored or stored."""
 
 from skerry.engine.job import Job
+from skerry.engine.models import hosted_routes
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
+from skerry.evolve.models.function import price_of_function
+from skerry.evolve.models.prices import FREE, Price, is_closed
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system import extras
 
 _HOSTED = "--model openai:NAME or --model anthropic:NAME"
+_MAKERS = {("gpt", "chatgpt", "codex", "o"): "openai", ("claude",): "anthropic", ("gemini",): "gemini"}
 
 
-def require_extras(job: Job) -> None:
-    """Raise an InputError if the job needs an extra. A run that has all its samples opens no model."""
+def check_needs(job: Job) -> bool:
+    """Raise an InputError if the job lacks something, and tell whether it costs money.
+
+    A run that has all its samples opens no model, and so needs nothing for one.
+    """
     if job.settings.ray.address:
         extras.require("ray", "ray.address")
-    if samples_left(job):
-        require_for_model(job.settings)
+    if not samples_left(job):
+        return False
+    require_for_model(job.settings)
+    prices: list[Price | None] = [price_of_function(job.settings)] if job.reply else []
+    for route in hosted_routes(job).values():
+        route.key()
+        if route.model:
+            prices.append(route.price() if job.settings.stop.cap is None else route.required_price())
+    return bool(job.settings.agent.cost) or any(price != FREE for price in prices)
 
 
 def require_for_model(settings: Settings) -> None:
     """Raise an InputError if this install cannot run the main model of these settings."""
     if not _needs_weights(settings):
         return
-    vllm = settings.vllm
+    vllm, name = settings.vllm, settings.model or ""
+    if not (settings.server or vllm.servers or "/" in name) and is_closed(name):
+        prefix = next((prefix for start, prefix in _MAKERS.items() if name.lower().startswith(start)), None)
+        how = f"Write --model {prefix}:{name}, or give" if prefix else "Give"
+        raise InputError(f"{name} is a hosted model. {how} its server's URL as --api-base.")
     if vllm.enabled and not (vllm.command or vllm.servers or settings.api_base):
         extras.find_vllm()  # This comes first, since its extra includes `local`.
     extras.require("local", *_cause_and_alternative(settings))
@@ -41,7 +60,7 @@ def samples_left(job: Job) -> int:
 def _needs_weights(settings: Settings) -> bool:
     if settings.model == NO_MODEL or (settings.model or "").startswith(STORED_PREFIX):
         return False
-    return bool(settings.rl.enabled or settings.adapter or not settings.api_base)
+    return bool(settings.rl.enabled or settings.adapter or not settings.server)
 
 
 def _cause_and_alternative(settings: Settings) -> tuple[str, str]:

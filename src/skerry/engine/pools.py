@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any, Self
 
 from skerry.engine.identity import Identity, remedy
@@ -15,6 +14,7 @@ from skerry.evaluators.registry import kind_of
 from skerry.evaluators.requests import Evaluate, WorkerRequest
 from skerry.evolve.config.defaults import MAX_WORKERS
 from skerry.evolve.errors import InputError, SkerryError, listed
+from skerry.evolve.system import extras
 from skerry.evolve.types import Evaluation, Owner
 
 
@@ -113,8 +113,7 @@ def _workers_for(job: Job) -> Pool:
     if settings.ray.address:
         if Feature.RAY not in kind_of(problem).supports:
             raise InputError("A repository cannot be evaluated on Ray. Unset ray.address.")
-        if not find_spec("ray"):
-            raise InputError("ray.address needs Ray. In Skerry's folder run `pip install '.[ray]'`.")
+        extras.require("ray", "ray.address")
         from skerry.evaluators.pools.ray import RayPool
 
         return RayPool(problem, settings)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from skerry.evolve.errors import InputError
 from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import reading
 from skerry.report.runs import labelled_runs
@@ -12,12 +11,8 @@ from skerry.report.runs import labelled_runs
 
 def write_events(folders: Sequence[Path], target: Path) -> None:
     """Write each run's curves to a subfolder of `target`. The step of every curve is the number of samples."""
-    try:
-        from tensorboard.summary import Writer
-    except ImportError:
-        raise InputError(
-            "--tensorboard needs TensorBoard. In Skerry's folder run `pip install '.[tensorboard]'`."
-        ) from None
+    from tensorboard.summary import Writer
+
     for _, label, folder in labelled_runs(folders):
         with reading(folder) as run:
             writer = Writer(str(target / re.sub(r"[^\w-]+", "_", label)))

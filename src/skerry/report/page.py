@@ -40,7 +40,7 @@ def page_html(data: dict[str, Any]) -> str:
     """Build one HTML page that embeds its data, styles and scripts."""
     parts = {
         "style": "\n".join(map(_asset, _STYLES)),
-        "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+        "plotly": _plotly_js(),
         "data": as_script_text(data),
         "script": "\n".join(map(_asset, _SCRIPTS)),
     }
@@ -50,6 +50,12 @@ def page_html(data: dict[str, Any]) -> str:
 def as_script_text(value: Any) -> str:
     """Serialise a value as JSON in which no text can close the HTML script element around it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _plotly_js() -> str:
+    """A build copies it into the package. A clone that was never built takes it from the plotly package."""
+    built = Path(__file__).with_name("plotly.min.js")
+    return (built if built.exists() else files("plotly") / "package_data" / built.name).read_text(encoding="utf-8")
 
 
 def _overview(folder: Path, max_attempts: int, max_bytes: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from skerry.evolve.system import extras
 from skerry.evolve.types import Attempt
 from skerry.results import Run
 from skerry.terminal import warn
@@ -38,6 +39,8 @@ class WandbCallback:
     async def on_start(self, run: Run) -> None:
         """Start the process that talks to W&B."""
         self._writer, self._has_failed = None, False
+        if not extras.is_installed("wandb"):
+            return warn(extras.describe_missing("wandb", "Logging to Weights & Biases", "The run goes on without it."))
         record = {"project": self._project, "id": remembered(run.folder).get("id") or uuid.uuid4().hex[:16]}
         command = [sys.executable, "-P", "-m", "skerry.wandb.writer", str(run.folder)]
         try:

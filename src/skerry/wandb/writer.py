@@ -10,11 +10,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import samples_by_version
 from skerry.evolve.types import Direction
@@ -68,8 +66,6 @@ class Charts:
 
 def write(folder: Path, messages: Iterator[dict[str, Any]], answer: Callable[[str, str], None]) -> None:
     """Open or resume the W&B run, log until the messages end, and finish it."""
-    if not find_spec("wandb"):
-        raise SkerryError("wandb is not installed. In Skerry's folder run `pip install '.[wandb]'`")
     import wandb
 
     start = next(messages)

@@ -1,0 +1,126 @@
+"""A range for what a run will cost, from the work that it will do."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skerry.engine.job import Job
+from skerry.engine.models import hosted_routes
+from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError, dollars
+from skerry.evolve.models.prices import FREE
+from skerry.evolve.models.routes import Route, routes_of
+from skerry.evolve.store.ledger import Ledger
+from skerry.evolve.types import Prompt, estimated_tokens
+
+_SHORT_REPLY_TOKENS, _REASONING_TOKENS = 400, 8000
+_SHORT_VERDICT_TOKENS, _LONG_VERDICT_TOKENS = 20, 1000
+_LATER_PROMPT_TOKENS = 1000  # Later prompts also show earlier tries.
+
+Row = list[str]
+
+
+class Work(NamedTuple):
+    """What a run has left to do."""
+
+    samples: int
+    replies: int
+    by_agent: int
+    judged: Sequence[int] = ()  # the length of each prompt that one evaluation sends to the judge
+    prompt: Prompt | None = None
+    questions_per_group: float = 0
+
+
+class Calls(NamedTuple):
+    """Requests to one model, with the tokens in and out of a small one and of a large one."""
+
+    number: float
+    least: tuple[int, int]
+    most: tuple[int, int]
+
+
+def projection(job: Job, work: Work) -> list[Row]:
+    """The rows of a table: the work, what each model's part of it costs, and the cap."""
+    settings, agent = job.settings, job.settings.agent
+    rows, costs = list(_work_rows(settings, work)), list[Row]()
+    for label, route, calls in _calls(job, work):
+        costs.append(["projected cost", f"{label}: {_cost(settings, route, calls)}"])
+    if work.by_agent:
+        most = "unknown, and not counted under the cap until agent.cost is set"
+        if agent.cost is not None:
+            most = f"up to {dollars(work.by_agent * agent.cost)}"
+        costs.append(["projected cost", f"the agent: {most}"])
+    if not costs:
+        return [*rows, ["projected cost", "none, since nothing is asked of a server"]]
+    if (cap := settings.stop.cap) is None:
+        return [*rows, *costs, ["cap", "none"]]
+    spent = sum(one.spent + one.reserved for one in Ledger(job.folder).read().accounts.values())
+    so_far = f", of which {dollars(spent)} is spent" if spent else ""
+    return [*rows, *costs, ["cap", f"the run stops before it spends more than {dollars(cap)}{so_far}"]]
+
+
+def _work_rows(settings: Settings, work: Work) -> Iterator[Row]:
+    if work.prompt:
+        yield ["prompt", f"about {estimated_tokens(work.prompt.characters):,} tokens"]
+        yield ["replies", f"{work.replies:,}"]
+    if questions := _questions(settings, work):
+        yield ["questions", f"up to about {questions:,}, which are not samples"]
+    if work.by_agent:
+        yield ["agent sessions", f"up to {work.by_agent:,}"]
+    if work.judged:
+        calls = _evaluations(settings, work) * len(work.judged)
+        yield ["judge calls", f"about {calls:,}, at {len(work.judged):,} an evaluation; more if its scores vary"]
+
+
+def _questions(settings: Settings, work: Work) -> int:
+    """The requests of plans, research, advisors, the selector and epochs."""
+    if not work.prompt:
+        return 0
+    advice, groups = settings.advice, work.replies / (settings.sampling.group_size or 1)
+    intervals = [advice.lessons_interval, advice.prompts_interval, advice.stagnation]
+    if settings.epochs.objective in ("tests", "scorer"):
+        intervals.append(settings.epochs.samples)
+    if settings.selector.enabled:
+        intervals += [settings.selector.window or max(8, settings.samples // 10)] * settings.selector.tries
+    return math.ceil(groups * work.questions_per_group) + sum(work.samples // every for every in intervals if every)
+
+
+def _evaluations(settings: Settings, work: Work) -> int:
+    return work.samples * settings.noise.repeats
+
+
+def _calls(job: Job, work: Work) -> Iterator[tuple[str, Route, list[Calls]]]:
+    """Each model that will be asked, under its label."""
+    settings = job.settings
+    if work.prompt:
+        group, tokens = settings.sampling.group_size or 1, estimated_tokens(work.prompt.characters)
+        code = estimated_tokens(len(work.prompt.reply_format.code))
+        longest = settings.sampling.max_tokens or code + _REASONING_TOKENS
+        shortest, grown = min(_SHORT_REPLY_TOKENS, longest), tokens + 2 * code + _LATER_PROMPT_TOKENS
+        weights = {MAIN: 1.0} | {f"models.{number}": one.weight for number, one in enumerate(settings.models)}
+        for table, route in hosted_routes(job).items():
+            label, share = route.name or "the server's model", weights.get(table, 0) / sum(weights.values())
+            if table == TEACHER:  # The bandit moves the work, so each side is priced as if it did all of it.
+                label, share = f"{route.name or 'the teacher'}, if it made every sample", 1
+            replies = Calls(share * work.replies / group, (tokens, group * shortest), (grown, group * longest))
+            questions = Calls(share * _questions(settings, work), (tokens, shortest), (grown, longest))
+            yield label, route, [replies, questions]
+    if work.judged and (judge := routes_of(settings).get(JUDGE)):
+        tokens = estimated_tokens(sum(work.judged) // len(work.judged))
+        sizes = (tokens, _SHORT_VERDICT_TOKENS), (2 * tokens, settings.judge.max_tokens or _LONG_VERDICT_TOKENS)
+        yield f"the judge {judge.name}".strip(), judge, [Calls(_evaluations(settings, work) * len(work.judged), *sizes)]
+
+
+def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
+    try:
+        price = route.required_price()
+    except InputError as refusal:
+        return (
+            "unknown" if settings.stop.cap is None or not route.model else f"unknown, so the run is refused. {refusal}"
+        )
+    if price == FREE:
+        return "free, since its server is your own" if not route.has_own_prices else "free, by your own prices"
+    low = sum(one.number * price.cost(*one.least) for one in calls)
+    high = sum(one.number * price.cost(*one.most) for one in calls)
+    return f"{dollars(low)} with short replies, to {dollars(high)} with replies of {calls[-1].most[1]:,} tokens"
