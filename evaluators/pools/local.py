@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,12 +16,14 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.worker_process import WorkerProcess
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.reply import Reply, evaluator_failure, machine_failure
-from skerry.evaluators.requests import WorkerRequest
+from skerry.evaluators.requests import Draw, Verify, WorkerRequest
+from skerry.evaluators.sandbox.isolation import NotIsolated
 from skerry.evaluators.worker.file_log import Use
 from skerry.evaluators.worker.llm import JudgeFailure
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.problem import Problem
+from skerry.evolve.system.files import allow_open_files
 from skerry.evolve.types import Evaluation
 
 # A long evaluation on a troubled machine can be interrupted three times by chance. A run gives up after six.
@@ -41,14 +43,28 @@ class LocalPool(Pool):
     Candidates cannot read the problem's folder or the paths in `hidden`. With `quiet`, what the evaluator prints is
     discarded.
 
+    A worker whose probe finds a danger open runs no program, unless the settings or `waived` accept that danger. The
+    pool raises NotIsolated as it is entered, or without `refuses_early` when it is first given a program.
+
     An interrupted evaluation is reported as the machine's failure, but only MAX_INTERRUPTIONS times in a row for one
     request. After that its result stands, because the program may be the cause.
     """
 
+    dangers: list[str]  # The latest worker's probe found these open.
+
     def __init__(
-        self, problem: Problem, settings: Settings, *, size: int = 1, hidden: Sequence[Path] = (), quiet: bool = True
+        self,
+        problem: Problem,
+        settings: Settings,
+        *,
+        size: int = 1,
+        hidden: Sequence[Path] = (),
+        quiet: bool = True,
+        waived: Collection[str] = (),
+        refuses_early: bool = True,
     ) -> None:
         self._problem, self._settings, self._hidden, self._quiet = problem, settings, hidden, quiet
+        self._waived, self._refuses_early = waived, refuses_early
         self._stack = ExitStack()
         self._slots = asyncio.Semaphore(size)
         self._idle: list[WorkerProcess] = []
@@ -63,8 +79,11 @@ class LocalPool(Pool):
         return self._stack.enter_context(kind_of(self._problem).prepare(self._settings))
 
     async def __aenter__(self) -> Self:
+        allow_open_files()
         try:
-            self._idle.append(await self._start_worker())
+            self._idle.append(worker := await self._start_worker())
+            if self._refuses_early:
+                self._require_isolation(worker)
         except BaseException:
             await self.__aexit__()
             raise
@@ -108,6 +127,8 @@ class LocalPool(Pool):
             self._kill(worker)
         try:
             return await self._run_in(await self._start_worker(), request)
+        except NotIsolated:
+            raise
         except InputError as error:
             return Reply(evaluator_failure(str(error)))
         except (SkerryError, ConnectionError) as error:
@@ -115,6 +136,8 @@ class LocalPool(Pool):
 
     async def _run_in(self, worker: WorkerProcess, request: WorkerRequest) -> Reply:
         try:
+            if not isinstance(request, Verify | Draw):
+                self._require_isolation(worker)
             reply = await worker.run(request, self.judge)
         except BaseException:
             self._kill(worker)
@@ -154,10 +177,11 @@ class LocalPool(Pool):
             raise InputError("The evaluator crashed while loading.") from None
         if isinstance(handshake, SkerryError):
             raise handshake
-        self.protections, self.functions = handshake
-        missing = [name for name, active in self.protections.items() if not active]
-        if missing and self._settings.sandbox.strict:
-            raise SkerryError(f"sandbox.strict is set, and these protections are missing: {', '.join(missing)}.")
+        worker.isolation, self.functions = handshake
+        self.protections, self.dangers = worker.isolation
+
+    def _require_isolation(self, worker: WorkerProcess) -> None:
+        worker.isolation.require(self._settings.sandbox, self._waived)
 
     def _kill(self, worker: WorkerProcess) -> None:
         if worker in self._live:

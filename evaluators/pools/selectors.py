@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.pools.local import LocalPool
+from skerry.evaluators.sandbox.isolation import NETWORK
 from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import Invalid
@@ -17,7 +18,9 @@ def selector_pool(settings: Settings, hidden: Sequence[Path]) -> LocalPool:
     """A pool whose worker starts on first use. A strategy gets none of the access that the run grants to programs."""
     sandbox = Sandbox(strict=settings.sandbox.strict, disable=settings.sandbox.disable)
     own = Settings(sandbox=sandbox, limits=Limits(seconds=settings.selector.seconds))
-    return LocalPool(Problem("import random\n", make_draws, filename="strategy.py"), own, hidden=hidden)
+    # Where the model's other code has the network, a machine that cannot withhold it is no reason to stop the run.
+    waived = [NETWORK] if settings.sandbox.network else []
+    return LocalPool(Problem("import random\n", make_draws, filename="strategy.py"), own, hidden=hidden, waived=waived)
 
 
 def make_draws(program: Any, start: Mapping[str, Any]) -> dict[str, Any]:

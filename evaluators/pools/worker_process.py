@@ -26,8 +26,9 @@ from skerry.evaluators.requests import Draw, Verify, WorkerRequest
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.environment import thread_variables
 from skerry.evaluators.sandbox.hints import with_hint
+from skerry.evaluators.sandbox.isolation import Isolation
 from skerry.evaluators.sandbox.launch import start_fork_server
-from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
+from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS, PROBE_SUFFIX
 from skerry.evaluators.worker.llm import Judge, JudgeFailure, Questions
 from skerry.evaluators.worker.others import ServersWanted
 from skerry.evolve.problem import Problem
@@ -41,12 +42,15 @@ _TICK_SECONDS = 0.1
 class WorkerProcess:
     """An evaluator's process and its fork server. Creating one raises OSError if the machine cannot start them."""
 
+    isolation: Isolation  # The pool sets this from the worker's first answer.
+
     def __init__(self, problem: Problem, setup: WorkerSetup, hidden: Sequence[Path], quiet: bool) -> None:
         settings = setup.settings
         self._limits, self._was_stopped = settings.limits, False
         self._grants, self._scratch = settings.sandbox, _scratch_folder()
         self._sandbox_in = partial(sandbox_of, problem, setup, [*hidden, *setup.hidden])
         self._others: dict[str, subprocess.Popen[bytes]] = {}  # These fork servers go by their scratch folders.
+        self._supplied: list[socket.socket] = []  # macOS may shut a socket whose sender closes it on its way.
         spec, self._access = self._sandbox_in(self._scratch)
         self.workspace = f"{self._scratch}-work/copy" if setup.workspace else ""
         if setup.workspace:
@@ -144,7 +148,8 @@ class WorkerProcess:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._link.close()
-        self._supply.close()
+        for connection in (self._supply, *self._supplied):
+            connection.close()
 
     def join(self, seconds: float) -> bool:
         """Wait for the fork servers of a killed worker to end, and tell whether they did."""
@@ -160,6 +165,8 @@ class WorkerProcess:
             return False
         for folder in filter(None, (self._scratch, *self._others, os.path.dirname(self.workspace))):
             shutil.rmtree(folder, ignore_errors=True)  # The server has done this, unless it was killed.
+            with suppress(OSError):
+                os.unlink(folder + PROBE_SUFFIX)
         return True
 
     def _add(self, wanted: ServersWanted) -> OSError | None:
@@ -169,7 +176,8 @@ class WorkerProcess:
                 # An opponent idles while others play, and the candidate's server already limits the evaluator.
                 spec = self._sandbox_in(_scratch_folder())[0]._replace(evaluator_seconds=math.inf)
                 control, served = socket.socketpair()
-                with control, served, tempfile.TemporaryFile(buffering=0) as clock:
+                self._supplied.append(control)
+                with served, tempfile.TemporaryFile(buffering=0) as clock:
                     clock.write(bytes(ProgramClock.SIZE))
                     self._others[spec.scratch] = start_fork_server(
                         spec, self._grants, control=served.fileno(), clock=clock.fileno(), worker=self._process.pid

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from skerry.evaluators.sandbox import libc, namespaces, scratch
+from skerry.evaluators.sandbox.probe import Probe
 from skerry.evaluators.sandbox.spec import Spec
 
 _REFUSED = 77
@@ -26,31 +27,34 @@ def main() -> None:
     with open(spec_file, "rb") as file:
         control, spec = socket.socket(fileno=descriptor), Spec(**json.load(file))
 
-    def serve(*, isolated: bool) -> int:
+    def serve(probe: Probe, *, isolated: bool) -> int:
         _handle_ending_signals(signal.SIG_DFL)
         # Imported late: numpy may start threads, and only a single thread can enter a user namespace.
         from skerry.evaluators.sandbox import server
 
-        server.serve(control, clock, spec, namespaces=isolated)
+        server.serve(control, clock, spec, probe, namespaces=isolated)
         return 0
 
     def unshare() -> int:
-        return _in_child(mount_and_serve) if _succeeds(namespaces.unshare, spec) else _REFUSED
+        probe = Probe(spec)
+        if not _succeeds(namespaces.unshare, spec):
+            return _REFUSED
+        return _in_child(lambda: mount_and_serve(probe), meanwhile=probe.close)
 
-    def mount_and_serve() -> int:
-        return serve(isolated=True) if _succeeds(namespaces.arrange_mounts, spec) else _REFUSED
+    def mount_and_serve(probe: Probe) -> int:
+        return serve(probe, isolated=True) if _succeeds(namespaces.arrange_mounts, spec) else _REFUSED
 
     _handle_ending_signals(signal.SIG_IGN)
     libc.adopt_orphans()
     os.mkdir(spec.scratch, 0o700)
     try:
         if not libc.LINUX or "namespaces" in spec.disable or _in_child(unshare) == _REFUSED:
-            _in_child(lambda: serve(isolated=False))
+            _in_child(lambda: serve(Probe(spec), isolated=False))
     finally:
         _end_processes(control, worker)
-        for folder in filter(None, (spec.scratch, os.path.dirname(spec.workspace))):
+        for path in filter(None, (spec.scratch, spec.probe_file, os.path.dirname(spec.workspace))):
             with suppress(FileNotFoundError):
-                scratch.remove(folder)
+                scratch.remove(path)
 
 
 def _handle_ending_signals(handler: signal.Handlers) -> None:
@@ -87,7 +91,7 @@ def _succeeds(step: Callable[[Spec], None], spec: Spec) -> bool:
     return True
 
 
-def _in_child(work: Callable[[], int]) -> int:
+def _in_child(work: Callable[[], int], meanwhile: Callable[[], None] = lambda: None) -> int:
     if (child := os.fork()) == 0:
         status = 1
         try:
@@ -96,6 +100,7 @@ def _in_child(work: Callable[[], int]) -> int:
             traceback.print_exc()
         finally:
             os._exit(status)
+    meanwhile()
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 

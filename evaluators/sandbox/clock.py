@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from skerry.evaluators.sandbox import libc
+
 _WAITED, _EXPIRED, _PAUSED, _OTHERS, _SANDBOXES, _FORKS = range(6)
 _MAX_LATENESS_SECONDS = 0.1
 
@@ -51,11 +53,17 @@ class ProgramClock(_Total):
     SIZE = 48
 
     def __init__(self, descriptor: int) -> None:
-        memory = mmap.mmap(descriptor, self.SIZE)
-        if hasattr(mmap, "MADV_DONTFORK"):
+        self._memory = memory = mmap.mmap(descriptor, self.SIZE)
+        if libc.LINUX:
             memory.madvise(mmap.MADV_DONTFORK)  # No candidate may inherit the clock that limits it.
         super().__init__(memoryview(memory).cast("d"), _WAITED)
         self.others = _Total(self._cells, _OTHERS)  # Neither the program nor the evaluator pays for other sandboxes.
+
+    def disinherit(self) -> None:
+        """Unmap the clock in a process that was forked to become a candidate. Linux has left it out already."""
+        if not libc.LINUX:
+            self._cells.release()
+            self._memory.close()
 
     @property
     def expired(self) -> bool:

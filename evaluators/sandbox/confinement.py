@@ -10,6 +10,7 @@ import psutil
 
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.namespaces import SHARED_MEMORY
+from skerry.evaluators.sandbox.seatbelt import Profile, candidate_profile
 from skerry.evaluators.sandbox.seccomp import Gaps, Seccomp
 from skerry.evaluators.sandbox.spec import MEGABYTE, Spec
 
@@ -22,19 +23,23 @@ _RESERVED_MB = 256
 
 
 class Confinement:
-    """Resource limits, Landlock rules and a seccomp filter. A layer that the kernel refuses is left out."""
+    """Resource limits, with Landlock and seccomp or else with Seatbelt. A layer that the kernel refuses is left out."""
 
     def __init__(self, spec: Spec, *, namespaces: bool) -> None:
         self.spec, self.namespaces = spec, namespaces
         self.writable = [spec.scratch, SHARED_MEMORY] if namespaces else [spec.scratch]
         self.landlock: Landlock | None = None
         self.seccomp: Seccomp | None = None
+        self.seatbelt: Profile | None = None
         if libc.LINUX and "landlock" not in spec.disable:
             with suppress(OSError, ImportError):
                 self.landlock = self._make_landlock()
         if libc.LINUX and "seccomp" not in spec.disable:
             with suppress(OSError):
                 self.seccomp = self._make_seccomp()
+        if libc.MACOS and "seatbelt" not in spec.disable:
+            with suppress(OSError):
+                self.seatbelt = self._make_seatbelt()
         memory = psutil.Process().memory_info()
         self.inherited_memory: int = memory.rss
         limits = {
@@ -48,6 +53,8 @@ class Confinement:
 
     def protections(self) -> dict[str, bool]:
         """Map the name of each layer of isolation to whether it is active on this host."""
+        if libc.MACOS:
+            return {"limits": True, "seatbelt": self.seatbelt is not None}
         return {
             "limits": True,
             "landlock": self.landlock is not None,
@@ -64,6 +71,8 @@ class Confinement:
         libc.drop_privileges()
         if self.landlock:
             self.landlock.apply()
+        if self.seatbelt:
+            self.seatbelt.apply()
         return self.seccomp.apply() if self.seccomp else None
 
     def _make_landlock(self) -> "Landlock":
@@ -72,7 +81,7 @@ class Confinement:
         # The host's /proc would show other processes' command lines.
         readable = [*self.spec.readable, *["/proc"] * (self.namespaces or self.spec.gpu)]
         landlock = Landlock(self.spec, [*self.writable, *filter(None, [self.spec.workspace])], readable)
-        _probe(landlock.apply)
+        _try_out(landlock.apply)
         return landlock
 
     def _make_seccomp(self) -> Seccomp:
@@ -84,8 +93,13 @@ class Confinement:
             unix_sockets=not (landlock and landlock.guards_unix_sockets),
         )
         seccomp = Seccomp(gaps, network=self.spec.network, gpu=self.spec.gpu)
-        _probe(seccomp.apply)
+        _try_out(seccomp.apply)
         return seccomp
+
+    def _make_seatbelt(self) -> Profile:
+        profile = candidate_profile(self.spec, [*self.writable, *filter(None, [self.spec.workspace])])
+        _try_out(profile.apply)
+        return profile
 
 
 def _within_hard_limit(kind: int, value: int) -> int:
@@ -93,7 +107,7 @@ def _within_hard_limit(kind: int, value: int) -> int:
     return value if hard == resource.RLIM_INFINITY else min(value, hard)
 
 
-def _probe(apply: Callable[[], object]) -> None:
+def _try_out(apply: Callable[[], object]) -> None:
     """Apply a layer in a throwaway process, and raise OSError if the kernel refuses it."""
     if (child := os.fork()) == 0:
         status = 1

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.interpreter import GUEST_FOLDERS, STARTUP, Interpreter
 from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 
@@ -15,15 +16,24 @@ _SYSTEM_PATHS = """/usr/local /nix/store /etc/ld.so.cache /etc/localtime /etc/ti
     /etc/crypto-policies /proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu /sys/fs/cgroup/cpu.max
     /sys/fs/cgroup/cpu/cpu.cfs_*"""
 _NETWORK_PATHS = "/etc/resolv.conf /etc/hosts /etc/nsswitch.conf /etc/services /etc/ssl/certs /etc/pki/tls/certs"
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_APPLE_TOOLS = "/Library/Developer/CommandLineTools"
+# Not all of /System, which holds every user's files under Volumes/Data.
+_MACOS_PATHS = f"""/System/Library /System/Cryptexes/* /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Java
+    {_APPLE_TOOLS} /Applications/Xcode*.app /var/db/timezone /var/db/dyld /var/db/oah /var/select /etc/ssl/cert.pem
+    /opt/homebrew/Cellar /opt/homebrew/opt /opt/homebrew/etc/openssl*/*.cnf /opt/homebrew/etc/ca-certificates"""
+_MACOS_PREFIXES = ("/opt/homebrew", "/opt/local")
+_FRAMEWORK_FOLDERS = ("Python", "Python3", "PythonT", "Resources")  # A framework build keeps its real binaries here.
+_THREAD_VARIABLES = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS NUMBA_NUM_THREADS VECLIB_MAXIMUM_THREADS"
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 
 
 def installed_paths(grants: Sandbox, interpreter: Interpreter) -> list[str]:
     """List what every candidate may read of the system, its interpreter and its toolchains."""
     # Only some folders of each prefix, because a project may live in /usr/src, or be its own environment.
-    prefixes = {"/", "/usr", *map(glob.escape, interpreter.prefixes)}
-    patterns = [os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS + _CONDA_FOLDERS]
+    prefixes = {"/", "/usr", *_MACOS_PREFIXES * libc.MACOS, *map(glob.escape, interpreter.prefixes)}
+    folders = _PREFIX_FOLDERS + _CONDA_FOLDERS + _FRAMEWORK_FOLDERS * libc.MACOS
+    patterns = [os.path.join(prefix, folder) for prefix in prefixes for folder in folders]
+    patterns += _MACOS_PATHS.split() * libc.MACOS
     patterns += [*_SYSTEM_PATHS.split(), *_NETWORK_PATHS.split() * grants.network, *["/sys"] * grants.gpu]
     paths = [path for pattern in patterns for path in glob.glob(pattern)]
     paths += [*interpreter.libraries, interpreter.executable, *(GUEST_FOLDERS if grants.python else [str(STARTUP)])]
@@ -32,12 +42,12 @@ def installed_paths(grants: Sandbox, interpreter: Interpreter) -> list[str]:
 
 def thread_variables(threads: int) -> dict[str, str]:
     """Return the environment variables that limit OpenMP, BLAS and Numba to this many threads."""
-    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    return dict.fromkeys(_THREAD_VARIABLES.split(), str(threads))
 
 
 def passed_variables(grants: Sandbox) -> dict[str, str]:
     """Return the user's own variables that candidates see. Their values may be secret."""
-    names = ("LD_LIBRARY_PATH", *grants.env, *_GPU_VARIABLES * grants.gpu)
+    names = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", *grants.env, *_GPU_VARIABLES * grants.gpu)
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
@@ -56,14 +66,26 @@ def own_variables(limits: Limits, grants: Sandbox, interpreter: Interpreter, scr
         f"-XX:ActiveProcessorCount={grants.threads} -Djava.io.tmpdir=.",
         "PYTHONUSERBASE": interpreter.user_base,
         **({"RUSTUP_HOME": rustup[1]} if rustup else {}),
+        **(_macos_variables() if libc.MACOS else {}),
     }
     granted = [folder for folder in os.get_exec_path() if any(map(Path(folder).resolve().is_relative_to, grants.read))]
-    commands = [os.path.dirname(interpreter.executable), passed.get("PATH"), *granted, "/usr/local/bin:/usr/bin:/bin"]
+    # The compilers in a Mac's /usr/bin only forward to the real ones, and keep a cache outside the scratch folder.
+    system = [*[f"/opt/homebrew/bin:{_APPLE_TOOLS}/usr/bin"] * libc.MACOS, "/usr/local/bin:/usr/bin:/bin"]
+    commands = [os.path.dirname(interpreter.executable), passed.get("PATH"), *granted, *system]
     return {name: value for name, value in variables.items() if name not in passed} | {
         "PATH": os.pathsep.join(filter(None, [*commands, *map(os.path.dirname, rustup[:1])])),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(STARTUP), passed.get("PYTHONPATH")])),
         **dict.fromkeys(("HOME", "TMPDIR", "JOBLIB_TEMP_FOLDER"), scratch),
     }
+
+
+def _macos_variables() -> dict[str, str]:
+    """Older systems lack the locale C.UTF-8, and Objective-C aborts a forked process that first uses a class."""
+    variables, kit = (
+        {"LANG": "en_US.UTF-8", "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
+        f"{_APPLE_TOOLS}/SDKs/MacOSX.sdk",
+    )
+    return variables | ({"SDKROOT": kit} if os.path.isdir(kit) else {})
 
 
 def _rustup() -> list[str]:

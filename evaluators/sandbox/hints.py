@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from skerry.evaluators.sandbox import libc
+
 _READ = "If the sandbox denied reading that path, `sandbox.read` allows it."
 _WRITE = "A program can write only in its scratch folder, which holds its working directory. Granted data is read-only."
 _MODULE = "`sandbox.python` names the environment whose packages a program can import."
@@ -17,7 +19,7 @@ _NETWORK = "The sandbox refuses sockets unless `sandbox.network` is true."
 _GPU = "The sandbox hides the GPUs unless `sandbox.gpu` is true."
 
 _READ_ONLY = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
-_DENIED = re.compile(r"permission denied|EACCES|AccessDenied", re.IGNORECASE)
+_DENIED = re.compile(r"permission denied|EACCES|AccessDenied" + "|operation not permitted" * libc.MACOS, re.IGNORECASE)
 _ABSENT = re.compile(r"no such file|not ?found|ENOENT|NoSuchFile|does not exist|(cannot|can't) (open|find)", re.I)
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
 _NO_COMMAND = re.compile(r": (command )?not found$|No such file or directory: '[\w+-]+'$|^(make|env).*: No such file")

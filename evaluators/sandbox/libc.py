@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 
-LINUX = sys.platform == "linux"
+LINUX, MACOS = sys.platform == "linux", sys.platform == "darwin"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _CAPABILITY_HEADER = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)

@@ -1,4 +1,4 @@
-"""A candidate and all that it started. The fork server adopts orphans, so none can slip away."""
+"""A candidate and all that it started. On Linux the fork server adopts orphans, so none can slip away."""
 
 import os
 import signal
@@ -17,12 +17,14 @@ class ProcessTree:
         self.may_have_spawned = not spawns_are_reported
         self.exit_code: int | None = None
         self.leader_peak_memory = 0
+        self._known: set[psutil.Process] = set()
 
     def members(self) -> list[psutil.Process]:
         """List the tree's processes. That reads all of /proc only if the candidate may have started others."""
         with suppress(psutil.Error):
             if self.may_have_spawned:
-                return psutil.Process().children(recursive=True)
+                descendants = psutil.Process().children(recursive=True)
+                return descendants if libc.LINUX else self._with_orphans(descendants)
             return [psutil.Process(self.leader)]
         return []
 
@@ -82,6 +84,15 @@ class ProcessTree:
                     self._kill_one_by_one()
             if not self.reap(block=True):
                 return None
+
+    def _with_orphans(self, descendants: list[psutil.Process]) -> list[psutil.Process]:
+        """Without a subreaper, an orphan is known by the leader's session, or from an earlier look."""
+        self._known = {*descendants, *filter(psutil.Process.is_running, self._known)}
+        for pid in filter(None, psutil.pids()):
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self.leader:
+                    self._known.add(psutil.Process(pid))
+        return list(self._known)
 
     def _kill_one_by_one(self) -> None:
         members = self.members() if self.may_have_spawned else []

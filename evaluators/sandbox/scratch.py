@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from skerry.evaluators.sandbox import libc
+
 MAX_ENTRIES = 10_000
 
 
@@ -44,21 +46,31 @@ def add_links(folder: str, links: Mapping[str, str]) -> None:
 
 def empty(folder: str) -> None:
     """Delete everything in the folder, whatever its permissions. No process of the candidate may still be running."""
-    os.chmod(folder, 0o700)
+    try:
+        os.chmod(folder, 0o700)
+    except PermissionError:
+        _unlock(folder)
     for name in os.listdir(folder):
         remove(os.path.join(folder, name))
 
 
 def remove(path: str) -> None:
     """Delete a file, a link, or a folder with all that it holds."""
-    if not stat.S_ISDIR(os.lstat(path).st_mode):
-        os.unlink(path)
-        return
+    delete = shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink
     try:
-        shutil.rmtree(path)
+        delete(path)
     except (OSError, RecursionError):
-        subprocess.run(["chmod", "-R", "u+rwx", path], check=False, stderr=subprocess.DEVNULL)
+        _unlock(path)
         subprocess.run(["rm", "-rf", path], check=True)
+
+
+def _unlock(path: str) -> None:
+    """Lift what keeps an owner from deleting: a lack of permissions, and on macOS the flags that lock a file."""
+    commands = [["chflags", "-R", "nouchg,nouappnd"]] * libc.MACOS
+    if not os.path.islink(path):  # GNU's chmod would follow it.
+        commands.append(["chmod", "-R", "u+rwx"])
+    for command in commands:
+        subprocess.run([*command, path], check=False, stderr=subprocess.DEVNULL)
 
 
 def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from skerry.evaluators.sandbox import guest, libc, runtime, scratch
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.confinement import Confinement
+from skerry.evaluators.sandbox.probe import Probe
 from skerry.evaluators.sandbox.spec import CHANNEL, FINISH, START, Spec
 from skerry.evaluators.sandbox.startup import sitecustomize
 from skerry.evaluators.sandbox.supervisor import Supervisor
@@ -20,8 +21,8 @@ from skerry.evaluators.sandbox.wire import Channel, encode
 _MAX_NEW_DESCRIPTORS = 32
 
 
-def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bool) -> None:
-    """Report the active protections on `control`, then run one candidate for each request until it closes."""
+def serve(control: socket.socket, clock_file: int, spec: Spec, probe: Probe, *, namespaces: bool) -> None:
+    """Report what the probe finds on `control`, then run one candidate for each request until it closes."""
     libc.adopt_orphans()
     clock = ProgramClock(clock_file)
     os.chdir(spec.scratch)
@@ -35,6 +36,7 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
         with suppress(Exception):  # The candidate's own import will report a failure.
             importlib.import_module(module)
     confinement = Confinement(spec, namespaces=namespaces)
+    isolation = probe.examine(confinement)
     libc.warm_up()
     guest.warm_up()
     gc.collect()
@@ -44,11 +46,11 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
     # Without the close_range call, Python closes every number in a range, so the range is kept short.
     descriptors_end = max(map(int, os.listdir("/dev/fd"))) + _MAX_NEW_DESCRIPTORS
     with suppress(ConnectionError):
-        reports.send(encode(confinement.protections()))
+        reports.send(encode(list(isolation)))
         unreaped = None
         while True:
             # The next process is forked and confined while the kernel tears down the last, and before it is asked for.
-            spare = _Spare(confinement, descriptors_end)
+            spare = _Spare(confinement, clock, descriptors_end)
             if unreaped:
                 os.waitpid(unreaped, 0)
             for folder in confinement.writable:
@@ -57,6 +59,8 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
             if request != START:
                 spare.discard()
                 return
+            if not libc.LINUX:  # See `Session._hand_over`.
+                control.send(START)
             report, unreaped = spare.start(channels[0]).watch(control.fileno(), clock)
             if control.recv(1) != FINISH:
                 return
@@ -66,13 +70,14 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, *, namespaces: bo
 class _Spare:
     """A candidate's process that waits for its channel."""
 
-    def __init__(self, confinement: Confinement, descriptors_end: int) -> None:
+    def __init__(self, confinement: Confinement, clock: ProgramClock, descriptors_end: int) -> None:
         self._confinement = confinement
         self._output, output_end = os.pipe()
         self._handover, handover_end = socket.socketpair()
         self._pid = libc.fork()
         if self._pid == 0:
             self._handover.close()
+            clock.disinherit()
             _become_candidate(confinement, output_end, handover_end, descriptors_end)
         os.close(output_end)
         handover_end.close()
@@ -84,8 +89,10 @@ class _Spare:
     def start(self, channel: int) -> Supervisor:
         with self._handover:
             socket.send_fds(self._handover, [START], [channel])
-            os.close(channel)
             confined, listeners, _, _ = socket.recv_fds(self._handover, 1, 1)
+            if not libc.LINUX:  # The process closes its end once it has the channel. See `Session._hand_over`.
+                self._handover.recv(1)
+            os.close(channel)
         if not confined:
             raise RuntimeError("a candidate's process could not be confined")
         return Supervisor(self._confinement, self._pid, self._output, listeners[0] if listeners else None)
@@ -93,8 +100,10 @@ class _Spare:
 
 def _become_candidate(confinement: Confinement, output: int, handover: socket.socket, end: int) -> NoReturn:
     try:
-        listener = confinement.apply()
-        socket.send_fds(handover, [b"."], [] if listener is None else [listener])
+        if (listener := confinement.apply()) is None:
+            handover.send(b".")  # macOS refuses an empty list of descriptors.
+        else:
+            socket.send_fds(handover, [b"."], [listener])
         os.dup2(output, 1)
         os.dup2(output, 2)
         _, (channel,), _, _ = socket.recv_fds(handover, 1, 1)

@@ -134,8 +134,7 @@ class Session:
         self.lost_changes: dict[str, LostChange] = {}
         self.watched_all = True  # No call went without a look for such changes.
         ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(control.socket, [START], [theirs.fileno()])
+        self._hand_over(theirs)
         self._channel = Channel(ours, result_limit)
 
     def request(self, *message: Any, wrap: Wrap | None = None, on_object: bool = False) -> Any:
@@ -216,6 +215,12 @@ class Session:
         report = Report(*decode(self._control.receive()))
         self._channel.close()
         return report
+
+    def _hand_over(self, channel: socket.socket) -> None:
+        with channel:
+            socket.send_fds(self._control.socket, [START], [channel.fileno()])
+            if not libc.LINUX:  # macOS may shut a socket whose sender closes it on its way, so the server confirms it.
+                self._control.socket.recv(1)
 
     def _begin(self, on_object: bool) -> tuple[int, int]:
         if self._decoding:  # A library is probing an object in the message that is being read.

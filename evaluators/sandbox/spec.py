@@ -6,6 +6,7 @@ from typing import NamedTuple
 MEGABYTE = 2**20
 CHANNEL = 3  # A candidate has its socket to the evaluator on this descriptor.
 START, FINISH = b"s", b"f"
+PROBE_SUFFIX = "-probe"
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # No crash sends one of these.
 
 
@@ -32,6 +33,11 @@ class Spec(NamedTuple):
     disable: list[str]
     workspace: str = ""  # This folder is writable too, and is not emptied. Its parent is removed at the end.
     workspace_bytes: int = 0  # It may hold this much, and `scratch_mb` more.
+
+    @property
+    def probe_file(self) -> str:
+        """The file beside the scratch folder that a candidate must not reach."""
+        return self.scratch + PROBE_SUFFIX
 
 
 class Report(NamedTuple):

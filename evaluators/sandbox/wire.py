@@ -1,5 +1,6 @@
 """Values across a socket. Whatever arrives is untrusted, so it is bounded and never unpickled."""
 
+import errno
 import socket
 import struct
 from collections.abc import Callable
@@ -216,7 +217,12 @@ class Channel:
 
     def send(self, data: bytes) -> None:
         """Send one message, and block until the socket has taken all of it."""
-        self.socket.sendall(_LENGTH.pack(len(data)) + data)
+        try:
+            self.socket.sendall(_LENGTH.pack(len(data)) + data)
+        except OSError as error:
+            if error.errno in (errno.ENOTCONN, errno.EPROTOTYPE):  # macOS says so while the other end closes.
+                raise BrokenPipeError(errno.EPIPE, error.strerror) from None
+            raise
 
     def receive(self) -> bytes:
         """Wait for a whole message. Raise EOFError if the other end closes, and WireError if it is too long."""

@@ -1,6 +1,7 @@
 """The process in which an evaluator runs, so that it can be killed. No candidate's code runs here."""
 
 import os
+import signal
 import socket
 import sys
 import threading
@@ -13,6 +14,7 @@ import psutil
 
 from skerry.evaluators.sandbox import libc
 from skerry.evaluators.sandbox.clock import ProgramClock
+from skerry.evaluators.sandbox.isolation import Isolation
 from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evaluators.sandbox.wire import Channel, decode
 from skerry.evaluators.worker.file_log import FileLog
@@ -23,7 +25,7 @@ from skerry.evaluators.worker.runner import Runner
 from skerry.evolve.errors import InputError, SkerryError
 
 MAX_LEAKED_BYTES, MAX_LEAKED_DESCRIPTORS, MAX_LEAKED_THREADS = 256 * MEGABYTE, 64, 32
-_CHECK_SECONDS = 0.02
+_CHECK_SECONDS, _PARENT_SECONDS = 0.02, 0.5
 
 
 class LeakCheck:
@@ -59,6 +61,8 @@ def main() -> None:
     that of the program's clock, and that of the socket on which further fork servers arrive.
     """
     libc.die_with_parent()
+    if not libc.LINUX:
+        threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     to_coordinator, to_sandbox, clock, supply = descriptors = list(map(int, sys.argv[1:5]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
@@ -72,7 +76,7 @@ def main() -> None:
         functions = load(spec)
         if own_runner and "opponents" in functions.optional():
             raise InputError("A repository's evaluator cannot take `opponents`.")
-        protections = decode(control.receive())
+        isolation = Isolation(*decode(control.receive()))
     except InputError as error:
         coordinator.send(error)
         return
@@ -81,14 +85,21 @@ def main() -> None:
         return
     parts = spec, functions, control, (program_clock := ProgramClock(clock))
     llm, leaks = Llm(coordinator, program_clock, spec.max_llm_calls), LeakCheck()
-    others = OtherSandboxes(coordinator, socket.socket(fileno=supply), program_clock, spec.result_limit)
+    others = OtherSandboxes(coordinator, socket.socket(fileno=supply), program_clock, spec.result_limit, isolation)
     runner = (own_runner or Runner)(*parts, llm, others)
-    coordinator.send((protections, runner.abilities()))
+    coordinator.send((isolation, runner.abilities()))
     while True:
         request = coordinator.recv()
         files.begin_request()
         reply = runner.serve(request)
         coordinator.send(reply._replace(retire=reply.retire or leaks.has_leaked(), files=files.news()))
+
+
+def _end_with(parent: int) -> None:
+    """Only Linux kills a process when its parent ends, and an evaluator that hangs would never notice."""
+    while os.getppid() == parent:
+        time.sleep(_PARENT_SECONDS)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":

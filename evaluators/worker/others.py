@@ -8,8 +8,9 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from skerry.evaluators.sandbox.clock import ProgramClock, Timer
+from skerry.evaluators.sandbox.isolation import Isolation
 from skerry.evaluators.sandbox.session import ProgramError, Session
-from skerry.evaluators.sandbox.wire import Channel
+from skerry.evaluators.sandbox.wire import Channel, decode
 from skerry.evaluators.scores import clipped
 from skerry.evolve.types import Evaluation, Outcome, Owner
 
@@ -49,9 +50,15 @@ class OtherSandboxes:
     """A worker's further fork servers, each with its own scratch folder and clock. None starts until it is needed."""
 
     def __init__(
-        self, coordinator: "Connection[Any, Any]", supply: socket.socket, clock: ProgramClock, result_limit: int
+        self,
+        coordinator: "Connection[Any, Any]",
+        supply: socket.socket,
+        clock: ProgramClock,
+        result_limit: int,
+        accepted: Isolation,
     ) -> None:
         self._coordinator, self._supply, self._clock, self._result_limit = coordinator, supply, clock, result_limit
+        self._accepted = accepted  # The pool sends no program unless the candidate's own server is isolated enough.
         self._servers: list[tuple[Channel, Timer]] = []
         self._calls: list[_Turn] = []
         self._lock = threading.Lock()
@@ -100,7 +107,8 @@ class OtherSandboxes:
             os.register_at_fork(after_in_child=control.socket.close)
             if not wait([control.socket], _START_SECONDS):
                 raise TimeoutError
-            control.receive()  # Its protections are those of the candidate's server.
+            if not set(Isolation(*decode(control.receive())).dangers).issubset(self._accepted.dangers):
+                raise OSError(0, "a further sandbox is less isolated than the first")
             self._servers.append((control, _Turn([timer, self._clock.others], self._calls, self._lock)))
 
 

@@ -34,7 +34,7 @@ class Sandbox(Section):
     """What candidates may reach."""
 
     strict: bool = False
-    """Refuse to run when a protection is missing."""
+    """Refuse to run when any layer is missing, even if the others stand in for it."""
     read: Paths = ()
     """Further files and folders that candidates may read. They find a relative path as it is written here."""
     read_as: tuple[tuple[str, Path], ...] = ()
@@ -49,5 +49,5 @@ class Sandbox(Section):
     """Let candidates use the GPUs."""
     threads: Positive = 1
     """Threads for a candidate's numerical libraries."""
-    disable: tuple[Literal["namespaces", "landlock", "seccomp"], ...] = ()
-    """Layers to leave out, for a host on which one of them breaks honest programs."""
+    disable: tuple[Literal["namespaces", "landlock", "seccomp", "seatbelt"], ...] = ()
+    """Layers to go without. A machine that cannot isolate programs runs none until this names what it lacks."""

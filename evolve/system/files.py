@@ -1,6 +1,7 @@
 """Reading files as people save them, and writing files that survive a crash."""
 
 import os
+import resource
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
@@ -14,6 +15,7 @@ from skerry.evolve.errors import InputError
 PathName = str | PathLike[str]
 
 MAX_TEXT_BYTES = 1_000_000
+_OPEN_FILES = 1024
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -64,6 +66,13 @@ def publish_folder(draft: Path, final: Path) -> None:
         _sync(path)
     draft.rename(final)
     _sync(final.parent)
+
+
+def allow_open_files() -> None:
+    """Raise a low limit on open files to that of Linux. The 256 of macOS is too few for workers and requests."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def _sync(path: Path) -> None:

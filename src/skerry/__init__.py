@@ -1,9 +1,15 @@
 """Skerry discovers better programs with a language model that learns from its results."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skerry.evolve.errors import Invalid, SkerryError, Stop
+
+if sys.platform == "win32":
+    from skerry.evolve.system.windows import refuse_import
+
+    refuse_import()
 
 if TYPE_CHECKING:
     from skerry.api import arun, run

@@ -3,14 +3,16 @@
 import asyncio
 import platform
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from skerry.catalog import built_in
 from skerry.evaluators.pools.local import LocalPool, usable_cores
+from skerry.evaluators.sandbox.isolation import NEEDS, NETWORK, Isolation, NotIsolated, in_words
 from skerry.evolve.config.defaults import CPU_MODEL, NO_MODEL
-from skerry.evolve.config.loading import validate
+from skerry.evolve.config.loading import merge, validate
+from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import SkerryError
 from skerry.rl.models import hardware
@@ -20,11 +22,6 @@ from skerry.terminal import table
 
 _COMMON_GIB = (8, 16, 24, 80)
 _EXTRAS = ("vllm", "ray", "tensorboard", "wandb")
-_WITHOUT = {
-    "landlock": "missing: candidates can read your files. It needs Linux 5.13 or later",
-    "seccomp": "missing: system calls are not filtered. It needs Linux and libseccomp",
-    "namespaces": "missing, as is usual in Docker. Landlock and seccomp stand in for them",
-}
 
 
 def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -47,7 +44,7 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()}",
         "cores": usable_cores(),
-        "protections": asyncio.run(_protections()),
+        **_sandbox(settings.sandbox),
         "device": device,
         "gpus": hardware.gpu_count(),
         "dtype": str(hardware.choose_dtype(settings.sampling.dtype, device)).removeprefix("torch."),
@@ -59,13 +56,17 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
 
 
 def describe(findings: dict[str, Any]) -> str:
-    """Format the result of `examine` as a table, which says what follows from each missing protection."""
-    protections = [[name, "active" if active else _WITHOUT[name]] for name, active in findings["protections"].items()]
+    """Format the result of `examine` as a table, which says what each missing protection needs."""
+    layers, dangers = findings["protections"], findings["dangers"]
+    protections = [
+        [name, "active" if active else f"missing. It needs {NEEDS[name]}"] for name, active in layers.items()
+    ]
     optional = [[name, found or "not installed"] for name, found in findings["optional"].items()]
     machine = table(
         [
             ["skerry", f"{findings['skerry']}, Python {findings['python']}, {findings['system']}"],
             *protections,
+            ["isolation", f"programs can {in_words(dangers)}" if dangers else "a test reached no file and no listener"],
             [
                 "device",
                 f"{findings['device']} in {findings['dtype']}; {findings['cores']} cores, {findings['gpus']} GPUs",
@@ -75,7 +76,7 @@ def describe(findings: dict[str, Any]) -> str:
         ]
     )
     memory = _describe_memory(findings["memory"]) if findings["memory"] else findings["memory_error"]
-    return f"{machine}\n\n{memory}" if memory else machine
+    return "\n\n".join(filter(None, [machine, findings["sandbox_refusal"], memory]))
 
 
 def _memory(settings: Settings, card: hardware.Card, device: str) -> dict[str, Any]:
@@ -107,10 +108,21 @@ def _describe_memory(plans: list[dict[str, Any]]) -> str:
     return "\n\n".join([estimates, *(f"{one['gpu']}: {one['refusal']}" for one in plans if one["refusal"])])
 
 
-async def _protections() -> dict[str, bool]:
+def _sandbox(grants: Sandbox) -> dict[str, Any]:
+    """Probe the layers that are not disabled, and say why a run with these grants would be refused, if it would."""
+    isolation, refusal = asyncio.run(_isolation(grants.disable)), None
+    try:
+        isolation.require(grants, [NETWORK] if grants.network else [])
+    except NotIsolated as error:
+        refusal = str(error)
+    return isolation._asdict() | {"sandbox_refusal": refusal}
+
+
+async def _isolation(disable: Sequence[str]) -> Isolation:
     problem = built_in("formula")
-    async with LocalPool(problem, validate(problem.settings)) as pool:
-        return pool.protections
+    settings = validate(merge(problem.settings, {"sandbox": {"disable": disable}}))
+    async with LocalPool(problem, settings, refuses_early=False) as pool:
+        return Isolation(pool.protections, pool.dangers)
 
 
 def _version(package: str) -> str | None:
