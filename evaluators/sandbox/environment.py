@@ -22,7 +22,6 @@ _MACOS_PATHS = f"""/System/Library /System/Cryptexes/* /System/Volumes/Preboot/C
     {_APPLE_TOOLS} /Applications/Xcode*.app /var/db/timezone /var/db/dyld /var/db/oah /var/select /etc/ssl/cert.pem
     /opt/homebrew/Cellar /opt/homebrew/opt /opt/homebrew/etc/openssl*/*.cnf /opt/homebrew/etc/ca-certificates"""
 _MACOS_PREFIXES = ("/opt/homebrew", "/opt/local")
-_FRAMEWORK_FOLDERS = ("Python", "Python3", "PythonT", "Resources")  # A framework build keeps its real binaries here.
 _THREAD_VARIABLES = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS NUMBA_NUM_THREADS VECLIB_MAXIMUM_THREADS"
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 
@@ -31,8 +30,8 @@ def installed_paths(grants: Sandbox, interpreter: Interpreter) -> list[str]:
     """List what every candidate may read of the system, its interpreter and its toolchains."""
     # Only some folders of each prefix, because a project may live in /usr/src, or be its own environment.
     prefixes = {"/", "/usr", *_MACOS_PREFIXES * libc.MACOS, *map(glob.escape, interpreter.prefixes)}
-    folders = _PREFIX_FOLDERS + _CONDA_FOLDERS + _FRAMEWORK_FOLDERS * libc.MACOS
-    patterns = [os.path.join(prefix, folder) for prefix in prefixes for folder in folders]
+    patterns = [os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS + _CONDA_FOLDERS]
+    patterns += [prefix for prefix in prefixes if ".framework/Versions/" in prefix]  # It holds a Mac's Python alone.
     patterns += _MACOS_PATHS.split() * libc.MACOS
     patterns += [*_SYSTEM_PATHS.split(), *_NETWORK_PATHS.split() * grants.network, *["/sys"] * grants.gpu]
     paths = [path for pattern in patterns for path in glob.glob(pattern)]

@@ -19,6 +19,7 @@ from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.pools.selectors import selector_pool
 from skerry.evaluators.sandbox.isolation import NotIsolated, describe_protections
 from skerry.evolve.config.loading import validate
+from support.cluster import isolated_cluster
 from support.tools import SEED, Scorer, write_problem
 
 pyseccomp = pytest.importorskip("pyseccomp")
@@ -176,3 +177,22 @@ def test_the_command_line_refuses_before_any_program_runs(tmp_path):
     assert advised(skerry("doctor", "--model", "none").stdout) == BARE
     assert skerry(*run, "--set", re.search(r"--set '(.*?)'", done.stderr)[1]).returncode == 0
     assert marker.exists()
+
+
+@pytest.mark.ray
+def test_a_ray_node_is_probed_before_it_runs_a_program(monkeypatch):
+    from skerry.evaluators.pools.ray import RayPool
+
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # Ray sets handlers, which only the main thread may.
+
+    async def evaluate(address, **sandbox):
+        async with RayPool(PROBLEM, validate({"ray": {"address": address}, "sandbox": sandbox})) as pool:
+            return (await pool.evaluate(RETURNS_3)).score
+
+    def on_a_cluster():
+        with isolated_cluster(1) as (cluster, _):
+            with pytest.raises(NotIsolated, match=f"on {socket.gethostname()} .* read your files"):
+                asyncio.run(evaluate(cluster.address))
+            return asyncio.run(evaluate(cluster.address, disable=["landlock"]))
+
+    assert without(["landlock"], on_a_cluster) == 3

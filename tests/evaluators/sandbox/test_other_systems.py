@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from skerry import Problem
 from skerry.evaluators.sandbox.isolation import NotIsolated
 from skerry.evaluators.sandbox.seatbelt import READ, WRITE, Profile, candidate_profile
 from skerry.evaluators.sandbox.wire import Channel
+from skerry.evolve.system.files import allow_open_files
 from support.tools import SEED, Scorer, wait_until
 
 # The worker and the fork server run this as they start. Its Seatbelt accepts a profile and enforces nothing.
@@ -54,10 +56,10 @@ def mac(tmp_path_factory):
     )
     launcher.chmod(0o700)
 
-    def scorer(problem=PROBLEM, **sandbox):
+    def scorer(**sandbox):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "executable", str(launcher))
-            return Scorer(problem, sandbox=sandbox, limits={"seconds": 20}).__enter__()
+            return Scorer(PROBLEM, sandbox=sandbox, limits={"seconds": 20}).__enter__()
 
     return scorer
 
@@ -109,6 +111,16 @@ def test_an_orphan_is_ended_without_a_subreaper(score):
             return True
 
     wait_until(has_ended, 10)
+
+
+def test_a_low_limit_on_open_files_is_raised():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+        allow_open_files()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == (1024, hard)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def test_a_closing_socket_is_a_broken_pipe(tmp_path):
