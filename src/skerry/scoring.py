@@ -12,6 +12,7 @@ from skerry.engine.exporting import MANIFEST
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.registry import kind_of
+from skerry.evaluators.sandbox.isolation import DANGERS
 from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evaluators.scoring.noise import SEEDS_METRIC, mean_over
 from skerry.evaluators.scoring.trials import prove_checks
@@ -82,7 +83,7 @@ def score_solution(problem: Problem, path: Path, given: Mapping[str, Any]) -> Ev
     settings, solution = validate(stacked(problem.defaults(given), given)), _read_json(path)
 
     async def score() -> Evaluation:
-        async with LocalPool(problem, settings, quiet=False) as pool:
+        async with LocalPool(problem, settings, quiet=False, refuses_early=False) as pool:
             if "verify" not in pool.functions:
                 raise InputError(f"The evaluator of {problem.name} has no `verify` function. Try `skerry eval`.")
             return await pool.verify(solution)
@@ -96,7 +97,7 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
     async def score(name: str, slots: asyncio.Semaphore) -> tuple[Problem, Evaluation]:
         problem = built_in(name)
         settings = validate(problem.settings)
-        async with slots, LocalPool(problem, settings) as pool:
+        async with slots, LocalPool(problem, settings, waived=DANGERS) as pool:  # No model wrote these seeds.
             return problem, await evaluator_for(problem, settings, pool).evaluate(problem.seeds[0])
 
     async def score_all() -> list[tuple[Problem, Evaluation]]:

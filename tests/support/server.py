@@ -23,10 +23,12 @@ class Request(NamedTuple):
     path: str
     body: dict
     key: str
+    headers: object = None
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        content = (self.body.get("messages") or self.body["input"])[-1]["content"]
+        return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 def chat(*texts, finish="stop", usage=(10, 5), **message):
@@ -99,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
-        request = Request(self.path, body, self.headers.get("Authorization", "").removeprefix("Bearer "))
+        request = Request(self.path, body, self.headers.get("Authorization", "").removeprefix("Bearer "), self.headers)
         self.server.requests.append(request)
         self.send(self.server.respond(request))
 

@@ -81,7 +81,7 @@ def pool_of(run: Reader) -> AbstractAsyncContextManager[Pool | None]:
     opened = _unchanged_problem(run)
     if not opened or (isinstance(evaluator := opened[0].evaluate, Path) and not evaluator.exists()):
         return nullcontext()
-    return LocalPool(*opened, hidden=[run.folder])
+    return LocalPool(*opened, hidden=[run.folder], refuses_early=False)  # Most exports run no program.
 
 
 async def export_programs(

@@ -20,6 +20,7 @@ from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.selectors import selector_pool
 from skerry.evaluators.registry import kind_of
+from skerry.evaluators.sandbox.isolation import describe_protections
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.choice import Unscored
 from skerry.evaluators.scoring.trials import prove_checks
@@ -279,10 +280,7 @@ def _recording_errors(store: Store) -> Iterator[None]:
 
 
 def _announce(job: Job, pool: Pool, observer: Observer) -> None:
-    active = [name for name, present in pool.protections.items() if present]
-    missing = [name for name, present in pool.protections.items() if not present]
-    gap = f" Missing: {', '.join(missing)} (sandbox.strict makes that fatal)." if missing else ""
-    observer.say(f"Sandbox: {', '.join(active)}.{gap}")
+    observer.say(describe_protections(pool.protections))
     for notice in kind_of(job.problem).notices(job.given):
         observer.say(notice)
     research = job.settings.research

@@ -42,3 +42,15 @@ def test_a_draft_without_a_final_channel_is_no_answer(rest):
 def test_markers_in_a_program_stay(form, program):
     reply = form.format(program)
     assert answer_of(reply) == reply
+
+
+@pytest.mark.parametrize(
+    ("start", "end"), [("<thought>", "</thought>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")]
+)
+def test_a_draft_in_another_models_tags_is_not_the_answer(start, end):
+    draft, answer = "```python\nx = 1\n```", f"```python\nx = '{end}'\n```"
+    assert answer_of(f"{start}\n{draft}\n{end}{answer}") == answer
+    assert answer_of(f"<think>a</think>\n{start}b{end}{answer}") == answer
+    assert answer_of(answer) == answer
+    with pytest.raises(NoEdit, match="inside its reasoning"):
+        answer_of(f"{start}\n{draft}")

@@ -2,8 +2,8 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from skerry.evolve.config.model_settings import Api
-from skerry.evolve.models.prices import price_of
-from skerry.evolve.models.providers.billing import usage_of
+from skerry.evolve.models.http.hosts import is_private
+from skerry.evolve.models.prices import FREE, price_of
 from support.tools import search
 
 LOCAL = "http://localhost:11434/v1"
@@ -28,21 +28,22 @@ LOCAL = "http://localhost:11434/v1"
 )
 def test_costs_agree_with_the_package(model, url, provider, listed, tokens):
     counts = Usage(input_tokens=tokens, output_tokens=500, cache_read_tokens=300, output_reasoning_tokens=200)
-    reported = {
-        "prompt_tokens": tokens,
-        "completion_tokens": 500,
-        "prompt_tokens_details": {"cached_tokens": 300},
-        "completion_tokens_details": {"reasoning_tokens": 200},
-    }
     price = price_of(model, url, Api())
-    cost = usage_of(reported, price, 0, 0).cost
+    cost = price.cost(tokens, 500, 300, reasoning=200)
     assert cost == pytest.approx(float(calc_price(counts, listed or model, provider_id=provider).total_price))
     assert cost <= price.worst_cost(tokens, 500)
 
 
 @pytest.mark.parametrize("model", ["qwen2.5-coder", "deepseek-r1:32b", "Qwen/Qwen2.5-Coder-7B-Instruct"])
-def test_a_local_model_has_no_price(model):
-    assert price_of(model, LOCAL, Api()) is None
+def test_a_local_model_is_free(model):
+    assert price_of(model, LOCAL, Api()) == FREE
+
+
+@pytest.mark.parametrize(("address", "private"), [("10.1.2.3", True), ("100.64.0.7", True), ("8.8.8.8", False)])
+def test_a_host_is_the_users_own_by_its_address(address, private, monkeypatch):
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_: [(0, 0, 0, "", (address, 0))])
+    assert is_private(address) == is_private(f"at-{address}.invalid") == private
+    assert all(map(is_private, ["gpu-box", "host.docker.internal", "::1"]))
 
 
 def test_the_users_prices_win():

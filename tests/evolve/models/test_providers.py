@@ -140,7 +140,7 @@ def test_a_key_reaches_only_its_own_server_and_no_file(problem, out, server, mon
 
 
 def test_the_cost_cap_holds_with_requests_in_flight(problem, out, server):
-    server.respond = lambda _: time.sleep(0.02) or chat("does not parse", usage=(50, 100))
+    server.respond = lambda _: time.sleep(0.02) or chat(rewrite(1), usage=(50, 100))
     for _ in range(2):
         status = search(
             problem, out, server, concurrency=8, stop={"cost": 2}, api=PRICES, sampling={"max_tokens": 100}
@@ -164,11 +164,6 @@ def test_requests_in_flight_at_a_kill_count_against_the_cap(problem, out, server
             killed.set()
     status = search(problem, out, server, stop={"cost": 0.45}, api=PRICES, sampling={"max_tokens": 100}).status()
     assert (status["stopped"], len(server.requests)) == ("cost", 4)
-
-
-def test_a_cap_without_prices_is_refused(problem, out, server):
-    with pytest.raises(InputError, match="input_price"):
-        search(problem, out, server, stop={"cost": 1})
 
 
 def test_rl_needs_vllm(problem, out, server):
