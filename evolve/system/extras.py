@@ -99,7 +99,8 @@ def _from_source(origin: dict[str, Any], extra: Extra) -> list[str] | None:
         return ["--editable", f"{path / origin.get('subdirectory', '')}[{extra}]"]
     url = _without_credentials(parts)
     if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        # pip 23 refuses a named requirement whose git URL has no host.
+        url = f"{vcs['vcs']}+{url.replace('file:///', 'file://localhost/')}@{vcs['commit_id']}"
     if subdirectory := origin.get("subdirectory"):
         url += f"#subdirectory={subdirectory}"
     return [f"{_PROJECT}[{extra}] @ {url}"]

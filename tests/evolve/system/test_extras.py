@@ -62,6 +62,10 @@ def test_a_url_keeps_its_commit_and_loses_its_credentials(asked_for, origin, sou
     assert asked_for(origin) == [f"skerry[local] @ {source}"]
 
 
+def test_a_repository_on_this_machine_gets_a_host(asked_for, tmp_path):
+    assert asked_for({"url": tmp_path.as_uri(), **GIT}) == [f"skerry[local] @ git+file://localhost{tmp_path}@abc123"]
+
+
 def test_without_a_usable_source_the_line_never_names_skerry(asked_for, tmp_path):
     gone, signed = {"url": (tmp_path / "gone.whl").as_uri()}, {"url": "https://host.test/s.whl?signature=secret"}
     for origin in (None, gone, signed):
