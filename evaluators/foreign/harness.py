@@ -11,6 +11,7 @@ from skerry.evaluators.conduct.breaches import breach_in
 from skerry.evaluators.foreign.conduct import Conduct, brief_for
 from skerry.evolve.errors import Invalid
 from skerry.evolve.system.files import read_text
+from skerry.evolve.system.secrets import masked
 
 _GUEST = Path(__file__).with_name("guest")
 _STAND_IN_FOLDER = "skerry_stand_ins"
@@ -49,7 +50,7 @@ class Harness:
     _baseline: _Baseline = field(default_factory=_Baseline, init=False, compare=False, repr=False)
 
     def __call__(self, program: Any, sandbox: Any, parameters: Mapping[str, Any]) -> Any:
-        is_seed = self.wants_seed or sandbox.files[self.filename].strip() == self.seed.strip()
+        is_seed = self.wants_seed or sandbox.files[self.filename].strip() == masked(self.seed).strip()
         self._baseline.is_wanted = False
         if is_seed:  # A seed that fails is not asked for again.
             self._baseline.conduct = self._baseline.conduct or Conduct()

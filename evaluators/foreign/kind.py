@@ -31,7 +31,9 @@ class ForeignKind(NativeKind):
     def prepare(self, settings: Settings) -> Iterator[WorkerSetup]:
         harness = self.problem.harness
         grants = settings.sandbox.model_copy(update={"read": (*settings.sandbox.read, harness.root, *harness.packages)})
-        yield self._setup(settings.model_copy(update={"sandbox": grants}), harness, driver=harness.files())
+        setup = self._setup(settings.model_copy(update={"sandbox": grants}), harness, driver=harness.files())
+        granted = set(self.secrets).intersection(settings.sandbox.read)  # A file of answers may be named as a key is.
+        yield replace(setup, hidden=[path for path in setup.hidden if path not in granted])
 
     def data_names(self, grants: Sandbox) -> dict[str, Path]:
         """The driver provides the folder's own files."""
@@ -43,7 +45,7 @@ class ForeignKind(NativeKind):
         return super().digest() | {"evaluator's configuration": text_hash(options)}
 
     def notices(self, given: Mapping[str, Any]) -> list[str]:
-        return [*self.problem.notices, *self.problem.notices_about(given)]
+        return [*super().notices(given), *self.problem.notices_about(given)]
 
     def with_evaluator_at(self, path: Path) -> Problem:
         return replace(self.problem, evaluate=path, harness=replace(self.problem.harness, evaluator=path))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import webencodings
 
+from skerry.evaluators.credentials import credentials_in
 from skerry.evolve.errors import InputError
 from skerry.evolve.system.files import MAX_TEXT_BYTES, plain_newlines, read_text
 
@@ -69,7 +70,8 @@ class Layout:
         """List the files that may hold API keys."""
         folders = {self.root, self.evaluator.parent}
         files = {*(path for folder in folders for path in _yaml_files(folder)), *filter(None, [self.config])}
-        return [*(folder / ".env" for folder in folders), *(path for path in files if _WRITTEN_KEY.search(scan(path)))]
+        found = [*credentials_in(self.root), *(path for path in files if _WRITTEN_KEY.search(scan(path)))]
+        return [path for path in found if path != self.program and not self.evaluator.is_relative_to(path)]
 
 
 def find_layout(folder: Path, named: Mapping[str, Path]) -> Layout | None:

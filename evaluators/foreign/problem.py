@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.conduct.rules import FOR_PROMPTS
+from skerry.evaluators.credentials import credentials_in
 from skerry.evaluators.foreign.harness import Harness
 from skerry.evaluators.foreign.layout import Layout, scan
 from skerry.evaluators.foreign.served import Served
 from skerry.evolve.code.syntax import is_prose
 from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.config.scoring_settings import Checks
+from skerry.evolve.errors import listed
 from skerry.evolve.problem import Problem
 
 _READS_ENVIRONMENT = re.compile(r"\b(environ|getenv)\b")
@@ -61,6 +63,12 @@ class ForeignProblem(Problem):
         notices = []
         if displaced := self.served.displaced_by(given):
             notices.append(f"With the model or server that you named, these are not used: {', '.join(displaced)}.")
+        read = {str(path) for path in given.get("sandbox", {}).get("read") or ()}
+        private = [path for path in credentials_in(self.folder) if path.name != ".git" and str(path) not in read]
+        if names := [str(path.relative_to(self.folder)) for path in private]:
+            notices.append(
+                f"These may hold keys, so the evaluator reads them only if sandbox.read names them: {listed(names)}."
+            )
         granted = list(given.get("sandbox", {}).get("env") or ())
         if hidden := sorted(self._variables_read() - set(granted)):
             notices.append(

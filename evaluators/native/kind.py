@@ -17,9 +17,10 @@ from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
+from skerry.evolve.system.secrets import MASK, protected
 
 
 class NativeKind:
@@ -58,7 +59,7 @@ class NativeKind:
         return False
 
     def notices(self, given: Mapping[str, Any]) -> list[str]:
-        return self.problem.notices
+        return [*self.problem.notices, *self._about_masks()]
 
     def with_evaluator_at(self, path: Path) -> Problem:
         return replace(self.problem, evaluate=path)
@@ -68,6 +69,10 @@ class NativeKind:
 
     def export_record(self) -> dict[str, Any]:
         return {}
+
+    def _about_masks(self) -> list[str]:
+        masks = sorted({mask[0] for seed in self.problem.seeds for mask in MASK.finditer(seed)})
+        return [f"The seed holds a key, so programs have {listed(masks)} in its place."] if masks else []
 
     def _setup(self, settings: Settings, evaluate: Callable[..., Any] | Path | None, **changes: Any) -> WorkerSetup:
         """Capture the evaluator as its file's text or as pickled functions. `changes` are fields of WorkerSpec."""
@@ -92,6 +97,7 @@ class NativeKind:
             score_is_measured=problem.is_timed,
             opponents=tuple(filter(None, problem.seeds)),
             caching=settings.checks.caching,
+            secrets=protected(),
         )
         hidden = [*filter(None, [problem.folder]), *self.secrets]
         preload = sorted({module for text in texts for module in imported_modules(text)})

@@ -5,7 +5,9 @@ import glob
 import os
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from skerry.evolve.code.blocks import (
 )
 from skerry.evolve.errors import InputError, Invalid
 from skerry.evolve.system.files import plain_newlines
+from skerry.evolve.system.secrets import MASK, masked
 
 _BYTE_ORDER_MARK = "\ufeff"
 _ENTRY = re.compile(r"(.+?)(?:::?(\w[\w.:]*))?")
@@ -37,8 +40,8 @@ class EditedFile(NamedTuple):
 
     @property
     def marked(self) -> str:
-        """The file as a program holds it: with plain newlines, and with evolve markers around each span."""
-        lines, comment = lines_of(plain_text(self.original)), "#" if self.name.endswith(".py") else "//"
+        """The file as a program holds it: with plain newlines, masked keys, and evolve markers around each span."""
+        lines, comment = lines_of(masked_lines(plain_text(self.original))), "#" if self.name.endswith(".py") else "//"
         for start, stop in reversed(self.spans):
             marker = f"{indent_of(lines[start])}{comment} EVOLVE-BLOCK-"
             lines[start:stop] = [f"{marker}START\n", *lines[start:stop], f"{marker}END\n"]
@@ -58,7 +61,7 @@ class EditedFile(NamedTuple):
         if self.spans and not self.name.endswith(".py"):  # Models often return a method without its indentation.
             pairs = zip(seed.blocks, blocks, strict=True)
             blocks = tuple(new if indent_of(new) else textwrap.indent(new, indent_of(old)) for old, new in pairs)
-        text = _with_endings_of(self.original, Layout(frame, ()).filled(blocks))
+        text = _with_endings_of(self.original, _with_keys_of(self.original, Layout(frame, ()).filled(blocks)))
         if not self.original.endswith(("\n", "\r")) and self.original:
             text = text.removesuffix("\n").removesuffix("\r")
         return _BYTE_ORDER_MARK * self.original.startswith(_BYTE_ORDER_MARK) + text
@@ -102,7 +105,10 @@ def patch_of(source: str, edited: Sequence[EditedFile]) -> str:
 
 def _diff(name: str, old: str, new: str) -> Iterator[str]:
     name += "\t" * (" " in name)  # The tab tells where the name ends.
-    for line in difflib.unified_diff(lines_of(old), lines_of(new), f"a/{name}", f"b/{name}"):
+    diff = partial(difflib.unified_diff, lines_of(old), lines_of(new), f"a/{name}", f"b/{name}")
+    # A line with a masked key is not the repository's line, so the context stops short of it if it can.
+    context = next((size for size in (3, 2, 1) if not MASK.search(masked("".join(diff(n=size))))), 3)
+    for line in diff(n=context):
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
@@ -115,7 +121,7 @@ def _matching(root: Path, files: Sequence[str], pattern: str) -> list[str]:
     if path.partition("/")[0] == "..":
         raise InputError(f"`edit` names {pattern}, which is outside the repository {root}.")
     if os.path.lexists(root / path):
-        raise InputError(f"`edit` names {pattern}, which is a link, is empty, or is left out of the working copy.")
+        raise InputError(f"`edit` names {pattern}, which is a link, is empty, or is excluded or ignored.")
     alike = [file for file in files if file.endswith(f"/{path}")] or difflib.get_close_matches(path, files[:5000], 1)
     hint = f" Did you mean {alike[0]}?" if alike else ""
     raise InputError(f"`edit` names {pattern}, which is not in {root}.{hint}")
@@ -149,6 +155,21 @@ def _edited(root: Path, name: str, names: Sequence[str | None]) -> EditedFile:
 def plain_text(original: str) -> str:
     """A file's text without a byte order mark, and with plain newlines."""
     return with_final_newline(plain_newlines(original.removeprefix(_BYTE_ORDER_MARK)))
+
+
+def masked_lines(text: str) -> str:
+    """Mask the keys in a file's text, and keep the number of its lines."""
+    return text if masked(text) == text else "".join(map(masked, lines_of(text)))
+
+
+def _with_keys_of(original: str, text: str) -> str:
+    """Each line that was masked, and that a program has left as it was, gets its key back."""
+    if masked(original) == original:
+        return text
+    hidden = defaultdict(list)
+    for line in lines_of(plain_text(original)):
+        hidden[masked(line)].append(line)
+    return "".join(hidden[line].pop(0) if hidden[line] else line for line in lines_of(text))
 
 
 def _with_endings_of(original: str, text: str) -> str:

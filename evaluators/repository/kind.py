@@ -10,11 +10,13 @@ from typing import Any
 from skerry.evaluators.hashing import text_hash
 from skerry.evaluators.kinds import Feature, WorkerSetup, Workspace
 from skerry.evaluators.native.kind import NativeKind
-from skerry.evaluators.repository.edits import patch_of
+from skerry.evaluators.repository.edits import masked_lines, patch_of
 from skerry.evaluators.repository.listing import file_hashes, snapshot_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
+from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.system.secrets import protect
 
 
 class RepositoryKind(NativeKind):
@@ -25,11 +27,14 @@ class RepositoryKind(NativeKind):
 
     @contextmanager
     def prepare(self, settings: Settings) -> Iterator[WorkerSetup]:
-        problem, table = self.problem, self.problem.table
+        problem, table, listing = self.problem, self.problem.table, self.problem.listing
+        protect(*problem.keys)  # Another process may have read the problem, as in a comparison.
         evaluator = problem.evaluate if isinstance(problem.evaluate, Path) and problem.evaluate.exists() else None
         setup = self._setup(settings, evaluator, score_is_measured=bool(table.benchmark))
-        with snapshot_of(table.path, problem.listing) as snapshot, snapshot_of(table.path, {}) as baseline:
-            runner = partial(RepositoryRunner, Checkout(table, problem.edited, settings.checks, snapshot, baseline))
+        with snapshot_of(table.path, listing) as snapshot, snapshot_of(table.path, {}) as baseline:
+            ignored = IgnoredFiles(snapshot, listing.ignored, listing.included, listing.left_out)
+            checkout = Checkout(table, problem.edited, settings.checks, snapshot, baseline, ignored)
+            runner = partial(RepositoryRunner, checkout)
             # A module that the fork server imported would come from outside the working copy.
             yield replace(
                 setup,
@@ -56,4 +61,5 @@ class RepositoryKind(NativeKind):
         return patch_of(source, self.problem.edited)
 
     def export_record(self) -> dict[str, Any]:
-        return {"edited_files": self.problem.edited, "repository": self.problem.table.path}
+        edited = [file._replace(original=masked_lines(file.original)) for file in self.problem.edited]
+        return {"edited_files": edited, "repository": self.problem.table.path}

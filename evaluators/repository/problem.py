@@ -1,24 +1,31 @@
 """A problem whose seed is part of a repository."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from skerry.evaluators.conduct.breaches import metric_label
 from skerry.evaluators.conduct.rules import FOR_PROMPTS
+from skerry.evaluators.credentials import is_credential
+from skerry.evaluators.repository.built import is_environment
 from skerry.evaluators.repository.description import describe
 from skerry.evaluators.repository.edits import EditedFile, find_edited, source_of
-from skerry.evaluators.repository.listing import Listing, is_environment, list_repository, regular_files
+from skerry.evaluators.repository.git import is_ignored
+from skerry.evaluators.repository.listing import regular_files
 from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.parts.part import Role
+from skerry.evaluators.repository.selection import Listing, list_repository
 from skerry.evaluators.repository.table import Repository
+from skerry.evaluators.repository.withheld import private_keys
 from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.config.presets import REPOSITORY_LIMITS
 from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
+from skerry.evolve.system.secrets import protect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +35,7 @@ class RepositoryProblem(Problem):
     table: Repository
     listing: Listing
     edited: Sequence[EditedFile]
+    keys: Sequence[str] = field(default=(), repr=False)  # These were found in its private files.
 
     @property
     def is_timed(self) -> bool:
@@ -75,8 +83,13 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
     for command in (table.build, table.test, table.benchmark, table.holdout):
         _refuse_absolute_paths(command, root)
     table = table.model_copy(update={"path": root})
-    listing = list_repository(root, table.exclude, [folder, evaluator, folder / "problem.toml"])
-    edited = find_edited(root, files := regular_files(listing), table.edit)
+    private, edit = [folder, evaluator, folder / "problem.toml"], [entry.partition(":")[0] for entry in table.edit]
+    listing = list_repository(root, table.exclude, private, table.include, edit)
+    _refuse_ignored(root, listing, {"edit": edit, "show": table.show})
+    files = [name for name in regular_files(listing) if name not in listing.ignored]
+    edited = find_edited(root, files, table.edit)
+    keys = private_keys(root, listing, public="".join([str(root), str(folder), *(file.original for file in edited)]))
+    protect(*keys)
     return RepositoryProblem(
         source_of(edited),
         evaluator,
@@ -85,8 +98,28 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
         table=table,
         listing=listing,
         edited=edited,
+        keys=keys,
         **fields,
     )
+
+
+def _refuse_ignored(root: Path, listing: Listing, named: Mapping[str, Sequence[str]]) -> None:
+    """Prompts show what these keys name, and follow a link to do so."""
+    left_out = set(listing.left_out)
+    for key, names in named.items():
+        for name in names:
+            path = Path(os.path.relpath(os.path.realpath(root / name), root))
+            is_private = str(path) in listing.ignored or not left_out.isdisjoint(map(str, (path, *path.parents)))
+            if is_private or (str(path) not in listing and _is_private(root, path)):
+                raise InputError(
+                    f"`{key}` names {name}, which git ignores or which may hold keys, so no prompt can show it. "
+                    "If it is not private, let git track it."
+                )
+
+
+def _is_private(root: Path, path: Path) -> bool:
+    """Judge a file that is not in the working copy, because it is excluded or lies outside the repository."""
+    return (root / path).is_file() and (is_credential(root / path) or ".git" in path.parts or is_ignored(root, path))
 
 
 def _refuse_absolute_paths(command: str, root: Path) -> None:

@@ -17,8 +17,9 @@ from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
 from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
 from skerry.evaluators.repository.table import Repository
+from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evaluators.repository.working_copy import Tree
-from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Measure, WorkerRequest
+from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Draw, Measure, WorkerRequest
 from skerry.evaluators.sandbox.session import Session
 from skerry.evaluators.scores import clipped, evaluation_of, signature_of
 from skerry.evaluators.worker.proxy import ProgramProxy
@@ -40,6 +41,7 @@ class Checkout(NamedTuple):
     checks: Checks
     snapshot: Path
     baseline: Path  # The workers of a pool share this folder.
+    ignored: IgnoredFiles
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class RepositoryRunner(Runner):
     def __init__(self, checkout: Checkout, folder: Path, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._table, self._edited, self._source = checkout.table, checkout.edited, source_of(checkout.edited)
+        self._ignored = checkout.ignored
         self._outlines, seed = [Outline(file, self._table) for file in self._edited], self._version(self._source)
 
         def sandboxed(run: Any) -> Reply:
@@ -69,7 +72,10 @@ class RepositoryRunner(Runner):
         self._has_evaluator = bool(self._functions.evaluate or self._functions.stages)
         evaluator = _EvaluatorCheck(partial(super().evaluate, self._source, None, 0)) if self._has_evaluator else None
         self._baseline = baseline = Baseline(checkout.baseline, self._clock)
-        self._referee = Referee(self._table, self._outlines, checkout.checks, seed, self._shell, baseline, evaluator)
+        is_private = partial(self._ignored.are_quoted_in, public=self._source)
+        self._referee = Referee(
+            self._table, self._outlines, checkout.checks, seed, self._shell, baseline, evaluator, is_private
+        )
 
     def abilities(self) -> set[str]:
         has_doctests = any("doctest" in part.name for outline in self._outlines for part in outline.frozen)
@@ -89,7 +95,7 @@ class RepositoryRunner(Runner):
             if isinstance(error, PermissionError) or error.errno == errno.ENAMETOOLONG:
                 return Reply(Evaluation(Outcome.ERROR, feedback=feedback))
             return Reply(machine_failure(feedback), retire=True)
-        feedback = reply.result.feedback if reply.result.outcome is Outcome.OK else clipped(reply.result.feedback)
+        feedback = reply.result.feedback if isinstance(request, Draw) else self._feedback(request, reply.result)
         return reply._replace(result=replace(reply.result, feedback=feedback, seconds=0))
 
     def evaluate(self, source: str, start: str | None, seed: int) -> Reply:
@@ -128,6 +134,15 @@ class RepositoryRunner(Runner):
         if self._table.holdout:  # A mistake in it would otherwise show only when the money is spent.
             self.measure(Measure(self._source, holdout=True))
         return Reply(self._referee.probe())
+
+    def _feedback(self, request: WorkerRequest, result: Evaluation) -> str:
+        """Feedback as a prompt may show it, with advice if the failure may come from a file that was left out."""
+        source = getattr(request, "source", self._source)
+        public = "\n".join([self._source, source, self._table.build, self._table.test, self._table.benchmark])
+        if result.outcome is Outcome.OK:
+            return self._ignored.withheld_from(result.feedback, public)
+        advice = self._ignored.advice(result.feedback, is_original=source == self._source)
+        return "\n".join(filter(None, [self._ignored.withheld_from(clipped(result.feedback), public), advice]))
 
     def _prints_it_too(self, version: Version, step: str, done: Finished) -> bool:
         """Tell whether a version that prints more than the seed has made a metric appear again."""

@@ -28,6 +28,7 @@ class Repository(Section):
     metric: str = ""
     show: Names = ()
     exclude: Names = ()
+    include: Names = ()
 
     @property
     def is_timed(self) -> bool:

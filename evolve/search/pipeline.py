@@ -9,11 +9,13 @@ from typing import Any
 
 from skerry.evolve.config.settings import StopRules
 from skerry.evolve.errors import BudgetSpent, Stop
+from skerry.evolve.masking import masked_child, masked_result
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.state import State
 from skerry.evolve.system.calls import call_on_loop
-from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
+from skerry.evolve.system.secrets import masked
+from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Parsed, Program, Proposal
 
 _CAP_REACHED = (
     "The run stops, because one more request could pass stop.cost if its reply took all the tokens that it may. "
@@ -43,14 +45,14 @@ class Pipeline:
 
     async def is_known(self, source: str) -> bool:
         """Whether this source would be a duplicate."""
-        return self.state.deduplicator.is_known(await self._parsers.parse(Child(source)))
+        return self.state.deduplicator.is_known(await self._parse(Child(masked(source))))
 
     async def receive(
         self, proposal: Proposal, children: Sequence[Child], result: Evaluation | None = None
     ) -> list[Attempt]:
         """Parse children, and store them as attempts. `result` is for one that is scored already."""
-        parsed = [(child.completion, await self._parsers.parse(child)) for child in children]
-        attempts = self.state.receive(proposal, parsed, result)
+        parsed = [(child.completion, await self._parse(child)) for child in map(masked_child, children)]
+        attempts = self.state.receive(proposal, parsed, result and masked_result(result))
         with self.stopping_on_error():
             self._triage.note_reply(attempts[-1])
         return attempts
@@ -59,7 +61,8 @@ class Pipeline:
         """Score a source, starting from its first parent's solution."""
         start = self.state.store.solution(parents[0].id) if parents else None
         best = self.state.best
-        return await self._triage.evaluate(source, start=start, record=best.fitness if best else -math.inf)
+        record = best.fitness if best else -math.inf
+        return masked_result(await self._triage.evaluate(masked(source), start=start, record=record))
 
     async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
         """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""
@@ -99,6 +102,13 @@ class Pipeline:
         if failure := self._failure:
             self._failure = None
             raise failure
+
+    async def _parse(self, child: Child) -> Parsed:
+        """An edit can join the halves of a secret, and then the masked program is the one that is scored."""
+        parsed = await self._parsers.parse(child)
+        if parsed.source and (source := masked(parsed.source)) != parsed.source:
+            return await self._parsers.parse(Child(source))
+        return parsed
 
 
 class OpenGroup:

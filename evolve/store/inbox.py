@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.schema import INBOX
+from skerry.evolve.system.secrets import masked
 
 Kind = Literal["program", "hint", "rejection"]
 
@@ -24,7 +25,7 @@ def post(folder: Path, kind: Kind, text: str) -> Path:
     path = folder / INBOX / f"{time.time_ns()}-{os.getpid()}.{kind}"
     try:
         path.parent.mkdir(exist_ok=True)
-        path.with_suffix(".draft").write_bytes(text.encode())
+        path.with_suffix(".draft").write_bytes(masked(text).encode())
         path.with_suffix(".draft").replace(path)
     except OSError as error:
         raise SkerryError(f"Cannot write to {path.parent}: {error.strerror}.") from None

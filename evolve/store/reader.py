@@ -118,7 +118,7 @@ class Reader:
 
     def meta(self, key: str) -> Any:
         """A stored JSON value, or None."""
-        return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")
+        return rows.meta_of(key, self.value("SELECT value FROM meta WHERE key = ?", key))
 
     def outcomes(self) -> dict[str, int]:
         """How many samples ended in each way."""

@@ -20,6 +20,7 @@ from skerry.evolve.store.operators import operator_tallies
 from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.store.texts import Packed
+from skerry.evolve.system.secrets import masked, masked_json
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update, Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
@@ -95,7 +96,7 @@ class Store(Reader):
         """Store each value as JSON, in place of any earlier one."""
         with self.transaction():
             for key, value in values.items():
-                self._insert("meta", {"key": key, "value": json.dumps(value, default=str)}, "OR REPLACE")
+                self._insert("meta", {"key": key, "value": rows.meta_text(key, value)}, "OR REPLACE")
 
     def begin(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Record the problem and its seeds, as (source, fingerprint, result), in place of any earlier ones."""
@@ -137,7 +138,7 @@ class Store(Reader):
         """Store the reply of an attempt that was handed in before the reply had ended."""
         with self.transaction():
             sql = "UPDATE attempts SET reply = ?, cost = ?, model_seconds = ? WHERE id = ?"
-            self._connection.execute(sql, [self._texts.pack(reply.text), reply.cost, reply.seconds, id])
+            self._connection.execute(sql, [self._texts.pack(masked(reply.text)), reply.cost, reply.seconds, id])
 
     def begin_rescoring(self, identity: Mapping[str, Any], *, goes_on: bool) -> list[int]:
         """The ids that still need a new result. If an unfinished rescoring `goes_on`, its results are kept."""
@@ -218,8 +219,9 @@ class Store(Reader):
 
     def add_entry(self, topic: str, body: Any, attempt: int | None = None) -> None:
         """Append JSON data to the journal, in which a search method keeps what it needs to resume."""
+        text = masked_json(json.dumps(body))
         with self.transaction():
-            self._insert("journal", {"topic": topic, "attempt": attempt, "body": self._texts.pack(json.dumps(body))})
+            self._insert("journal", {"topic": topic, "attempt": attempt, "body": self._texts.pack(text)})
 
     def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
         """Store the migrations that an attempt's admission set off."""

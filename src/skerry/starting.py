@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from skerry.evaluators.repository.listing import is_environment
+from skerry.evaluators.repository.built import is_environment
 from skerry.evolve.errors import InputError
 from skerry.problem_folder import problem_in
 

@@ -3,12 +3,14 @@
 import re
 import sys
 
+from skerry.evolve.system.secrets import masked
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: object) -> str:
-    """Escape the control and text-direction characters that could alter a terminal. Tabs and newlines stay."""
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+    """Mask secrets, and escape the control and text-direction characters that could alter a terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), masked(str(text)))
 
 
 def say(text: object = "") -> None:

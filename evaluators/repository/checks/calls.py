@@ -39,6 +39,7 @@ class CallCheck:
     corpus: Callable[[], Corpus]
     checks: Checks
     stage: Stage
+    is_private: Callable[[str], bool]  # It tells whether a text has a key, or something of an ignored file.
 
     def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
         corpus, (before, after) = self.corpus(), (self.boundary.classes(one.files) for one in (seed, candidate))
@@ -105,13 +106,23 @@ class CallCheck:
             # The original's answer may have changed since, as one with the date in it does.
             again = self.replayer.replay(seed, corpus.python, differing, hash_seed=2)
             differing = list(filter(difference, repeatable(differing, again, tolerance, corpus.orders)))
+        if differing and self._has_private_calls(differing[0].function):
+            return f"It differs for a call of {differing[0].function}, whose arguments are private."
         if differing:
             return f"For {differing[0].call:.1500}\n{difference(differing[0])}."
         # The repeated calls come first, and the first without an answer is the one that ended the process.
         unanswered = (
             case for case in sorted(cases, key=lambda case: case.repeats < 2) if case.id not in replayed.lines
         )
-        return next((f"For {case.call:.1000}\nit gives no answer. {replayed.ending}" for case in unanswered), "")
+        if not (case := next(unanswered, None)):
+            return ""
+        call = f"a call of {case.function}" if self._has_private_calls(case.function) else case.call
+        return f"For {call:.1000}\nit gives no answer. {replayed.ending}"
+
+    def _has_private_calls(self, function: str) -> bool:
+        """A varied call is made of the pieces of recorded ones, which no mask would recognise."""
+        recorded = (case for case in self.corpus().shown if case.function == function and not case.is_variation)
+        return any(self.is_private(case.call) for case in islice(recorded, _RECHECKED))
 
 
 def _fits(case: Case, before: Mapping[str, ClassText], after: Mapping[str, ClassText]) -> bool:

@@ -1,7 +1,7 @@
 """Choosing a repository's checks, and running them in order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -34,7 +34,9 @@ class Referee:
         shell: Shell,
         baseline: Baseline,
         evaluator: Check | None,
+        is_private: Callable[[str], bool],
     ) -> None:
+        self._is_private = is_private
         self._table, self._seed, self._shell, self._baseline, self._evaluator = table, seed, shell, baseline, evaluator
         self._settings = settings.model_copy(
             update={"behaviour": settings.behaviour and table.is_timed and not evaluator}
@@ -85,7 +87,7 @@ class Referee:
     def _calls(self, stage: Stage) -> list[Check]:
         if not (self._table.is_timed and self._boundary.modules) or (self._settings.caching and not self.compares):
             return []
-        return [CallCheck(self._boundary, self._replayer, self._corpus, self._settings, stage)]
+        return [CallCheck(self._boundary, self._replayer, self._corpus, self._settings, stage, self._is_private)]
 
     @cached_property
     def _replayer(self) -> Replayer:

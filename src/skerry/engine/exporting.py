@@ -15,7 +15,7 @@ from skerry.engine.stored_problem import problem_of
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.reply import evaluator_failure
-from skerry.evaluators.repository.edits import EditedFile, patch_of
+from skerry.evaluators.repository.edits import EditedFile, masked_lines, patch_of
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.trials import describe_comparison
 from skerry.evaluators.scoring.verdicts import Verdict
@@ -32,6 +32,7 @@ from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.verdicts import describe_verdict, is_measured, stored_verdict
 from skerry.evolve.store.writer import Store
 from skerry.evolve.system.files import write_files
+from skerry.evolve.system.secrets import MASK, masked, masked_json
 from skerry.evolve.types import Outcome, Program
 from skerry.terminal import warn
 
@@ -124,7 +125,7 @@ def export_traces(run: Reader, path: Path) -> None:
     _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(trace, allow_nan=False) + "\n" for trace in run.traces())
+        file.writelines(masked_json(json.dumps(trace, allow_nan=False)) + "\n" for trace in run.traces())
 
 
 def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
@@ -134,7 +135,9 @@ def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
     _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     (best,) = ranked_by(verdict, run, 1) if verdict else run.best(1)
-    path.write_bytes(_patch(run, best, verdict).encode())
+    path.write_bytes((patch := masked(_patch(run, best, verdict))).encode())
+    if mask := MASK.search(patch):
+        warn(f"The patch has {mask[0]} in place of a key. Put the key's value there before you apply it.")
     if changed := _repository_changes(run):
         warn(
             f"The repository has changed since the run: {changed}. The patch was made and scored before that. "
@@ -153,7 +156,7 @@ def _repository_changes(run: Reader) -> str:
 
 def _holds(path: Path, text: str) -> bool:
     with suppress(OSError):
-        return path.read_bytes() == text.encode()
+        return masked_lines(path.read_bytes().decode(errors="replace")) == masked_lines(text)
     return False
 
 
@@ -212,7 +215,7 @@ def _replace_export(folder: Path, texts: dict[str, str]) -> None:
     try:
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
-        write_files(folder, texts)
+        write_files(folder, {name: masked(text) for name, text in texts.items()})
     except OSError as error:
         raise SkerryError(f"Cannot write to {folder}: {error.strerror}.") from None
 

@@ -86,6 +86,7 @@ def remedy(changed: Collection[str]) -> str:
         advice += "\nIf that file is no data but a cache that the evaluator writes, keep it in a folder named `cache`."
     if any(name.startswith(REPOSITORY) for name in changed):
         advice += "\nIf no command reads that file, name it in repository.exclude."
+        advice += " If git ignores it and a command needs it, name it in repository.include."
     return advice
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import samples_by_version
+from skerry.evolve.system.secrets import masked, masked_json
 from skerry.evolve.types import Direction
 from skerry.results import Run
 
@@ -54,7 +55,7 @@ class Charts:
             totals[f"usage/{name}"] = sum(usage[name] for usage in status["usage"].values())
         self._log(sum(status["outcomes"].values()), totals)
         with reading(self._folder) as run:
-            settings = run.meta("settings") or {}
+            settings = json.loads(masked_json(json.dumps(run.meta("settings") or {})))
             self._target.config.update({"problem": status["problem"], **settings}, allow_val_change=True)
             updates = [one for one in run.updates() if logged_version < one.version <= status["policy_version"]]
             samples = samples_by_version(run) if updates else {}
@@ -103,7 +104,7 @@ def main() -> None:
 
     def answer(kind: str, text: str) -> None:
         with suppress(BrokenPipeError):  # What a killed run had sent is still logged.
-            os.write(sink, json.dumps([kind, " ".join(text.split())[:500]]).encode() + b"\n")
+            os.write(sink, json.dumps([kind, " ".join(masked(text).split())[:500]]).encode() + b"\n")
 
     try:
         write(Path(sys.argv[1]), (json.loads(line) for line in source if line.endswith("\n")), answer)
