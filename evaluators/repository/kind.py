@@ -50,8 +50,8 @@ class RepositoryKind(NativeKind):
 
     def copied_files(self) -> dict[str, str]:
         problem, table = self.problem, self.problem.table
-        commands = [table.build, table.test, table.benchmark, table.holdout]
-        return file_hashes(table.path, problem.listing, commands, [file.name for file in problem.edited])
+        naming = [table.build, table.test, table.benchmark, table.holdout, *table.include]
+        return file_hashes(table.path, problem.listing, naming, [file.name for file in problem.edited])
 
     def is_copied(self, path: Path) -> bool:
         root = self.problem.table.path

@@ -17,7 +17,7 @@ from skerry.evolve.store.schema import DATABASE
 MAX_FILES, MAX_BYTES = 200_000, 4 * 10**9
 _MAX_LEFT_OUT = 20_000  # After this many files of a left-out folder, the rest of it is taken to be data too.
 _NEVER_COPIED = {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox"}
-_BACKUP = re.compile(r"[.#]?(.+?)(?:[~#c]|\.(?:sw[a-p]|bak|orig|old|save|backup))")
+_BACKUP = re.compile(r"[.#]?(.+?)(?:[~#]|(?<=\.py)c|\.(?:sw[a-p]|bak|orig|old|save|backup))")
 
 
 class Listing(dict[str, os.stat_result]):
@@ -25,7 +25,7 @@ class Listing(dict[str, os.stat_result]):
 
     Attributes:
         ignored: The entries that git ignores or that are named as credentials. No prompt may show them.
-        included: Those of them that are there only because `include` names them.
+        included: Those of them that `include` names.
         left_out: The paths that `include` could bring back. A folder stands for all that is in it.
     """
 
@@ -44,7 +44,7 @@ def list_repository(
     Of what git ignores, and of credentials that it does not track, it has only dependencies, build outputs and what
     `include` names. A file that `edit` names in full is no credential, whatever its name.
     """
-    selection = _Selection(root, _patterns(exclude), set(map(str, private)), _patterns(include), edit)
+    selection = _Selection(root, _patterns(exclude), set(map(str, private)), _patterns(include), _patterns(edit))
     try:
         selection.add_contents("", _Place(GitView(root)))
     except OSError as error:
@@ -89,12 +89,13 @@ class _Selection:
 
     def add_contents(self, folder: str, place: _Place) -> None:
         kept, left_out = len(self.listing), len(self._sizes_left_out)
+        is_ignored = bool(folder) and place.git.ignores_all_in(folder.removeprefix(place.git_root).rstrip("/"))
         for entry in sorted(os.scandir(self._root / folder), key=lambda entry: entry.name):
             name = folder + entry.name
             if entry.name in _NEVER_COPIED or entry.path in self._private or _matches(name, self._exclude):
                 continue
-            is_data = len(self.listing) == kept and len(self._sizes_left_out) - left_out > _MAX_LEFT_OUT
-            if is_data and not self._is_wanted(name, place):
+            is_data = is_ignored and len(self.listing) == kept and len(self._sizes_left_out) - left_out > _MAX_LEFT_OUT
+            if is_data and not self._may_include(name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 if not os.path.exists(self._root / name / DATABASE):
@@ -156,13 +157,14 @@ class _Selection:
         is_ignored, is_tracked = place.git.ignores(in_git), place.git.tracks(in_git)
         is_secret = self._is_secret(name, place, is_tracked)
         is_wanted = place.is_included or _matches(name, self._include)
-        if is_secret or (is_ignored and not self._is_built(name, status, place)):
-            if not is_wanted:
-                listing.left_out.append(name)
-                self._sizes_left_out[name] = status.st_size
-                return
-            listing.included.add(name)
-        elif not (is_wanted or place.has_dependencies) and (stat.S_ISLNK(status.st_mode) or not is_tracked):
+        if is_wanted:
+            if is_secret or is_ignored:
+                listing.included.add(name)
+        elif is_secret or (is_ignored and not self._is_built(name, status, place)):
+            listing.left_out.append(name)
+            self._sizes_left_out[name] = status.st_size
+            return
+        elif not place.has_dependencies and (stat.S_ISLNK(status.st_mode) or not is_tracked):
             self._may_be_copies.append(name)
         if is_ignored or is_secret:
             listing.ignored.add(name)
@@ -190,11 +192,12 @@ class _Selection:
             return holds_dependencies(path) or holds_outputs(path)
         return is_built_in_place(self._root, name)
 
-    def _is_wanted(self, name: str, place: _Place) -> bool:
-        """Tell whether git sees this path or something in it, or `include` may name that."""
-        if not place.git.ignores_all_in(name.removeprefix(place.git_root)) or _matches(name, self._include):
-            return True
-        return any(pattern.startswith(f"{name}/") for pattern in self._include)
+    def _may_include(self, name: str) -> bool:
+        """Tell whether `include` may name this path, or something in it."""
+        starts = [re.split(r"[*?\[]", pattern)[0] for pattern in self._include]
+        return any(name.startswith(one) or one.startswith(f"{name}/") for one in starts) or _matches(
+            name, self._include
+        )
 
 
 def _patterns(given: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ WITHHELD = "[ignored text]"
 _MAX_SCANNED_FILES, _MAX_SECRETS, _MAX_TEXT_BYTES, _MAX_NAMED_FILES = 200, 300, 2**21, 20
 _MIN_RUN, _MIN_QUOTED = 12, 6
 _LOCAL_SETTINGS = re.compile(r"(?i)local[._-]?(settings|config)|(settings|config)[._/-]local|\.local\.")
+_INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|vendor)/")
 _ABSENT = re.compile(
     r"(?i)no such file|not ?found|ENOENT|NoSuchFile|does ?n[o']t exist|no module named|no rule to make|missing"
     r"|(can ?not|can't|could ?n[o']t|unable to|failed to) (open|find|read|import|load|stat|access|resolve|locate)"
@@ -30,10 +31,10 @@ _WORD_START = re.compile(r"(?:(?<!\w)|(?<=\\[nrt]))\S")
 def private_keys(root: Path, listing: Listing, public: str) -> list[str]:
     """Find the keys in a repository's private files. What the `public` text holds too is no secret."""
     private = [*sorted(listing.included), *listing.left_out]
-    private += [name for name in listing if name not in listing.ignored and _is_private(root, name)]
+    private += [name for name in listing if not _INSTALLED.search(name) and _is_private(root, name)]
     # The files that are likeliest to hold keys come first, since only so many are read.
     private.sort(key=lambda name: (not _is_private(root, name), name not in listing.included, name.count("/")))
-    found = (value for name in private[:_MAX_SCANNED_FILES] for value in secrets_in(root / name))
+    found = (value for name in islice(dict.fromkeys(private), _MAX_SCANNED_FILES) for value in secrets_in(root / name))
     return list(islice((value for value in found if value not in public), _MAX_SECRETS))
 
 

@@ -199,6 +199,7 @@ def repository(tmp_path):
     root = write_files(tmp_path / "repo", {"core.py": core, ".gitignore": "data/\nbuild/\n*.o\n", "README.md": ""})
     subprocess.run("git init -q && git add .", shell=True, cwd=root, check=True)
     table = {"path": "../repo", "edit": "core.py:value", "benchmark": "python bench.py", "metric": "gain: (.*)"}
+    table["include"] = "data"
     write_files(tmp_path / "p", {"problem.toml": tomli_w.dumps({"direction": "maximize", "repository": table})})
     return write_files(root, {"bench.py": bench, "data/n.txt": "1", "build/x.txt": "", "x.o": "", "run.log": ""})
 

@@ -88,6 +88,16 @@ def test_dependencies_and_build_outputs_stay_but_no_other_name_of_a_private_file
     assert {".venv", "also.py"} <= listing.keys() and "alias.py" not in listing
 
 
+def test_a_large_ignored_folder_is_not_read_to_its_end_and_include_still_reaches_into_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("skerry.evaluators.repository.selection._MAX_LEFT_OUT", 2)
+    files = [f"a/{part}/{number}.csv" for part in "xyz" for number in range(4)]
+    root = committed(tmp_path / "repo", {"web/lib.js": "", ".gitignore": "a\nnode_modules\n"})
+    write_files(root / "web", dict.fromkeys([*files, "a/z/9.o", "node_modules/b.js"], "x"))
+    assert copied(root / "web") == {"lib.js", "node_modules/b.js"}
+    assert list_repository(root, [], []).left_out == ["web/a"]
+    assert {"a/x/3.csv", "a/z/3.csv"} <= copied(root / "web", ["a/*/3.csv"])
+
+
 def test_without_the_git_command_an_ignore_file_is_not_passed_over(tmp_path, monkeypatch):
     root = write_files(tmp_path / "repo", {"lib.py": "", "id_rsa": KEY})
     monkeypatch.setenv("PATH", str(tmp_path / "home"))
@@ -181,6 +191,6 @@ def test_an_included_file_serves_the_commands_and_is_shown_nowhere(tmp_path):
         quoted = judge("return key", "raise ValueError(open('local_settings.py').read(), key.upper())\n    return key")
         differing = judge("key + name", "key + name + (key[:5] == 'live-' and len(name) > 15) * key.upper()")
     assert "ZeroDivisionError" in raised.feedback and WITHHELD in raised.feedback
-    assert "ValueError" in quoted.feedback and "lib:sign, whose arguments are private" in differing.feedback
+    assert "ValueError" in quoted.feedback and "lib.py:sign, whose arguments are private" in differing.feedback
     shown = "\n".join([judge.problem.description, raised.feedback, quoted.feedback, differing.feedback]).lower()
     assert not [part for part in (KEY[5:13].lower(), KEY[-8:].lower(), "orchard", "ltd", "7301") if part in shown]
