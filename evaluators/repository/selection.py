@@ -200,7 +200,7 @@ class _Selection:
         )
 
 
-def _patterns(given: Sequence[str]) -> list[str]:
+def _patterns(given: Collection[str]) -> list[str]:
     return [pattern.removeprefix("./").strip("/") for pattern in given]
 
 

@@ -5,8 +5,10 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
 import tomli_w
 
+import skerry
 from skerry.evolve.store.texts import Texts
 from support.repositories import write_repository
 from support.server import Server, chat
@@ -47,6 +49,7 @@ def shown_of(run):
     return "".join(done.stdout + done.stderr for done in (cli(*words) for words in commands))
 
 
+@pytest.mark.slow
 def test_the_keys_of_the_environment_are_masked_everywhere_and_a_resume_gets_them_back(tmp_path):
     evaluator = f"""
         import os
@@ -98,6 +101,21 @@ def test_what_an_agent_prints_notes_and_writes_is_masked(tmp_path):
     done = cli("run", problem, "--out", run, "--config", config, "--samples", 1, env=ENVIRONMENT)
     assert traces(run)[-1]["score"] == len("***$OPENAI_API_KEY***")
     assert not leaks(done.stdout, done.stderr, shown_of(run), all_in(run.parent))
+
+
+@pytest.mark.slow
+def test_wandb_and_a_comparison_get_settings_without_their_keys(tmp_path, monkeypatch):
+    pytest.importorskip("wandb")
+    for name, value in (KEYS | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}).items():
+        monkeypatch.setenv(name, value)
+    problem, out, token = write_problem(tmp_path / "problem"), tmp_path / "out", KEYS["SERVICE_TOKEN"]
+    callbacks = [skerry.WandbCallback("project")]
+    skerry.run(problem, out / "run", model="none", samples=1, parameters={"a": token}, callbacks=callbacks, quiet=True)
+    words = ["--samples", 1, "--seeds", 1, "--arm", f"a model=none parameters.a={token}", "--arm", "b model=none"]
+    for _ in range(2):
+        cli("compare", problem, "--out", out / "compared", *words)
+    assert all("***$SERVICE_TOKEN***" in all_in(out / name) for name in ("run/wandb", "compared"))
+    assert not leaks(all_in(out))
 
 
 def test_a_repository_keeps_its_keys_and_its_patch_applies(tmp_path):
