@@ -31,7 +31,8 @@ _PACKAGE = Path(__file__).parents[1]
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _CACHES_AND_PROFILES = ("__pycache__", ".cache", "Caches", ".config", ".env", ".netrc", ".git")
 _PREFIX_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "ssl", "pyvenv.cfg")
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/var/cache", "/nix/store", "/System", "/private/etc")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/var/cache", "/nix/store")
+_MACOS_FOLDERS = ("/System", "/Library/Developer", "/opt/homebrew", "/private/etc", "/private/var/db")
 
 
 def text_hash(text: str) -> str:
@@ -139,7 +140,10 @@ def is_users_code(definition: Any) -> bool:
 @lru_cache(1)
 def _installed_folders() -> frozenset[Path]:
     prefixes = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
-    folders = [*map(Path, _SYSTEM_FOLDERS), *(Path(prefix, name) for prefix in prefixes for name in _PREFIX_FOLDERS)]
+    folders = [
+        *map(Path, _SYSTEM_FOLDERS + _MACOS_FOLDERS),
+        *(Path(prefix, name) for prefix in prefixes for name in _PREFIX_FOLDERS),
+    ]
     return frozenset(Path(os.path.realpath(folder)) for folder in (*folders, *_PACKAGE.iterdir()))
 
 

@@ -3,12 +3,14 @@ import os
 import pytest
 from hypothesis import settings
 
+from skerry.evolve.config.services import SERVICES
 from support.server import Server
 from support.tools import write_problem
 
 settings.register_profile("quick", derandomize=True, max_examples=300, deadline=None, database=None)
 settings.load_profile("quick")
-os.environ.pop("OPENAI_API_KEY", None)
+for service in SERVICES.values():
+    os.environ.pop(service.key_env, None)
 
 
 @pytest.fixture

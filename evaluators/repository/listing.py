@@ -65,7 +65,7 @@ def _is_built(root: Path, name: str) -> bool:
 @contextmanager
 def snapshot_of(root: Path, listing: Entries) -> Iterator[Path]:
     """Copy the repository to a temporary folder, so that its owner can go on working in it during a run."""
-    snapshot = Path(tempfile.mkdtemp(prefix="skerry-repository-"))
+    snapshot = Path(tempfile.mkdtemp(prefix="skerry-repository-")).resolve()
     # This process waits for its input to close, so the copy is removed even if the run is killed.
     remover = ["sh", "-c", 'read _; rm -rf "$0"', str(snapshot)]
     with subprocess.Popen(remover, stdin=subprocess.PIPE, start_new_session=True):

@@ -8,7 +8,7 @@ from typing import Any
 from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices
-from skerry.evolve.types import Attempt, Outcome, Program
+from skerry.evolve.types import ROLE, Attempt, Outcome, Program
 
 _MENDABLE = (Outcome.ERROR, Outcome.INVALID, Outcome.TIMEOUT, Outcome.MEMORY)
 _MAX_WAITING = 16
@@ -49,7 +49,9 @@ class Repair(Advisor):
         if not self.state["waiting"]:
             return brief
         case = self.state["waiting"].pop(0)
-        choices.made = {"model": choices.made["model"], "repair": str(case["try"]), "mends": str(case["id"])}
+        # Only who is asked still holds. The parent and the task were chosen for another prompt.
+        asked = {topic: choice for topic, choice in choices.made.items() if topic in ("model", ROLE)}
+        choices.made = asked | {"repair": str(case["try"]), "mends": str(case["id"])}
         broken = Program(case["id"], case["source"], math.nan, math.nan, "", feedback=case["error"])
         parents = [Program(**case["parent"])] if case["parent"] else []
         return replace(brief, island=case["island"], parents=parents, examples=[], broken=broken)

@@ -15,8 +15,8 @@ def test_a_dry_run_shows_the_first_prompt_and_the_cost_and_leaves_no_trace(probl
     shown = cli(*words, "--dry-run", "--set", "api.input_price=1000", "--set", "api.output_price=0").stdout
     assert (server.requests, out.exists()) == ([], False)
     tokens = int(shown.partition("about ")[2].split()[0])
-    assert f"scripted: {tokens:,} with short replies" in shown
-    assert "unknown" in cli(*words, "--dry-run").stdout
+    assert f"scripted: ${tokens:,} with short replies" in shown
+    assert "free" in cli(*words, "--dry-run").stdout
     search(problem, out, server, samples=1)
     assert server.requests[0].prompt in shown
 

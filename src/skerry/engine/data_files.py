@@ -43,7 +43,8 @@ class DataFiles:
         self.read: set[str] = set()  # These are known to be read, where the rest only may be.
         self._problem, self._settings, self._kind = problem, settings, kind_of(problem)
         self._home, self._run = problem.folder or Path.cwd(), run.resolve()
-        self._shared = [self._home, self._run, Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))]
+        shared = [self._home, self._run, Path(tempfile.gettempdir()), Path(os.path.expanduser("~"))]
+        self._shared = [*shared, *map(Path.resolve, shared)]  # On macOS the temporary folder lies behind a link.
         self._grants = grants_of(problem, settings)
         self._stamps: dict[str, tuple[str, Stamp]] = {}  # Each path has its name, and how it was when last compared.
         self._written: set[Path] = set()
