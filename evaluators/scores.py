@@ -17,6 +17,7 @@ import numpy as np
 from skerry.evolve.cases import MAX_CASES
 from skerry.evolve.errors import Invalid
 from skerry.evolve.system.files import storable
+from skerry.evolve.system.secrets import masked
 from skerry.evolve.types import Evaluation, Outcome
 
 MAX_FEEDBACK_CHARACTERS = 4000
@@ -59,7 +60,7 @@ def signature_of(values: Any) -> str:
 
 def clipped(feedback: Any) -> str:
     """Turn any feedback into text that can be stored, cut to the length limit. None becomes empty text."""
-    return "" if feedback is None else storable(str(feedback)[:MAX_FEEDBACK_CHARACTERS])
+    return "" if feedback is None else storable(masked(str(feedback))[:MAX_FEEDBACK_CHARACTERS])
 
 
 def plain(value: Any) -> Any:

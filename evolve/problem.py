@@ -11,6 +11,7 @@ from skerry.evolve.config.loading import Layer, anchored, merge, validate
 from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.system.files import plain_newlines
+from skerry.evolve.system.secrets import masked
 from skerry.evolve.types import Direction
 
 
@@ -74,13 +75,13 @@ class Problem:
 
     @property
     def seeds(self) -> list[str]:
-        """The seed programs, with plain newlines. A problem without a seed has one empty text."""
+        """The seed programs, with plain newlines and masked keys. A problem without a seed has one empty text."""
         if self.seed is None:
             return [""]
         texts = [self.seed] if isinstance(self.seed, str) else self.seed
         if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
             raise InputError("A problem's seed must be the text of a program, or a list of such texts.")
-        return [with_final_newline(plain_newlines(text.removeprefix("\ufeff"))) for text in texts]
+        return [masked(with_final_newline(plain_newlines(text.removeprefix("\ufeff")))) for text in texts]
 
     @property
     def is_timed(self) -> bool:

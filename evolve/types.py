@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from skerry.evolve.cases import Cases
+from skerry.evolve.system.secrets import masked
 
 
 class Direction(StrEnum):
@@ -100,6 +101,14 @@ class Prompt:
     reply_format: ReplyFormat = field(default=ReplyFormat(), compare=False, repr=False)
     # Later prompts are likely to repeat `user` up to each of these offsets, so a provider may cache that much.
     breakpoints: tuple[int, ...] = field(default=(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Every text for a model or an agent passes through here, so this is where secrets are masked."""
+        whole = self.user
+        for name in ("system", "user", "prefill"):
+            object.__setattr__(self, name, masked(getattr(self, name)))
+        if self.user != whole:
+            object.__setattr__(self, "breakpoints", tuple(len(masked(whole[:end])) for end in self.breakpoints))
 
     @property
     def messages(self) -> list[dict[str, str]]:

@@ -53,6 +53,8 @@ class Access:
 
 def with_hint(feedback: str, access: Access) -> str:
     """Add a line to the feedback for each kind of denied access that it shows."""
+    if "to repository.include in problem.toml" in feedback:  # The missing file is known, so a guess would mislead.
+        return feedback
     hints = [hint for line in feedback.splitlines() for hint in _hints(line[:_MAX_LINE].strip(), access)]
     return "\n".join([feedback, *list(dict.fromkeys(hints))[:4]])
 

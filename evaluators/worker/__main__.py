@@ -23,6 +23,8 @@ from skerry.evaluators.worker.loading import load
 from skerry.evaluators.worker.others import OtherSandboxes
 from skerry.evaluators.worker.runner import Runner
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.masking import masked_result
+from skerry.evolve.system.secrets import mask_output, protect
 
 MAX_LEAKED_BYTES, MAX_LEAKED_DESCRIPTORS, MAX_LEAKED_THREADS = 256 * MEGABYTE, 64, 32
 _CHECK_SECONDS, _PARENT_SECONDS = 0.02, 0.5
@@ -72,6 +74,8 @@ def main() -> None:
     os.register_at_fork(after_in_child=coordinator.close)
     os.register_at_fork(after_in_child=control.socket.close)
     (spec, own_runner), files = coordinator.recv(), FileLog()
+    protect(*spec.secrets)
+    mask_output()
     try:
         functions = load(spec)
         if own_runner and "opponents" in functions.optional():
@@ -92,6 +96,7 @@ def main() -> None:
         request = coordinator.recv()
         files.begin_request()
         reply = runner.serve(request)
+        reply = reply._replace(result=masked_result(reply.result))
         coordinator.send(reply._replace(retire=reply.retire or leaks.has_leaked(), files=files.news()))
 
 

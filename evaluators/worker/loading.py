@@ -8,7 +8,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,6 +41,7 @@ class WorkerSpec:
     score_is_measured: bool = False  # A time or a repository's metric is the score, so `evaluate` need give none.
     opponents: tuple[str, ...] = ()  # These are the whole seeds, which play until a request names others.
     caching: bool = False  # A timed program may gain from the benchmark's repeated calls.
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # It masks these beside those of its environment.
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 from skerry.evaluators.sandbox.session import Session
 from skerry.evaluators.worker.handles import Access, Handle, MissingName, remote_function
 from skerry.evaluators.worker.interface import interface_of
+from skerry.evolve.system.secrets import masked
 
 _SHOWN_CHARACTERS = 3600  # This leaves room for the command within the limit on feedback.
 _FIRST_ERROR = re.compile(r"\berror(\[\w+\])?:")
@@ -85,7 +86,7 @@ def _shown(done: CompletedProcess[str]) -> str:
 
 def shortened(text: str, room: int) -> str:
     """Keep the start, where a compiler's first error is, and the end, where tests are summed up."""
-    if len(text) <= room:
+    if len(text := masked(text)) <= room:
         return text
     head, start = room * 2 // 5, 0
     if (error := _FIRST_ERROR.search(text, 0, len(text) - room)) and error.start() > head // 2:  # Warnings came first.

@@ -1,12 +1,14 @@
 """The settings that say how a model is sampled, and where it is served."""
 
+import os
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from skerry.evolve.config import defaults
 from skerry.evolve.config.fields import Amount, Count, Positive, Section, Url, Weight
 from skerry.evolve.config.services import server_of
+from skerry.evolve.system.secrets import protect
 
 
 class Sampling(Section):
@@ -59,6 +61,13 @@ class Api(Section):
     """Time that a request may go without a byte from the server."""
     outage_seconds: Weight = 3600
     """Time to keep trying a server that has worked and now fails. With 0, only `retries` applies."""
+
+    @field_validator("key_env")
+    @classmethod
+    def _protect_key(cls, name: str | None) -> str | None:
+        """The variable may have any name, and its value must be masked before the seed is scored."""
+        protect(os.environ.get(name or "", ""))
+        return name
 
 
 class ExtraModel(Api):

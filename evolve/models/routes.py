@@ -25,7 +25,6 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.http.hosts import is_private
 from skerry.evolve.models.prices import Price, listed_models, price_of
-from skerry.evolve.system.secrets import protect
 
 _ISSUED_BY_OPENAI = re.compile(r"^sk-(proj|svcacct|admin)-|T3BlbkFJ")
 _RESELLERS = ("gemini", "openrouter")  # Nothing but a proxy of these services is called by their prefixes.
@@ -62,7 +61,6 @@ class Route(NamedTuple):
             raise InputError(f"{shown} is not set. Put the key for {self.url} in it.")
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{variable} holds characters that no key has. Set it again.")
-        protect(key)
         return key
 
     def price(self, model: str | None = None, options: Mapping[str, Any] | None = None) -> Price | None:

@@ -75,7 +75,7 @@ def test_the_users_limit_wins_and_is_what_is_reserved(server, name):
         Hosted(server, DEAR, api={"body": {name: 100_000}}, stop={"cost": 4}).ask()
 
 
-@pytest.mark.parametrize("model", ["deepseek-r1", "gpt-oss-120b", "Qwen3-14B-Claude-Distill", "openai:glm-5"])
+@pytest.mark.parametrize("model", ["deepseek-r1", "gpt-oss-120b", "Qwen3-14B-Claude-Distill", "glm-5"])
 def test_an_open_model_on_the_users_own_server_is_free(server, model):
     script(server, chat("good"))
     client = Hosted(server, model, stop={"cost": 1e-9})

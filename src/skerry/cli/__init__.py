@@ -9,6 +9,7 @@ import typer
 
 from skerry.cli import explaining, problems, runs, steering, studies, views
 from skerry.evolve.errors import SkerryError
+from skerry.evolve.system.secrets import mask_output, masked_pieces
 from skerry.terminal import warn
 
 app = typer.Typer(
@@ -30,10 +31,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    mask_output()
     try:
         app(prog_name="skerry")
     except SkerryError as error:
-        warn(f"Error: {error}")
+        warn(masked_pieces(f"Error: {error}"))
         sys.exit(error.exit_status)
     except BrokenPipeError:
         os._exit(1)

@@ -52,7 +52,7 @@ def init(
     names = write_for_repository(folder, repo, table, direction) if repo else write_starter(folder)
     say(f"Wrote {', '.join(names)} in {folder}. {'Describe your aim in it' if repo else 'Edit them'}, then:")
     # Without a GPU the default model is far too small for a repository.
-    hosted = " --api-base URL --model NAME --set stop.cost=DOLLARS" if repo else ""
+    hosted = " --model openai:NAME" if repo else ""
     say(f"  skerry eval {quote(str(folder))}\n  skerry run {quote(str(folder))}{hosted}")
     if metric and not direction:
         warn('A higher metric counts as better. For a loss or a time, set direction = "minimize" in problem.toml.')

@@ -25,6 +25,7 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
 from skerry.evolve.store.reader import stored_meta
 from skerry.evolve.store.schema import COMPARISON
+from skerry.evolve.system.secrets import masked_json
 from skerry.results import Run
 
 
@@ -117,7 +118,7 @@ def _record_plan(folder: Path, settings: Mapping[str, Layer], seeds: Sequence[in
         raise InputError(f"{folder} holds a comparison on {holds}. Name as many, or choose another --out.")
     free = ("samples", "workers", "concurrency", "stop", "api", "api_base")
     arms = {name: {key: value for key, value in layer.items() if key not in free} for name, layer in settings.items()}
-    arms = json.loads(json.dumps(arms, default=str))
+    arms = json.loads(masked_json(json.dumps(arms, default=str)))
     for name in arms:
         exports = (export for pattern in ("", "*/") for export in folder.glob(f"{pattern}{name}/seed-*/export"))
         if earlier["arms"].get(name, arms[name]) != arms[name] and any(exports):

@@ -18,7 +18,8 @@ from typing import Any
 from skerry.evaluators import hashing
 from skerry.evaluators.hashing import codes_in, is_users_code, is_users_file, object_hash, plain, text_hash
 from skerry.evaluators.registry import kind_of
-from skerry.evaluators.repository.listing import git_files, regular_files
+from skerry.evaluators.repository.git import git_files
+from skerry.evaluators.repository.listing import regular_files
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.worker.file_log import Use
 from skerry.evolve.code.syntax import parse_python, without_docstrings

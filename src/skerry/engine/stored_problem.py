@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names, find_problem, holds_problem, location_of
+from skerry.evaluators.credentials import is_credential
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.bundle import Bundle
 from skerry.evaluators.registry import kind_of
@@ -14,13 +15,14 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
 from skerry.evolve.store.schema import DATABASE, PROBLEM
+from skerry.evolve.system.secrets import masked
 
 MAX_COPY_MEGABYTES = 8
 _MARK = ".copy"  # Without it, a folder of this name is the user's own.
 
 
 def keep_copy(problem: Problem, folder: Path) -> None:
-    """Copy a user's problem folder into the run's, if it is small.
+    """Copy a user's problem folder into the run's, if it is small and holds no key.
 
     Another engine's may hold keys, and a repository's is of no use without the repository, so those are left out.
     """
@@ -32,6 +34,9 @@ def keep_copy(problem: Problem, folder: Path) -> None:
     shutil.rmtree(copy, ignore_errors=True)
     with suppress(InputError, OSError):
         bundle = Bundle.pack(problem, MAX_COPY_MEGABYTES)
+        texts = [content.decode(errors="replace") for content, _ in bundle.files.values()]
+        if any(masked(text) != text for text in texts) or any(is_credential(home / name) for name in bundle.files):
+            return
         copy.mkdir()
         (copy / _MARK).touch()
         bundle.unpack(copy)

@@ -14,8 +14,10 @@ from skerry.evolve.config.servers import addresses, default_key_holder, left_beh
 from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
+from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.system.secrets import MASK, masked
 
 
 def with_remembered(folder: Path, problem: Problem, given: Layer) -> Layer:
@@ -32,7 +34,9 @@ def with_remembered(folder: Path, problem: Problem, given: Layer) -> Layer:
     new = merge(edited, given)
     if new.get("strategy", effective["strategy"]) != effective["strategy"]:
         remembered = without(remembered, STRATEGIES.get(new["strategy"], {}))
-    return merge(remembered, _functions_in(remembered), _left_behind(effective, new), new)
+    layer = merge(remembered, _functions_in(remembered), _left_behind(effective, new), new)
+    _refuse_masks(layer)
+    return layer
 
 
 def record_of(problem: Problem, given: Layer) -> dict[str, Any]:
@@ -53,6 +57,14 @@ def describe_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> lis
 def as_json(layer: Mapping[str, Any]) -> Layer:
     """The layer as it is stored, with paths as text and functions as their names."""
     return dict(to_jsonable_python(layer, fallback=lambda value: stored_name(value) if callable(value) else str(value)))
+
+
+def _refuse_masks(layer: Layer) -> None:
+    """A key in a stored setting comes back from its variable, and the mask must not be used in its place."""
+    for key, value in flattened(layer).items():
+        if mask := MASK.search(str(value)):
+            remedy = f"Set {mask[1]} again, or give" if mask[1] else "Give"
+            raise InputError(f"{key} held a key, which the run did not store. {remedy} that setting again.")
 
 
 def _left_behind(effective: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
@@ -101,4 +113,4 @@ def _differences(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
 
 
 def _shown(value: object) -> str:
-    return "unset" if value is None else f"{json.dumps(value, ensure_ascii=False):.200}"
+    return "unset" if value is None else f"{masked(json.dumps(value, ensure_ascii=False)):.200}"

@@ -12,6 +12,7 @@ from typing import Any
 from skerry.evolve.errors import InputError
 from skerry.evolve.store.lock import LOCK
 from skerry.evolve.store.reader import reading
+from skerry.evolve.system.secrets import masked_json
 from skerry.report.comparison import comparisons_in, curves_of
 from skerry.report.overview import run_overview
 from skerry.report.runs import labelled_runs, stamp
@@ -49,7 +50,7 @@ def page_html(data: dict[str, Any]) -> str:
 
 def as_script_text(value: Any) -> str:
     """Serialise a value as JSON in which no text can close the HTML script element around it."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return masked_json(json.dumps(value, separators=(",", ":"), allow_nan=False)).replace("<", "\\u003c")
 
 
 def _plotly_js() -> str:

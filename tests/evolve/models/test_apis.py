@@ -86,8 +86,12 @@ def test_thoughts_are_kept_apart_and_the_cache_is_billed(server, model, rates, b
 
 @pytest.mark.parametrize(
     ("model", "mark"),
-    [(OPENAI, "prompt_cache_breakpoint"), (ANTHROPIC, "cache_control"), ("openrouter:anthropic/claude-sonnet-5.5", "cache_control")],
-)  # fmt: skip
+    [
+        (OPENAI, "prompt_cache_breakpoint"),
+        (ANTHROPIC, "cache_control"),
+        ("openrouter:anthropic/claude-sonnet-5.5", "cache_control"),
+    ],
+)
 def test_stable_text_is_marked_for_the_cache_unless_that_is_refused(server, model, mark):
     script(server, error(400, f"Unknown parameter: 'content[0].{mark}'"), chat("good") if "router" in model else GOOD)
     Hosted(server, model).ask(2)
@@ -232,7 +236,7 @@ def test_a_model_a_teacher_and_a_judge_each_speak_their_own_api(tmp_path, out, s
         return chat(text) if request.path.endswith("completions") else reply(request, text)
 
     server.respond = respond
-    problem = write_problem(tmp_path / "p", evaluator="def evaluate(program, llm):\n    return len(llm('x')) > 0\n")
+    problem = write_problem(tmp_path / "p", evaluator="def evaluate(program, llm):\n    return len(llm('x')[:1])\n")
     others = {"teacher": {"name": ANTHROPIC, "cost_ratio": 1}, "judge": {"name": "gemini:gemini-4-hydrogen"}}
     others = {role: table | {"api_base": server.url} for role, table in others.items()}
     status = search(problem, out, server, model=OPENAI, samples=6, **others).status()
