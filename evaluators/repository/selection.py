@@ -17,6 +17,7 @@ from skerry.evolve.store.schema import DATABASE
 MAX_FILES, MAX_BYTES = 200_000, 4 * 10**9
 _MAX_LEFT_OUT = 20_000  # After this many files of a left-out folder, the rest of it is taken to be data too.
 _NEVER_COPIED = {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox"}
+_NEVER_COPIED.add("CMakeCache.txt")  # It would have CMake build the user's own folder.
 _BACKUP = re.compile(r"[.#]?(.+?)(?:[~#]|(?<=\.py)c|\.(?:sw[a-p]|bak|orig|old|save|backup))")
 
 

@@ -8,6 +8,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from skerry.evolve.errors import dollars
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.types import Outcome, total_usage
 from skerry.terminal import duration, printable, warn
@@ -83,8 +84,8 @@ class Display(Observer):
             pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
         best = f"best {progress.best.score:.8g} (#{progress.best.id})" if progress.best else "no score yet"
         lines = [pace, f"{best}, policy v{progress.policy_version}"]
-        if (spent := total_usage(progress.usage.values()).cost) or progress.cap:
-            lines[1] += f", spent {spent:.4g}" + (f" of {progress.cap:g}" if progress.cap else "")
+        if spent := total_usage(progress.usage.values()).cost:
+            lines[1] += f", spent {dollars(spent)}" + (f" of {dollars(progress.cap)}" if progress.cap else "")
         if done:
             lines.append(", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common()))
         lines += _commonest_failure(progress)

@@ -10,6 +10,7 @@ from skerry.engine.data_files import FILE, GRANT, OUTSIDE, DataFiles, grants_of
 from skerry.evaluators.hashing import file_hash, object_hash, text_hash
 from skerry.evaluators.kinds import INCIDENTAL
 from skerry.evaluators.registry import kind_of
+from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import listed
 from skerry.evolve.problem import Problem
@@ -107,9 +108,9 @@ def _digest(problem: Problem, settings: Settings) -> dict[str, str]:
 
 
 def _judge_of(settings: Mapping[str, Any]) -> str:
-    """A model is the same on any server that has its name. The text is empty until that name is known."""
+    """A model is the same on any server or API that has its name. The text is empty until that name is known."""
     judge = settings.get("judge") or {}
-    name = judge.get("name") or judge.get("api_base") or settings.get("model")
+    _, name = split_name(judge.get("name") or judge.get("api_base") or settings.get("model"))
     return text_hash(f"{name} {judge.get('temperature')}") if name else ""
 
 
