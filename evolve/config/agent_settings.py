@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from skerry.evolve.config.fields import Amount, Count, Section, Share, Weight
+from skerry.evolve.config.fields import Amount, Count, Paths, Section, Share, Weight
 
 
 class Agent(Section):
-    """A command of your own, such as a coding agent, that makes children. It runs outside the sandbox."""
+    """A command of your own, such as a coding agent, that makes children. It keeps your keys and network."""
 
     command: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")] | None = None
     """Run by the shell in a scratch copy of the parent's files, beside a TASK.md. What it leaves is the child."""
@@ -24,6 +24,14 @@ class Agent(Section):
     """A session can read this many of the run's best attempts, and as many of its latest."""
     repository_mb: Count = 256
     """A session gets a copy of a repository up to this size. Of a larger one it gets only the editable files."""
+    confine: bool = True
+    """Keep it from the evaluator, the holdout, the run's folder and your repository. With false it runs as you do."""
+    read: Paths = ()
+    """Files and folders that it may read although they would be closed, such as a prompt in the problem's folder."""
+    write: Paths = ()
+    """Files and folders that it may also write to. They must exist."""
+    hide: Paths = ()
+    """Further files and folders that it cannot read. They are also left out of its copy of a repository."""
     reflect: bool = False
     """Ask the agent for a note after each evaluation."""
     tidy_interval: Count = 0

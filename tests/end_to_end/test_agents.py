@@ -130,7 +130,7 @@ def test_a_command_that_always_fails_stops_the_run_and_leaves_no_process(problem
     pids = tmp_path / "pids"
     with pytest.raises(skerry.SkerryError, match=r"status 3(.|\n)*not logged in"):
         run(problem, out, f"setsid sleep 60 & echo $! >> {pids}; put oops$$; echo not logged in; exit 3", 1000)
-    assert [one["outcome"] for one in traces(out)[1:]] == ["error"] * 5
+    assert [one["outcome"] for one in traces(out)[1:]] == ["error"] * 3
     assert not living(pids)
 
 

@@ -1,21 +1,23 @@
 """The parent process of one agent's command, which outlives the run for as long as it takes to clear up.
 
-It reads one line of JSON with the command and its time limit. It ends every process that the command started when the
-command ends, the time is up, or its input closes, and then prints the exit status. When its input closes, as it does
-however the run ends, it removes the scratch folder. The command's output goes to its standard error.
+It reads one line of JSON with the command, its time limit and its confinement. It ends every process that the command
+started when the command ends, the time is up, or its input closes, and then prints the exit status. When its input
+closes, as it does however the run ends, it removes the scratch folder. The command's output goes to its standard error.
 """
 
 import json
 import os
 import select
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+from skerry.agent.access import Access, Rules
+from skerry.agent.confinement import Launcher, Layer
 from skerry.evaluators.sandbox import libc, scratch
 from skerry.evaluators.sandbox.process_tree import ProcessTree
 
@@ -37,17 +39,11 @@ def main(folder: str) -> None:
             scratch.remove(folder)
 
 
-def _run(folder: str, command: str, seconds: float) -> int | None:
+def _run(folder: str, command: str, seconds: float, layer: str | None, paths: dict[str, int]) -> int | None:
     """Return the command's exit status, or None if it had to be ended."""
-    leader = subprocess.Popen(
-        command,
-        shell=True,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=sys.stderr,
-        start_new_session=True,
-        preexec_fn=libc.die_with_parent,
-    )
+    rules = Rules({Path(path): Access(access) for path, access in paths.items()})
+    launcher = Launcher(Path(folder), Layer(layer) if layer else None, rules)
+    leader = launcher.start(command)
     tree, deadline = ProcessTree(leader.pid, spawns_are_reported=False), time.monotonic() + seconds
     try:
         while tree.exit_code is None and time.monotonic() < deadline:
@@ -57,6 +53,7 @@ def _run(folder: str, command: str, seconds: float) -> int | None:
         return tree.exit_code
     finally:
         _end(tree)
+        launcher.finish()
 
 
 def _end(tree: ProcessTree) -> None:

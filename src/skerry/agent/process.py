@@ -11,7 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from skerry.agent import guardian
+from skerry.agent.access import Rules
+from skerry.agent.confinement import WORK, Layer
 from skerry.evolve.errors import SkerryError
+from skerry.evolve.system.secrets import masked
 
 _HEAD_BYTES, _TAIL_BYTES = 200_000, 800_000
 _CLEARING_SECONDS = 10
@@ -20,22 +23,23 @@ _CLEARING_SECONDS = 10
 class AgentProcess:
     """One run of a command in `folder`, with the start and the end of all that it prints."""
 
-    def __init__(self, folder: Path, process: Process) -> None:
+    def __init__(self, folder: Path, process: Process, layer: Layer | None, rules: Rules) -> None:
         self.folder, self._process = folder, process
+        self._confinement = layer, {str(path): access for path, access in rules}
         self._output, self._omitted = bytearray(), 0
         self._reading = asyncio.create_task(self._read())
 
     @property
     def transcript(self) -> str:
-        """Its standard output and standard error so far."""
+        """Its standard output and standard error so far, with keys masked."""
         gap = f"\n[{self._omitted:,} bytes are left out]\n".encode() * bool(self._omitted)
-        return (self._output[:_HEAD_BYTES] + gap + self._output[_HEAD_BYTES:]).decode(errors="replace")
+        return masked((self._output[:_HEAD_BYTES] + gap + self._output[_HEAD_BYTES:]).decode(errors="replace"))
 
     async def run(self, command: str, seconds: float) -> int | None:
         """Return the exit status, or None after a timeout. By then none of the command's processes is left."""
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
-        stdin.write(f"{json.dumps([command, seconds])}\n".encode())
+        stdin.write(f"{json.dumps([command, seconds, *self._confinement])}\n".encode())
         line = await stdout.readline()
         with suppress(TimeoutError):  # A service that the command called on may still hold the pipe.
             await asyncio.wait_for(asyncio.shield(self._reading), 1)
@@ -60,19 +64,20 @@ class AgentProcess:
 
 
 @asynccontextmanager
-async def agent_process() -> AsyncIterator[AgentProcess]:
+async def agent_process(layer: Layer | None, rules: Rules) -> AsyncIterator[AgentProcess]:
     """Make an empty scratch folder and its guardian. Neither outlasts the block, even if this process is killed."""
     # The search path is not set in the environment, which the agent inherits.
     path = list(map(os.path.abspath, sys.path))
     code = f"import sys; sys.path[:] = {path!r}; from {guardian.__name__} import main; main(sys.argv[1])"
     try:
         folder = Path(tempfile.mkdtemp(prefix="skerry-agent-")).resolve()
+        (folder / WORK).mkdir()
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-c", code, folder, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
         )
     except OSError as error:
         raise SkerryError(f"Cannot start the agent: {error}.") from None
-    agent = AgentProcess(folder, process)
+    agent = AgentProcess(folder / WORK, process, layer, rules)
     try:
         yield agent
     finally:

@@ -3,6 +3,8 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
+from enum import Enum, auto
 from pathlib import Path
 
 from anyio import to_thread
@@ -19,6 +21,14 @@ from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Owner, P
 
 _POLL_SECONDS = 0.05
 _QUOTED_CHARACTERS = 1000
+
+
+class Yield(Enum):
+    """What a session has made."""
+
+    NOTHING = auto()  # It made no new program, or it failed and none of them scores.
+    FAILURES = auto()  # It ended well, but none of its new programs scores.
+    SCORE = auto()
 
 
 class Session:
@@ -47,8 +57,8 @@ class Session:
         how = how if self.status is None else f"ended with status {self.status}"
         return f"the agent {how}. " + (f"Its output ends:\n{output}" if output else "It printed nothing.")
 
-    async def run(self, repository: Path | None) -> Completion:
-        """Run the command to its end. Returns its transcript, with its cost and its time."""
+    async def run(self, repository: Path | None, check: Callable[[], None]) -> Completion:
+        """Run the command to its end, and `check` before anything is scored. Returns the transcript, cost and time."""
         files = texts.attempt_files(self._store, self._settings.attempts, self._filename)
         files |= {f"{NOTES}/{name}": text for name, text in self._own_notes.items()}
         try:
@@ -59,6 +69,7 @@ class Session:
         try:
             while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
                 for request in self._workspace.requests():
+                    check()
                     self._workspace.answer(request, "" if running.done() else await self._evaluate())
             self.status = running.result()
         finally:
@@ -66,15 +77,13 @@ class Session:
             self._save_notes()
             for id in self._scored.values():
                 self._store.set_reply(id, Completion(self._process.transcript))
+        check()
         reported = self._workspace.reported_cost()
         cost = (self._settings.cost or 0) if reported is None else reported
         return Completion(self._process.transcript, cost=cost, seconds=time.monotonic() - self._began)
 
-    async def hand_in(self, reply: Completion) -> bool:
-        """Hand in what the agent left, unless it has had that scored.
-
-        Returns whether the session was of use: it made a program, and one that scores if the command failed.
-        """
+    async def hand_in(self, reply: Completion) -> Yield:
+        """Hand in what the agent left, unless it has had that scored."""
         left: str | Evaluation
         try:
             left = await self._program()
@@ -84,9 +93,12 @@ class Session:
             self._store.set_reply(max(self._scored.values()), reply)
         else:
             await self._group.submit([Child(left, reply)])
-        if self.status == 0:
-            return bool(self._scored) or isinstance(left, str)
-        return any(attempt.score is not None for attempt in await self._group.finished())
+        attempts = await self._group.finished()
+        new = [attempt for attempt in attempts if attempt.source and attempt.outcome is not Outcome.DUPLICATE]
+        if any(attempt.score is not None for attempt in new):
+            return Yield.SCORE
+        is_unscored = not attempts  # The run is ending, and a resume will score it.
+        return Yield.FAILURES if self.status == 0 and (new or is_unscored) else Yield.NOTHING
 
     def _rejection(self, error: NoEdit) -> Evaluation:
         if self.status == 0:

@@ -2,9 +2,12 @@
 
 import math
 import os
+import re
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -69,18 +72,19 @@ class Workspace:
                 return cost
         return None
 
-    def requests(self) -> Iterator[Path]:
-        """The calls of the command that evaluates which wait for their answer."""
-        if self._is_own(folder := self._folder / _REQUESTS):
-            with suppress(OSError):
-                yield from sorted(path for path in folder.iterdir() if not path.suffix and path.is_file())
+    def requests(self) -> list[str]:
+        """The names of the calls of the command that evaluates which wait for their answer."""
+        with suppress(OSError), self._opened(_REQUESTS) as folder, os.scandir(folder) as found:
+            return sorted(entry.name for entry in found if "." not in entry.name and entry.is_file())
+        return []
 
-    def answer(self, request: Path, text: str) -> None:
+    def answer(self, request: str, text: str) -> None:
         """Give a waiting call its output."""
-        with suppress(OSError), request.with_suffix(".answer").open("x", encoding="utf-8") as file:
-            file.write(f"{text}\n")
-        with suppress(OSError):
-            request.unlink()
+        with suppress(OSError), self._opened(_REQUESTS) as folder:
+            opener = partial(os.open, mode=0o644, dir_fd=folder)
+            with suppress(OSError), open(f"{request}.answer", "x", encoding="utf-8", opener=opener) as file:
+                file.write(f"{text}\n")
+            os.unlink(request, dir_fd=folder)
 
     def _read(self, name: str) -> str:
         path = self._folder / name
@@ -89,9 +93,23 @@ class Workspace:
                 raise NoEdit(f"{name} is a link, or lies behind one")
             if not path.is_file():
                 raise NoEdit(f"{name} was deleted, or is no longer a regular file")
-            return read_text(path)
+            with self._opened(name) as descriptor:
+                return read_text(Path(f"/dev/fd/{descriptor}"))
         except (InputError, OSError) as error:
-            raise NoEdit(storable(str(error).replace(f"{self._folder}/", "").rstrip("."))) from None
+            reason = re.sub(r"/dev/fd/\d+", lambda _: name, str(error))
+            raise NoEdit(storable(reason.replace(f"{self._folder}/", "").rstrip("."))) from None
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[int]:
+        """Open a path step by step. The agent may swap in a link at any moment, to a file that only Skerry can open."""
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(self._folder, flags))
+            for part in Path(name).parts:
+                stack.callback(os.close, descriptor := os.open(part, flags, dir_fd=descriptor))
+            if stat.S_IFMT(os.fstat(descriptor).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+                raise OSError(f"{name} is no longer a regular file")
+            yield descriptor
 
     @staticmethod
     def _is_own(path: Path) -> bool:
