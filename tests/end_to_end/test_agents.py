@@ -17,7 +17,7 @@ from skerry.engine.job import make_job
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction
-from support.tools import SEED, SKERRY, alive, search, traces, wait_until, write_files, write_problem
+from support.tools import SEED, SKERRY, alive, cli, search, traces, wait_until, write_files, write_problem
 
 PUT = 'put() { sed -i "s/return .*/return $1/" program.py; }; now=$(sed -n "s/.*return //p" program.py); '
 # The sleepers end by themselves, should the guardian fail.
@@ -132,6 +132,26 @@ def test_a_command_that_always_fails_stops_the_run_and_leaves_no_process(problem
         run(problem, out, f"setsid sleep 60 & echo $! >> {pids}; put oops$$; echo not logged in; exit 3", 1000)
     assert [one["outcome"] for one in traces(out)[1:]] == ["error"] * 3
     assert not living(pids)
+
+
+def test_an_agent_that_is_denied_every_edit_is_heard_and_stopped(problem, out):
+    command = "agent.command=echo I may not edit program.py."
+    done = cli("run", problem, "--out", out, "--set", command, "--workers", 1, status=1)
+    assert done.stderr.count("I may not edit program.py.") == 2 and "3 sessions in a row" in done.stderr
+    assert [one["outcome"] for one in traces(out)[1:]] == ["no_edit"] * 3
+
+
+@pytest.mark.parametrize(
+    ("command", "outcomes"),
+    [
+        ("echo '# Nothing to gain.' >> program.py; put '0  # the same'", ["duplicate"] * 3),
+        pytest.param("put oops$$", ["error"] * 10, marks=pytest.mark.slow),
+    ],
+)
+def test_other_useless_sessions_stop_the_run_too(problem, out, command, outcomes):
+    with pytest.raises(skerry.SkerryError, match=f"{len(outcomes)} sessions in a row"):
+        run(problem, out, command, 1000)
+    assert [one["outcome"] for one in traces(out)[1:]] == outcomes
 
 
 def test_a_short_run_of_failures_is_an_error_until_something_has_scored(problem, out):

@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 
 # The temporary folders of Skerry's runs hold copies of problems, and more of them appear while an agent works.
-OWN_TEMPORARY = re.compile(f"skerry-({'[0-9a-f]' * 12}|(agent|data|problem|repository)-{'.' * 8})")
+OWN_TEMPORARY = re.compile(f"skerry-({'[0-9a-f]' * 12}(-work)?|(agent|data|problem|repository)-{'.' * 8})")
 
 
 class Access(IntEnum):

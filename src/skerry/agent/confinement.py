@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 
 from skerry.agent import mounts, seatbelt
 from skerry.agent.access import Access, Rules
+from skerry.agent.command import logs_of
 from skerry.agent.stand_in import StandIn
 from skerry.evaluators.sandbox import libc
 
@@ -41,6 +43,7 @@ class Launcher:
             self._blank.touch(0)
             self._stand_in(temporary, "tmp").add_mount_points()
         elif self._layer is Layer.LANDLOCK:
+            self._create_logs(command)
             self._replace_folders()
         elif self._layer is Layer.SEATBELT:
             words = seatbelt.agent_profile(self._rules, temporary).command(words)
@@ -61,6 +64,13 @@ class Launcher:
     def _stand_in(self, real: Path, name: str) -> StandIn:
         self._stand_ins.append(stand_in := StandIn(real, self._session / name, self._rules))
         return stand_in
+
+    def _create_logs(self, command: str) -> None:
+        """Landlock would let the command append to a file beside a closed path, but not create it."""
+        for path in (Path(os.path.realpath(log)) for log in logs_of(command)):
+            if self._rules.at(path) is Access.WRITE and path.parent in self._rules.divided():
+                with suppress(OSError):
+                    path.touch(exist_ok=False)
 
     def _replace_folders(self) -> None:
         """Landlock lets nothing new into the temporary folder, nor into a home folder that holds a closed path."""

@@ -33,7 +33,7 @@ def apply(rules: Rules, temporary: StandIn, blank: Path) -> None:
             if rules.at(path.parent) is Access.NONE:
                 _make_mount_point(path, is_folder=is_folder)
             if access is Access.NONE and is_folder:
-                libc.call("mount", b"tmpfs", bytes(path), b"tmpfs", 0, b"mode=111")
+                libc.call("mount", b"tmpfs", bytes(path), b"tmpfs", 0, b"mode=555")
             elif access is Access.NONE:
                 _bind(original(blank), path)
             else:

@@ -55,13 +55,15 @@ class AgentOperator:
         return Proposal(self.name, island, tuple(parents), Prompt(user=f"{task}\n"))
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
+        check = self._policy.check_imports if self._layer else lambda: None
         async with (
             self._costs.reserving(self.name, self._settings.cost or 0) as bill,
             agent_process(self._layer, self._policy.rules() if self._layer else Rules()) as process,
         ):
             session = Session(self._parts, self._notes, proposal, group, process)
-            reply = await session.run(self._repository, self._policy.check_imports if self._layer else lambda: None)
+            reply = await session.run(self._repository, check)
             bill.usage = Usage(calls=1, cost=reply.cost, seconds=reply.seconds)
+            check()
             made = await session.hand_in(reply)
         self._count(session, made)
 

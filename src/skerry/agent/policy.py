@@ -25,8 +25,9 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.store.schema import DATABASE
 
 _SYSTEM = ("/bin", "/boot", "/etc", "/lib", "/lib64", "/sbin", "/sys", "/usr", "/var/spool")
-_KERNEL = ("/dev", "/proc")
-_RUN_AT_LOGIN = (".bash_profile", ".bashrc", ".gitconfig", ".profile", ".ssh", ".zprofile", ".zshenv", ".zshrc")
+_SERVICES = ("/dev", "/proc", "/run/systemd")
+_SHELL_SETTINGS = (".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshenv", ".zshrc")
+_TOOL_SETTINGS = (".config/git", ".gitconfig", ".ssh")
 
 
 class Policy:
@@ -68,7 +69,7 @@ class Policy:
         """Raise SkerryError if a module has appeared that Python would import in place of another one."""
         for folder, name in self._importable() - self._modules:
             others = [each for each in sys.path if Path(each).resolve() != folder]
-            if name in sys.stdlib_module_names or PathFinder.find_spec(name, others):
+            if name in sys.stdlib_module_names or name == "sitecustomize" or PathFinder.find_spec(name, others):
                 raise SkerryError(
                     f"The module `{name}` appeared in {folder} while an agent ran, and the evaluator would import it "
                     "in place of the installed one. Remove it, then resume."
@@ -98,10 +99,10 @@ class Policy:
     def _read_only(self) -> Iterator[Path]:
         sandbox = self._settings.sandbox
         yield from (*sandbox.read, *self._links, *self._environments())
-        yield from (self._home / name for name in _RUN_AT_LOGIN)
-        yield from (tree for folder in self._folders for tree in checkouts_around(folder)[:1])
+        yield from (self._home / name for name in _SHELL_SETTINGS + _TOOL_SETTINGS)
+        yield from (tree for path in (*self._folders, *self._private) for tree in checkouts_around(path)[:1])
         for folder, name in self._modules:
-            yield from (folder / name, folder / f"{name}.py")
+            yield from (folder / name, folder / f"{name}.py", folder / "__pycache__")
 
     def _environments(self) -> Iterator[Path]:
         """Yield the installed packages that the agent or the repository's commands may run from."""
@@ -129,14 +130,14 @@ class Policy:
     def _is_work(self, path: Path) -> bool:
         """Tell whether an entry of a shared folder may be part of the problem that lies there."""
         is_setting = path.name.startswith(".") and not path.name.startswith(".env")
-        is_software = str(path) in _SYSTEM + _KERNEL or any(
+        is_software = str(path) in _SYSTEM + _SERVICES or any(
             Path(each).is_relative_to(path) for each in os.get_exec_path()
         )
         return not (is_setting or is_software or path.is_symlink() or self._is_shared(path))
 
     def _is_data(self, path: Path, installed: Rules) -> bool:
         """What is installed stays readable, since the agent may need it as much as the evaluator does."""
-        if any(map(path.is_relative_to, _KERNEL)) and not path.is_relative_to("/dev/shm"):
+        if any(map(path.is_relative_to, _SERVICES)) and not path.is_relative_to("/dev/shm"):
             return False
         return installed.at(path) is Access.WRITE or (
             is_users_file(path) and str(path.parent) not in os.get_exec_path()

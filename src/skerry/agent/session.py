@@ -58,7 +58,7 @@ class Session:
         return f"the agent {how}. " + (f"Its output ends:\n{output}" if output else "It printed nothing.")
 
     async def run(self, repository: Path | None, check: Callable[[], None]) -> Completion:
-        """Run the command to its end, and `check` before anything is scored. Returns the transcript, cost and time."""
+        """Run the command to its end, with `check` before each evaluation. Returns the transcript, cost and time."""
         files = texts.attempt_files(self._store, self._settings.attempts, self._filename)
         files |= {f"{NOTES}/{name}": text for name, text in self._own_notes.items()}
         try:
@@ -77,7 +77,6 @@ class Session:
             self._save_notes()
             for id in self._scored.values():
                 self._store.set_reply(id, Completion(self._process.transcript))
-        check()
         reported = self._workspace.reported_cost()
         cost = (self._settings.cost or 0) if reported is None else reported
         return Completion(self._process.transcript, cost=cost, seconds=time.monotonic() - self._began)
