@@ -14,9 +14,12 @@ from skerry.agent import probe
 from skerry.agent.access import Access, Rules
 from skerry.agent.command import scripts_of
 from skerry.agent.confinement import Layer
+from skerry.agent.holdout import holdout_files
 from skerry.agent.process import agent_process
 from skerry.agent.seatbelt import agent_profile
 from skerry.agent.workspace import Workspace
+from skerry.evaluators.repository.problem import read_repository
+from skerry.evaluators.repository.table import Repository
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.system.interrupts import run_to_end
 from support.tools import EVALUATOR, ROOT, SEED, traces, write_files, write_problem
@@ -78,7 +81,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
-@pytest.mark.parametrize("place", ["home", "tmp"])
+@pytest.mark.parametrize("place", ["home", pytest.param("tmp", marks=pytest.mark.slow)])
 def test_no_route_leads_to_the_evaluator_its_data_or_the_run(tmp_path, home, layer, place):
     project, out = tmp_path / place / "project", tmp_path / place / "runs" / "now"
     problem = write_problem(project / "problem", evaluator=USES_DATA)
@@ -144,6 +147,7 @@ def test_a_repository_is_closed_and_its_copy_lacks_the_holdout(tmp_path, home, l
         edit = "lib/core.py:value"
         benchmark = "sh bench.sh"
         holdout = "sh other.sh"
+        include = ["local.txt"]
         metric = "return (.*)"
     """
     files = {
@@ -153,7 +157,8 @@ def test_a_repository_is_closed_and_its_copy_lacks_the_holdout(tmp_path, home, l
         "common.txt": "",
         "cases/other.txt": SECRET,
         "task/problem.toml": toml,
-        ".gitignore": ".env\n.venv",
+        ".gitignore": ".env\n.venv\nlocal.txt",
+        "local.txt": SECRET,
         ".env": SECRET,
         ".venv/pyvenv.cfg": "installed\n",
     }
@@ -170,6 +175,24 @@ def test_a_repository_is_closed_and_its_copy_lacks_the_holdout(tmp_path, home, l
     assert "LEAK" not in attempt["reply"] and contents(repository) == before, attempt["reply"]
 
 
+@pytest.mark.parametrize("holdout", ["python checks/other.py --big", "python -m checks.other", "make other"])
+def test_the_holdouts_own_files_are_told_from_those_that_the_agent_needs(tmp_path, holdout):
+    files = {
+        "Makefile": "bench:\n\tpython bench.py\nother:\n\tpython checks/other.py\n",
+        "bench.py": "import lib",
+        "checks/other.py": "import cases, lib.tables; open('data/other.json')",
+        "cases.py": "",
+        "data/other.json": "",
+        "lib/__init__.py": "from .core import value",
+        "lib/core.py": "from . import tables\ndef value():\n    return 1\n",
+        "lib/tables.py": "",
+    }
+    table = Repository(path=write_files(tmp_path, files), edit="lib/core.py", benchmark="make bench", holdout=holdout)
+    found = holdout_files(read_repository(tmp_path / "task", table))
+    assert found == {tmp_path / name for name in ("checks/other.py", "cases.py", "data/other.json")}
+
+
+@pytest.mark.slow
 def test_a_copy_that_skerry_makes_during_a_session_is_closed_too(tmp_path, layer):
     copy, signals = tmp_path / "tmp" / "skerry-0123456789ab", write_files(tmp_path / "signals", {"log": ""})
 
@@ -185,12 +208,14 @@ def test_a_copy_that_skerry_makes_during_a_session_is_closed_too(tmp_path, layer
     assert run_to_end(attempt()) == 1 and (copy / "file").exists()
 
 
+@pytest.mark.slow
 def test_a_new_file_in_the_temporary_folder_lasts_and_old_ones_are_untouched(tmp_path, home, problem, out):
     temporary = write_files(tmp_path / "tmp", {"old": "old\n"})
     session(problem, out, f"echo new >> {temporary}/new; echo more >> {temporary}/old; {EDIT}")
     assert [(temporary / name).read_text() for name in ("new", "old")] == ["new\n", "old\nmore\n"]
 
 
+@pytest.mark.slow
 def test_a_problem_may_be_the_home_folder_itself(home, layer):
     write_files(write_problem(home, evaluator=f"# {SECRET}\n{EVALUATOR}"), {"data/cases.txt": SECRET, ".agent/a": ""})
     attempt = session(home, home / "runs/now", f"grep -rs {SECRET} {home}; echo new > ~/.agent/a && {EDIT}", layer)
@@ -202,6 +227,7 @@ def test_the_script_of_a_problem_made_in_python_is_closed(home, out):
     assert session(problem, out, f"grep -sq SECRET {__file__} || {EDIT}")["score"] == 1
 
 
+@pytest.mark.slow
 def test_a_module_that_would_shadow_an_installed_one_stops_the_run(tmp_path, home, problem, out, monkeypatch):
     monkeypatch.syspath_prepend(scripts := write_files(tmp_path / "scripts", {"mine.py": ""}))
     with pytest.raises(skerry.SkerryError, match="`colorsys` appeared"):
@@ -217,13 +243,14 @@ def test_the_probe_refuses_a_layer_that_confines_nothing(home, problem, out, mon
     assert session(problem, out, f"cat {problem}/evaluator.py; {EDIT}", confine=False)["reply"] == EVALUATOR
 
 
+@pytest.mark.slow
 def test_settings_open_and_close_further_paths(home, problem, out):
     write_files(problem, {"logs/agent.log": ""})
     private = write_files(home / "private", {"file": SECRET})
     with pytest.raises(InputError, match="stay closed"):
         session(problem, out, "true", read=[problem / "evaluator.py"])
     command = f"cat {private}/file; echo new > {problem}/logs/new; {EDIT}"
-    assert SECRET not in session(problem, out, command, write=[problem / "logs"], hide=[private], read=[])["reply"]
+    assert SECRET not in session(problem, out, command, write=[problem / "logs"], hide=[private])["reply"]
     assert (problem / "logs/new").read_text() == "new\n"
 
 
@@ -271,7 +298,7 @@ def test_all_of_this_holds_for_an_ordinary_user():
     with tempfile.TemporaryDirectory() as place:
         os.chmod(place, 0o777)
         command = [sys.executable, ROOT / "tests/support/as_nobody.py", place, "-m", "pytest", "-q", __file__]
-        options = ["-p", "no:cacheprovider", f"--basetemp={place}/tmp"]
+        options = ["-m", "slow or not slow", "-p", "no:cacheprovider", f"--basetemp={place}/tmp"]
         done = subprocess.run([*command, *options], cwd=ROOT, capture_output=True, text=True)
     if done.returncode == 77:
         pytest.skip("this host allows no mount namespace")

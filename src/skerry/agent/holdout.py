@@ -30,19 +30,18 @@ def holdout_files(problem: RepositoryProblem) -> set[Path]:
 
 
 def _words(root: Path, command: str) -> set[str]:
-    """The words of a command, and of the recipes of make and npm that it names."""
+    """The words of a command, and of the recipes of make and npm that it names. Each may also be a module."""
     words, recipes = words_of([command]), []
     for name, pattern in (("Makefile", r"^{}\s*:.*(?:\n\t.*)*"), ("package.json", r'^\s*"{}"\s*:\s*".*')):
         with suppress(OSError):
             text = (root / name).read_text(errors="replace")
             recipes += [found for word in words for found in re.findall(pattern.format(re.escape(word)), text, re.M)]
-    return words | words_of(recipes)
+    words |= words_of(recipes)
+    return words | {f"{word.replace('.', '/')}.py" for word in words}
 
 
 def _named(root: Path, words: set[str]) -> set[Path]:
-    """A word may also be a module, as after `python -m`."""
-    names = words | {f"{word.replace('.', '/')}.py" for word in words}
-    return {path for path in (root / name for name in names) if path.is_relative_to(root) and _exists(path)}
+    return {path for path in (root / word for word in words) if path.is_relative_to(root) and _exists(path)}
 
 
 def _exists(path: Path) -> bool:

@@ -16,7 +16,8 @@ from skerry.agent.holdout import holdout_files
 from skerry.evaluators.foreign.problem import ForeignProblem
 from skerry.evaluators.hashing import is_users_file
 from skerry.evaluators.registry import kind_of
-from skerry.evaluators.repository.listing import git_files, is_environment
+from skerry.evaluators.repository.built import is_environment
+from skerry.evaluators.repository.git import is_ignored
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox.launch import BUILT_IN_PROBLEMS
 from skerry.evolve.config.settings import Settings
@@ -116,8 +117,9 @@ class Policy:
     def _own_scripts(self) -> set[Path]:
         scripts = real_paths(scripts_of(self._settings.agent.command or ""))
         modules = {module for script in scripts for module in modules_beside(script)}
-        if modules and (root := self._repository):
-            modules -= {root / name for name in git_files(root, "--others", "--ignored", "--exclude-standard")}
+        if root := self._repository:
+            inside = [path for path in modules if path.is_relative_to(root)]
+            modules -= {path for path in inside if is_ignored(root, path.relative_to(root))}
         return {*scripts, *modules}
 
     def _importable(self) -> set[tuple[Path, str]]:
@@ -168,6 +170,7 @@ def _private_files(problem: Problem, settings: Settings) -> Iterator[Path]:
     yield from (*kind_of(problem).secrets, *settings.agent.hide, *filter(None, [settings.epochs.scorer]))
     if isinstance(problem, RepositoryProblem):
         yield from holdout_files(problem)
+        yield from (problem.table.path / name for name in problem.listing.included)
 
 
 def _links_of(problem: Problem) -> list[Path]:
