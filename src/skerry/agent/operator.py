@@ -57,7 +57,7 @@ class AgentOperator:
     async def generate(self, proposal: Proposal, group: Group) -> None:
         check = self._policy.check_imports if self._layer else lambda: None
         async with (
-            self._costs.reserving(self.name, self._settings.cost or 0) as bill,
+            self._costs.reserving(self.name, lambda: self._settings.cost or 0) as bill,
             agent_process(self._layer, self._policy.rules() if self._layer else Rules()) as process,
         ):
             session = Session(self._parts, self._notes, proposal, group, process)
