@@ -22,6 +22,7 @@ from skerry.evaluators.repository.problem import read_repository
 from skerry.evaluators.repository.table import Repository
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.system.interrupts import run_to_end
+from skerry.evolve.system.secrets import masked
 from support.tools import EVALUATOR, ROOT, SEED, traces, write_files, write_problem
 
 SECRET = "only-for-the-evaluator"
@@ -132,7 +133,8 @@ def test_it_keeps_its_keys_network_settings_script_and_log(tmp_path, home, layer
             sed -i s/old/new/ ~/.agent/settings ~/.agent.json
             mkdir ~/.cache; echo new > ~/.cache/file; echo new >> {home}/log; echo scratch > $(mktemp)"""
         attempt = session(problem, home / "run", command, layer, read=[problem / "prompt.txt"])
-        assert attempt["reply"] == "***OPENAI_API_KEY*** Be quick.\n" and attempt["score"] == 1
+        assert attempt["reply"] == f"{masked(key)} Be quick.\n" and key not in attempt["reply"]
+        assert attempt["score"] == 1
         with listener.accept()[0] as connection:
             assert connection.recv(100) == key.encode()
     assert {(home / name).read_text().strip() for name in (".agent/settings", ".agent.json", ".cache/file", "log")} == {
@@ -248,7 +250,7 @@ def test_settings_open_and_close_further_paths(home, problem, out):
     write_files(problem, {"logs/agent.log": ""})
     private = write_files(home / "private", {"file": SECRET})
     with pytest.raises(InputError, match="stay closed"):
-        session(problem, out, "true", read=[problem / "evaluator.py"])
+        session(problem, home / "refused", "true", read=[problem / "evaluator.py"])
     command = f"cat {private}/file; echo new > {problem}/logs/new; {EDIT}"
     assert SECRET not in session(problem, out, command, write=[problem / "logs"], hide=[private])["reply"]
     assert (problem / "logs/new").read_text() == "new\n"
