@@ -43,6 +43,7 @@ class WorkerSetup:
     hidden: Sequence[Path]  # Candidates cannot read these.
     preload: Sequence[str]  # The fork server imports these modules once.
     workspace: Workspace | None = None
+    tools: Sequence[Path] = ()  # Candidates may read these too. They are no data of the problem.
 
 
 class ProblemKind(Protocol):

@@ -31,6 +31,7 @@ def sandbox_of(problem: Problem, setup: WorkerSetup, hidden: Sequence[Path], scr
         preload=setup.preload,
         evaluators=evaluators,
         layout=layout,
+        tools=setup.tools,
     )
     withheld = os.environ.keys() - {*spec.variables, *grants.env}
     readable = [Path(path) for path in spec.readable]

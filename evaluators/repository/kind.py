@@ -11,6 +11,7 @@ from skerry.evaluators.hashing import text_hash
 from skerry.evaluators.kinds import Feature, WorkerSetup, Workspace
 from skerry.evaluators.native.kind import NativeKind
 from skerry.evaluators.repository.edits import masked_lines, patch_of
+from skerry.evaluators.repository.installed import installed_for
 from skerry.evaluators.repository.listing import file_hashes, snapshot_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
@@ -40,6 +41,7 @@ class RepositoryKind(NativeKind):
                 setup,
                 hidden=[*setup.hidden, table.path],
                 preload=[],
+                tools=installed_for(table.path).readable,
                 workspace=Workspace(problem.disk_bytes, runner, [snapshot, baseline]),
             )
 

@@ -16,6 +16,7 @@ from skerry.evaluators.repository.checks.referee import Referee
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
 from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
+from skerry.evaluators.repository.surroundings import advice_on_surroundings
 from skerry.evaluators.repository.table import Repository
 from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evaluators.repository.working_copy import Tree
@@ -141,7 +142,8 @@ class RepositoryRunner(Runner):
         public = "\n".join([self._source, source, self._table.build, self._table.test, self._table.benchmark])
         if result.outcome is Outcome.OK:
             return self._ignored.withheld_from(result.feedback, public)
-        advice = self._ignored.advice(result.feedback, is_original=source == self._source)
+        advice = advice_on_surroundings(result.feedback, self._table.path) if source == self._source else ""
+        advice = advice or self._ignored.advice(result.feedback, is_original=source == self._source)
         return "\n".join(filter(None, [self._ignored.withheld_from(clipped(result.feedback), public), advice]))
 
     def _prints_it_too(self, version: Version, step: str, done: Finished) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skerry.evaluators.reply import Reply
+from skerry.evaluators.repository.installed import installed_for
 from skerry.evaluators.repository.working_copy import Tree, WorkingCopy, tree_of
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.worker.proxy import shortened
@@ -70,7 +71,7 @@ class Shell:
     ) -> None:
         self.folder, self.base = folder, tree_of(snapshot)
         self._copy, self._seed, self._build_command = WorkingCopy(folder), seed, build
-        self._sandboxed, self._clock = sandboxed, clock
+        self._sandboxed, self._clock, self._exports = sandboxed, clock, installed_for(snapshot).exports
         self._builds: dict[tuple[str, ...], tuple[Tree, Path]] = {}
 
     def enter(self, version: Version) -> None:
@@ -147,7 +148,7 @@ class Shell:
             self._copy.restore(tree)
 
     def _run(self, command: str, tree: Tree, seed: int = 0, seconds: float | None = None) -> Finished:
-        script, finished = f"export {SEED_VARIABLE}={seed}\n{command}", []
+        script, finished = f"{self._exports}export {SEED_VARIABLE}={seed}\n{command}", []
         if seconds:
             script = f"( (sleep {seconds:.0f}; kill -KILL $$) & )\n{script}"
 

@@ -63,7 +63,8 @@ def commands_for(
         if build := " && ".join(filter(None, steps)):
             timed = f", and only `{benchmark}` is timed" if benchmark != typed else ", which is not timed"
             notices.append(f"Build: `{build}`{timed}. --build names another command.")
-    return Commands(benchmark, tested.test if tested else test or "", build, [*built.exclude] if built else [], notices)
+    exclude = list(built.exclude) if built else []
+    return Commands(benchmark, tested.test if tested else test or "", build or "", exclude, notices)
 
 
 def _compiling_apart(root: Path, benchmark: str) -> tuple[list[str], str]:

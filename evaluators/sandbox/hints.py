@@ -18,6 +18,7 @@ _COMMAND = (
 _NETWORK = "The sandbox refuses sockets unless `sandbox.network` is true."
 _GPU = "The sandbox hides the GPUs unless `sandbox.gpu` is true."
 
+_CAUSE_IS_KNOWN = re.compile(r"^The working copy (has no|lacks|leaves out .*, as it does)", re.MULTILINE)
 _READ_ONLY = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
 _DENIED = re.compile(r"permission denied|EACCES|AccessDenied" + "|operation not permitted" * libc.MACOS, re.IGNORECASE)
 _ABSENT = re.compile(r"no such file|not ?found|ENOENT|NoSuchFile|does not exist|(cannot|can't) (open|find)", re.I)
@@ -53,7 +54,7 @@ class Access:
 
 def with_hint(feedback: str, access: Access) -> str:
     """Add a line to the feedback for each kind of denied access that it shows."""
-    if "to repository.include in problem.toml" in feedback:  # The missing file is known, so a guess would mislead.
+    if _CAUSE_IS_KNOWN.search(feedback):  # A guess would then mislead.
         return feedback
     hints = [hint for line in feedback.splitlines() for hint in _hints(line[:_MAX_LINE].strip(), access)]
     return "\n".join([feedback, *list(dict.fromkeys(hints))[:4]])

@@ -29,6 +29,7 @@ def fork_server_spec(
     preload: Sequence[str],
     evaluators: Collection[Path],
     layout: Layout,
+    tools: Sequence[Path] = (),
 ) -> Spec:
     """Describe a fork server that will create the folder `scratch`, and remove it at the end.
 
@@ -46,7 +47,7 @@ def fork_server_spec(
         for package in interpreter.editable
         if package not in inside and not any(_is_inside(path, [package]) for path in (*closed, *evaluators))
     ]
-    paths = [*installed_paths(grants, interpreter), *packages, *map(str, grants.read)]
+    paths = [*installed_paths(grants, interpreter), *packages, *map(str, (*grants.read, *tools))]
     unloadable = {Path(package).stem for package in inside.intersection(interpreter.editable)}
     return Spec(
         **limits.model_dump(exclude={"evaluator_seconds"}),

@@ -111,6 +111,7 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result, "adapter"),
         (result.get("prompt"), "templates"),
         (result.get("sandbox"), "read"),
+        *((result.get("agent"), key) for key in ("read", "write", "hide")),
         (result.get("advice"), "notes"),
         (result.get("research"), "documents"),
         (result.get("epochs"), "scorer"),

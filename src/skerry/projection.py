@@ -44,7 +44,7 @@ def projection(job: Job, work: Work) -> list[Row]:
     """The rows of a table: the work, what each model's part of it costs, and the cap."""
     settings, agent = job.settings, job.settings.agent
     rows, costs = list(_work_rows(settings, work)), list[Row]()
-    for label, route, calls in _calls(job, work):
+    for label, route, calls in _calls(settings, work):
         costs.append(["projected cost", f"{label}: {_cost(settings, route, calls)}"])
     if work.by_agent:
         most = "unknown, and not counted under the cap until agent.cost is set"
@@ -90,16 +90,15 @@ def _evaluations(settings: Settings, work: Work) -> int:
     return work.samples * settings.noise.repeats
 
 
-def _calls(job: Job, work: Work) -> Iterator[tuple[str, Route, list[Calls]]]:
+def _calls(settings: Settings, work: Work) -> Iterator[tuple[str, Route, list[Calls]]]:
     """Each model that will be asked, under its label."""
-    settings = job.settings
     if work.prompt:
         group, tokens = settings.sampling.group_size or 1, estimated_tokens(work.prompt.characters)
         code = estimated_tokens(len(work.prompt.reply_format.code))
         longest = settings.sampling.max_tokens or code + _REASONING_TOKENS
         shortest, grown = min(_SHORT_REPLY_TOKENS, longest), tokens + 2 * code + _LATER_PROMPT_TOKENS
         weights = {MAIN: 1.0} | {f"models.{number}": one.weight for number, one in enumerate(settings.models)}
-        for table, route in hosted_routes(job).items():
+        for table, route in hosted_routes(settings).items():
             label, share = route.name or "the server's model", weights.get(table, 0) / sum(weights.values())
             if table == TEACHER:  # The bandit moves the work, so each side is priced as if it did all of it.
                 label, share = f"{route.name or 'the teacher'}, if it made every sample", 1

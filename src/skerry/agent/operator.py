@@ -113,6 +113,10 @@ async def open_agent(
         context.say(f"The agent is confined by {layer}. It keeps your keys and network, and cannot reach the problem.")
     else:
         context.say("The agent is not confined. It can read and change the evaluator, the run and all your files.")
+    if settings.cost is None:
+        context.say("What the agent spends counts under stop.cost only if agent.cost gives the most for one session.")
+    elif settings.cost:
+        context.costs.announce(context.say)
     return context.stack.enter_context(AgentOperator(parts, context, policy, layer).watched())
 
 

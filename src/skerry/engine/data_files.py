@@ -48,6 +48,7 @@ class DataFiles:
         self._grants = grants_of(problem, settings)
         self._stamps: dict[str, tuple[str, Stamp]] = {}  # Each path has its name, and how it was when last compared.
         self._written: set[Path] = set()
+        self._opened: set[Path] = set()
         self.edition = 0  # It rises whenever the hashes do not stay as they were.
         self._room = MAX_UNSEEN_BYTES
 
@@ -69,6 +70,8 @@ class DataFiles:
     def note(self, uses: Iterable[tuple[Use, Path]]) -> None:
         """Take account of what the evaluator has done with files."""
         for use, path in sorted(uses, key=lambda pair: pair[0] is not Use.WRITTEN):
+            if use is Use.READ:
+                self._opened.add(path)
             if use is Use.WRITTEN or (use is Use.CHANGED and is_output(Path(path.name)) and path.is_file()):
                 self._note_written(path)
             elif not self._may_count(path) or path in self._written:
@@ -80,6 +83,13 @@ class DataFiles:
                 self.read.add(self._name(path))
             elif use is Use.NAMED and not (is_scratch(path) or is_scratch(path.parent)):
                 self._add_named({path, *named_paths(words_in(path), [path.parent, self._home])[0]})
+
+    def used(self) -> set[Path]:
+        """All that the evaluator has read, and the data that lies outside the problem's folder and is not granted."""
+        home = self._home.resolve()
+        places = (place for name in self.hashes if not name.startswith(GRANT) for place in self._places(name))
+        outside = {place for place in places if not (self._problem.folder and place.resolve().is_relative_to(home))}
+        return self._opened | outside
 
     def changes(self) -> list[str]:
         """Name what has changed, gone or come. Only a file whose size or times are new is read again."""

@@ -41,13 +41,17 @@ def settings_of_main_model(job: Job) -> Settings:
     return settings_for_model(job.settings)
 
 
-def hosted_routes(job: Job) -> dict[str, Route]:
+def hosted_routes(settings: Settings) -> dict[str, Route]:
     """The frozen models on servers that will be asked for programs."""
-    settings = job.settings
     if settings.model == defaults.NO_MODEL:
         return {}
-    others = {JUDGE} if _main_is_hosted(settings) and not job.reply else {JUDGE, MAIN}
+    others = {JUDGE} if _main_is_hosted(settings) and not is_function(settings) else {JUDGE, MAIN}
     return {table: route for table, route in routes_of(settings).items() if table not in others}
+
+
+def is_function(settings: Settings) -> bool:
+    """Whether the main model is a Python function, of which the settings hold only the name."""
+    return (settings.model or "").startswith(STORED_PREFIX)
 
 
 def _main_is_hosted(settings: Settings) -> bool:
@@ -73,7 +77,7 @@ async def _open_main(job: Job, context: Context) -> Ensemble:
         )
         concurrency = defaults.SERVER_CONCURRENCY if is_async(job.reply) else 1
         return Ensemble(settings, [Model(name, policy, group_size, settings.completing)], concurrency)
-    if name.startswith(STORED_PREFIX):
+    if is_function(settings):
         raise InputError(
             f"This run's model was the Python function `{name.removeprefix(STORED_PREFIX)}`. "
             "Give it to skerry.run as `model` again, or name another with --model."

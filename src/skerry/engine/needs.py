@@ -1,9 +1,8 @@
 """Refusing a job that lacks an extra, a key or a price, before anything is scored or stored."""
 
 from skerry.engine.job import Job
-from skerry.engine.models import hosted_routes
+from skerry.engine.models import hosted_routes, is_function
 from skerry.evolve.config.defaults import NO_MODEL
-from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.function import price_of_function
@@ -22,15 +21,18 @@ def check_needs(job: Job) -> bool:
     """
     if job.settings.ray.address:
         extras.require("ray", "ray.address")
-    if not samples_left(job):
-        return False
-    require_for_model(job.settings)
-    prices: list[Price | None] = [price_of_function(job.settings)] if job.reply else []
-    for route in hosted_routes(job).values():
+    return bool(samples_left(job)) and check_models(job.settings)
+
+
+def check_models(settings: Settings) -> bool:
+    """Raise an InputError if a model lacks its extra, its key or its price, and tell whether any costs money."""
+    require_for_model(settings)
+    prices: list[Price | None] = [price_of_function(settings)] if is_function(settings) else []
+    for route in hosted_routes(settings).values():
         route.key()
         if route.model:
-            prices.append(route.price() if job.settings.stop.cap is None else route.required_price())
-    return bool(job.settings.agent.cost) or any(price != FREE for price in prices)
+            prices.append(route.price() if settings.stop.cap is None else route.required_price())
+    return bool(settings.agent.cost) or any(price != FREE for price in prices)
 
 
 def require_for_model(settings: Settings) -> None:
@@ -58,7 +60,7 @@ def samples_left(job: Job) -> int:
 
 
 def _needs_weights(settings: Settings) -> bool:
-    if settings.model == NO_MODEL or (settings.model or "").startswith(STORED_PREFIX):
+    if settings.model == NO_MODEL or is_function(settings):
         return False
     return bool(settings.rl.enabled or settings.adapter or not settings.server)
 

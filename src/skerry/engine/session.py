@@ -12,7 +12,7 @@ from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
-from skerry.engine.pools import pool_for
+from skerry.engine.pools import WatchedPool, pool_for
 from skerry.engine.rejecting import RejectionInbox
 from skerry.engine.resume import begin, note_files_read
 from skerry.engine.stored_settings import as_json, describe_changes, record_of
@@ -81,7 +81,9 @@ class Parts:
 class OpenRun:
     """A run whose sandbox is up, whose folder is locked, and whose seeds have been scored."""
 
-    def __init__(self, job: Job, parts: Parts, pool: Pool, parsers: Parsers, store: Store, observer: Observer) -> None:
+    def __init__(
+        self, job: Job, parts: Parts, pool: WatchedPool, parsers: Parsers, store: Store, observer: Observer
+    ) -> None:
         self.job, self.pool, self.store, self.observer = job, pool, store, WaitRecorder(observer, store)
         self._parts, self._parsers = parts, parsers
         self._pipeline: Pipeline | None = None
@@ -139,7 +141,7 @@ class OpenRun:
                 job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
             )
             ensemble = await open_models(job, context, self.pool.size)
-            self._agent = open_agent(self.operator_parts(ensemble), context)
+            self._agent = await open_agent(self.operator_parts(ensemble), context, self.pool.identity.data.used)
             operators = self._operators(ensemble)
             self.record_settings(ensemble)
             return await self._epochs(ensemble, operators)
