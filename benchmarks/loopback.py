@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import random
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -44,18 +46,31 @@ class Loopback:
             *map(str, ["run", problem, "--out", out, "--api-base", self.url, "--model", "scripted", *more]),
         ]
 
+    def run_openevolve(self, python: str, folder: Path, seed: str, evaluator: str, config: dict[str, object]) -> None:
+        """A whole run of the OpenEvolve that is installed for that interpreter, with this model."""
+        llm = {"api_base": self.url, "api_key": "none", "models": [{"name": "scripted"}]}
+        settings = json.dumps({"log_level": "ERROR", "llm": llm, **config})
+        for name, text in {"seed.py": seed, "evaluator.py": evaluator, "config.yaml": settings}.items():
+            (folder / name).write_text(text)
+        command = [os.path.abspath(python), "-m", "openevolve.cli", "seed.py", "evaluator.py", "-c", "config.yaml"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
     def rate(self) -> float:
         """Requests a second from the first to the last, which leaves out the start-up."""
         return (len(self.arrivals) - 1) / (self.arrivals[-1] - self.arrivals[0])
+
+    def answer(self, request: bytes) -> str:
+        """The reply to a request's body, which only a subclass reads."""
+        return self._reply(self._rng)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while True:
                 head = await reader.readuntil(b"\r\n\r\n")
-                await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                request = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                 self.arrivals.append(time.monotonic())
                 await asyncio.sleep(self._rng.uniform(*self._delays))
-                choice = {"message": {"role": "assistant", "content": self._reply(self._rng)}, "finish_reason": "stop"}
+                choice = {"message": {"role": "assistant", "content": self.answer(request)}, "finish_reason": "stop"}
                 usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
                 body = json.dumps({"choices": [choice], "usage": usage}).encode()
                 writer.write(

@@ -1,7 +1,6 @@
 """Candidates a second at three sizes, with an instant model and 2 workers: throughput.py [PYTHON_WITH_OPENEVOLVE]"""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -64,15 +63,9 @@ def openevolve(work: Work, folder: Path, python: str) -> float:
         "max_iterations": work.candidates,
         "max_code_length": 200_000,
         "diff_based_evolution": False,
-        "log_level": "ERROR",
-        "llm": {"api_base": model.url, "api_key": "none", "models": [{"name": "scripted"}]},
         "evaluator": {"parallel_evaluations": 2, "cascade_evaluation": False},
     }
-    files = {"seed.py": workloads.program(work.program_size), "evaluator.py": THEIR_EVALUATOR}
-    for name, text in (files | {"config.yaml": json.dumps(config)}).items():
-        (folder / name).write_text(text)
-    command = [os.path.abspath(python), "-m", "openevolve.cli", *files, "-c", "config.yaml"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    model.run_openevolve(python, folder, workloads.program(work.program_size), THEIR_EVALUATOR, config)
     assert len(model.arrivals) == work.candidates
     return model.rate()
 

@@ -6,6 +6,7 @@ Their text is read from Python's standard library, so it is as hard to parse and
 import ast
 import re
 import sysconfig
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -18,15 +19,21 @@ def _modules() -> list[str]:
     return [path.read_text(errors="replace") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-p]*.py"))]
 
 
+def functions() -> Iterator[str]:
+    """Short functions that can be defined without the rest of their module."""
+    for module in _modules():
+        lines = module.splitlines(keepends=True)
+        for node in ast.parse(module).body:
+            if isinstance(node, ast.FunctionDef) and _stands_alone(node):
+                yield "".join(lines[node.lineno - 1 : node.end_lineno]) + "\n\n"
+
+
 @cache
 def program(size: int) -> str:
     """About `size` characters of functions, all editable, and then the one that is scored."""
-    text = ""
-    for module in _modules():
-        lines = module.splitlines(keepends=True)
-        for node in ast.parse(module).body if len(text) < size else ():
-            if isinstance(node, ast.FunctionDef) and _stands_alone(node) and len(text) < size:
-                text += "".join(lines[node.lineno - 1 : node.end_lineno]) + "\n\n"
+    text, more = "", functions()
+    while len(text) < size:
+        text += next(more)
     return f"# EVOLVE-BLOCK-START\n{text}def value():\n    return 0\n# EVOLVE-BLOCK-END\n"
 
 
@@ -42,9 +49,11 @@ def _sentences() -> list[str]:
     return [f"{sentence}. " for sentence in comments.split(". ")]
 
 
+def prose(rng: Random, size: int) -> str:
+    return "".join(rng.choices(_sentences(), k=size // 40))[:size] if size > 0 else ""
+
+
 def reply(rng: Random, program_size: int, reply_size: int) -> str:
     """Reasoning, and then the whole program with another number. Both engines can apply that to any parent."""
     code = VALUE.sub(f"def value():\n    return {rng.random()}\n", program(program_size))
-    room = reply_size - len(code)
-    reasoning = "".join(rng.choices(_sentences(), k=room // 40))[:room] if room > 0 else ""
-    return f"{reasoning}\n\n```python\n{code}```"
+    return f"{prose(rng, reply_size - len(code))}\n\n```python\n{code}```"

@@ -69,14 +69,15 @@ def change_between(before: str, after: str) -> str:
 
 def _differing_lines(before: str, after: str) -> tuple[list[str], list[str]]:
     """The lines between the start and the end that both texts share. Comparing lines is slow, so they are capped."""
-    start = before.rfind("\n", 0, _shared_length(before, after)) + 1
-    shared_end = _shared_length(before[start:][::-1], after[start:][::-1])
+    start = before.rfind("\n", 0, shared_length(before, after)) + 1
+    shared_end = shared_length(before[start:][::-1], after[start:][::-1])
     tail = len(before[len(before) - shared_end :].partition("\n")[2])
     old, new = (text[start : len(text) - tail].split("\n", _MAX_LINES_COMPARED) for text in (before, after))
     return old[:_MAX_LINES_COMPARED], new[:_MAX_LINES_COMPARED]
 
 
-def _shared_length(one: str, other: str) -> int:
+def shared_length(one: str, other: str) -> int:
+    """The length of the start that both texts share."""
     return bisect_left(range(1, len(one) + 1), True, key=lambda length: not other.startswith(one[:length]))
 
 
