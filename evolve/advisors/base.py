@@ -27,8 +27,11 @@ class AdvisorContext(Protocol):
     def since_best(self) -> int:
         """How many of them finished after the best was found."""
 
-    async def ask(self, question: str) -> str:
-        """The main model's answer, or nothing if it cannot be had. It costs tokens, but is not a sample."""
+    async def ask(self, stable: str, varying: str = "") -> str:
+        """The main model's answer, or nothing if it cannot be had. It costs tokens, but is not a sample.
+
+        The question comes in two parts, of which the first is the same whenever it is asked.
+        """
 
     async def try_out(self, source: str, parent: Program) -> Evaluation:
         """Score a source, without storing it or using a sample."""

@@ -34,7 +34,8 @@ class Directions(Advisor):
             return
         self.state["asked_at"] = context.samples
         answer = await context.ask(
-            f"{self._description}\n\nThe best program has stopped improving:\n{without_markers(context.best.source)}\n"
-            f"Name {_APPROACHES} quite different approaches, one sentence on each line, without code."
+            self._description,
+            f"The best program has stopped improving:\n{without_markers(context.best.source)}\n"
+            f"Name {_APPROACHES} quite different approaches, one sentence on each line, without code.",
         )
         self.state["waiting"] = statements_in(answer, _APPROACHES) * _USES

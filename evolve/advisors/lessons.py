@@ -54,8 +54,9 @@ class Lessons(Advisor):
         worked, failed = ("\n\n".join(self.state[kind]) or "None." for kind in ("worked", "failed"))
         self.state |= {"worked": [], "failed": [], "samples": 0}
         answer = await context.ask(
-            f"{self._description}\n\nChanges that helped:\n{worked}\n\nChanges that did not:\n{failed}\n\n"
-            f"State up to {_NEW_LESSONS} lessons for the next attempts, one sentence on each line."
+            self._description,
+            f"Changes that helped:\n{worked}\n\nChanges that did not:\n{failed}\n\n"
+            f"State up to {_NEW_LESSONS} lessons for the next attempts, one sentence on each line.",
         )
         lessons = dict.fromkeys([*self.state["lessons"], *statements_in(answer, _NEW_LESSONS)])
         self.state["lessons"] = list(lessons)[-self._settings.lessons_kept :]

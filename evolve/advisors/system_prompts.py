@@ -43,8 +43,8 @@ class SystemPrompts(Advisor):
         task = "Merge the best of both into one" if len(parents) == 2 else "Write a better one"
         shown = "\n".join(f"Instruction: {parent}" for parent in parents)
         answer = await context.ask(
-            f"A programmer works on this task:\n{self._description}\n\n{shown}\n\n"
-            f"{task}, so that the programmer finds better programs. Answer with the instruction alone."
+            f"A programmer works on this task:\n{self._description}",
+            f"{shown}\n\n{task}, so that the programmer finds better programs. Answer with the instruction alone.",
         )
         tallies = self.state["tallies"]
         if (child := " ".join(statements_in(answer, 3))) and child not in tallies:

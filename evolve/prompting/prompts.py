@@ -1,9 +1,11 @@
 """Prompts, from templates that users can replace.
 
-What is the same in every prompt comes first, so that a provider's prompt cache can hit.
+A provider's prompt cache serves only the start of a prompt. So the task comes first, then the parent, which later
+prompts show again, and last what is new each time. A score follows its code, whose start a relative may share.
 """
 
 import math
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 from string import Template
@@ -14,7 +16,9 @@ from skerry.evolve.code.syntax import language_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
+from skerry.evolve.prompting.breakpoints import breakpoints_of
 from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.differences import short_diff
 from skerry.evolve.prompting.history import describe_attempt
 from skerry.evolve.prompting.outline import outlined
 from skerry.evolve.system.files import read_text
@@ -22,9 +26,10 @@ from skerry.evolve.types import Direction, Program, Prompt, ReplyFormat
 
 _BUILT_IN = Path(__file__).with_name("templates")
 _TASK_FIELDS = ("description", "better", "objectives", "seconds", "memory", "frozen", "context")
-_REQUEST_FIELDS = (*_TASK_FIELDS, "task", "reason", "whole", "language", "function", "instruction")
-_REQUEST_FIELDS_THAT_VARY = ("examples", "mate", "parent", "history", "best", "notes")
-_FIELDS = {"task": _TASK_FIELDS, "program": ("title", "score", "metrics", "code", "feedback")}
+_REQUEST_FIELDS = (*_TASK_FIELDS, "task", "reason", "whole", "language")
+_VARYING_FIELDS = ("parent", "history", "others", "examples", "mate", "best", "notes", "instruction", "function")
+_PROGRAM_FIELDS = ("title", "score", "metrics", "code", "feedback")
+_FIELDS = {"task": _TASK_FIELDS, "program": _PROGRAM_FIELDS, "complete_program": _PROGRAM_FIELDS}
 _MAX_METRICS_SHOWN = 12
 _WITH_REASON = "First say in two or three sentences what you will change, and why that should improve the score."
 _WITHOUT_REASON = "Write no explanation."
@@ -62,11 +67,18 @@ class Prompts:
             fields["description"] = "\n\n".join(
                 filter(None, [self._problem.description, self._rules, *_notes_of(brief)])
             )
-        fields |= self._varying_fields(brief, without_markers(shown) if function else shown)
+        form = self._templates["complete_program" if function else "program"]
+        fenced_code = fenced(without_markers(shown) if function else shown, self._language)
+        parent = _described(form, "Current program", brief.current, fenced_code, feedback=brief.feedback)
+        fields |= {"parent": parent + _weak_cases(brief), **self._varying_fields(brief, form, uses)}
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
         failed = _latest_failed_program(brief)
         longest = max([code, failed, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
-        return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest))
+        has_notes_on_top = "notes" not in uses and _notes_of(brief)
+        varying = (*_VARYING_FIELDS, "description") if has_notes_on_top else _VARYING_FIELDS
+        # A failed program is not shown again, so a provider would charge in vain for caching it.
+        breakpoints = breakpoints_of(template, fields, varying, "" if brief.broken else parent)
+        return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest), breakpoints=breakpoints)
 
     @property
     def _rules(self) -> str:
@@ -107,37 +119,53 @@ class Prompts:
         """The outline follows the seed's code and not the parent's, so that it is the same in every prompt."""
         return self._outlined(self._seeds.get(layout.frame, layout)).frame
 
-    def _varying_fields(self, brief: Brief, code: str) -> dict[str, str]:
-        def other(title: str, program: Program) -> str:
-            return self._program(title, program, editable_text(program.source), feedback=False)
+    def _varying_fields(self, brief: Brief, form: Template, uses: Collection[str]) -> dict[str, str]:
+        def whole(title: str, program: Program) -> str:
+            return _described(form, title, program, fenced(editable_text(program.source), self._language))
+
+        def shortest(program: Program) -> str:
+            if diff := short_diff(editable_text(parent.source), editable_text(program.source)):
+                return _described(
+                    form,
+                    "Earlier program, as the diff that would turn the current one into it",
+                    program,
+                    fenced(diff, "diff"),
+                )
+            return whole("Earlier program", program)
 
         parent, mates = brief.current, () if brief.broken else brief.parents[1:]
         tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in brief.history]
         if failed := _latest_failed_program(brief):
             tried.append(f"The latest program that failed:\n{fenced(failed, self._language)}")
-        heading = "# Already tried on this program" if parent.source else "# Already tried"
+        second = [whole("Second program", mate) for mate in mates]
+        earlier = list(map(shortest, brief.examples)) if "others" in uses else []
         return {
-            "examples": "".join(f"{other('Earlier program', example)}\n\n" for example in brief.examples),
-            "mate": "".join(other("Second program", mate) for mate in mates),
-            "parent": self._program("Current program", parent, code, feedback=brief.feedback) + _weak_cases(brief),
-            "history": "\n\n".join([heading, *tried, ""]) if tried else "",
+            "history": _section("Already tried on this program" if parent.source else "Already tried", tried),
+            "others": _section("Other programs, for ideas", [*earlier, *second]),
+            "examples": "".join(f"{whole('Earlier program', example)}\n\n" for example in brief.examples),
+            "mate": "".join(second),
             "best": _best_score(brief),
             "notes": "".join(f"{note}\n\n" for note in _notes_of(brief) if note),
         }
 
-    def _program(self, title: str, program: Program, code: str, *, feedback: bool) -> str:
-        metrics = [
-            f", {name} {value:.4g}" if isinstance(value, float) else f", {name} {value!s:.60}"
-            for name, value in program.metrics.items()
-            if isinstance(value, int | float | str)
-        ]
-        return self._templates["program"].safe_substitute(
-            title=title,
-            score="none" if math.isnan(program.score) else f"{program.score:.12g}",
-            metrics="".join(metrics[:_MAX_METRICS_SHOWN]),
-            code=fenced(code, self._language),
-            feedback=f"\nFeedback: {program.feedback}" if feedback and program.feedback else "",
-        )
+
+def _described(form: Template, title: str, program: Program, code: str, *, feedback: bool = False) -> str:
+    metrics = [
+        f", {name} {value:.4g}" if isinstance(value, float) else f", {name} {value!s:.60}"
+        for name, value in program.metrics.items()
+        if isinstance(value, int | float | str)
+    ]
+    return form.safe_substitute(
+        title=title,
+        score="none" if math.isnan(program.score) else f"{program.score:.12g}",
+        metrics="".join(metrics[:_MAX_METRICS_SHOWN]),
+        code=code,
+        feedback=f"\nFeedback: {program.feedback}" if feedback and program.feedback else "",
+    )
+
+
+def _section(heading: str, paragraphs: Sequence[str]) -> str:
+    return "\n\n".join([f"# {heading}", *paragraphs, ""]) if paragraphs else ""
 
 
 def _placeholders(count: int) -> list[str]:
@@ -191,12 +219,15 @@ def _load_templates(replacements: Path | None) -> dict[str, Template]:
         if path.stem not in templates:
             raise InputError(f"{path} replaces no template. {suggestion(path.stem, templates)}")
         templates[path.stem] = _load(path)
+        # Completion mode has a form of its own, which the user's one form replaces too.
+        if path.stem == "program" and not path.with_stem("complete_program").exists():
+            templates["complete_program"] = templates["program"]
     return templates
 
 
 def _load(path: Path) -> Template:
     template = Template(read_text(path).strip())
-    known = _FIELDS.get(path.stem, (*_REQUEST_FIELDS, *_REQUEST_FIELDS_THAT_VARY))
+    known = _FIELDS.get(path.stem, (*_REQUEST_FIELDS, *_VARYING_FIELDS))
     for name in template.get_identifiers():
         if name not in known:
             raise InputError(f"{path} has the unknown field ${name}. {suggestion(name, known)}")

@@ -8,8 +8,9 @@ from skerry.evolve.code.fences import fences_of
 from skerry.evolve.code.reasoning import finished_answer
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.prompting.breakpoints import question_prompt
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Completion, Prompt, Proposal
+from skerry.evolve.types import Completion, Proposal
 
 _TOPIC = "epoch answers"
 _SYSTEM = "You write Python code that checks other programs. Put it in one fenced block."
@@ -22,9 +23,10 @@ class Author:
         self._ensemble, self._store, self._epoch = ensemble, store, epoch
         self._replies: list[Completion] = []
 
-    async def write(self, questions: Iterable[str], *, rewarded: bool = False) -> list[list[str]]:
+    async def write(self, task: str, questions: Iterable[str], *, rewarded: bool = False) -> list[list[str]]:
         """The blocks of code in each reply to the first question that fits. It may raise BudgetSpent.
 
+        `task` comes before the question, and is the same in every epoch.
         A model that learns gives a whole group of replies, if they are to be `rewarded`.
         """
         if not self._ensemble or not self._ensemble.models:
@@ -33,7 +35,7 @@ class Author:
             return list(map(_code_in, stored[-1]))
         model, seed = self._ensemble.models[0], zlib.crc32(f"{self._ensemble.settings.seed}/{self._epoch}".encode())
         count = model.group_size if rewarded and self._ensemble.learner else 1
-        for prompt in filter(model.policy.fits, (Prompt(_SYSTEM, question) for question in questions)):
+        for prompt in filter(model.policy.fits, (question_prompt(_SYSTEM, task, question) for question in questions)):
             with suppress(PromptTooLong):
                 while missing := count - len(self._replies):
                     proposal = Proposal("question", 0, (), prompt, model.name, count, seed=(seed >> 2) + missing)

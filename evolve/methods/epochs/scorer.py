@@ -108,7 +108,7 @@ class Scorer(Objective):
             return scorer, ""
         questions = self._questions(scorer, dict(zip(ids, results, strict=True)), true, oracle)
         refusal = f"\n\nYour last scorer was not used, because {fault}" if (fault := turn.state.get("fault")) else ""
-        if not (replies := await turn.author.write(question + refusal for question in questions)):
+        if not (replies := await turn.author.write(self._task(), (question + refusal for question in questions))):
             return scorer, ""
         if not (new := scorer_in(replies[0], names_in(self.source(0)))):
             return scorer, "the answer defines no `score(program)` in valid Python."
@@ -125,6 +125,11 @@ class Scorer(Objective):
         self.observer.say(f"A new scorer {'is in use, with no judged pair to check it on' if is_untested else order}.")
         return new, ""
 
+    def _task(self) -> str:
+        request = _REQUEST.format(min(names_in(self.source(0)), key=lambda name: (name[0] == "_", name), default="f"))
+        aim = f"The aim is to {self.problem.direction} the score."
+        return f"# Task\n\n{self.problem.description}\n\n{aim}\n\n# How to answer\n\n{request}"
+
     def _questions(
         self, scorer: str, local: dict[int, Evaluation], true: dict[int, float | None], oracle: Oracle
     ) -> Iterator[str]:
@@ -138,11 +143,11 @@ class Scorer(Objective):
             + ("" if scorer == _NO_SCORER else f"\nThe current scorer gives: {_told(local[id])}")
             for id in list(dict.fromkeys([*overrated[:1], *by_truth[-1:], *overrated]))[:_PROGRAMS_SHOWN]
         ]
-        task = f"# Task\n\n{self.problem.description}\n\nThe aim is to {self.problem.direction} the score."
         current = [f"# The current scorer\n\n{fenced(scorer, 'python')}"] * (scorer != _NO_SCORER)
-        request = _REQUEST.format(min(names_in(self.source(0)), key=lambda name: (name[0] == "_", name), default="f"))
         for count in range(len(cases), -1, -1):
-            yield "\n\n".join([task, *["# Judged programs"] * bool(count), *cases[:count], *current, request])
+            yield "\n\n".join(
+                [*current, *["# Judged programs"] * bool(count), *cases[:count], "Write the new `score(program)`."]
+            )
 
     def _fitness(self, result: Evaluation) -> float | None:
         return None if result.score is None else self.problem.goal.fitness(result.score)

@@ -29,7 +29,7 @@ class Tests(Objective):
         replies: list[list[str]] = []
         if not turn.final:
             best = self.source(survivors[0]) if survivors else ""
-            answers = await turn.author.write(self._questions(best, old), rewarded=True)
+            answers = await turn.author.write(self._task(), self._questions(best, old), rewarded=True)
             replies = [tests_in(blocks, names_in(self.source(0) or best))[:count] for blocks in answers]
             if replies and not any(replies):
                 self.observer.say("The model's answer holds no assertion or test function, so no test is added.")
@@ -55,16 +55,21 @@ class Tests(Objective):
         bar = max(fitnesses, default=0) if known is None else goal.fitness(known)
         return [fitness >= bar for fitness in fitnesses]
 
-    def _questions(self, best: str, old: Sequence[str]) -> Iterator[str]:
-        program = f"A program for it, which may be wrong:\n{fenced(without_markers(best), 'python')}" if best else ""
-        existing = "Tests that exist already:\n" + fenced("\n\n".join(old[-_TESTS_SHOWN:]), "python") if old else ""
-        request = (
+    def _task(self) -> str:
+        return (
+            f"# Task\n\n{self.problem.description}\n\n# How to answer\n\n"
             f"Write up to {self.settings.tests} new tests that every correct program passes, and that a wrong one may "
             "fail. Each is one `assert` statement that calls the program's functions by name, with an expected value "
-            "that you work out from the task. Do not write the program."
+            "that you work out from the task."
         )
+
+    def _questions(self, best: str, old: Sequence[str]) -> Iterator[str]:
+        program = (
+            f"A program for the task, which may be wrong:\n{fenced(without_markers(best), 'python')}" if best else ""
+        )
+        existing = "Tests that exist already:\n" + fenced("\n\n".join(old[-_TESTS_SHOWN:]), "python") if old else ""
         for shown in ([program, existing], [program], []):
-            yield "\n\n".join(filter(None, [f"# Task\n\n{self.problem.description}", *shown, request]))
+            yield "\n\n".join(filter(None, [*shown, "Write the new tests. Do not write the program."]))
 
 
 @dataclass(frozen=True)

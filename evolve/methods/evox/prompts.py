@@ -18,13 +18,13 @@ MODES = {
     "refine": "Keep the current approach, and improve its details.",
     "diverge": "Try an approach that is quite different from the current one.",
 }
-_CONTRACT = """Write a better strategy: the whole file, in one fenced block of Python.
-
+_CONTRACT = """A strategy is a Python file, whose \
 `select(programs, count)` gets one or more programs, the best first. Each is a dict with "id" (later ones are higher), \
 "score" (more is better, and it may be negative), "parent" (an id or None), "tries" (times that it was a parent), \
 "length" and "metrics" (a dict, which may be empty or hold text). It returns `(parent, examples, mode)`: the program \
 to change, a list of at most `count` others to show beside it, and "refine", "diverge" or "" for what to ask. \
 It may use `random` and `math`, must be quick, and keeps no state."""
+_REQUEST = "Write a better strategy: the whole file, in one fenced block of Python."
 
 
 def modes_question(description: str) -> str:
@@ -38,8 +38,8 @@ def modes_question(description: str) -> str:
 
 def rewrite_question(
     description: str, parent: Mapping[str, Any], others: Sequence[Mapping[str, Any]], programs: Sequence[Any]
-) -> str:
-    """Asks for a successor to `parent`, which is the best strategy so far."""
+) -> tuple[str, str]:
+    """Asks for a successor to `parent`, the best strategy so far: the part that never changes, and the rest."""
     scores, tries = [one["score"] for one in programs], [one["tries"] for one in programs]
     best = max(programs, key=lambda one: one["score"])
     statistics = (
@@ -49,7 +49,7 @@ def rewrite_question(
     )
     opening = f"A search for better programs has stalled. A strategy selects its parents. Its task:\n{description}"
     shown = [*(_strategy("Another strategy", other) for other in others), _strategy("The best strategy", parent)]
-    return "\n\n".join([opening, statistics, *shown, _CONTRACT])
+    return f"{opening}\n\n{_CONTRACT}", "\n\n".join([*shown, statistics, _REQUEST])
 
 
 def _strategy(title: str, strategy: Mapping[str, Any]) -> str:

@@ -141,10 +141,11 @@ class Selector(Advisor):
 
     async def _rewrite(self, context: AdvisorContext) -> None:
         """Adopt the first answer that passes validation. Each later request shows what was wrong with the last."""
-        question, rejected, fault = self._question(context), "", ""
+        (stable, question), rejected, fault = self._question(context), "", ""
         for _ in range(self._settings.tries):
             try:
-                source = _with_imports(first_program(await context.ask(question + rejected), main="strategy.py"))
+                answer = await context.ask(stable, question + rejected)
+                source = _with_imports(first_program(answer, main="strategy.py"))
             except NoEdit as error:
                 rejected = f"\n\nYour last answer was rejected: {(fault := str(error))}."
                 continue
@@ -155,7 +156,7 @@ class Selector(Advisor):
             rejected = f"\n\nYour last answer was rejected:\n{fenced(source, 'python')}\n{fault}"
         context.search.say_once("selector", f"The model wrote no valid selection strategy, so none changes: {fault}")
 
-    def _question(self, context: AdvisorContext) -> str:
+    def _question(self, context: AdvisorContext) -> tuple[str, str]:
         strategies, rng = self.state["strategies"], Random(f"{self._seed}/rewrite/{context.samples}")
         parent = max((one for one in reversed(strategies) if not one["fault"]), key=lambda one: one["merit"])
         others = [one for one in strategies if one is not parent]
