@@ -80,9 +80,9 @@ def test_a_program_that_will_not_be_shown_again_gets_no_breakpoint():
 
 def test_a_relative_is_a_diff_and_a_stranger_or_a_second_parent_is_whole():
     text = render("crossover", Brief(0, [PARENT, program(4, "+= 9 *", "-= 9 *")], [RELATIVE, STRANGER])).user
-    (diff,) = re.findall(r"```diff\n(.*?)```\nIts score: 2.5", text, re.DOTALL)
+    (diff,) = re.findall(r"```diff\n(.*?)```\nIts results: score 2.5", text, re.DOTALL)
     assert patched(editable_text(PARENT.source), diff) == editable_text(RELATIVE.source)
-    assert f"Earlier program:\n```python\n{editable_text(STRANGER.source)}```\nIts score: 3.5" in text
+    assert f"Earlier program:\n```python\n{editable_text(STRANGER.source)}```\nIts results: score 3.5" in text
     assert text.count("20 * step(20)") == 2 and "-= 9 *" in text.partition("Second program")[2]
 
 
@@ -118,4 +118,4 @@ def test_the_breakpoints_of_a_run_reach_its_model(problem, out, server):
     prefixes = [marked(attempt.proposal.prompt) for attempt in attempts]
     assert len({task for task, _, _ in prefixes}) == 1
     for attempt, (_, _, parent) in zip(attempts, prefixes, strict=True):
-        assert parent.endswith(f"Its score: {attempt.proposal.parents[0].score:.12g}")
+        assert parent.endswith(f"Its results: score {attempt.proposal.parents[0].score:.12g}")
