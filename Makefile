@@ -53,6 +53,7 @@ test-gpu: $(READY)
 
 bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/throughput.py .venv-openevolve/bin/python
+	$(BIN)/python benchmarks/prompt_cost.py .venv-openevolve/bin/python
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python benchmarks/repository.py
 	$(BIN)/python benchmarks/referee.py
@@ -99,5 +100,5 @@ $(CHECKED): $(READY)
 
 .venv-openevolve/.ready:
 	$(PYTHON) -m venv .venv-openevolve
-	.venv-openevolve/bin/pip install --quiet openevolve==0.4.0
+	.venv-openevolve/bin/pip install --quiet openevolve==0.4.1
 	touch $@

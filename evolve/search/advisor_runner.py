@@ -8,9 +8,10 @@ from contextlib import suppress
 from skerry.evolve.advisors.base import Advisor
 from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.models.questions import ask
+from skerry.evolve.prompting.breakpoints import question_prompt
 from skerry.evolve.protocols import Model, SearchView
 from skerry.evolve.search.pipeline import Pipeline
-from skerry.evolve.types import Attempt, Child, Evaluation, Program, Prompt, Proposal
+from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
 
 _SYSTEM = "You advise a search for better programs. Be brief and specific."
 
@@ -77,14 +78,15 @@ class AdvisorRunner:
         adopted, self._adopted = self._adopted, []
         return adopted
 
-    async def ask(self, question: str) -> str:
-        seed = zlib.crc32(f"{self._state.seed}/{self.samples}/{question}".encode()) >> 1
+    async def ask(self, stable: str, varying: str = "") -> str:
+        prompt = question_prompt(_SYSTEM, stable, varying)
+        seed = zlib.crc32(f"{self._state.seed}/{self.samples}/{prompt.user}".encode()) >> 1
         # A question from before a rejection may show the rejected program, and its answer may recommend it.
         rejections, before, answer = self._state.rejections, self._state.rejections.count, ""
         with suppress(BudgetSpent):
             async with self._request_slots:
                 if self._model and rejections.count == before:
-                    answer = await ask(self._model, Prompt(_SYSTEM, question), seed)
+                    answer = await ask(self._model, prompt, seed)
         return answer if rejections.count == before else ""
 
     async def try_out(self, source: str, parent: Program) -> Evaluation:

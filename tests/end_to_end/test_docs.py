@@ -23,6 +23,8 @@ TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-"
 
 
 def made_small(words, model, server):
+    if "--dry-run" in words:
+        return words
     if "--api-base" in words:
         return [*words, "--api-base", server.url, "--samples", "2"]
     if "none" in words or words[0] == "resume":

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import skerry
 from skerry.cli import app
+from support.apis import reply
 from support.manual import commands_of
-from support.server import chat
 from support.tools import ROOT
 
 pytestmark = pytest.mark.slow
@@ -44,14 +44,14 @@ def follow(tmp_path, monkeypatch):
 
 @pytest.fixture
 def provider(server):
-    """Its first reply is fast and wrong, its second is fast and right, and the rest hold no code."""
+    """Its first reply is fast and wrong, its second is fast and right, and the rest repeat that."""
     replies = {
         number: f"```python\ndef vocabulary(text):\n    return {function}({FAST})\n```"
         for number, function in enumerate(["sorted", "list"])
     }
     calls = count()
-    server.models = [{"id": "gpt-5-mini"}]
-    server.respond = lambda _: chat(replies.get(next(calls), "I see nothing more."), usage=(1000, 500))
+    server.models = [{"id": "gpt-6.1-terra"}]
+    server.respond = lambda request: reply(request, replies.get(next(calls), replies[1]), usage=(1000, 500, 0, 0))
     return server
 
 
@@ -61,11 +61,11 @@ def status(folder):
 
 def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path):
     def more(words):
-        return ["--api-base", provider.url, "--workers", 1] if "--api-base" in words else []
+        return ["--api-base", provider.url, "--workers", 1] if "--model" in words else []
 
     printed = follow(HOSTED, more)
     ended = status("runs/tuning")
-    assert "--api-base" in printed[0] and "projected cost" in printed[2]
+    assert "--model" in printed[0] and "projected cost" in printed[2]
     assert len(provider.requests) == ended["samples"] == 30
     assert {request.key for request in provider.requests} == {"your-key"}
     assert "The regular expression may be" in provider.requests[-1].prompt
@@ -77,7 +77,7 @@ def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path)
 
 def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tiny_model):
     def more(words):
-        if "--api-base" in words:
+        if "--model" in words:
             return ["--api-base", provider.url, "--samples", 3]
         return ["--model", tiny_model, "--samples", 4] if words[0] == "run" else []
 
