@@ -1,69 +1,87 @@
-"""Finding the lines of a named function, class or constant in a source file."""
+"""The functions, classes and constants of a source file, under the names that `edit` takes."""
 
 import ast
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from skerry.evolve.code.syntax import is_c_like, parse_python
+from skerry.evolve.code.declarations import Kind, declarations_in, lines_of_node, split_name
+from skerry.evolve.code.syntax import parse_python
+from skerry.evolve.code.trees import grammar_of, parse_tree
 from skerry.evolve.errors import InputError, suggestion
 
 Span = tuple[int, int]  # The first line and the one after the last, counted from 0.
 
-_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#[^\n]*""", re.S | re.M)
-_FUNCTION = re.compile(r"\b(\w+)\s*(?:<[^<>(){};]*>)?\((?:[^(){};]|\([^(){};]*\))*+\)[^(){};=]*+\{")
-_ASSIGNED_FUNCTION = re.compile(r"\b(?:const|let|var) +(\w+) *= *(?:async *)?(?:function\b)? *\([^(){};]*\)[ =>]*\{")
-_ANNOTATION = re.compile(r"\s*(?:#\[|@\w|template\s*<)")
-_STATEMENTS = ("if", "for", "while", "switch", "catch", "match", "return", "func", "function")
+
+class Definition(NamedTuple):
+    """A definition. Its name follows those of the definitions around it, as in `Parser.parse`. Overloads share one."""
+
+    name: str
+    kind: Kind
+    span: Span
+
+
+@lru_cache(64)
+def definitions_in(text: str, filename: str) -> Sequence[Definition]:
+    """List a file's definitions in order, each before those inside it. A language without a parser has none.
+
+    Raises InputError for Python that does not parse.
+    """
+    if grammar := grammar_of(filename):
+        return tuple(_in_tree(text, grammar))
+    try:
+        return tuple(_in_python(parse_python(text, filename), "")) if filename.endswith(".py") else ()
+    except SyntaxError as error:
+        raise InputError(f"{filename} is not valid Python: {error}") from None
 
 
 def spans_of(wanted: str, text: str, filename: str) -> list[Span]:
-    """Find every definition of a name. Only Python's methods are told apart by their class, as `Class.method`."""
-    if filename.endswith(".py"):
-        try:
-            found = list(_in_python(parse_python(text, filename), ""))
-        except SyntaxError as error:
-            raise InputError(f"{filename} is not valid Python: {error}") from None
-    elif is_c_like(filename):
-        found, wanted = list(_in_braces(text)), re.split("[.:]", wanted)[-1]
-    else:
+    """Find every definition of a name. Outside Python, a name may leave out its class or namespace."""
+    if not (filename.endswith(".py") or grammar_of(filename)):
         raise InputError(
-            f"Names can be found only in Python and in languages with braces. Edit {filename} whole, without :{wanted}."
+            "Names can be found only in Python, C, C++, Java, Go, Rust, JavaScript and TypeScript. "
+            f"Edit {filename} whole, without :{wanted}."
         )
-    if spans := [span for name, span in found if name == wanted]:
-        return spans
-    names = [name for name, _ in found]
+    definitions, path = definitions_in(text, filename), split_name(wanted)
+    found = [each for each in definitions if each.name in (wanted, ".".join(path))]
+    if found := found or (_loosely_named(path, definitions) if grammar_of(filename) else []):
+        return [each.span for each in found]
+    names = list(dict.fromkeys(each.name for each in definitions))
     methods = [name for name in names if name.endswith(f".{wanted}")]
     hint = suggestion(methods[0] if methods else wanted, names) if names else "It has no definitions."
     raise InputError(f"{filename} does not define {wanted}. {hint:.500}")
 
 
-def _in_python(parent: ast.AST, prefix: str) -> Iterator[tuple[str, Span]]:
+def _loosely_named(path: Sequence[str], definitions: Sequence[Definition]) -> list[Definition]:
+    """A qualifier that the file does not define, such as its package, does not count."""
+    paths = [each.name.split(".") for each in definitions]
+    qualifiers = {part for each in paths for part in each}.intersection(path[:-1])
+    pairs = zip(definitions, paths, strict=True)
+    return [each for each, own in pairs if own[-1:] == list(path[-1:]) and qualifiers.issubset(own[:-1])]
+
+
+def _in_python(parent: ast.AST, prefix: str, *, is_local: bool = False) -> Iterator[Definition]:
     for node in ast.iter_child_nodes(parent):
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 first = min(part.lineno for part in (node, *node.decorator_list))
-                yield prefix + node.name, (first - 1, node.end_lineno or first)
-                yield from _in_python(node, f"{prefix}{node.name}.") if isinstance(node, ast.ClassDef) else ()
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                yield prefix + name, (node.lineno - 1, node.end_lineno or node.lineno)
-            case ast.If() | ast.Try() | ast.ExceptHandler() | ast.With():
-                yield from _in_python(node, prefix)
+                kind: Kind = "class" if isinstance(node, ast.ClassDef) else "function"
+                yield Definition(prefix + node.name, kind, (first - 1, node.end_lineno or first))
+                yield from _in_python(node, f"{prefix}{node.name}.", is_local=kind == "function")
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)) if not is_local:
+                yield Definition(prefix + name, "constant", (node.lineno - 1, node.end_lineno or node.lineno))
+            case ast.stmt() | ast.ExceptHandler() | ast.match_case():
+                yield from _in_python(node, prefix, is_local=is_local)
 
 
-def _in_braces(text: str) -> Iterator[tuple[str, Span]]:
-    code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
-    lines = text.split("\n")
-    for match in (*_FUNCTION.finditer(code), *_ASSIGNED_FUNCTION.finditer(code)):
-        line_start = code.rfind("\n", 0, match.start()) + 1
-        before = re.findall(r"[\w.]+|\S", code[line_start : match.start()])
-        if match[1] in _STATEMENTS or {"if", "while", "match", "in", "=", "new"}.intersection(before):
-            continue
-        # C often has a function's type on the line above its name.
-        above = code[code.rfind("\n", 0, max(line_start - 1, 0)) + 1 : line_start]
-        first, depth = code.count("\n", 0, line_start) - bool(re.fullmatch(r"\s*\w[\w\s*&]*", above)), 0
-        while first and _ANNOTATION.match(lines[first - 1]):
-            first -= 1
-        for brace in re.compile("[{}]").finditer(code, match.end() - 1):
-            if not (depth := depth + (1 if brace[0] == "{" else -1)):
-                yield match[1], (first, code.count("\n", 0, brace.end()) + 1)
-                break
+def _in_tree(text: str, grammar: str) -> Iterator[Definition]:
+    declarations = list(declarations_in(parse_tree(text, grammar)))
+    traits = defaultdict(set)
+    for each in declarations:
+        traits[each.path].add(each.trait)
+    for (*scope, name), kind, node, trait in declarations:
+        if trait and len(traits[*scope, name]) > 1:  # As in `Token.Debug.fmt` and `Token.Display.fmt`.
+            scope.append(trait)
+        lines = lines_of_node(node)
+        yield Definition(".".join([*scope, name]), kind, (lines.start, lines.stop))

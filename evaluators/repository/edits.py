@@ -28,7 +28,7 @@ from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.system.secrets import MASK, masked
 
 _BYTE_ORDER_MARK = "\ufeff"
-_ENTRY = re.compile(r"(.+?)(?:::?(\w[\w.:]*))?")
+_ENTRY = re.compile(r"(.+?)(?:::?([^:/].*))?")
 
 
 class EditedFile(NamedTuple):
