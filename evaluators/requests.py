@@ -66,7 +66,15 @@ class Probe:
     """Break the seed, to learn whether the problem's checks can fail. A failure says what the user must add."""
 
 
-WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Audit | Script | Probe
+@dataclass(frozen=True)
+class TakeProfile:
+    """Profile a repository's benchmark. The metrics hold the profile, or else the feedback says why there is none."""
+
+    source: str
+    tool: str = ""  # Without one, each profiler that suits the repository is tried.
+
+
+WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Audit | Script | Probe | TakeProfile
 
 
 # A pool lists these among its `functions` if it serves Audit, and Measure with `holdout`.

@@ -13,10 +13,13 @@ from skerry.evaluators.native.kind import NativeKind
 from skerry.evaluators.repository.edits import masked_lines, patch_of
 from skerry.evaluators.repository.listing import file_hashes, snapshot_of
 from skerry.evaluators.repository.problem import RepositoryProblem
-from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
+from skerry.evaluators.repository.profiling.runner import ProfilingRunner
+from skerry.evaluators.repository.runner import Checkout
 from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.system.secrets import protect
+
+_PROFILE_SECONDS = 90  # Callgrind is some 50 times slower than the benchmark, and is stopped after this long.
 
 
 class RepositoryKind(NativeKind):
@@ -34,7 +37,7 @@ class RepositoryKind(NativeKind):
         with snapshot_of(table.path, listing) as snapshot, snapshot_of(table.path, {}) as baseline:
             ignored = IgnoredFiles(snapshot, listing.ignored, listing.included, listing.left_out)
             checkout = Checkout(table, problem.edited, settings.checks, snapshot, baseline, ignored)
-            runner = partial(RepositoryRunner, checkout)
+            runner = partial(ProfilingRunner, min(_PROFILE_SECONDS, settings.limits.seconds / 3), checkout)
             # A module that the fork server imported would come from outside the working copy.
             yield replace(
                 setup,
