@@ -13,7 +13,18 @@ from typing import Any
 import numpy as np
 
 from skerry.evaluators.reply import SUSPENDED, Reply, evaluator_failure, interrupted, machine_failure
-from skerry.evaluators.requests import Audit, Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
+from skerry.evaluators.requests import (
+    Audit,
+    Draw,
+    Evaluate,
+    Holdout,
+    Measure,
+    Probe,
+    Script,
+    TakeProfile,
+    Verify,
+    WorkerRequest,
+)
 from skerry.evaluators.sandbox.changes import USUAL_BUDGET
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, Session
@@ -92,6 +103,12 @@ class Runner:
                 return self.script(script, result, source)
             case Probe():
                 return self.probe()
+            case TakeProfile():
+                return self.profile(request)
+
+    def profile(self, request: TakeProfile) -> Reply:
+        """Only a repository's commands can be profiled."""
+        return Reply(Evaluation(Outcome.OK))
 
     def probe(self) -> Reply:
         """An evaluator is its own oracle, so there is nothing to prove. It may miss the seed's changes to arguments."""
