@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.system.machine import describe_machine
 from skerry.evolve.types import Evaluation, Program
 
 if TYPE_CHECKING:  # The writer is slow to import, and `skerry status` only reads.
@@ -19,6 +20,11 @@ def stored_verdict(run: Reader) -> str | None:
     """The evidence for the best program, which is empty if its score needs none. It is None before its trial."""
     verdict, best = run.meta("verdict"), run.best(1)
     return str(verdict["text"]) if verdict and best and verdict["of"] == _subject(run, best[0]) else None
+
+
+def stored_machine(run: Reader) -> str:
+    """The machine on which the best program had its trial. It is empty before that, and in older runs."""
+    return "" if stored_verdict(run) is None else str(run.meta("verdict").get("machine", ""))
 
 
 def describe_verdict(run: Reader) -> str | None:
@@ -58,7 +64,7 @@ def store_verdict(store: "Store", winner: int, text: str, results: Mapping[int, 
             fitness = math.nextafter(fitness, -math.inf)
             sql = "UPDATE attempts SET score = ?, fitness = ? WHERE id = ?"
             store.query(sql, store.direction.fitness(fitness), fitness, id)
-        store.set_meta(verdict={"of": _subject(store, best), "text": text})
+        store.set_meta(verdict={"of": _subject(store, best), "text": text, "machine": describe_machine()})
 
 
 def _journal(store: "Store", id: int) -> None:

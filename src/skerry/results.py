@@ -138,6 +138,7 @@ class Run:
         traces: PathName | None = None,
         adapter: PathName | None = None,
         patch: PathName | None = None,
+        summary: PathName | None = None,
     ) -> list[Path]:
         """Write the best programs to a folder, with a `manifest.json` of their scores and lineage.
 
@@ -148,6 +149,7 @@ class Run:
             traces: A JSON Lines file to which every attempt is also written.
             adapter: A folder to which the LoRA is also written, in PEFT's layout.
             patch: A file to which the best change to a repository is also written, for `git apply`.
+            summary: A file to which the evidence for the best program is also written, in Markdown.
 
         Returns:
             The paths of the programs, the best first.
@@ -157,6 +159,8 @@ class Run:
         """
         from skerry.engine import exporting
         from skerry.engine.finals import ranked_by
+        from skerry.evidence.gathering import evidence_for
+        from skerry.evidence.markdown import as_markdown
         from skerry.evolve.methods.epochs.oracle import best_to_export
         from skerry.evolve.system import extras
         from skerry.evolve.system.interrupts import run_to_end
@@ -178,6 +182,9 @@ class Run:
                     exporting.export_adapter(self.folder, Path(adapter))
                 if patch:
                     exporting.export_patch(run, Path(patch), verdict)
+                if summary and programs:
+                    (best,) = ranked_by(verdict, run, 1) if verdict else run.best(1)
+                    exporting.export_text(run, Path(summary), as_markdown(evidence_for(run, best, verdict)))
                 if traces:
                     exporting.export_traces(run, Path(traces))
             except OSError as error:

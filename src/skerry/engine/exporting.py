@@ -128,6 +128,13 @@ def export_traces(run: Reader, path: Path) -> None:
         file.writelines(masked_json(json.dumps(trace, allow_nan=False)) + "\n" for trace in run.traces())
 
 
+def export_text(run: Reader, path: Path, text: str) -> None:
+    """Write a text about the run."""
+    _refuse_own_file(run, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(errors="replace"))
+
+
 def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
     """Write the best program as a patch for its repository. It is empty if the seed is the best."""
     if not run.meta("edited_files"):

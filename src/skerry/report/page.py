@@ -20,7 +20,7 @@ from skerry.report.runs import labelled_runs, stamp
 _ASSETS = Path(__file__).with_name("assets")
 _STYLES = ("base.css", "sections.css", "panels.css")
 _TOOLS = ("format.js", "elements.js", "update.js", "address.js", "charts.js", "attempts.js")
-_SECTIONS = ("result.js", "progress.js", "effort.js", "methods.js", "comparison.js")
+_SECTIONS = ("result.js", "evidence.js", "progress.js", "effort.js", "methods.js", "comparison.js")
 _SCRIPTS = (*_TOOLS, *_SECTIONS, "inspector.js", "search.js", "live.js", "main.js")
 _MAX_ATTEMPTS, _MIN_ATTEMPTS, _MAX_BYTES = 8000, 100, 6_000_000  # The plotting library adds 5 MB.
 

@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from skerry.evidence.gathering import evidence_for
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.speedups import describe_speedup
@@ -32,6 +34,7 @@ def result_of(run: Reader, best: Program, root: int) -> dict[str, Any]:
         "holdout": run.holdout(best.id),
         "timing": describe_speedup(best.metrics),
         "baseline": baseline and {"id": baseline.id, "score": baseline.score, "holdout": run.holdout(baseline.id)},
+        "evidence": asdict(evidence_for(run, best)),
         "root": root,
         "diff": clipped(diff(summaries.source_of(run, root) or "", best.source)),
         **_downloads(run, best),

@@ -1,8 +1,9 @@
 // Drawing the whole page from its data and its address.
 
 const SECTIONS = [
-  headline, bestProgram, rejected, drawing, progress, explanation, cases, descent, lineage, epochs, plans, ideas,
-  strategies, agents, grid, front, learning, gains, teaching, errors, spending, time, waits, steering, thinning,
+  headline, bestProgram, rejected, drawing, evidence, profile, progress, explanation, cases, descent, lineage, epochs,
+  plans, ideas, strategies, agents, grid, front, learning, gains, teaching, errors, spending, time, waits, steering,
+  thinning,
 ];
 const ALL_RUNS = "All runs";
 const main = document.getElementById("main");

@@ -1,0 +1,1 @@
+"""What vouches for a change, as a summary, the report and `skerry check` show it."""
