@@ -19,6 +19,7 @@ from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.parts.part import Role
 from skerry.evaluators.repository.selection import Listing, list_repository
 from skerry.evaluators.repository.table import Repository
+from skerry.evaluators.repository.toolchains import without_compiling
 from skerry.evaluators.repository.withheld import private_keys
 from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.config.presets import REPOSITORY_LIMITS
@@ -83,6 +84,9 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
     for command in (table.build, table.test, table.benchmark, table.holdout):
         _refuse_absolute_paths(command, root)
     table = table.model_copy(update={"path": root})
+    if table.is_timed and "build" not in table.model_fields_set:
+        build, benchmark = without_compiling(root, table.benchmark)
+        table = table.model_copy(update={"build": build, "benchmark": benchmark})
     private, edit = [folder, evaluator, folder / "problem.toml"], [entry.partition(":")[0] for entry in table.edit]
     listing = list_repository(root, table.exclude, private, table.include, edit)
     _refuse_ignored(root, listing, {"edit": edit, "show": table.show})

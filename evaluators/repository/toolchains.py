@@ -67,6 +67,12 @@ def commands_for(
     return Commands(benchmark, tested.test if tested else test or "", build or "", exclude, notices)
 
 
+def without_compiling(root: Path, benchmark: str) -> tuple[str, str]:
+    """The build that a benchmark would do within its own time, and what is then left to time."""
+    steps, timed = _compiling_apart(root, benchmark)
+    return " && ".join(steps or _cargo_builds(benchmark)), timed
+
+
 def _compiling_apart(root: Path, benchmark: str) -> tuple[list[str], str]:
     """Split off what a benchmark compiles before it runs. The last command always stays."""
     steps = []
@@ -100,12 +106,7 @@ def _python(root: Path, benchmark: str, has_pytest: bool) -> _Toolchain | None:
 def _cargo(root: Path, benchmark: str) -> _Toolchain | None:
     if not (root / "Cargo.toml").is_file():
         return None
-    builds = [
-        shlex.join(
-            ["cargo", *version.split(), *(["build"] if verb == "run" else ["bench", "--no-run"]), *_options(rest)]
-        )
-        for version, verb, rest in _CARGO.findall(benchmark)
-    ]
+    builds = _cargo_builds(benchmark)
     if not builds and (binary := re.search(r"\btarget/(release|debug)/(examples/)?([\w-]+)", benchmark)):
         profile = " --release" if binary[1] == "release" else ""
         builds = [f"cargo build{profile} {'--example' if binary[2] else '--bin'} {binary[3]}"]
@@ -113,6 +114,12 @@ def _cargo(root: Path, benchmark: str) -> _Toolchain | None:
     # Cargo would build all of a copied `target` again, because the paths of its dependencies differ.
     build = " && ".join(dict.fromkeys(builds)) or "cargo build --release"
     return _Toolchain(is_used, build, "cargo test --quiet", "cargo test --quiet --no-run", ("target/*",))
+
+
+def _cargo_builds(benchmark: str) -> list[str]:
+    verbs = {"run": ["build"], "bench": ["bench", "--no-run"]}
+    calls = _CARGO.findall(benchmark)
+    return [shlex.join(["cargo", *version.split(), *verbs[verb], *_options(rest)]) for version, verb, rest in calls]
 
 
 def _options(arguments: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.methods.lattice.operator import BlocksOperator
 from skerry.evolve.models.absent import AbsentPolicy
-from skerry.evolve.models.ensemble import Ensemble
+from skerry.evolve.models.ensemble import Ensemble, settings_for_size
 from skerry.evolve.operators.steps.base import SteppedOperator
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model, Operator
@@ -31,16 +31,27 @@ from skerry.projection import Work, projection
 from skerry.terminal import table
 
 
-def describe_dry_run(problem: Problem | PathName, out: PathName | None, keywords: Mapping[str, Any]) -> str:
-    """The first prompt of a run with these settings, followed by the work that the run will do and its cost."""
+def describe_dry_run(
+    problem: Problem | PathName, out: PathName | None, keywords: Mapping[str, Any], *, needs_model: bool = True
+) -> str:
+    """The first prompt of a run with these settings, followed by the work that the run will do and its cost.
+
+    Unless it `needs_model`, settings that name none stand for a large one, and not for the default.
+    """
     job = make_job(problem, out, None, keywords, rescore=False)
-    if job.settings.model != NO_MODEL:
+    is_unnamed = not (needs_model or job.settings.model or job.settings.server)
+    if is_unnamed:
+        job = replace(job, settings=settings_for_size(job.settings, None))
+    elif job.settings.model != NO_MODEL:
         require_for_model(job.settings)
         job = replace(job, settings=settings_of_main_model(job))
     with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
         trial = replace(job, folder=Path(folder), dry_run=True)
         text, work = run_to_end(_rehearse(trial, samples_left(job)))
-    return f"{text}\n\n{table(projection(job, work))}"
+    rows = projection(job, work)
+    if is_unnamed:
+        rows[-1] = ["projected cost", "unknown until --model names one"]
+    return f"{text}\n\n{table(rows)}"
 
 
 async def _rehearse(job: Job, samples: int) -> tuple[str, Work]:

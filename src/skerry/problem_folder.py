@@ -12,6 +12,7 @@ from skerry.evolve.code.blocks import join_files
 from skerry.evolve.config.loading import anchored, validate
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
+from skerry.evolve.store.schema import PROBLEM
 from skerry.evolve.system.files import read_text, read_toml
 
 
@@ -50,7 +51,8 @@ def problem_in(folder: Path, table: Mapping[str, Any]) -> Problem:
         others=[*Manifest.model_fields, *(f"repository.{key}" for key in Repository.model_fields)],
     )
     fields: dict[str, Any] = manifest.model_dump(include={"direction", "objectives", "best_known"})
-    fields |= {"description": manifest.description.strip(), "settings": settings, "name": folder.name}
+    fields |= {"description": manifest.description.strip(), "settings": settings}
+    fields["name"] = folder.parent.name if manifest.repository and folder.name == PROBLEM else folder.name
     if manifest.repository:
         if strays := manifest.model_fields_set & {"seeds", "files", "suffix", "benchmark"}:
             raise InputError(f"{path} has a [repository], so it cannot have the top-level key {min(strays)}.")

@@ -28,6 +28,22 @@ ApiBase = Annotated[
     str | None, Option(metavar="URL", help="The model's server. With no prefix, an OpenAI-compatible one.")
 ]
 Samples = Annotated[int | None, Option(metavar="N", help="A run's total of attempts. Default: 1024.")]
+Strategy = Annotated[str | None, Option(metavar="NAME", help="The search method.")]
+Learning = Annotated[bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Evaluations at once.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="Groups made at once.")]
+Rescore = Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")]
+Wandb = Annotated[str | None, Option(metavar="PROJECT", help="Log to Weights & Biases. A resume remembers it.")]
+RandomSeed = Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")]
+Adapter = Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the first prompt and the projected cost.")]
+Edit = Annotated[
+    list[str] | None,
+    Option(metavar="FILE[:NAME]", help="What may change. Repeatable. Default: the benchmark's hottest functions."),
+]
+Build = Annotated[str | None, Option(metavar="COMMAND", help="Runs first, and is not timed.")]
+Test = Annotated[str | None, Option(metavar="COMMAND", help="Must pass.")]
+Holdout = Annotated[str | None, Option(metavar="COMMAND", help="A second workload, for the finalists.")]
 
 
 def given_settings(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

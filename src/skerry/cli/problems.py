@@ -11,12 +11,16 @@ from skerry.cli.options import (
     ApiBase,
     AsJson,
     Assignments,
+    Build,
     Config,
     ConfigOrYaml,
+    Edit,
     EvaluatorFile,
+    Holdout,
     ModelName,
     ProblemName,
     ProgramFile,
+    Test,
     given_settings,
     named_files,
     print_json,
@@ -35,11 +39,11 @@ def init(
     repo: Annotated[
         Path | None, Option(metavar="PATH", help="A repository to improve. It is never written to.")
     ] = None,
-    edit: Annotated[list[str] | None, Option(metavar="FILE[:NAME]", help="What may change in it. Repeatable.")] = None,
-    build: Annotated[str | None, Option(metavar="COMMAND", help="Runs first, and is not timed.")] = None,
-    test: Annotated[str | None, Option(metavar="COMMAND", help="Must pass.")] = None,
+    edit: Edit = None,
+    build: Build = None,
+    test: Test = None,
     benchmark: Annotated[str | None, Option(metavar="COMMAND", help="Is timed against the original.")] = None,
-    holdout: Annotated[str | None, Option(metavar="COMMAND", help="A second workload, for the finalists.")] = None,
+    holdout: Holdout = None,
     metric: Annotated[str | None, Option(metavar="PATTERN", help="Reads the score from the benchmark instead.")] = None,
     direction: Annotated[str | None, Option(metavar="maximize|minimize", help="Which way the metric improves.")] = None,
 ) -> None:
@@ -47,9 +51,9 @@ def init(
     from skerry.starting import write_for_repository, write_starter
 
     table = {"edit": edit, "build": build, "test": test, "benchmark": benchmark, "holdout": holdout, "metric": metric}
-    if (repo or direction or any(table.values())) and not (repo and edit):
-        raise InputError("A problem from a repository needs both --repo PATH and --edit FILE[:NAME].")
-    names = write_for_repository(folder, repo, table, direction) if repo else write_starter(folder)
+    if (repo or direction or any(table.values())) and not repo:
+        raise InputError("A problem from a repository needs --repo PATH.")
+    names = write_for_repository(folder, repo, table, direction, warn) if repo else write_starter(folder)
     say(f"Wrote {', '.join(names)} in {folder}. {'Describe your aim in it' if repo else 'Edit them'}, then:")
     # Without a GPU the default model is far too small for a repository.
     hosted = " --model openai:NAME" if repo else ""

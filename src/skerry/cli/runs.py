@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,16 +13,25 @@ import typer
 from typer import Option
 
 from skerry.cli.options import (
+    Adapter,
     ApiBase,
     AsJson,
     Assignments,
+    Concurrency,
     ConfigOrYaml,
+    DryRun,
     EvaluatorFile,
+    Learning,
     ModelName,
     ProblemName,
     ProgramFile,
+    RandomSeed,
+    Rescore,
     RunFolder,
     Samples,
+    Strategy,
+    Wandb,
+    Workers,
     given_settings,
     named_files,
     print_json,
@@ -34,12 +43,6 @@ from skerry.terminal import say, warn
 
 app = typer.Typer()
 _SHOWN_LINES = 60
-Strategy = Annotated[str | None, Option(metavar="NAME", help="The search method.")]
-Learning = Annotated[bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")]
-Workers = Annotated[int | None, Option(metavar="N", help="Evaluations at once.")]
-Concurrency = Annotated[int | None, Option(metavar="N", help="Groups made at once.")]
-Rescore = Annotated[bool, Option("--rescore", help="Score the stored programs again, after a change.")]
-Wandb = Annotated[str | None, Option(metavar="PROJECT", help="Log to Weights & Biases. A resume remembers it.")]
 
 
 @app.command()
@@ -53,15 +56,15 @@ def run(
     rl: Learning = None,
     workers: Workers = None,
     concurrency: Concurrency = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Seed of the search's randomness.")] = None,
-    adapter: Annotated[Path | None, Option(metavar="DIR", help="An adapter, or a run, to start from.")] = None,
+    seed: RandomSeed = None,
+    adapter: Adapter = None,
     program: ProgramFile = None,
     evaluator: EvaluatorFile = None,
     config: ConfigOrYaml = None,
     assignments: Assignments = None,
     rescore: Rescore = False,
     wandb: Wandb = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the first prompt and the projected cost.")] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Search for better programs. Repeat the command to resume."""
     with resumable():
@@ -80,8 +83,8 @@ def run(
                 warn(notice)
             say(describe_dry_run(found, out, settings))
         else:
-            callbacks = _callbacks(out or Path("runs", found.name), wandb)
-            _show_result(api.run(found, out, rescore=rescore, callbacks=callbacks, **settings))
+            callbacks = callbacks_for(out or Path("runs", found.name), wandb)
+            show_result(api.run(found, out, rescore=rescore, callbacks=callbacks, **settings))
 
 
 @app.command()
@@ -107,8 +110,8 @@ def resume(
         flags = {"samples": samples, "model": model, "api_base": api_base, "strategy": strategy, "rl": rl}
         config, named = named_files(config)
         settings = given_settings(config, assignments, workers=workers, concurrency=concurrency, **flags)
-        found, callbacks = problem_of(folder, named), _callbacks(folder, wandb)
-        _show_result(api.run(found, folder, rescore=rescore, callbacks=callbacks, **settings))
+        found, callbacks = problem_of(folder, named), callbacks_for(folder, wandb)
+        show_result(api.run(found, folder, rescore=rescore, callbacks=callbacks, **settings))
 
 
 @app.command()
@@ -156,14 +159,16 @@ def resumable() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def _callbacks(folder: Path, project: str | None) -> list[Any]:
+def callbacks_for(folder: Path, project: str | None) -> list[Any]:
+    """The callback that logs to this W&B project, or to the one that the run remembers."""
     from skerry.wandb.callback import WandbCallback, remembered
 
     project = remembered(folder.expanduser()).get("project") if project is None else project
     return [WandbCallback(project)] if project else []
 
 
-def _show_result(finished: Run) -> None:
+def show_result(finished: Run, further_rows: Sequence[list[str]] = ()) -> None:
+    """Print the best program and the run's status. A run in which nothing scored ends the command."""
     if not finished.best():
         say(describe_status(state := finished.status()))
         raise typer.Exit(1 if state["samples"] else 0)
@@ -171,4 +176,4 @@ def _show_result(finished: Run) -> None:
     path = min(paths, key=lambda path: (path.suffix != ".patch", path.suffix == ".json"))
     lines = (path.read_text(encoding="utf-8") if path.suffix == ".patch" else finished.best()[0].source).splitlines()
     say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
-    say(describe_status(finished.status(), [["program", str(path)]]))
+    say(describe_status(finished.status(), [["program", str(path)], *further_rows]))

@@ -151,4 +151,6 @@ def _repetition(run: Reader, best: Program, commands: Mapping[str, Any]) -> tupl
     record = run.meta("problem")
     is_one_file = len(split_files(best.source, record["filename"])) == 1
     program = f"rank-1{PurePosixPath(record['filename']).suffix if is_one_file else ''}"
-    return "Run this with the problem and the exported program.", shlex.join(["skerry", "eval", record["name"], program])
+    return "Run this with the problem and the exported program.", shlex.join(
+        ["skerry", "eval", record["name"], program]
+    )

@@ -45,11 +45,12 @@ def url(tmp_path_factory):
 def test_replies_and_their_tokens_arrive(url, prefix, body, problem, out, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     api = {"key_env": "MY_KEY", "input_price": 1, "output_price": 2, "body": body, "retries": 0}
-    settings = {"api_base": url, "api": api, "sampling": {"max_tokens": 12}, "samples": 2, "quiet": True}
+    settings = {"api_base": url, "api": api, "samples": 2, "quiet": True}
+    settings["sampling"] = {"max_tokens": 4, "temperature": 0}
     (usage,) = skerry.run(problem, out, model=prefix + CPU_MODEL, **settings).status()["usage"].values()
     assert [(bool(trace["reply"]), trace["outcome"]) for trace in traces(out)[1:]] == [(True, "truncated")] * 2
-    assert usage["output_tokens"] == 24 and usage["input_tokens"] > 200
-    assert usage["cost"] == pytest.approx((usage["input_tokens"] + 48) / 1e6)
+    assert usage["output_tokens"] == 8 and usage["input_tokens"] > 200
+    assert usage["cost"] == pytest.approx((usage["input_tokens"] + 16) / 1e6)
 
 
 @pytest.mark.parametrize("prefix", ["", "openai:", "anthropic:"])
