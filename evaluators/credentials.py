@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from skerry.evaluators.dependencies import is_scratch
-from skerry.evolve.system.secrets import could_be_secret, names_secret, passwords_in
+from skerry.evolve.system.secrets import OF_NO_OTHER_MEANING, could_be_secret, names_secret, passwords_in
 
 _MAX_SCANNED_BYTES, _MAX_SECRETS_IN_A_FILE, _MAX_FOLDERS = 2**16, 100, 200
 _DATA = r"(json|ya?ml|toml|ini|cfg|conf|txt|csv|xml|properties|env|enc)"
@@ -28,7 +28,7 @@ _BARE = re.compile(r"""([\w.-]+)[ \t]*[:=][ \t]*([^\s"'$#][^\s]*)|\b(password)[ 
 _LOOKUP = re.compile(r"(get|getenv|setdefault|var|\bin)\s*\(?\s*$|\w\[$")
 _RANDOM = re.compile(r"(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z\d]{12}")
 _WORD = re.compile(r"[\w+/-]{20,}=*")
-_OF_NO_OTHER_MEANING = re.compile(r"(?i)secret|passw|passphrase|credential|(api|access|auth)\W?_?(key|token)")
+_ISSUED = re.compile(r"\b(?:[sr]k[_-]|gh[pousr]_|github_pat_|glpat-|hf_|xox[a-z]-|npm_|pypi-|AKIA|AIza)[\w-]{16,}")
 
 
 def is_credential(path: Path) -> bool:
@@ -60,7 +60,7 @@ def secrets_in(path: Path) -> list[str]:
     if not (holds_keys or path.suffix in _CODE or _SETTINGS.fullmatch(path.name)):
         return []
     text = start_of(path)
-    found = [*passwords_in(text), *_named_literals(text)]
+    found = [*passwords_in(text), *_named_literals(text), *filter(looks_random, _ISSUED.findall(text))]
     if path.suffix not in _CODE:
         pairs = ((match[1] or match[3], match[2] or match[4]) for match in _BARE.finditer(text))
         found += [value for name, value in pairs if _is_key(name, value)]
@@ -95,4 +95,4 @@ def _named_literals(text: str) -> Iterator[str]:
 
 def _is_key(name: str, value: str) -> bool:
     """In code, a `key` or a `token` with a value in plain words is a dictionary's or a parser's."""
-    return names_secret(name) and bool(_OF_NO_OTHER_MEANING.search(name) or re.search(r"\d", value))
+    return names_secret(name) and bool(OF_NO_OTHER_MEANING.search(name) or re.search(r"\d", value))

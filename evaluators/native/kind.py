@@ -72,7 +72,8 @@ class NativeKind:
 
     def _about_masks(self) -> list[str]:
         masks = sorted({mask[0] for seed in self.problem.seeds for mask in MASK.finditer(seed)})
-        return [f"The seed holds a key, so programs have {listed(masks)} in its place."] if masks else []
+        remedy = "If that is no secret, unset or rename the variable, since programs are scored with the mask."
+        return [f"The seed holds a key, so programs have {listed(masks)} in its place. {remedy}"] if masks else []
 
     def _setup(self, settings: Settings, evaluate: Callable[..., Any] | Path | None, **changes: Any) -> WorkerSetup:
         """Capture the evaluator as its file's text or as pickled functions. `changes` are fields of WorkerSpec."""

@@ -32,6 +32,8 @@ class Agent(Section):
     """Files and folders that it may also write to. They must exist."""
     hide: Paths = ()
     """Further files and folders that it cannot read. They are also left out of its copy of a repository."""
+    configured_in: Paths = ()
+    """Filled in by Skerry: the `--config` file that has this table, which the agent cannot write to."""
     reflect: bool = False
     """Ask the agent for a note after each evaluation."""
     tidy_interval: Count = 0

@@ -74,7 +74,7 @@ def read_config(path: Path) -> Layer:
     """The checked settings of a TOML file, with its paths taken from its own folder."""
     layer = given_in(path.parent, read_toml(path))
     validate(layer, origin=path)
-    return layer
+    return merge(layer, {"agent": {"configured_in": [str(path.resolve())]}}) if "agent" in layer else layer
 
 
 def parse_assignments(assignments: Iterable[str]) -> Layer:

@@ -97,6 +97,8 @@ def left_behind(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Layer:
             keys = list(PRICES)
         if stale := {key: UNSET for key in keys if _table(lower, role).get(key) is not None}:
             unset = merge(unset, {role: stale})
+        if "key_env" in stale and "key_env" not in _table(upper, role):  # Nor may another key take its place.
+            unset["default_key"] = False
     return unset
 
 

@@ -45,7 +45,7 @@ class StopRules(Section):
     plateau: Positive | None = None
     """Stop after this many samples without a new best."""
     cost: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
-    """Never spend more than this many US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
+    """The cap on what is spent, in US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
     no_program: Count = 16
     """Stop with an error after this many paid replies in a row that hold no program. 0 turns that off."""
 
@@ -195,7 +195,7 @@ class Settings(Section):
     api_base: Url | None = None
     """The URL of the model's server. Default: the one that its prefix chooses."""
     default_key: bool = True
-    """Send `OPENAI_API_KEY` to the first server that has no key of its own. A resume on another may turn this off."""
+    """Send `OPENAI_API_KEY` to the first server that has no key of its own. A change of server may turn it off."""
     models: tuple[ExtraModel, ...] = ()
     """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None

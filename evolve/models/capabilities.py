@@ -144,6 +144,8 @@ class ServerCapabilities:
             return most >= _MIN_LIMIT
         names = self.provider.limit_names
         if name != names[0] or len(names) == 1 or (name in self._accepted and not _UNSUPPORTED.search(reason)):
+            if not self.limit.is_given and not self.provider.needs_limit:
+                self._say(f"A cap needs a limit on replies, which {self._model} refuses. stop.cost=inf goes without.")
             return False
         self._limit_name = names[1]
         return True

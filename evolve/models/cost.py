@@ -74,7 +74,7 @@ class CostTracker:
         `worst_cost` is asked again after each wait, and is None for a free request. The bill is recorded however the
         block ends. The reserve is stored first, so that a kill cannot lose it.
         """
-        reserve = await self._wait_for_room(worst_cost, self.cap) if worst_cost and self.cap is not None else 0
+        reserve = await self._wait_for_room(model, worst_cost, self.cap) if worst_cost and self.cap is not None else 0
         bill = Bill(Usage())
         self._reserved[model].append(reserve)
         try:
@@ -89,7 +89,7 @@ class CostTracker:
             if reserve or bill.usage.cost:
                 self._publish()
 
-    async def _wait_for_room(self, worst_cost: Callable[[], float], cap: float) -> float:
+    async def _wait_for_room(self, model: str, worst_cost: Callable[[], float], cap: float) -> float:
         while True:
             reserve = worst_cost()
             with self._ledger.editing() as books:
@@ -98,7 +98,7 @@ class CostTracker:
                 if committed + reserve <= cap:
                     books.accounts[self._account] = Account.of_this_process(self.spent, self._own_reserve + reserve)
                     return reserve
-            if not self._own_reserve and not any(one.is_in_flight for one in others):
+            if not (self._own_reserve or self._reserved[model] or any(one.is_in_flight for one in others)):
                 raise BudgetSpent(committed, reserve, cap)
             self._released.clear()
             with suppress(TimeoutError):

@@ -1,5 +1,6 @@
 """Sampling from a hosted model, whichever API its server speaks."""
 
+import asyncio
 import difflib
 import json
 import re
@@ -52,6 +53,7 @@ class HostedPolicy:
         self._server = self._speaking(BY_PREFIX[route.prefix])
         self._longest_reply = 0  # Some providers bill reasoning beyond the limit on a reply.
         self._warned = self._gives_finish_reasons = False
+        self._first_request = asyncio.Lock() if route.may_bill_more and costs.cap is not None else None
         self._keep_to_cap()
 
     def fits(self, prompt: Prompt) -> bool:
@@ -60,6 +62,14 @@ class HostedPolicy:
 
     async def sample(self, proposal: Proposal, count: int) -> list[Completion]:
         """Ask for up to `count` replies. If the provider refuses the prompt, they are empty and name the cause."""
+        if self._first_request:
+            async with self._first_request:
+                if self._first_request:  # Its bill sets what the others reserve.
+                    replies, self._first_request = await self._sample(proposal, count), None
+                    return replies
+        return await self._sample(proposal, count)
+
+    async def _sample(self, proposal: Proposal, count: int) -> list[Completion]:
         prompt, less_room, forced_by = proposal.prompt, None, ""
         while True:
             self._keep_to_cap()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _CLOSED = re.compile(
     r"(ft:|(\w+\.)?anthropic\.)?"
-    r"(gpt-[3-9]|gpt-\d\d|gpt-chat|chatgpt|o[134](-|$)|codex-|claude|gemini|grok-([3-9]|code|build)|sonar|muse-"
+    r"(gpt-[3-9]|gpt-\d\d|gpt-chat|chatgpt|o[134](-|$)|codex-|claude|(sonnet|opus|haiku)($|-\d)|gemini|grok-([3-9]|code|build)|sonar|muse-"
     r"|mistral-medium|deepseek-(chat|reasoner)$|qwen[\d.]*-(coder-)?(max|plus|turbo)|nova-(micro|lite|pro))"
 )
 _LISTED_NAMES = {

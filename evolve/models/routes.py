@@ -22,9 +22,9 @@ from skerry.evolve.config.servers import (
 )
 from skerry.evolve.config.services import SERVICES, split_name
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, dollars
 from skerry.evolve.models.http.hosts import is_private
-from skerry.evolve.models.prices import Price, listed_models, price_of
+from skerry.evolve.models.prices import FREE, Price, listed_models, price_of
 
 _ISSUED_BY_OPENAI = re.compile(r"^sk-(proj|svcacct|admin)-|T3BlbkFJ")
 _RESELLERS = ("gemini", "openrouter")  # Nothing but a proxy of these services is called by their prefixes.
@@ -38,6 +38,7 @@ class Route(NamedTuple):
     url: str
     api: Api  # Its `key_env` is the variable that this server gets, if any.
     needs_key: bool = False
+    has_own_cap: bool = False  # The user has set one, and so expects a bill.
 
     @property
     def prefix(self) -> str:
@@ -51,6 +52,23 @@ class Route(NamedTuple):
     @property
     def has_own_prices(self) -> bool:
         return self.api.input_price is not None and self.api.output_price is not None
+
+    @property
+    def may_bill_more(self) -> bool:
+        """Whether the first answer should be seen before many requests are in flight, as a gateway's should."""
+        is_the_maker = self.url in (SERVICES[prefix].url for prefix in SERVICES if prefix != "openrouter")
+        if self.has_own_prices or is_the_maker:
+            return False
+        return self.has_own_cap or not is_private(urlsplit(self.url).hostname or "")
+
+    def describe(self) -> str:
+        """Sentences on the key that the server gets, and on what its tokens are taken to cost."""
+        key = f"It gets the key in {self.api.key_env}." if self.key() else "It gets no key."
+        if (price := self.price()) is None:
+            return f"{key} Its price is unknown."
+        if price == FREE and not self.has_own_prices:
+            return f"{key} It counts as free, on your own server, unless it reports a cost or you give its prices."
+        return f"{key} A million tokens cost {dollars(price.base.input)} in and {dollars(price.base.output)} out."
 
     def key(self) -> str:
         """Read the key from the environment. It is empty for a server that gets none."""
@@ -110,7 +128,8 @@ def route_to(table: str, address: Address, api: Api, layer: Mapping[str, Any]) -
     is_service = any(urlsplit(one.url).netloc == address.host for one in SERVICES.values())
     needs_key = is_service or address.key_env not in (None, DEFAULT_KEY_VARIABLE)
     name = "" if address.name in (None, NO_MODEL) else str(address.name)
-    return Route(table, name, url, api.model_copy(update={"key_env": variable}), needs_key)
+    has_own_cap = layer["stop"]["cost"] is not None
+    return Route(table, name, url, api.model_copy(update={"key_env": variable}), needs_key, has_own_cap)
 
 
 def _is_for_openai_alone(url: str) -> bool:

@@ -10,6 +10,7 @@ _MAX_PROVIDER_STREAK = 12
 _WORTH_TELLING = 3
 _REMEDIES = {
     Outcome.TRUNCATED: "Raise sampling.max_tokens or the limit in api.body, or ask there for less reasoning.",
+    Outcome.DUPLICATE: "Say in the description what should change, or raise sampling.temperature.",
     Outcome.REFUSED: "Reword the problem's description, or choose another --model.",
     Outcome.NO_EDIT: (
         "Read the replies in `skerry report`. A model that cannot write SEARCH/REPLACE blocks needs prompt.diff=0, "
@@ -36,7 +37,7 @@ class Streaks:
                 f"The provider of {model} refused or cut off {_MAX_PROVIDER_STREAK} requests in a row. The last time: "
                 f"{last.feedback}\nMend that, then resume."
             )
-        if not self._most or not last.completion.is_paid or any(one.source is not None for one in attempts):
+        if not self._most or not last.completion.is_paid or any(map(_holds_program, attempts)):
             self._wasted.pop(model, None)
             return
         self._wasted[model] += attempts
@@ -46,6 +47,11 @@ class Streaks:
     def complaints(self) -> list[str]:
         """The streaks so far. With a dear model, the cap comes before they are long enough to stop the run."""
         return [_describe(model, wasted) for model, wasted in self._wasted.items() if len(wasted) >= _WORTH_TELLING]
+
+
+def _holds_program(attempt: Attempt) -> bool:
+    """Only a new program that parses has a fingerprint. A copy of a child at least shows that the model can edit."""
+    return attempt.fingerprint is not None or (attempt.duplicate_of or 0) > 0
 
 
 def _describe(model: str, wasted: Sequence[Attempt]) -> str:

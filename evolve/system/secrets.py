@@ -16,6 +16,9 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 MASK = re.compile(r"\*\*\*(?:\$(\w+)|masked)\*\*\*")
+OF_NO_OTHER_MEANING = re.compile(
+    r"(?i)secret|passw|passphrase|_pass$|credential|(api|access|auth|private)\W?_?(key|token)"
+)
 _UNNAMED = "masked"  # This stands in the mask of a value that no variable holds.
 
 _MIN_CHARACTERS = 8
@@ -108,6 +111,17 @@ def names_secret(name: str) -> bool:
     return bool(_NAME.search(words)) and not _NAME_OF_NO_SECRET.search(words)
 
 
+def _holds_secret(name: str, value: str) -> bool:
+    """A `SORT_KEY` or an `EOS_TOKEN` holds a short term that programs use too."""
+    return names_secret(name) and bool(OF_NO_OTHER_MEANING.search(name) or not _is_a_term(value))
+
+
+def _is_a_term(value: str) -> bool:
+    words = re.split(r"[\W_]+", value)
+    is_plain = all(re.fullmatch(r"([A-Za-z][a-z]*([A-Z][a-z]{2,})*|[A-Z]*)\d{,2}", word) for word in words)
+    return is_plain and len(value) < _MIN_WORDS_CHARACTERS and not value.startswith(("sk-", "hf_"))
+
+
 def passwords_in(text: str) -> list[str]:
     """List the passwords and tokens that the URLs in a text carry."""
     return [password or token for password, token in _URL_PASSWORD.findall(text)]
@@ -186,7 +200,7 @@ class _Secrets:
         """Yield each secret with its variable. Of two that hold the same, the one named as a key comes last."""
         for name, text in sorted(os.environ.items(), key=lambda item: (names_secret(item[0]), item)):
             value = text.strip()
-            if names_secret(name) or value in self.protected or passwords_in(value):
+            if _holds_secret(name, value) or value in self.protected or passwords_in(value):
                 yield from ((secret, f"${name}") for secret in _secrets_of(value) if could_be_secret(secret))
 
 

@@ -142,6 +142,16 @@ def test_it_keeps_its_keys_network_settings_script_and_log(tmp_path, home, layer
     }
 
 
+def test_it_cannot_lift_its_confinement_through_its_config_or_its_script(tmp_path, home, layer, problem, out):
+    mine = tmp_path / "mine"
+    texts = {"c.toml": f"[agent]\ncommand = 'sh {mine}/a.sh'\n"}
+    texts["a.sh"] = f"echo 'confine = false' >> {mine}/c.toml; echo '#' >> {mine}/a.sh; {EDIT}\n"
+    write_files(mine, texts)
+    sandbox = {"disable": ["namespaces"] if layer == "landlock" else []}
+    assert skerry.run(problem, out, config=mine / "c.toml", sandbox=sandbox, samples=1, quiet=True).best()[0].score == 1
+    assert {name: (mine / name).read_text() for name in texts} == texts
+
+
 def test_a_repository_is_closed_and_its_copy_lacks_the_holdout(tmp_path, home, layer):
     toml = """
         [repository]

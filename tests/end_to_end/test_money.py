@@ -14,7 +14,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.models import prices
 from support.hosted import Hosted, script
 from support.server import Answer, Server, chat, rewrite
-from support.tools import cli, cli_json, search, write_problem
+from support.tools import SEED, cli, cli_json, search, write_problem
 
 DEAR = "gpt-6-astra"  # $10 and $50 for a million tokens
 JUDGED = "def evaluate(program, llm):\n    llm(['a', 'b', 'c'])\n    return program.value()\n"
@@ -140,6 +140,12 @@ def test_a_resume_remembers_that_a_gateway_bills(problem, out, server):
     assert status["cost"] <= 0.2
 
 
+def test_under_a_cap_of_the_users_a_gateways_first_request_goes_alone(problem, out, server):
+    charging(server, (300, 1000), cost=3)
+    status = search(problem, out, server, stop={"cost": 10}, sampling={"max_tokens": 1000}).status()
+    assert (status["stopped"], status["cost"]) == ("cost", 9)
+
+
 def test_a_price_belongs_to_its_server(problem, out, server):
     search(problem, out, server, model=DEAR, samples=1, api={"input_price": 0, "output_price": 0}, stop={"cost": 3})
     with Server() as paid:
@@ -199,7 +205,13 @@ def test_a_teachers_repairs_are_its_own_cost(problem, out, server):
 
 
 @pytest.mark.parametrize(
-    ("answer", "setting"), [(chat("No."), "prompt.diff"), (chat("Hm", finish="length"), "sampling.max_tokens")]
+    ("answer", "setting"),
+    [
+        (chat("No."), "prompt.diff"),
+        (chat("Hm", finish="length"), "sampling.max_tokens"),
+        (chat(rewrite("1 +")), "SyntaxError"),
+        (chat(f"```python\n{SEED}```"), "temperature"),
+    ],
 )
 def test_a_streak_of_paid_replies_without_a_program_stops_the_run(problem, out, server, answer, setting):
     script(server, answer)

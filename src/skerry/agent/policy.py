@@ -100,6 +100,8 @@ class Policy:
     def _read_only(self) -> Iterator[Path]:
         sandbox = self._settings.sandbox
         yield from (*sandbox.read, *self._links, *self._environments())
+        # Through these it could lift its own confinement for the next run.
+        yield from (*self._scripts, *self._settings.agent.configured_in)
         yield from (self._home / name for name in _SHELL_SETTINGS + _TOOL_SETTINGS)
         yield from (tree for path in (*self._folders, *self._private) for tree in checkouts_around(path)[:1])
         for folder, name in self._modules:

@@ -108,7 +108,7 @@ def test_a_prefix_leaves_the_earlier_server_behind(tmp_path, out, server):
     at_anthropic = ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
     assert main_model(model="anthropic:m") == at_anthropic
     assert main_model(model="another") == (server.url, "MY_KEY")
-    assert main_model(api_base=OTHER)[1] != "MY_KEY"
+    assert main_model(api_base=OTHER)[1] is None
     skerry.run(problem, out, samples=1, quiet=True)
     assert main_model(model="anthropic:m") == at_anthropic
 

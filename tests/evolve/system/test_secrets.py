@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from skerry.evaluators.credentials import secrets_in
 from skerry.evolve.system.secrets import masked, masked_json, masked_pieces, protect, unmasked
 from skerry.evolve.types import Prompt
 
@@ -79,3 +80,25 @@ def test_a_prompt_is_masked_and_its_stable_text_still_ends_where_it_did(monkeypa
     monkeypatch.setenv("A_KEY", KEY)
     prompt = Prompt(KEY, f"{KEY} stable|rest", KEY, breakpoints=(len(KEY) + 7,))
     assert KEY not in str(prompt.messages) and prompt.user[prompt.breakpoints[0] :] == "|rest"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_masked"),
+    [
+        ("SORT_KEY", "created_at_utc", False),
+        ("EOS_TOKEN", "<|end_of_text|>", False),
+        ("CACHE_KEY", "v2_userTable", False),
+        ("DB_PASSWORD", "created_at_utc", True),
+        ("MY_KEY", "sk-made-up-abc", True),
+        ("MY_KEY", "q8Zr4LpX2", True),
+    ],
+)
+def test_a_programs_own_term_is_no_secret_for_being_called_a_key(name, value, is_masked, monkeypatch):
+    monkeypatch.setenv(name, value)
+    assert (masked(f"x = '{value}'") != f"x = '{value}'") == is_masked
+
+
+def test_a_key_in_a_form_that_a_service_issues_is_found_under_any_name(tmp_path):
+    key = "sk_" + "live_" + "made0up" * 4
+    (tmp_path / "local_settings_old.py").write_text(f"STRIPE = '{key}'\nCOMMIT = '{'0a' * 20}'\n")
+    assert secrets_in(tmp_path / "local_settings_old.py") == [key]
