@@ -64,8 +64,8 @@ def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path)
         return ["--api-base", provider.url, "--workers", 1] if "--model" in words else []
 
     printed = follow(HOSTED, more)
-    ended = status("runs/tuning")
-    assert "--model" in printed[0] and "projected cost" in printed[2]
+    ended = status("runs/mylib")
+    assert "text.py:vocabulary" in printed[0] and "projected cost" in printed[0]
     assert len(provider.requests) == ended["samples"] == 30
     assert {request.key for request in provider.requests} == {"your-key"}
     assert "The regular expression may be" in provider.requests[-1].prompt
@@ -83,7 +83,7 @@ def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tin
 
     list(commands_of(HOSTED, tmp_path))
     follow(ROOT / "README.md", more)
-    assert f"+    return list({FAST})" in (tmp_path / "faster.patch").read_text()
+    assert f"+    return list({FAST})" in (tmp_path / "runs/mylib/export/rank-1.patch").read_text()
     assert status("runs/binpack")["samples"] == 4
 
 
