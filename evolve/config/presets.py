@@ -1,5 +1,6 @@
-"""Settings for runs that the defaults do not serve: those with a very small model, or with none."""
+"""Settings for runs that the defaults do not serve: those with a very small model, with none, or with few samples."""
 
+from collections.abc import Mapping
 from typing import Any
 
 TINY_MODEL, NO_MODEL_PRESET = "tiny-model", "no-model"
@@ -30,3 +31,20 @@ ANNOUNCEMENTS = {
 
 # A build and a test suite need more than one function does.
 REPOSITORY_LIMITS = {"seconds": 300, "memory_mb": 4096, "processes": 256, "scratch_mb": 2048}
+
+# A timed run of few samples cannot afford to go back. Combining does a crossover's work, and the earlier attempts
+# on the best program tell a strong model more than a second program would.
+SHORT_RUN_SAMPLES = 128
+SHORT_TIMED_RUN: dict[str, dict[str, Any]] = {
+    "islands": {"count": 1, "record_share": 1},
+    "prompt": {"crossover": 0, "examples": 0},
+}
+
+
+def for_timed_run(layer: Mapping[str, Any], samples: int) -> dict[str, Any]:
+    """The defaults of a short run with the default strategy. A section is left alone if the layer steers it."""
+    if samples > SHORT_RUN_SAMPLES or layer.get("strategy", "islands") != "islands":
+        return {}
+    steered = {"islands": layer.get("islands") or layer.get("adapt")}
+    steered["prompt"] = {"diff", "rewrite", "examples_from"}.intersection(layer.get("prompt") or ())
+    return {section: values for section, values in SHORT_TIMED_RUN.items() if not steered[section]}

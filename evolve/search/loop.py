@@ -14,6 +14,7 @@ from skerry.evolve.code.replies import apply_source
 from skerry.evolve.errors import PromptTooLong
 from skerry.evolve.protocols import Learner, Model, Operator
 from skerry.evolve.search.advisor_runner import AdvisorRunner
+from skerry.evolve.search.combiner import Combiner
 from skerry.evolve.search.pipeline import OpenGroup, Pipeline
 from skerry.evolve.search.proposer import Proposer
 from skerry.evolve.store import inbox
@@ -21,6 +22,7 @@ from skerry.evolve.types import Attempt, Child, Proposal
 
 ADDED = "added"
 _INBOX_SECONDS = 0.5
+_MIN_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,15 @@ class Plan:
     workers: int
     group_size: int = 1
     until: int = sys.maxsize  # the run's samples at which to stop, if its budget lasts that long
+    is_timed: bool = False
 
     @property
     def open_groups(self) -> int:
         """Enough groups to keep every request slot and worker busy, and no more, since waiting groups grow stale."""
         evaluating = math.ceil(self.workers / self.group_size)
-        return evaluating if self.concurrency == 1 else self.concurrency + 2 * evaluating
+        groups = evaluating if self.concurrency == 1 else self.concurrency + 2 * evaluating
+        # Programs are timed one at a time, so more workers must not draw a short run's every prompt from the seed.
+        return min(groups, max(self.concurrency, _MIN_AHEAD)) if self.is_timed else groups
 
 
 class Coordinator:
@@ -50,9 +55,10 @@ class Coordinator:
         advisors: Sequence[Advisor] = (),
         advising_model: Model | None = None,
         learner: Learner | None = None,
+        combiner: Combiner | None = None,
     ) -> None:
         self._plan, self._pipeline, self.proposer, self._learner = plan, pipeline, proposer, learner
-        self.state = pipeline.state
+        self.state, self._combiner = pipeline.state, combiner
         self._request_slots = asyncio.Semaphore(plan.concurrency)
         self._training = asyncio.Lock()
         self._advisors = AdvisorRunner(advisors, pipeline, advising_model, self._request_slots)
@@ -188,6 +194,8 @@ class Coordinator:
 
     async def _learn(self, group: Sequence[Attempt]) -> None:
         with self._pipeline.stopping_on_error():
+            if self._combiner and group and not self._pipeline.stop_reason:
+                await self._combiner.combine()
             adopted = await self._advisors.on_group_end(group) if group else []
             if not self._learner or not group:
                 return

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from skerry.evolve.changes import PRUNE
 from skerry.evolve.search.changes import Change
 from skerry.evolve.store import rejections as stored
 from skerry.evolve.store.epochs import result_of
@@ -84,8 +85,10 @@ class Rejections:
 
     def _rejection(self, id: int, why: str) -> _Rejection:
         store, twins = self._store, stored.twins(self._store, id)
-        source = source_of(store, id) or ""
-        parents = [_nearest(stored.texts_of(store, parent), source) for parent in store.parents(id)]
+        source, origins = source_of(store, id) or "", store.parents(id)
+        if store.attempt(id).operator == PRUNE:  # It stands for the program that it was cut from.
+            twins, origins = twins | stored.twins(store, origins[0]), store.parents(origins[0])
+        parents = [_nearest(stored.texts_of(store, parent), source) for parent in origins]
         change = Change(source, parents, store.meta("problem")["filename"])
         return _Rejection(id, why, change, twins, twins | stored.withdrawn_with(store, id))
 

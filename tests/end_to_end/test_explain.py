@@ -15,12 +15,12 @@ from typer.testing import CliRunner
 import skerry
 from skerry import Problem, Settings
 from skerry.cli import app
+from skerry.evolve.changes.ablation import Ablation
+from skerry.evolve.changes.meter import Meter
+from skerry.evolve.changes.splitting import Changes
 from skerry.evolve.errors import InputError
 from skerry.evolve.types import Evaluation, Outcome
-from skerry.explain.ablation import Ablation
 from skerry.explain.account import checked
-from skerry.explain.changes import Changes
-from skerry.explain.meter import Meter
 from support.operators import score_of
 from support.server import Server, chat, error
 from support.tools import EVALUATOR, ROOT, traces, write_files, write_problem

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from skerry.engine.pruning import Pruner
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.timing import Timed
 from skerry.evaluators.scoring.trials import Finalist, NoisyTrial, TimedTrial, Trial, Unmeasured
@@ -11,6 +12,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.methods.epochs.suite import OWN_SCORE
 from skerry.evolve.problem import Problem
+from skerry.evolve.search.combiner import Combiner
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.epochs import current_epoch, seed_ids
 from skerry.evolve.store.history import last_ids
@@ -30,10 +32,22 @@ class Finals:
     def __init__(self, problem: Problem, settings: Settings, arena: PoolArena, observer: Observer) -> None:
         self._problem, self._settings, self._arena, self._observer = problem, settings, arena, observer
 
-    async def hold(self, store: Store) -> None:
+    async def hold(self, store: Store, combiner: Combiner | None = None, pruner: Pruner | None = None) -> None:
         """Store a verdict, unless the best program has one. A winner that is rejected meanwhile calls for another."""
-        while store.best(1) and stored_verdict(store) is None and (verdict := await self.verdict(store)):
-            store_verdict(store, verdict.winner, verdict.text, verdict.results)
+        if combiner and stored_verdict(store) is None:
+            await combiner.conclude()
+        while leaders := store.best(1):
+            if stored_verdict(store) is not None:
+                if not pruner or not (seed := store.seed()) or not pruner.is_due(leaders[0]):
+                    return
+                self._observer.close()
+                await pruner.prune(leaders[0], seed, self._trial(store, seed))
+            elif verdict := await self.verdict(store):
+                store_verdict(store, verdict.winner, verdict.text, verdict.results)
+                if combiner and verdict.winner != leaders[0].id:  # The leader may have had sound gains too.
+                    await combiner.conclude()
+            else:
+                return
 
     async def verdict(self, run: Reader) -> Verdict | None:
         """Try the finalists, and store nothing. The result is None if they cannot be tried."""

@@ -16,6 +16,9 @@ from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.sandbox import scratch
 from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evolve.changes.ablation import Ablation
+from skerry.evolve.changes.meter import MIN_EVALUATIONS, Measurement, Meter
+from skerry.evolve.changes.splitting import Changes
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.defaults import NO_MODEL
@@ -35,10 +38,7 @@ from skerry.evolve.store.summaries import source_of, why_nothing_scored
 from skerry.evolve.system.files import write_files
 from skerry.evolve.types import Evaluation, total_usage
 from skerry.explain import account
-from skerry.explain.ablation import Ablation
-from skerry.explain.changes import Changes
 from skerry.explain.layout import FOLDER, RESULT, SMALLER
-from skerry.explain.meter import MIN_EVALUATIONS, Measurement, Meter
 
 _OF_THE_ACCOUNT = ("model", "api_base", "api", "default_key")
 

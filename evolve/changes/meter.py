@@ -53,6 +53,14 @@ class Meter:
         self._known[self._key(source)] = measured = self._summed_up(results)
         return measured
 
+    def assume(self, source: str, measured: Measurement) -> None:
+        """Take a measurement as given."""
+        self._known[self._key(source)] = measured
+
+    def are_alike(self, one: str, other: str) -> bool:
+        """Whether two programs share one measurement."""
+        return self._key(one) == self._key(other)
+
     def knows(self, source: str) -> bool:
         """Whether measuring this program would take no evaluation."""
         return self._key(source) in self._known
@@ -66,12 +74,15 @@ class Meter:
     def loss(self, measured: Measurement, reference: Measurement) -> float:
         """How much worse than the reference a measurement is. It is 0 within noise, and infinite for a failure."""
         assert reference.score is not None
-        if measured.score is None:
-            return math.inf
-        loss = self._problem.goal.fitness(reference.score - measured.score)
+        loss = self.shortfall(measured, reference)
         least = self._settings.timing.precision if self._problem.is_timed else _ROUNDING
         noise = max(math.hypot(measured.margin, reference.margin), least * abs(reference.score))
         return loss if abs(loss) > noise else 0
+
+    def shortfall(self, measured: Measurement, reference: Measurement) -> float:
+        """Like `loss`, but with the noise left in."""
+        assert reference.score is not None
+        return math.inf if measured.score is None else self._problem.goal.fitness(reference.score - measured.score)
 
     async def _repeat(self, source: str, times: int) -> list[Evaluation]:
         results: list[Evaluation] = []

@@ -1,44 +1,57 @@
 """Reverting changes: each alone, then with those that need it, and then as many as the score can do without."""
 
 import math
+import time
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from skerry.explain.changes import Changes
-from skerry.explain.meter import Measurement, Meter
+from skerry.evolve.changes.meter import Measurement, Meter
+from skerry.evolve.changes.splitting import Changes
 
 _MAX_PARTNERS = 3
 _PAIRS_FOR_A_CHANGE = 2
+_UNTRIED = Measurement("untried")
 
 Numbers = frozenset[int]
 
 
 class Ablation:
-    """Measures a winner's changes, while the meter has used fewer than `limit` evaluations."""
+    """Measures a winner's changes, while the meter has used fewer than `limit` evaluations.
 
-    def __init__(self, changes: Changes, meter: Meter, winner: Measurement, limit: int) -> None:
+    After the `deadline`, on the monotonic clock, it only tries to do without what it has found idle by then.
+    """
+
+    def __init__(
+        self, changes: Changes, meter: Meter, winner: Measurement, limit: int, deadline: float = math.inf
+    ) -> None:
         self._changes, self._meter, self._winner, self._limit = changes, meter, winner, limit
         self._alone: dict[int, Measurement] = {}
         self._together: dict[int, tuple[Numbers, Measurement]] = {}
+        self._deadline = deadline
+        self._small_gains: Numbers = frozenset()  # Each is lost in the noise, and together they are not.
         self._bar = winner  # what a smaller program must score
         self.reverted: Numbers = frozenset()  # the changes that the smaller program goes without
         self.is_complete = True
 
     async def run(self) -> None:
         """Take all the measurements. The limit must leave room for one of each change."""
+        await self.drop_dead_weight()
+        for pair in self._pairs():
+            if not pair & self.reverted and await self._drop(pair):
+                await self._prune()
+
+    async def drop_dead_weight(self) -> None:
+        """Revert what the score can do without, short of looking for changes that cancel each other."""
         for number in self._changes.numbers:
-            self._alone[number] = await self._meter.measure(self._changes.without({number}))
-        idle = frozenset(number for number in self._changes.numbers if self._loss(number) <= 0)
-        await self._drop(frozenset(number for number in idle if not self._changes.shortens(number)))
+            self._alone[number] = await self._measure(frozenset({number})) or _UNTRIED
+        idle = (number for number in self._changes.numbers if self._loss(number) <= 0)
+        await self._drop_together(frozenset(number for number in idle if not self._changes.shortens(number)))
         await self._prune()
         for number in self._changes.numbers:
             if self._loss(number) == math.inf and number not in self.reverted:
                 await self._find_dependents(number)
         await self._prune()
-        for pair in self._pairs():
-            if not pair & self.reverted and await self._drop(pair):
-                await self._prune()
 
     def describe(self, number: int, gain: float) -> dict[str, Any]:
         """What was found about a change. `gain` is the winner's over the seed, or 0 if that is within noise."""
@@ -69,16 +82,26 @@ class Ablation:
     def _loss(self, number: int) -> float:
         return self._meter.loss(self._alone[number], self._winner)
 
-    async def _measure(self, numbers: Numbers) -> Measurement | None:
-        source = self._changes.without(numbers)
-        if self._meter.knows(source) or self._meter.used + self._meter.tries <= self._limit:
+    async def _measure(self, numbers: Numbers, *, however_late: bool = False) -> Measurement | None:
+        if not self._changes.can_revert(numbers):
+            return None
+        source, has_time = self._changes.without(numbers), however_late or time.monotonic() < self._deadline
+        if self._meter.knows(source) or (has_time and self._meter.used + self._meter.tries <= self._limit):
             return await self._meter.measure(source)
         self.is_complete = False
         return None
 
+    async def _drop_together(self, idle: Numbers) -> None:
+        """If the changes that seem idle pay together, those that account for that stay."""
+        measured = await self._measure(idle, however_late=True) if idle else None
+        if measured and 0 < (loss := self._meter.loss(measured, self._winner)) < math.inf:
+            alone = {number: self._meter.shortfall(self._alone[number], self._winner) for number in idle}
+            self._small_gains = frozenset(number for number in idle if alone[number] > loss / len(idle) / 2)
+        await self._drop(idle - self._small_gains)
+
     async def _drop(self, numbers: Numbers) -> bool:
         """Revert these changes as well, unless that costs score. A fixed bar keeps small losses from adding up."""
-        if numbers <= self.reverted or all(map(self._changes.shortens, numbers - self.reverted)):
+        if numbers & self._small_gains or all(map(self._changes.shortens, numbers - self.reverted)):
             return False
         if not (measured := await self._measure(self.reverted | numbers)):
             return False

@@ -1,7 +1,4 @@
-"""The changes between a seed and a winner, as statements or terms of a sum that can be reverted one by one.
-
-Statements are told apart by their indentation, so this works for any language, and line by line for prose.
-"""
+"""The changes between a seed and a winner, as statements or terms of a sum that can be reverted one by one."""
 
 import difflib
 import re
@@ -10,19 +7,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
+from skerry.evolve.changes.statements import WORD, Lines, filled, first_code, statements
 from skerry.evolve.code.blocks import Layout, indent_of, lines_of
 from skerry.evolve.code.editable import files_of
 from skerry.evolve.code.syntax import fingerprint
 
-_PREFACE = re.compile(r"\s*(?:$|#\s|//|@)")  # A blank line, a comment or a decorator belongs to what follows.
-_CONTINUATION = re.compile(r"\s*(?:[)\]}{]|(?:else|elif|except|finally|catch)\b)")
 _HEAD = re.compile(r"\s*(?:(?:return|if|for|while)\b|[^=(:{\n]*)")
 _SUM = re.compile(r"""\s*(?:return |[\w. ]+ [-+*]?= )[^"'#]*$""")  # A string or a comment may hold a plus too.
 _SUM_TOKEN = re.compile(r" [-+] |[][(){}]")
 _COEFFICIENT = re.compile(r"^ [-+] |\b\d[\d.]*(?:e[-+]?\d+)?(?: \* )?")
-_WORD = re.compile(r"\b[^\W\d]\w*")
 
-Lines = Sequence[str]
+Opens = Callable[[Lines], bool]
 
 
 class Change(NamedTuple):
@@ -38,13 +33,13 @@ class Changes:
 
     def __init__(self, seed: str, winner: str, filename: str, limit: int) -> None:
         self._winner, self._filename = winner, filename
-        self._changes = list(_changes_between(seed, winner))
+        self._changes = [one for one in changes_between(seed, winner, self._opens) if not self._is_spacing(one)]
         while len(self._changes) > limit:
             self._merge(min(range(len(self._changes) - 1), key=self._span_with_next))
         self._merge_until_each_parses()
         # Only a name that one of the two programs lacks can tie changes together.
-        novel = set(_WORD.findall(seed)) ^ set(_WORD.findall(winner))
-        self._names = [novel.intersection(_WORD.findall(f"{one.old} {self._new(one)}")) for one in self._changes]
+        novel = set(WORD.findall(seed)) ^ set(WORD.findall(winner))
+        self._names = [novel.intersection(WORD.findall(f"{one.old} {self._new(one)}")) for one in self._changes]
         self._uses = Counter(name for names in self._names for name in names)
 
     @property
@@ -60,10 +55,14 @@ class Changes:
             text = text[:start] + old + text[stop:]
         return text
 
+    def can_revert(self, numbers: Collection[int]) -> bool:
+        """Whether it is safe to try the winner without these changes."""
+        return True
+
     def shortens(self, number: int) -> bool:
         """Whether the change removed more lines than it added."""
         change = self._changes[number - 1]
-        return len(_filled(lines_of(change.old))) > len(_filled(lines_of(self._new(change))))
+        return len(filled(lines_of(change.old))) > len(filled(lines_of(self._new(change))))
 
     def relatedness(self, one: int, other: int) -> float:
         """The new or removed names that two changes share, where a name counts for more if few changes have it."""
@@ -75,10 +74,17 @@ class Changes:
         file = [file for file in files_of(self._winner, self._filename) if file.start <= change.start][-1]
         new = self._new(change)
         before = self._winner[file.start : change.start] + new[: len(new) - len(new.lstrip("\n"))]
-        diff = list(difflib.unified_diff(_filled(lines_of(change.old)), _filled(lines_of(new)), n=0))[2:]
+        diff = list(difflib.unified_diff(filled(lines_of(change.old)), filled(lines_of(new)), n=0))[2:]
         lead = "    ..." * (self._winner[: change.start][-1:] not in "\n")  # It begins in the middle of a line.
         diff = [f"{line[0]}{lead}{line[1:].rstrip()}\n" for line in diff if not line.startswith("@@")]
         return {"number": number, "file": file.name, "line": before.count("\n") + 1, "diff": "".join(diff)}
+
+    def _opens(self, statement: Lines) -> bool:
+        """Whether the parts of a changed statement are changes of their own."""
+        return True
+
+    def _is_spacing(self, change: Change) -> bool:
+        return filled(lines_of(change.old)) == filled(lines_of(self._new(change)))
 
     def _new(self, change: Change) -> str:
         return self._winner[change.start : change.stop]
@@ -108,28 +114,29 @@ class Changes:
             return False
 
 
-def _changes_between(seed: str, winner: str) -> Iterator[Change]:
+def changes_between(seed: str, winner: str, opens: Opens) -> Iterator[Change]:
+    """Every stretch that differs, if only in its blank lines. A statement is one stretch unless it `opens`."""
     old, new = Layout.of(seed), Layout.of(winner)
     if old.frame != new.frame:
         old, new = Layout(("", ""), (seed,)), Layout(("", ""), (winner,))
     for old_block, new_block, span in zip(old.blocks, new.blocks, new.spans(), strict=True):
         offset = span.start
-        for before, after in _aligned(lines_of(old_block), lines_of(new_block)):
+        for before, after in _aligned(lines_of(old_block), lines_of(new_block), opens):
             start, offset = offset, offset + sum(map(len, after))
-            if _filled(before) != _filled(after):
+            if "".join(before) != "".join(after):
                 yield Change(start, offset, "".join(before))
 
 
-def _aligned(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
+def _aligned(old: Lines, new: Lines, opens: Opens) -> Iterator[tuple[Lines, Lines]]:
     """Pair all the old lines with all the new. Equal statements pair first, and then those that begin alike."""
-    for olds, news, are_equal in _matched(_statements(old), _statements(new), lambda one: "".join(_filled(one))):
+    for olds, news, are_equal in _matched(statements(old), statements(new), lambda one: "".join(filled(one))):
         if are_equal:
             yield from zip(olds, news, strict=True)
             continue
         for before, after, begin_alike in _matched(olds, news, _head):
             if len(before) == len(after):
                 for one, other in zip(before, after, strict=True):
-                    yield from _inside(one, other) if begin_alike else [(one, other)]
+                    yield from _inside(one, other, opens) if begin_alike and opens(one) else [(one, other)]
             elif not after:
                 yield from ((one, []) for one in before)
             else:  # The last new statement, which is the likeliest to use the others, takes the place of the old ones.
@@ -145,13 +152,13 @@ def _matched(
         yield old[start:stop], new[first:last], tag == "equal"
 
 
-def _inside(old: Lines, new: Lines) -> Iterator[tuple[Lines, Lines]]:
+def _inside(old: Lines, new: Lines, opens: Opens) -> Iterator[tuple[Lines, Lines]]:
     """Pair the first lines of two statements, and then the statements of their bodies."""
-    one, other = _first_code(old) + 1, _first_code(new) + 1
-    margins = {indent_of(line) for body in (old[one:], new[other:]) for line in _filled(body)[:1]}
+    one, other = first_code(old) + 1, first_code(new) + 1
+    margins = {indent_of(line) for body in (old[one:], new[other:]) for line in filled(body)[:1]}
     if old[one:] and new[other:] and len(margins) == 1:
         yield old[:one], new[:other]
-        yield from _aligned(old[one:], new[other:])
+        yield from _aligned(old[one:], new[other:], opens)
     elif len(old) == one and len(new) == other:
         yield old[:-1], new[:-1]
         yield from _aligned_terms(old[-1], new[-1])
@@ -180,24 +187,5 @@ def _terms(line: str) -> list[Lines]:
     return [[line[start:stop]] for start, stop in pairwise([*cuts, len(line.rstrip(";\n")), len(line)])]
 
 
-def _statements(lines: Lines) -> list[Lines]:
-    starts, margin, after_code = [0], None, 0
-    for number, line in enumerate(lines):
-        if not _PREFACE.match(line):
-            indent = len(indent_of(line))
-            if margin is None or indent < margin or (indent == margin and not _CONTINUATION.match(line)):
-                starts, margin = [*starts, after_code], indent
-            after_code = number + 1
-    return [lines[start:stop] for start, stop in pairwise([*starts, after_code, len(lines)]) if start < stop]
-
-
-def _first_code(statement: Lines) -> int:
-    return next((number for number, line in enumerate(statement) if not _PREFACE.match(line)), len(statement) - 1)
-
-
 def _head(statement: Lines) -> str:
-    return str(_HEAD.findall(statement[_first_code(statement)])[0].strip())
-
-
-def _filled(lines: Lines) -> list[str]:
-    return [line for line in lines if line.strip()]
+    return str(_HEAD.findall(statement[first_code(statement)])[0].strip())
