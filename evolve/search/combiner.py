@@ -11,6 +11,7 @@ from skerry.evolve.changes.merging import merge
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.store.lineage import Ancestry, attempts_by
 from skerry.evolve.store.rejections import rejections
+from skerry.evolve.store.verdicts import REPLACED
 from skerry.evolve.system.waiting import showing
 from skerry.evolve.types import Child, Program, Proposal
 
@@ -79,7 +80,10 @@ class Combiner:
         pruned = ancestry.of(best.id).intersection(attempts_by(self._store, PRUNE))
         settled = {best.id}.union(*map(ancestry.of, pruned))
         for program in self._store.best(_PROGRAMS_SEARCHED):
-            if program.id in settled or program.fitness > best.fitness or not _is_faster(program, seed):
+            has_failed_a_trial = program.fitness <= seed.fitness and self._store.entries(REPLACED, program.id)
+            if program.id in settled or has_failed_a_trial or not _is_faster(program, seed):
+                continue
+            if not seed.fitness <= program.fitness <= best.fitness:
                 continue
             parent = self._store.program(program.parent or 0) or seed
             if _is_faster(program, parent) or self._has_lost_a_change(program.source, parent.source, seed.source):
@@ -131,4 +135,4 @@ def _is_faster(program: Program, other: Program) -> bool:
     """A gain that is too small to count against the seed may count once the larger costs are gone."""
     low, _ = program.metrics.get("speedup_interval", (0, 0))
     ratio, bar = program.metrics.get("speedup", 1), other.metrics.get("speedup", 1)
-    return bool(low > bar or (program.fitness > other.fitness and ratio > bar * _CLEAR_LEAD))
+    return bool(low > bar or ratio > bar * _CLEAR_LEAD)

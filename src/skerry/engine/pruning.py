@@ -15,11 +15,14 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.pipeline import Pipeline
+from skerry.evolve.speedups import REMEMBERED
 from skerry.evolve.store.verdicts import store_verdict
 from skerry.evolve.system.waiting import showing
 from skerry.evolve.types import Child, Evaluation, Outcome, Program, Proposal
 
 _DONE = "pruned"  # This is a topic of the journal.
+_SHARE_FOR_A_VARIANT = 0.25
+_WIDEST_MARGIN = 2.5  # This is a multiple of the timing's precision.
 
 
 class Pruner:
@@ -51,13 +54,15 @@ class Pruner:
             self._store.add_entry(_DONE, {}, winner.id)
 
     async def _smallest(self, winner: Program, seed: Program) -> str:
-        timed = Timed(self._pool, winner.source, self._settings.timing, self._problem.goal, self._observer.wait)
+        seconds = min(self._settings.timing.seconds, self._seconds * _SHARE_FOR_A_VARIANT)
+        timing = self._settings.timing.model_copy(update={"seconds": seconds})
+        timed = Timed(self._pool, winner.source, timing, self._problem.goal, self._observer.wait)
 
         async def evaluate(source: str) -> Evaluation:
             if recalled := self._recalled(source, winner):
                 return recalled
             self._state.say_once(PRUNE, "Timing the best program without each of its changes.")
-            return await timed.evaluate(source)
+            return await self._against(winner, source, timed)
 
         def progress() -> str:
             return f"looking for changes that do not pay, for about {self._seconds:g} s at most: variant {meter.used}"
@@ -73,6 +78,17 @@ class Pruner:
             )
         return source
 
+    async def _against(self, winner: Program, source: str, timed: Timed) -> Evaluation:
+        """A variant that looks clearly slower counts as slower however noisy the machine is, so no gain is lost."""
+        if (result := await self._pool.evaluate(source)).score is not None:
+            remembered = max(0, result.metrics.get(REMEMBERED, 0) - winner.metrics.get(REMEMBERED, 0))
+            result = await timed.retime(source, {REMEMBERED: remembered} if remembered else {})
+        if result.score is None:
+            return result
+        low, high = result.metrics["speedup_interval"]
+        margin = min((high - low) / 2, _WIDEST_MARGIN * self._settings.timing.precision)
+        return _timing_of(result.metrics["speedup"], min(margin, result.metrics["speedup"] / 2))
+
     def _recalled(self, source: str, winner: Program) -> Evaluation | None:
         """A program that the run has had needs no timing if it failed, was rejected or was far slower."""
         if (id := self._state.deduplicator.first_with(self._key(source))) is None:
@@ -80,10 +96,10 @@ class Pruner:
         if not (known := self._store.program(id)):
             return Evaluation(Outcome.INVALID)
         lead = winner.metrics["speedup_interval"][0] / known.metrics.get("speedup_interval", (1, 1))[1]
-        if id > 0 and lead < 1 + 5 * self._settings.timing.precision:
+        far = 1 + 2 * _WIDEST_MARGIN * self._settings.timing.precision
+        if id > 0 and lead < far:
             return None
-        ratio = min(1 / lead, 1 - 2 * self._settings.timing.precision)
-        return Evaluation(Outcome.OK, ratio, {"speedup": ratio, "speedup_interval": [ratio, ratio]})
+        return _timing_of(1 / max(lead, far), 0)
 
     def _key(self, source: str) -> str:
         with suppress(SyntaxError):
@@ -110,8 +126,13 @@ class Pruner:
         checked = await self._pool.evaluate(source)
         if checked.score is None:
             return Finding(False, checked.feedback)
-        finding = await trial.run(Finalist(replace(winner, source=source, metrics=checked.metrics)))
+        metrics = {name: value for name, value in checked.metrics.items() if name in winner.metrics}
+        finding = await trial.run(Finalist(replace(winner, source=source, metrics=metrics)))
         if not finding.is_gain or not finding.result:
             return finding
         high, low = finding.result.metrics["speedup_interval"][1], winner.metrics["speedup_interval"][0]
         return Finding(False, "It is slower.") if high * (1 + self._settings.timing.precision) < low else finding
+
+
+def _timing_of(ratio: float, margin: float) -> Evaluation:
+    return Evaluation(Outcome.OK, ratio, {"speedup": ratio, "speedup_interval": [ratio - margin, ratio + margin]})

@@ -59,27 +59,32 @@ def test_a_removed_import_stays_if_the_other_side_now_uses_it(is_swapped):
     [
         (
             "p.py",
-            "class A(B):\n    @property\n    def f(self):\n        return ONE\n    @f.setter\n    def f(self, x):\n        TWO\n",
+            "class A(B):\n    @property\n    def f(self):\n        return ONE\n"
+            "    @f.setter\n    def f(self, x):\n        TWO\n",
         ),
         (
             "p.py",
-            "# EVOLVE-BLOCK-START\nx = ONE\n# EVOLVE-BLOCK-END\nz = 0\n# EVOLVE-BLOCK-START\ny = TWO\n# EVOLVE-BLOCK-END\n",
+            "# EVOLVE-BLOCK-START\nx = ONE\n# EVOLVE-BLOCK-END\nz = 0\n"
+            "# EVOLVE-BLOCK-START\ny = TWO\n# EVOLVE-BLOCK-END\n",
         ),
         ("a.py", "### FILE: a.py\ndef f():\n    return ONE\n### FILE: b.py\ndef f():\n    return TWO\n"),
         (
             "p.c",
-            "int f(int);\n/* One.\n */\nstatic int\nf(int x)\n{\n  return ONE;\n}\nstatic int\ng(void)\n{\n  return TWO;\n}\n",
+            "int f(int);\n/* One.\n */\nstatic int\nf(int x)\n{\n  return ONE;\n}\n"
+            "static int\ng(void)\n{\n  return TWO;\n}\n",
         ),
         (
             "p.rs",
-            "impl<T> A<T> {\n    #[inline]\n    pub fn f<F: Fn(u8)>() {\n        ONE\n    }\n    fn g() {\n        TWO\n    }\n}\n",
+            "impl<T> A<T> {\n    #[inline]\n    pub fn f<F: Fn(u8)>() {\n        ONE\n    }\n"
+            "    fn g() {\n        TWO\n    }\n}\n",
         ),
         ("p.go", "func (a *A) F() int {\n\treturn ONE\n}\nfunc (b *B) F() int {\n\treturn TWO\n}\n"),
         ("p.js", "export class A {\n  f(x = {}) {\n    return ONE\n  }\n  g () {\n    return TWO\n  }\n}\n"),
         ("p.js", "const f = (x) => ONE\nconst g = (x) => TWO\n"),
         (
             "P.java",
-            "public class P {\n    int f(int x) {\n        return ONE;\n    }\n    int f(long x) {\n        return TWO;\n    }\n}\n",
+            "public class P {\n    int f(int x) {\n        return ONE;\n    }\n"
+            "    int f(long x) {\n        return TWO;\n    }\n}\n",
         ),
     ],
 )
@@ -101,3 +106,8 @@ def test_each_function_is_ours_if_we_changed_it_and_otherwise_theirs(versions):
     ours, theirs = zip(*versions, strict=True)
     wanted = program([one or other for one, other in versions])
     assert merge(program([0] * len(ours)), program(ours), program(theirs), "p.py").split() == wanted.split()
+
+
+def test_a_directive_or_a_label_does_not_cut_a_function_in_two():
+    text = "int f(void) {\n  ONE;\n#ifdef X\n  x();\n#endif\ndone:\n  TWO;\n}\n"
+    assert merged(text, ("ONE", "1"), ("TWO", "2"), "p.c") == edited(text, "ONE", "1")
