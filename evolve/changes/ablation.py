@@ -44,7 +44,8 @@ class Ablation:
     async def drop_dead_weight(self) -> None:
         """Revert what the score can do without, short of looking for changes that cancel each other."""
         for number in self._changes.numbers:
-            self._alone[number] = await self._measure(frozenset({number})) or _UNTRIED
+            measured = self._winner if self._changes.looks_idle(number) else await self._measure(frozenset({number}))
+            self._alone[number] = measured or _UNTRIED
         idle = (number for number in self._changes.numbers if self._loss(number) <= 0)
         await self._drop_together(frozenset(number for number in idle if not self._changes.shortens(number)))
         await self._prune()

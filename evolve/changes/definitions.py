@@ -14,6 +14,7 @@ from skerry.evolve.code.syntax import fingerprint
 _RECEIVER = re.compile(r"\s*func \([^)]*?(\w+)\)")
 _NOT_A_NAME = re.compile(r"^\s*func \([^)]*\)|pub\(\w+\)|<[^(=]*>|\[[^\]]*\]|#define\s")
 _NAMED = re.compile(r"(?:[\w*&.]+(?:::|[\s*&]+))*?([\w.]+)\s*(?:[(={;]|:(?!:))")
+_NAMELESS_IMPORT = re.compile(r"""[,(*"']|^\s*#|__future__""")  # Its last word is not the one name that it brings.
 _CLOSER = re.compile(r"\s*[)}]")
 
 
@@ -87,7 +88,7 @@ def _label_and_name(statement: Lines) -> tuple[str, str]:
     line = statement[first_code(statement)]
     if IMPORT.match(line):
         words = WORD.findall(line.partition("  #")[0])
-        return "".join(line.split()), words[-1] if "," not in line and "(" not in line else ""
+        return "".join(line.split()), words[-1] if not _NAMELESS_IMPORT.search(line) else ""
     if not (named := _NAMED.match(_NOT_A_NAME.sub(" ", line).strip())):
         return "".join(line.split()), ""
     if is_container(statement):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 
 from skerry.evolve.changes.ablation import Ablation
+from skerry.evolve.changes.definitions import definitions_in
 from skerry.evolve.changes.meter import Meter
 from skerry.evolve.changes.splitting import Changes, changes_between
 from skerry.evolve.changes.statements import IMPORT, WORD, Lines, is_container
@@ -38,6 +39,14 @@ class _WholeDefinitions(Changes):
         """What writes to new state, as the clearing of a cache does, stays while any other change has that state."""
         kept = set[str]().union(*(self._names[number - 1] for number in self.numbers if number not in numbers))
         return not any(self._state[number - 1] & kept for number in numbers)
+
+    def looks_idle(self, number: int) -> bool:
+        """A timing that finds no difference takes longest, so new code that nothing mentions is spared one."""
+        change = self._changes[number - 1]
+        names = [one.name for one in definitions_in(self._new(change), self._filename).values()]
+        elsewhere = WORD.findall(self._winner[: change.start] + self._winner[change.stop :])
+        is_unused = all(name and not name.startswith("__") and name not in elsewhere for name in names)
+        return is_unused and not change.old.strip() and self.can_revert({number})
 
     def _opens(self, statement: Lines) -> bool:
         return is_container(statement)

@@ -59,6 +59,10 @@ class Changes:
         """Whether it is safe to try the winner without these changes."""
         return True
 
+    def looks_idle(self, number: int) -> bool:
+        """Whether the change need not be measured alone, but only when it is dropped."""
+        return False
+
     def shortens(self, number: int) -> bool:
         """Whether the change removed more lines than it added."""
         change = self._changes[number - 1]

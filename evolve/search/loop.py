@@ -33,15 +33,15 @@ class Plan:
     workers: int
     group_size: int = 1
     until: int = sys.maxsize  # the run's samples at which to stop, if its budget lasts that long
-    is_timed: bool = False
+    is_patient: bool = False  # Samples are few, so a prompt waits for the results that are on their way.
 
     @property
     def open_groups(self) -> int:
         """Enough groups to keep every request slot and worker busy, and no more, since waiting groups grow stale."""
         evaluating = math.ceil(self.workers / self.group_size)
         groups = evaluating if self.concurrency == 1 else self.concurrency + 2 * evaluating
-        # Programs are timed one at a time, so more workers must not draw a short run's every prompt from the seed.
-        return min(groups, max(self.concurrency, _MIN_AHEAD)) if self.is_timed else groups
+        # Programs are timed one at a time, so more workers must not draw every prompt from the seed.
+        return min(groups, max(self.concurrency, _MIN_AHEAD)) if self.is_patient else groups
 
 
 class Coordinator:
@@ -139,15 +139,22 @@ class Coordinator:
 
     async def _as_they_come(self, tasks: asyncio.TaskGroup) -> None:
         group_slots, running = asyncio.Semaphore(self._plan.open_groups), set[asyncio.Task[None]]()
+        judged, being_judged = asyncio.Event(), set[int]()
 
         async def explore(operator: Operator, proposal: Proposal) -> None:
             group = await self._generate(operator, proposal, tasks, admit=True)
+            being_judged.add(proposal.number)
             self._request_slots.release()
             await self._learn(await group.finished())
+            being_judged.remove(proposal.number)
+            judged.set()
             group_slots.release()
 
         while True:
             await group_slots.acquire()
+            while self._plan.is_patient and being_judged:
+                judged.clear()
+                await judged.wait()
             await self._request_slots.acquire()
             if turn := self._next_turn():
                 running.add(task := tasks.create_task(explore(*turn)))

@@ -85,6 +85,13 @@ def test_later_prompts_build_on_the_best_even_if_a_reply_undoes_its_gain(out):
 
 
 @pytest.mark.slow
+def test_replies_that_fail_at_once_do_not_spend_the_samples_on_the_seed(out):
+    run(timed_problem(), out, [faster("a"), *["No idea."] * 5], concurrency=2, workers=2)
+    samples = [trace for trace in traces(out)[1:] if trace["model"]]
+    assert [trace["parents"] for trace in samples[2:]] == [[max(samples, key=lambda one: one["score"] or 0)["id"]]] * 4
+
+
+@pytest.mark.slow
 def test_a_combination_that_fails_its_checks_does_no_harm(out):
     problem = timed_problem()
     problem = skerry.Problem(LIB, lambda program, source: 1 / (source.count("0.002") < 2), benchmark=problem.benchmark)
