@@ -21,6 +21,7 @@ from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evaluators.repository.working_copy import Tree
 from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Draw, Measure, WorkerRequest
 from skerry.evaluators.sandbox.session import Session
+from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evaluators.scores import clipped, evaluation_of, signature_of
 from skerry.evaluators.worker.proxy import ProgramProxy
 from skerry.evaluators.worker.runner import LazyProgram, Runner
@@ -123,9 +124,12 @@ class RepositoryRunner(Runner):
         step, metric = "holdout" if request.holdout else "benchmark", self._table.metric
         version = self._version(request.source)
         done = self._shell.require(step, getattr(self._table, step), version, seed=request.seed, merged=True)
+        peak = {} if metric else {"peak_mb": self._report.command_memory / MEGABYTE}
         if metric and self._prints_it_too(version, step, done):
             raise Invalid(f"An edit may not {Rule.METRIC}, and with this one the {step} prints it more than once.")
-        return Reply(evaluation_of(_last_match(metric, step, done) if metric else done.seconds, {}))
+        return Reply(
+            replace(evaluation_of(_last_match(metric, step, done) if metric else done.seconds, {}), metrics=peak)
+        )
 
     def audit(self, request: Audit) -> Reply:
         return Reply(self._referee.audit(self._version(request.source), is_final=request.is_final))

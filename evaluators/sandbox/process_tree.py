@@ -8,6 +8,8 @@ import psutil
 
 from skerry.evaluators.sandbox import libc
 
+_LEADER_GROWTH = 1.2  # The leader itself may grow by this much between two looks.
+
 
 class ProcessTree:
     """The candidate's first process, called the leader, and all its descendants, as the fork server sees them."""
@@ -17,7 +19,17 @@ class ProcessTree:
         self.may_have_spawned = not spawns_are_reported
         self.exit_code: int | None = None
         self.leader_peak_memory = 0
+        self._leader_seen = self._child_seen = 0  # These are the largest resident sizes at any look.
         self._known: set[psutil.Process] = set()
+
+    @property
+    def command_memory(self) -> int:
+        """The peak memory of the largest process that the leader started, in bytes.
+
+        The kernel's exact figure starts from the size of the leader, so a smaller process is known only by the looks.
+        """
+        is_exact = self._leader_seen and self.leader_peak_memory > _LEADER_GROWTH * self._leader_seen
+        return self.leader_peak_memory if is_exact else self._child_seen
 
     def members(self) -> list[psutil.Process]:
         """List the tree's processes. That reads all of /proc only if the candidate may have started others."""
@@ -40,7 +52,12 @@ class ProcessTree:
         """Tell whether the members together hold more than `limit` bytes, with shared pages counted once."""
         # Resident sizes are cheap but count shared pages many times. Proportional sizes settle the matter.
         members = self.members()
-        return sum(map(_resident, members)) > limit and sum(map(_proportional, members)) > limit
+        sizes = {member.pid: _resident(member) for member in members}
+        leader = sizes.get(self.leader, 0)
+        self._leader_seen = max(self._leader_seen, leader)
+        # A child has the leader's own size until it starts its command.
+        self._child_seen = max([self._child_seen, *(size for size in sizes.values() if size != leader)])
+        return sum(sizes.values()) > limit and sum(map(_proportional, members)) > limit
 
     def includes(self, target: int) -> bool:
         """Tell whether a pid, thread id or negated process group, as `kill` takes them, is in this tree."""

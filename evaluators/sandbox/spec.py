@@ -47,3 +47,5 @@ class Report(NamedTuple):
     exit_code: int  # It is negative if a signal ended the process.
     output: str
     suspended: bool
+    peak_memory: int = 0  # The largest of its processes held this many bytes.
+    command_memory: int = 0  # This leaves out the first process. It is 0 if the others ended before they were seen.

@@ -56,7 +56,8 @@ class Supervisor:
             self._breach = self._breach or "scratch_mb"
         output = self._tail.decode(errors="replace")
         suspended = stopwatch.longest_pause > min(_MAX_PAUSE_SECONDS, self._spec.seconds)
-        return Report(self._breach, self._process_tree.exit_code or 0, output, suspended), unreaped
+        memory = self._process_tree.leader_peak_memory, self._process_tree.command_memory
+        return Report(self._breach, self._process_tree.exit_code or 0, output, suspended, *memory), unreaped
 
     def _wait(self, control: int, clock: ProgramClock, stopwatch: Stopwatch) -> None:
         events = select.poll()

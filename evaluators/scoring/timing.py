@@ -41,6 +41,8 @@ class Speedup(NamedTuple):
     high: float
     pairs: int
     seconds: float
+    seed_seconds: float
+    memory: Mapping[str, float] = {}
 
     @classmethod
     def of(cls, times: Sequence[tuple[float, float]], confidence: float) -> Self:
@@ -60,7 +62,9 @@ class Speedup(NamedTuple):
             error = stdev(seed / seeds - program / programs for seed, program in times) / math.sqrt(len(times))
             margin = math.exp(error * t.ppf((1 + confidence) / 2, len(times) - 1))
             usual, low, high = total, total / margin, total * margin
-        return cls(usual, low, high, len(times), median(program for _, program in times))
+        return cls(
+            usual, low, high, len(times), median(program for _, program in times), median(seed for seed, _ in times)
+        )
 
 
 class _Unmeasured(Exception):
@@ -108,8 +112,10 @@ class Timed:
 
     async def _timed(self, source: str, checked: Evaluation, record: float | None) -> Evaluation:
         if source == self._seed:
-            seconds = await self._measure(Measure(source, secrets.randbits(31)), is_baseline=False)
-            return _scored(checked, 1.0, {"benchmark_seconds": seconds})
+            seconds, peak = await self._measure(Measure(source, secrets.randbits(31)), is_baseline=False)
+            return _scored(
+                checked, 1.0, {"benchmark_seconds": seconds, "seed_seconds": seconds, **_memory([(peak, peak)])}
+            )
         # The caller's record may date from before this program waited for its turn.
         best = abs(1.0 if record is None else max(record, self._record))
         bar, remembered = self._inverted_if_minimising(best), checked.metrics.get(REMEMBERED, 0)
@@ -145,16 +151,21 @@ class Timed:
         """
         settings, began = self._settings, time.monotonic()
         times: list[tuple[float, float]] = []
+        peaks: list[tuple[float, float]] = []
         while True:
             # Both get the same fresh input. A random order keeps any drift or rhythm from favouring one of them.
             program = replace(request, seed=secrets.randbits(31))
             baseline = replace(program, source=self._seed)
             order = secrets.choice([(baseline, program), (program, baseline)])
             seconds = {one: await self._measure(one, is_baseline=one is baseline) for one in order}
-            times.append((seconds[baseline], seconds[program] + _REMEMBERED_MARGIN * remembered))
+            times.append((seconds[baseline][0], seconds[program][0] + _REMEMBERED_MARGIN * remembered))
+            peaks.append((seconds[baseline][1], seconds[program][1]))
             if len(times) < MIN_PAIRS:
                 continue
-            speedup, elapsed = Speedup.of(times, settings.confidence), time.monotonic() - began
+            speedup, elapsed = (
+                Speedup.of(times, settings.confidence)._replace(memory=_memory(peaks)),
+                time.monotonic() - began,
+            )
             if len(times) >= settings.max_pairs or elapsed >= settings.seconds:
                 return speedup
             if wanted and len(times) < wanted and elapsed < _SHARE_OF_THE_TIME * settings.seconds:
@@ -164,10 +175,10 @@ class Timed:
             if speedup.high < bar or (request.holdout and self._beats(speedup, bar)):
                 return speedup
 
-    async def _measure(self, request: Measure, *, is_baseline: bool) -> float:
+    async def _measure(self, request: Measure, *, is_baseline: bool) -> tuple[float, float]:
         result = await self._pool.run(request)
         if result.score is not None:
-            return result.score
+            return result.score, result.metrics.get("peak_mb", 0)
         if is_baseline and result.owner is Owner.CANDIDATE:
             result = evaluator_failure(f"The seed failed its benchmark ({result.outcome}): {result.feedback}")
         raise _Unmeasured(result)
@@ -177,7 +188,12 @@ class Timed:
 
     def _metrics_of(self, speedup: Speedup) -> dict[str, Any]:
         metrics = {"speedup": speedup.ratio, "speedup_interval": [speedup.low, speedup.high], "pairs": speedup.pairs}
-        return metrics | {"confidence": self._settings.confidence, "benchmark_seconds": speedup.seconds}
+        return metrics | {
+            "confidence": self._settings.confidence,
+            "benchmark_seconds": speedup.seconds,
+            "seed_seconds": speedup.seed_seconds,
+            **speedup.memory,
+        }
 
     def _inverted_if_minimising(self, value: float) -> float:
         return value if self._direction is Direction.MAXIMIZE else 1 / value
@@ -200,6 +216,11 @@ class Timed:
             finally:
                 lock.release()
             await asyncio.sleep(0.02)  # This lets a run that is waiting have the next turn.
+
+
+def _memory(peaks: Sequence[tuple[float, float]]) -> dict[str, float]:
+    seed, program = map(median, zip(*peaks, strict=True))
+    return {"peak_mb": round(program, 1), "seed_peak_mb": round(seed, 1)} if seed and program else {}
 
 
 def _is_tight(speedup: Speedup, bar: float, precision: float) -> bool:

@@ -17,7 +17,7 @@ from skerry.evaluators.requests import Audit, Draw, Evaluate, Holdout, Measure, 
 from skerry.evaluators.sandbox.changes import USUAL_BUDGET
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, Session
-from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
+from skerry.evaluators.sandbox.spec import MEGABYTE, OUTSIDE_SIGNALS, Report
 from skerry.evaluators.sandbox.wire import Channel, WireError
 from skerry.evaluators.scores import clipped
 from skerry.evaluators.worker import measuring, scripts
@@ -65,6 +65,7 @@ class Runner:
         self._opponents: Sequence[str] = ()
         self._watch_budget: float = 0
         self._seed_session: Session | None = None
+        self._report = Report(None, 0, "", suspended=False)  # This is the latest sandbox's.
 
     def abilities(self) -> set[str]:
         """Name the optional functions that the problem has, and the extra arguments that any of them takes."""
@@ -145,7 +146,10 @@ class Runner:
             return session.seconds
 
         def run(open_session: measuring.OpenSession) -> Reply:
-            return self._sandboxed(timed, request.source, None, 0, {}, lazy=True, open_session=open_session)
+            reply = self._sandboxed(timed, request.source, None, 0, {}, lazy=True, open_session=open_session)
+            return reply._replace(
+                result=replace(reply.result, metrics={"peak_mb": self._report.peak_memory / MEGABYTE})
+            )
 
         return measuring.measure(run, self._clock, caching=self._spec.caching)
 
@@ -233,7 +237,7 @@ class Runner:
 
     def _finished(self, session: Session, result: Evaluation, began: float) -> Reply:
         try:
-            report = session.finish()
+            report = self._report = session.finish()
             self._others.finish()
         except (EOFError, OSError):
             return interrupted("The sandbox's fork server was killed.")
