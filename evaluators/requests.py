@@ -71,3 +71,5 @@ WorkerRequest = Evaluate | Holdout | Verify | Draw | Measure | Audit | Script | 
 
 # A pool lists these among its `functions` if it serves Audit, and Measure with `holdout`.
 AUDITS, SECOND_WORKLOAD = "audits", "second workload"
+# It lists this if the benchmark may draw its input from the random seed. An evaluator's does so by that argument.
+FRESH_INPUTS = "rng"

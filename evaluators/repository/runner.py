@@ -5,22 +5,27 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skerry.evaluators.conduct.rules import Rule
+from skerry.evaluators.credentials import start_of
+from skerry.evaluators.readings import CHECK_RUNS, Reading
 from skerry.evaluators.reply import Reply, machine_failure
 from skerry.evaluators.repository.calls.boundary import module_of
 from skerry.evaluators.repository.checks.base import PASSED, Baseline
+from skerry.evaluators.repository.checks.figures import FiguresCheck
 from skerry.evaluators.repository.checks.referee import Referee
 from skerry.evaluators.repository.edits import EditedFile, files_of, source_of
+from skerry.evaluators.repository.harnesses import reading_of
 from skerry.evaluators.repository.parts.outline import Outline
-from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
+from skerry.evaluators.repository.shell import SEED_VARIABLE, Failed, Finished, Shell, Version
 from skerry.evaluators.repository.surroundings import advice_on_surroundings
 from skerry.evaluators.repository.table import Repository
 from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evaluators.repository.working_copy import Tree
-from skerry.evaluators.requests import AUDITS, SECOND_WORKLOAD, Audit, Draw, Measure, WorkerRequest
+from skerry.evaluators.requests import AUDITS, FRESH_INPUTS, SECOND_WORKLOAD, Audit, Draw, Measure, WorkerRequest
 from skerry.evaluators.sandbox.session import Session
 from skerry.evaluators.sandbox.spec import MEGABYTE
 from skerry.evaluators.scores import clipped, evaluation_of, signature_of
@@ -32,6 +37,9 @@ from skerry.evolve.types import Evaluation, Outcome
 
 _ENTER, _IMPORT = "skerry_enter.py", "skerry_import.py"
 _PRINTS = re.compile(r"print|puts|\bwrite|\bc(out|err)\b|console\.|logg(ing|er)")
+_SOURCE = re.compile(r"(?!(.*/)?(node_modules|site-packages|vendor|target)/).*\.(py|sh|c|cc|cpp|rs|go|java|[cm]?[jt]s)")
+_SEARCHED_BYTES = 2**16
+_UNSTEADY = "unsteady figures"
 _NUMBER = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\d.]|,\d)")
 
 
@@ -74,6 +82,7 @@ class RepositoryRunner(Runner):
         self._has_evaluator = bool(self._functions.evaluate or self._functions.stages)
         evaluator = _EvaluatorCheck(partial(super().evaluate, self._source, None, 0)) if self._has_evaluator else None
         self._baseline = baseline = Baseline(checkout.baseline, self._clock)
+        self._figures = FiguresCheck(self._outlines, checkout.checks.caching)
         is_private = partial(self._ignored.are_quoted_in, public=self._source)
         self._referee = Referee(
             self._table, self._outlines, checkout.checks, seed, self._shell, baseline, evaluator, is_private
@@ -83,6 +92,7 @@ class RepositoryRunner(Runner):
         has_doctests = any("doctest" in part.name for outline in self._outlines for part in outline.frozen)
         # A program that only puts a doctest back is no duplicate of the one that dropped it.
         own = {"source": has_doctests, AUDITS: self._referee.compares, SECOND_WORKLOAD: self._table.holdout}
+        own[FRESH_INPUTS] = self._table.is_timed and self._baseline.get(FRESH_INPUTS, self._mentions_random_seed)
         return super().abilities() | {name for name, present in own.items() if present}
 
     def serve(self, request: WorkerRequest) -> Reply:
@@ -107,6 +117,8 @@ class RepositoryRunner(Runner):
             return Reply(result)
         if self._table.metric:
             result = self.measure(Measure(source, seed)).result
+        if runs := self._check_runs(version):
+            result = replace(result, metrics={**result.metrics, CHECK_RUNS: [run._asdict() for run in runs]})
         self._shell.enter(version)
         if not self._has_evaluator:
             return Reply(result)
@@ -124,13 +136,12 @@ class RepositoryRunner(Runner):
     def measure(self, request: Measure) -> Reply:
         step, metric = "holdout" if request.holdout else "benchmark", self._table.metric
         version = self._version(request.source)
-        done = self._shell.require(step, getattr(self._table, step), version, seed=request.seed, merged=True)
-        peak = {} if metric else {"peak_mb": self._report.command_memory / MEGABYTE}
-        if metric and self._prints_it_too(version, step, done):
+        done = self._shell.require(step, getattr(self._table, step), version, seed=request.seed, merged=bool(metric))
+        if not metric:
+            return Reply(self._reading(version, done, self._report.command_memory / MEGABYTE).as_result())
+        if self._prints_it_too(version, step, done):
             raise Invalid(f"An edit may not {Rule.METRIC}, and with this one the {step} prints it more than once.")
-        return Reply(
-            replace(evaluation_of(_last_match(metric, step, done) if metric else done.seconds, {}), metrics=peak)
-        )
+        return Reply(evaluation_of(_last_match(metric, step, done), {}))
 
     def audit(self, request: Audit) -> Reply:
         return Reply(self._referee.audit(self._version(request.source), is_final=request.is_final))
@@ -139,6 +150,26 @@ class RepositoryRunner(Runner):
         if self._table.holdout:  # A mistake in it would otherwise show only when the money is spent.
             self.measure(Measure(self._source, holdout=True))
         return Reply(self._referee.probe())
+
+    def _check_runs(self, version: Version) -> list[Reading]:
+        """Read the runs that the checks made. Lines that come and go among the original's are no harness's figures."""
+        seed = self._version(self._source)
+        of_seed = self._referee.take_benchmark_runs(seed)
+        readings = [self._reading(seed, done) for done in of_seed]
+        if not all(reading.is_like(readings[0]) for reading in readings):
+            self._baseline.get(_UNSTEADY, bool)
+        runs = of_seed if version == seed else self._referee.take_benchmark_runs(version)
+        return [self._reading(version, done) for done in runs]
+
+    def _reading(self, version: Version, done: Finished, peak_mb: float = 0) -> Reading:
+        output = f"{done.stdout}\n{done.stderr}"
+        trusts_own_loop = self._figures.trusts_own_loop and not self._baseline.has(_UNSTEADY)
+        reading = reading_of(output, done.seconds, trusts_own_loop=trusts_own_loop)
+        if reading.harness and (
+            breach := self._figures.run(version, self._version(self._source), self._shell).feedback
+        ):
+            raise Invalid(breach)
+        return reading._replace(peak_mb=peak_mb)
 
     def _feedback(self, request: WorkerRequest, result: Evaluation) -> str:
         """Feedback as a prompt may show it, with advice if the failure may come from a file that was left out."""
@@ -149,6 +180,12 @@ class RepositoryRunner(Runner):
         advice = advice_on_surroundings(result.feedback, self._table.path) if source == self._source else ""
         advice = advice or self._ignored.advice(result.feedback, is_original=source == self._source)
         return "\n".join(filter(None, [self._ignored.withheld_from(clipped(result.feedback), public), advice]))
+
+    def _mentions_random_seed(self) -> bool:
+        """Tell whether the benchmark, or a source file that it may run, reads the random seed."""
+        paths = (Path(path) for name, path in self._shell.base.items() if path and _SOURCE.fullmatch(name))
+        texts = (start_of(path, _SEARCHED_BYTES) for path in paths)
+        return any(SEED_VARIABLE in text for text in chain([self._table.benchmark], texts))
 
     def _prints_it_too(self, version: Version, step: str, done: Finished) -> bool:
         """Tell whether a version that prints more than the seed has made a metric appear again."""

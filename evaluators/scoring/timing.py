@@ -1,74 +1,41 @@
 """Scoring by speed: a program and the seed run in turn until the ratio of their times is known."""
 
-import asyncio
 import math
-import os
 import secrets
-import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Mapping
 from dataclasses import replace
-from statistics import fmean, median, stdev
-from typing import Any, NamedTuple, Self
-
-from filelock import FileLock, Timeout
+from typing import Any, NamedTuple
 
 from skerry.evaluators.pools.base import Pool
-from skerry.evaluators.reply import evaluator_failure
-from skerry.evaluators.requests import AUDITS, Audit, Measure
+from skerry.evaluators.readings import CHECK_RUNS, Reading
+from skerry.evaluators.requests import AUDITS, FRESH_INPUTS, Audit, Measure
 from skerry.evaluators.scores import signature_of
+from skerry.evaluators.scoring.pairs import Contest, FailedRun, Stopwatch
+from skerry.evaluators.scoring.race import Race
+from skerry.evaluators.scoring.speedup import Pair, Speedup, peaks_of, time_of
+from skerry.evaluators.scoring.turns import Turns
 from skerry.evolve.config.scoring_settings import Timing
-from skerry.evolve.speedups import REMEMBERED, describe_speedup
-from skerry.evolve.system.waiting import Wait, showing
-from skerry.evolve.types import Direction, Evaluation, Outcome, Owner
+from skerry.evolve.speedups import REMEMBERED, describe_benchmarks, describe_speedup
+from skerry.evolve.system.waiting import Wait
+from skerry.evolve.types import Direction, Evaluation, Outcome
 
 MIN_PAIRS = 5
-_MIN_PAIRS_TO_GIVE_UP = 12
-# A program may be slow on one input in several. A new best and a finalist get this many pairs, if time allows.
-_PAIRS_TO_CONFIRM, _PAIRS_FOR_A_FINALIST, _SHARE_OF_THE_TIME = 10, 20, 0.25
-_TRIMMED = 0.2  # Another process can delay a run by any amount, so this share is ignored at each end.
-_SLOW_TAIL = 1.2  # The total times decide if they are this much worse than a usual run suggests.
-_REMEMBERED_MARGIN = 1.5
-_WAITING = "another run of yours is timing a program, and two timings would disturb each other"
+_PAIRS_TO_GIVE_UP, _PAIRS_TO_SETTLE_A_DOUBT = 12, 8
+_SHARE_FOR_FRESH_INPUTS = 0.25
 
 
-class Speedup(NamedTuple):
-    """The seed's time over a program's, with its confidence interval, and the program's usual time."""
+class _Stage(NamedTuple):
+    """How thoroughly a program is timed."""
 
-    ratio: float
-    low: float
-    high: float
-    pairs: int
-    seconds: float
-    seed_seconds: float
-    memory: Mapping[str, float] = {}
-
-    @classmethod
-    def of(cls, times: Sequence[tuple[float, float]], confidence: float) -> Self:
-        """Estimate it from pairs of the seed's time and the program's.
-
-        That is the trimmed mean of the log ratios, or the ratio of the total times if the trimming hides a slow tail.
-        A delay by another process can look like one, but its wide interval calls for more pairs, which dilute it.
-        """
-        from scipy.stats import t  # These are slow to import.
-        from scipy.stats.mstats import trimmed_mean_ci
-
-        logs = [math.log(seed / program) for seed, program in times]
-        low, high = map(math.exp, trimmed_mean_ci(logs, (_TRIMMED, _TRIMMED), alpha=1 - confidence))
-        usual, (seeds, programs) = math.sqrt(low * high), map(fmean, zip(*times, strict=True))
-        total = seeds / programs
-        if total * _SLOW_TAIL < usual or total <= 1 < low:
-            error = stdev(seed / seeds - program / programs for seed, program in times) / math.sqrt(len(times))
-            margin = math.exp(error * t.ppf((1 + confidence) / 2, len(times) - 1))
-            usual, low, high = total, total / margin, total * margin
-        return cls(
-            usual, low, high, len(times), median(program for _, program in times), median(seed for seed, _ in times)
-        )
+    fewest: int
+    # A program may be slow on one input in several, so it gets more pairs while they take this share of the time.
+    wanted: int = 0
+    share: float = 0
+    slack: float = 0.25  # The interval may reach this far from the ratio, as a share of its lead over the bar.
 
 
-class _Unmeasured(Exception):
-    """A run of the benchmark failed, and its argument is the evaluation that says how."""
+_SCREEN, _NEW_BEST, _FINALIST = _Stage(MIN_PAIRS), _Stage(3, 10, 0.04, slack=0.5), _Stage(MIN_PAIRS, 20, 0.08)
 
 
 class Timed:
@@ -79,159 +46,142 @@ class Timed:
     """
 
     def __init__(self, pool: Pool, seed: str, settings: Timing, direction: Direction, wait: Wait | None = None) -> None:
-        self._pool, self._seed, self._settings, self._direction, self._wait = pool, seed, settings, direction, wait
-        self._turn = asyncio.Lock()
+        self._pool, self._seed, self._settings, self._direction = pool, seed, settings, direction
+        self._race = Race(settings)
+        self._turns = Turns(pool.size, 3 * settings.seconds, lambda: self._race.is_disturbed, wait)
+        self._stopwatch = Stopwatch(pool, seed, self._race, self._turns)
         self._record = self._callers_record = direction.fitness(1)
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         """Score a program. `record` is the best fitness so far, and without it the seed is the one to beat."""
         if record is not None:  # The record falls when its holder is rejected.
             self._record, self._callers_record = record if record < self._callers_record else self._record, record
-        checked = await self._pool.evaluate(source, start=start)
+        async with self._turns.checking():
+            checked = await self._pool.evaluate(source, start=start)
+        metrics = dict(checked.metrics)
+        runs, checked = [Reading(**run) for run in metrics.pop(CHECK_RUNS, ())], replace(checked, metrics=metrics)
         if checked.score is None:
             return checked
-        async with self._alone():
+        async with self._turns.timing():
             began = time.perf_counter()
             try:
-                result = await self._timed(source, checked, record)
-            except _Unmeasured as failure:
-                result = failure.args[0]
+                if source == self._seed:
+                    result = await self._timed_seed(checked, runs)
+                else:
+                    result = await self._timed(Contest(Measure(source), metrics), checked, runs, record)
+            except FailedRun as failure:
+                result = failure.result
         return replace(result, seconds=checked.seconds + time.perf_counter() - began)
 
     async def retime(self, source: str, metrics: Mapping[str, Any], *, holdout: bool = False) -> Evaluation:
         """Time a finalist that has these metrics once more, on the benchmark or on the second workload."""
-        async with self._alone():
+        async with self._turns.timing():
             try:
-                remembered = 0 if holdout else metrics.get(REMEMBERED, 0)
-                speedup = await self._compare(Measure(source, holdout=holdout), 1, remembered, _PAIRS_FOR_A_FINALIST)
-            except _Unmeasured as failure:
-                result: Evaluation = failure.args[0]
-                return result
-        score = self._inverted_if_minimising(speedup.ratio) if self._beats(speedup, 1) else 1.0
-        return _scored(Evaluation(Outcome.OK, metrics=metrics), score, self._metrics_of(speedup))
+                contest = Contest(Measure(source, holdout=holdout), {} if holdout else metrics)
+                speedup = await self._compare(contest, 1, _FINALIST)
+            except FailedRun as failure:
+                return failure.result
+        score = self._inverted_if_minimising(speedup.overall.ratio) if speedup.beats(1) else 1.0
+        return _scored(Evaluation(Outcome.OK, metrics=metrics), score, speedup.metrics())
 
-    async def _timed(self, source: str, checked: Evaluation, record: float | None) -> Evaluation:
-        if source == self._seed:
-            seconds, peak = await self._measure(Measure(source, secrets.randbits(31)), is_baseline=False)
-            return _scored(
-                checked, 1.0, {"benchmark_seconds": seconds, "seed_seconds": seconds, **_memory([(peak, peak)])}
-            )
+    async def _timed_seed(self, checked: Evaluation, runs: list[Reading]) -> Evaluation:
+        for run in runs:
+            self._stopwatch.note(run)
+        run = await self._stopwatch.seed(Measure(self._seed, secrets.randbits(31)))
+        metrics: dict[str, Any] = {"benchmark_seconds": time_of(run), "seed_seconds": time_of(run)}
+        metrics |= peaks_of([(run, run)])
+        if run.harness:
+            each = {name: {"seconds": seconds, "seed_seconds": seconds} for name, seconds in run.benchmarks.items()}
+            same = {"speedup": 1.0, "speedup_interval": [1.0, 1.0]}
+            metrics |= {"harness": run.harness, "benchmarks": {name: one | same for name, one in each.items()}}
+        return _scored(checked, 1.0, metrics)
+
+    async def _timed(
+        self, contest: Contest, checked: Evaluation, runs: list[Reading], record: float | None
+    ) -> Evaluation:
         # The caller's record may date from before this program waited for its turn.
         best = abs(1.0 if record is None else max(record, self._record))
-        bar, remembered = self._inverted_if_minimising(best), checked.metrics.get(REMEMBERED, 0)
-        if self._beats(speedup := await self._compare(Measure(source), bar, remembered), bar):
+        bar = self._inverted_if_minimising(best)
+        if (speedup := await self._screen(contest, runs, bar)).beats(bar):
             # Later programs inherit the faults of a new best, so it is checked further.
-            if (
-                AUDITS in self._pool.functions
-                and (audit := await self._pool.run(Audit(source, is_final=False))).score is None
-            ):
+            request = Audit(contest.request.source, is_final=False)
+            if AUDITS in self._pool.functions and (audit := await self._pool.run(request)).score is None:
                 return audit
-            # What put it first may have been luck.
-            speedup = await self._compare(Measure(source), bar, remembered, _PAIRS_TO_CONFIRM)
-        is_slower = speedup.high < 1 and speedup.ratio * (1 + self._settings.precision) < 1
-        score, remark = self._inverted_if_minimising(speedup.ratio), ""
-        if not self._beats(speedup, 1) and (remembered or not is_slower):
-            score, remark = (
-                1.0,
-                " That counts as no change." if remembered else " That is within noise, and counts as no change.",
-            )
-        elif not self._beats(speedup, bar) and speedup.ratio >= bar:
-            score, remark = math.nextafter(best, 1), " That is within noise of the best program."
-        if remembered:
-            remark += " What it saves by remembering the benchmark's repeated calls is added back to its time."
+            speedup = await self._compare(contest, bar, _NEW_BEST)  # What put it first may have been luck.
+        score, remark = self._judged(speedup, best, remembers=REMEMBERED in checked.metrics)
         if record is not None:
             self._record = max(self._record, self._direction.fitness(score))
-        metrics = self._metrics_of(speedup)
-        return _scored(checked, score, metrics, f"It runs at {describe_speedup(metrics)}.{remark}")
+        metrics = speedup.metrics()
+        sentences = f"It runs at {describe_speedup(metrics)}.", remark, describe_benchmarks(metrics)
+        return _scored(checked, score, metrics, " ".join(filter(None, sentences)))
 
-    async def _compare(self, request: Measure, bar: float, remembered: float, wanted: int | None = None) -> Speedup:
-        """Time pairs until the interval is tight or a limit is reached. `bar` is the speedup to beat.
+    def _judged(self, speedup: Speedup, best: float, *, remembers: bool) -> tuple[float, str]:
+        """Give the score, and the reason if it is not the ratio."""
+        ratio, bar = speedup.overall.ratio, self._inverted_if_minimising(best)
+        is_slower = speedup.overall.high < 1 and ratio * (1 + speedup.precision) < 1
+        score, remark = self._inverted_if_minimising(ratio), ""
+        if speedup.regression:
+            score = self._inverted_if_minimising(speedup.benchmarks[speedup.regression].ratio)
+            remark = "That is no gain."
+        elif not speedup.beats(1) and (remembers or not is_slower):
+            score = 1.0
+            remark = "That counts as no change." if remembers else "That is within noise, and counts as no change."
+        elif not speedup.beats(bar) and ratio >= bar:
+            score, remark = math.nextafter(best, 1), "That is within noise of the best program."
+        if remembers:
+            remark += " What it saves by remembering the benchmark's repeated calls is added back to its time."
+        return score, remark.strip()
 
-        Without a `wanted` number of pairs, this only screens the program, and ends once its side of the bar is known.
-        """
-        settings, began = self._settings, time.monotonic()
-        times: list[tuple[float, float]] = []
-        peaks: list[tuple[float, float]] = []
+    async def _screen(self, contest: Contest, checks: list[Reading], bar: float) -> Speedup:
+        """Find on which side of the speedup `bar` a program lies, in as few runs as the machine's noise allows."""
+        stopwatch, race, began = self._stopwatch, self._race, time.monotonic()
+        request = replace(contest.request, seed=secrets.randbits(31))
+        run = await stopwatch.program(request)
+        if race.latest:
+            own, *others = (stopwatch.counted(contest, race.latest, one)[1] for one in (run, *checks))
+            if speedup := race.place_unpaired(own, others, bar):
+                return speedup
+        seed = await stopwatch.seed(request)
+        pairs = [stopwatch.counted(contest, seed, run)]
         while True:
-            # Both get the same fresh input. A random order keeps any drift or rhythm from favouring one of them.
-            program = replace(request, seed=secrets.randbits(31))
-            baseline = replace(program, source=self._seed)
-            order = secrets.choice([(baseline, program), (program, baseline)])
-            seconds = {one: await self._measure(one, is_baseline=one is baseline) for one in order}
-            times.append((seconds[baseline][0], seconds[program][0] + _REMEMBERED_MARGIN * remembered))
-            peaks.append((seconds[baseline][1], seconds[program][1]))
-            if len(times) < MIN_PAIRS:
-                continue
-            speedup, elapsed = (
-                Speedup.of(times, settings.confidence)._replace(memory=_memory(peaks)),
-                time.monotonic() - began,
-            )
-            if len(times) >= settings.max_pairs or elapsed >= settings.seconds:
+            others = [stopwatch.counted(contest, seed, one)[1] for one in checks]
+            if speedup := race.place(pairs, others, bar) or self._settled(contest, pairs, bar, _SCREEN, began):
                 return speedup
-            if wanted and len(times) < wanted and elapsed < _SHARE_OF_THE_TIME * settings.seconds:
-                continue
-            if _is_tight(speedup, bar, settings.precision) or (_is_decided(speedup, bar) and not wanted):
-                return speedup
-            if speedup.high < bar or (request.holdout and self._beats(speedup, bar)):
-                return speedup
+            pairs.append(await stopwatch.pair(contest))
 
-    async def _measure(self, request: Measure, *, is_baseline: bool) -> tuple[float, float]:
-        result = await self._pool.run(request)
-        if result.score is not None:
-            return result.score, result.metrics.get("peak_mb", 0)
-        if is_baseline and result.owner is Owner.CANDIDATE:
-            result = evaluator_failure(f"The seed failed its benchmark ({result.outcome}): {result.feedback}")
-        raise _Unmeasured(result)
+    async def _compare(self, contest: Contest, bar: float, stage: _Stage) -> Speedup:
+        """Time fresh pairs until the interval is tight or a limit is reached. `bar` is the speedup to beat."""
+        pairs: list[Pair] = []
+        began = time.monotonic()
+        while not (speedup := self._settled(contest, pairs, bar, stage, began)):
+            pairs.append(await self._stopwatch.pair(contest))
+        return speedup
 
-    def _beats(self, speedup: Speedup, other: float) -> bool:
-        return speedup.low > other and speedup.ratio > other * (1 + self._settings.precision)
-
-    def _metrics_of(self, speedup: Speedup) -> dict[str, Any]:
-        metrics = {"speedup": speedup.ratio, "speedup_interval": [speedup.low, speedup.high], "pairs": speedup.pairs}
-        return metrics | {
-            "confidence": self._settings.confidence,
-            "benchmark_seconds": speedup.seconds,
-            "seed_seconds": speedup.seed_seconds,
-            **speedup.memory,
-        }
+    def _settled(self, contest: Contest, pairs: list[Pair], bar: float, stage: _Stage, began: float) -> Speedup | None:
+        """Give the speedup if these pairs are enough."""
+        if len(pairs) < stage.fewest:
+            return None
+        settings, elapsed = self._settings, time.monotonic() - began
+        speedup, is_late = Speedup.of(pairs, settings), elapsed >= settings.seconds and len(pairs) >= MIN_PAIRS
+        ratio, low, high, *_ = speedup.overall
+        if len(pairs) >= settings.max_pairs:
+            return speedup
+        if speedup.is_in_doubt and ratio > 1 and not (is_late and len(pairs) >= _PAIRS_TO_SETTLE_A_DOUBT):
+            return None
+        if is_late or speedup.regression:
+            return speedup
+        share = _SHARE_FOR_FRESH_INPUTS if FRESH_INPUTS in self._pool.functions else stage.share
+        if len(pairs) < stage.wanted and elapsed < share * settings.seconds:
+            return None
+        # A ratio far above the bar may be known up to five times less precisely, which saves many runs of a slow seed.
+        allowed = min(max(speedup.precision, (ratio / bar - 1) * stage.slack), 5 * settings.precision)
+        is_settled = high <= ratio * (1 + allowed) or high < bar or (contest.request.holdout and speedup.beats(bar))
+        if stage is _SCREEN:
+            is_settled |= low > bar or (ratio <= bar and len(pairs) >= _PAIRS_TO_GIVE_UP)
+        return speedup if is_settled else None
 
     def _inverted_if_minimising(self, value: float) -> float:
         return value if self._direction is Direction.MAXIMIZE else 1 / value
-
-    @asynccontextmanager
-    async def _alone(self) -> AsyncIterator[None]:
-        """Wait until nothing else is being timed, in this run or in another of this user on this machine."""
-        lock = FileLock(os.path.join(tempfile.gettempdir(), f"skerry-timing-{os.getuid()}.lock"))
-        async with self._turn:
-            # A suspended run would hold the lock for ever, so the wait ends when any timing should have.
-            deadline = time.monotonic() + 3 * self._settings.seconds
-            with showing(self._wait, "timing", lambda: _WAITING) if self._wait else nullcontext():
-                while not lock.is_locked and time.monotonic() < deadline:
-                    try:
-                        lock.acquire(blocking=False)
-                    except Timeout:
-                        await asyncio.sleep(0.01)
-            try:
-                yield
-            finally:
-                lock.release()
-            await asyncio.sleep(0.02)  # This lets a run that is waiting have the next turn.
-
-
-def _memory(peaks: Sequence[tuple[float, float]]) -> dict[str, float]:
-    seed, program = map(median, zip(*peaks, strict=True))
-    return {"peak_mb": round(program, 1), "seed_peak_mb": round(seed, 1)} if seed and program else {}
-
-
-def _is_tight(speedup: Speedup, bar: float, precision: float) -> bool:
-    """A ratio far above the bar may be known up to five times less precisely, which saves many runs of a slow seed."""
-    allowed = min(max(precision, (speedup.ratio / bar - 1) / 4), 5 * precision)
-    return speedup.high <= speedup.ratio * (1 + allowed)
-
-
-def _is_decided(speedup: Speedup, bar: float) -> bool:
-    is_hopeless = speedup.ratio <= bar and speedup.pairs >= _MIN_PAIRS_TO_GIVE_UP
-    return is_hopeless or not speedup.low <= bar <= speedup.high
 
 
 def _scored(checked: Evaluation, score: float, metrics: Mapping[str, Any], sentence: str = "") -> Evaluation:

@@ -15,7 +15,7 @@ from skerry.evaluators.repository.calls.shortcuts import recognised_call, rememb
 from skerry.evaluators.repository.checks.base import rejection
 from skerry.evaluators.repository.shell import Shell, Version
 from skerry.evolve.config.scoring_settings import Checks
-from skerry.evolve.speedups import REMEMBERED
+from skerry.evolve.speedups import REMEMBERED, REMEMBERED_SHARE
 from skerry.evolve.types import Evaluation, Outcome
 
 _RECHECKED, _GLANCED = 30, 4
@@ -62,6 +62,11 @@ class CallCheck:
             )
         if saved := remembered_seconds(cases, replayed, corpus.seconds):
             metrics[REMEMBERED] = saved
+            metrics[REMEMBERED_SHARE] = max(
+                remembered_seconds([case for case in cases if case.function == name], replayed, corpus.seconds) / spent
+                for name, spent in corpus.seconds.items()
+                if spent
+            )
         return Evaluation(Outcome.OK, metrics=metrics)
 
     def _cases(self, corpus: Corpus) -> Sequence[Case]:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from collections import deque
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from skerry.evaluators.repository.checks.base import PASSED, Baseline, of_the_original, rejection
-from skerry.evaluators.repository.shell import Shell, Version
+from skerry.evaluators.repository.harnesses import without_reports
+from skerry.evaluators.repository.shell import Finished, Shell, Version
 from skerry.evaluators.repository.transcript import Output, Transcript
 from skerry.evolve.types import Evaluation, Outcome
 
@@ -35,6 +37,10 @@ class CommandCheck:
     step: str
     command: str
 
+    def seconds(self, seed: Version, shell: Shell) -> float:
+        """How long the command takes with the original."""
+        return shell.require(self.step, self.command, seed).seconds
+
     def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
         shell.require(self.step, self.command, candidate, merged=True)
         return PASSED
@@ -47,13 +53,24 @@ class OutputCheck:
         self._step, self._command, self._baseline, self._tolerance = step, command, baseline, tolerance
         self._samples: list[Sample] = []
         self._transcripts: dict[str, Transcript] = {}
+        self._runs: deque[tuple[Version, Finished]] = deque(maxlen=_FIRST_SAMPLES + 2)
+
+    def take_runs(self, version: Version) -> list[Finished]:
+        """Hand over the latest runs of a version, whose times a timing can use."""
+        taken = [run for run in self._runs if run[0] == version]
+        for run in taken:
+            self._runs.remove(run)
+        return [done for _, done in taken]
+
+    def seconds(self, seed: Version, shell: Shell) -> float:
+        """How long the command takes with the original."""
+        self._learn_original([], seed, shell)
+        return self._samples[0][_STDOUT].seconds
 
     def run(self, candidate: Version, seed: Version, shell: Shell) -> Evaluation:
-        known = [self._sample(seed, shell)] if candidate == seed else []
+        known = (self._samples[:1] or [self._sample(seed, shell)]) if candidate == seed else []
         # The original runs first. Otherwise a clock could tick after the candidate, and then seem to be stable.
-        if not self._samples:
-            more = (self._sample(seed, shell) for _ in range(_FIRST_SAMPLES - len(known)))
-            self._learn(self._baseline.get(f"{self._step} output", lambda: [*known, *more]))
+        self._learn_original(known, seed, shell)
         sample = known[0] if known else self._sample(candidate, shell)
         if self._difference(sample) and not candidate.seconds:
             # What was stable in the first runs may still change, as the date does.
@@ -65,6 +82,11 @@ class OutputCheck:
         lines = sum(self._transcripts[name].size for name in (_STDOUT, _STDERR))
         files = sum(one.size > 0 for name, one in self._transcripts.items() if name not in (_STDOUT, _STDERR))
         return Evaluation(Outcome.OK, metrics={"lines_compared": lines, "files_compared": files})
+
+    def _learn_original(self, known: list[Sample], seed: Version, shell: Shell) -> None:
+        if not self._samples:
+            more = (self._sample(seed, shell) for _ in range(_FIRST_SAMPLES - len(known)))
+            self._learn(self._baseline.get(f"{self._step} output", lambda: [*known, *more]))
 
     def _learn(self, samples: list[Sample]) -> None:
         self._samples = samples
@@ -87,12 +109,15 @@ class OutputCheck:
 
     def _sample(self, version: Version, shell: Shell) -> Sample:
         done = shell.require(self._step, self._command, version)
+        self._runs.append((version, done))
         texts = {_STDOUT: done.stdout, _STDERR: "" if _DIAGNOSTIC.search(done.stderr) else done.stderr}
-        texts = {name: _without_places(text, version.files) for name, text in texts.items()}
+        texts = {
+            name: _without_places(without_reports(text, done.stdout), version.files) for name, text in texts.items()
+        }
         for name in sorted(name for name in shell.written() if not _PRODUCT.search(name))[:_MAX_FILES]:
             data = shell.read(name, _MAX_FILE_BYTES)
             if data is not None and not data.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe")):
-                texts[f"file {name}"] = _as_text(name, data)
+                texts[f"file {name}"] = without_reports(_as_text(name, data), "")
         return {name: Output(text, done.seconds) for name, text in texts.items()}
 
 

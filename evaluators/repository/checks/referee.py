@@ -14,7 +14,7 @@ from skerry.evaluators.repository.checks.commands import CommandCheck, OutputChe
 from skerry.evaluators.repository.checks.sensitivity import SensitivityCheck
 from skerry.evaluators.repository.checks.text import ConductCheck, FrozenPartsCheck
 from skerry.evaluators.repository.parts.outline import Outline
-from skerry.evaluators.repository.shell import Failed, Shell, Version
+from skerry.evaluators.repository.shell import Failed, Finished, Shell, Version
 from skerry.evaluators.repository.table import Repository
 from skerry.evolve.config.scoring_settings import Checks
 from skerry.evolve.types import Evaluation, Outcome
@@ -57,6 +57,12 @@ class Referee:
         checks = [*self._text, *self._test, *self._calls(Stage.CANDIDATE), *(self._benchmark if self.compares else ())]
         return self._all([*checks, self._sensitivity] if self._probes_functions else checks, candidate)
 
+    def take_benchmark_runs(self, candidate: Version) -> list[Finished]:
+        """Hand over the runs of the benchmark that a candidate's checks have just made."""
+        return [
+            run for check in self._benchmark if isinstance(check, OutputCheck) for run in check.take_runs(candidate)
+        ]
+
     def audit(self, program: Version, *, is_final: bool) -> Evaluation:
         """Run the checks that would take too long for every candidate, and for a finalist those that are kept back."""
         checks = [*self._calls(Stage.FINALIST), *self._holdout] if is_final else self._calls(Stage.NEW_BEST)
@@ -77,7 +83,7 @@ class Referee:
                 break
         return _together(results)
 
-    def _command(self, step: str) -> list[Check]:
+    def _command(self, step: str) -> list[CommandCheck | OutputCheck]:
         if not (command := getattr(self._table, step)):
             return []
         if self.compares:
@@ -102,12 +108,11 @@ class Referee:
     @cached_property
     def _seconds(self) -> dict[str, float]:
         """How long the original's test and benchmark take."""
-
-        def measure(step: str) -> float:
-            command = getattr(self._table, step)
-            return self._shell.require(step, command, self._seed).seconds if command else 0
-
-        return self._baseline.get("seconds", lambda: {step: measure(step) for step in ("test", "benchmark")})
+        steps = {"test": self._test, "benchmark": self._benchmark}
+        return self._baseline.get(
+            "seconds",
+            lambda: {step: sum(one.seconds(self._seed, self._shell) for one in own) for step, own in steps.items()},
+        )
 
     def _passes(self, broken: Version, function: str) -> bool:
         """Tell whether nothing notices a version in which a function, or else a whole file, is broken."""

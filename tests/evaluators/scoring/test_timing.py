@@ -21,7 +21,7 @@ class NoisyPool:
 
     def __init__(self, noise=0.1, times=None):
         self.rng, self.noise, self.times = Random(0), noise, times
-        self.running, self.inputs, self.functions = 0, [], set()
+        self.running, self.inputs, self.functions, self.size = 0, [], set(), 2
 
     async def evaluate(self, source, start=None):
         return Evaluation(Outcome.OK, 0.0)
