@@ -13,6 +13,7 @@ _REMEMBERED_RUNS, _RECENT_RUNS, _MIN_RUNS = 16, 5, 3
 _MIN_NOISE = 0.002
 _STEPS_RULED_OUT = 3  # A program leaves the race once a gain of this many times the precision is ruled out.
 _WIDER = 1.5
+_RUNS_AFTER_A_SHIFT = 64
 
 
 class Race:
@@ -22,12 +23,14 @@ class Race:
         self._settings = settings
         self._seeds: deque[Reading] = deque(maxlen=_REMEMBERED_RUNS)
         self._undisturbed: deque[Reading] = deque(maxlen=_REMEMBERED_RUNS)
+        self._wary_runs = 0  # A load that comes and goes may cover two runs of a program, and spare the seed's.
 
     def note(self, seed: Reading, *, was_alone: bool) -> None:
         """Remember a run of the seed. It `was_alone` if no check ran beside it."""
         self._seeds.append(seed)
         if was_alone:
             self._undisturbed.append(seed)
+        self._wary_runs = _RUNS_AFTER_A_SHIFT if self._has_shifted() else max(0, self._wary_runs - 1)
 
     @property
     def latest(self) -> Reading | None:
@@ -47,7 +50,7 @@ class Race:
 
         `checks` are its runs during its checks. Any run may have been delayed, so one alone never settles it.
         """
-        if len(self._seeds) < _MIN_RUNS or len(pairs) + len(checks) < 2:
+        if len(self._seeds) < _MIN_RUNS or len(pairs) + (0 if self._wary_runs else len(checks)) < 2:
             return None
         overall, hoped = self._estimate(pairs, checks, time_of)
         each = {
@@ -78,6 +81,14 @@ class Race:
         ratio, precision = time_of(usual) / time_of(run), self._settings.precision
         is_familiar = any(abs(math.log(ratio / known)) < precision for known in (1, bar))
         return self.place([(usual, run)], checks, bar) if is_familiar else None
+
+    def _has_shifted(self) -> bool:
+        """Tell whether the seed's last two runs both lie far from those before them."""
+        times = list(map(time_of, self._seeds))
+        if len(times) < _MIN_RUNS + 2:
+            return False
+        usual, far = median(times[:-2]), 2 * _STEPS_RULED_OUT * self._settings.precision
+        return all(abs(math.log(one / usual)) > far for one in times[-2:])
 
     def _estimate(
         self, pairs: Sequence[Pair], checks: Sequence[Reading], read: Callable[[Reading], float]
