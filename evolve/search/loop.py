@@ -152,10 +152,10 @@ class Coordinator:
 
         while True:
             await group_slots.acquire()
+            await self._request_slots.acquire()
             while self._plan.is_patient and being_judged:
                 judged.clear()
                 await judged.wait()
-            await self._request_slots.acquire()
             if turn := self._next_turn():
                 running.add(task := tasks.create_task(explore(*turn)))
                 task.add_done_callback(running.discard)
