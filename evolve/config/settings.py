@@ -104,6 +104,10 @@ class Edits(Section):
     """Share of the samples for the operator that edits arithmetic expressions. It needs no model."""
     blocks: Share = 0
     """Share of the samples for the operator that recombines the versions of several evolve blocks, with no model."""
+    combine: bool | None = None
+    """Merge a timed run's independent gains. These are not samples. Default: only under the `islands` strategy."""
+    prune_seconds: Weight = 120
+    """Time for finding the changes of a timed run's winner that do not pay. 0 exports the winner as it is."""
 
 
 class Islands(Section):
@@ -253,6 +257,12 @@ class Settings(Section):
     def server(self) -> str | None:
         """The URL at which the main model is asked, if it is on a server."""
         return server_of(self.model, self.api_base)
+
+    @property
+    def combining(self) -> bool:
+        """Whether a timed run merges its gains. The other strategies keep to the methods that they are named for."""
+        wanted = self.strategy == "islands" if self.edits.combine is None else self.edits.combine
+        return wanted and self.epochs.objective == "fixed"
 
     @property
     def completing(self) -> bool:

@@ -11,7 +11,7 @@ from skerry.engine.stored_settings import with_remembered
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import Layer, given_in, layer_of, read_config, validate, with_preset
 from skerry.evolve.config.plugins import stored_name
-from skerry.evolve.config.presets import NO_MODEL_PRESET
+from skerry.evolve.config.presets import NO_MODEL_PRESET, for_timed_run
 from skerry.evolve.config.servers import stacked
 from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
@@ -58,6 +58,8 @@ def make_job(
     given = with_remembered(folder, problem, given)
     layer = stacked(problem.defaults(given), given)
     settings = validate(layer, others=("operators", "callbacks"))
+    if problem.is_timed:
+        settings = validate(layer := stacked(for_timed_run(layer, settings.samples), layer))
     _check_agent(settings)
     has_own_operator = bool(operators or settings.agent.command)
     # Weights in a problem's file were not meant for a run to which only the caller adds an agent.

@@ -13,6 +13,7 @@ from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
 from skerry.engine.pools import WatchedPool, pool_for
+from skerry.engine.pruning import Pruner
 from skerry.engine.rejecting import RejectionInbox
 from skerry.engine.resume import begin, note_files_read
 from skerry.engine.stored_settings import as_json, describe_changes, record_of
@@ -42,6 +43,7 @@ from skerry.evolve.operators.prompted import Briefing
 from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.search.combiner import Combiner
 from skerry.evolve.search.failures import Triage
 from skerry.evolve.search.loop import Coordinator, Plan
 from skerry.evolve.search.parsers import Parsers
@@ -201,7 +203,9 @@ class OpenRun:
         """A coordinator whose state is that of the stored attempts."""
         settings, rejections = ensemble.settings, self._rejections
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
-        plan = Plan(settings.concurrency or ensemble.concurrency, self.pool.size, min(sizes, default=1), until)
+        concurrency = settings.concurrency or ensemble.concurrency
+        is_patient = self.job.problem.is_timed and settings.islands.record_share == 1 and not ensemble.learner
+        plan = Plan(concurrency, self.pool.size, min(sizes, default=1), until, is_patient)
         listeners = []
         if sharing := self._parts.briefing.sharing:
             sharing.recall(self.store)
@@ -219,7 +223,9 @@ class OpenRun:
         triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
         self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
         main, proposer = next(iter(ensemble.models), None), Proposer(operators, state, teaching)
-        self._coordinator = Coordinator(plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner)
+        self._coordinator = Coordinator(
+            plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner, self._combiner(pipeline)
+        )
         return self._coordinator
 
     async def finish(self, reason: str) -> None:
@@ -227,13 +233,28 @@ class OpenRun:
         store, pool = self.store, self.pool
         await self._schedule.finish()
         await note_files_read(self.job, store, pool)
-        await Finals(self.job.problem, self.job.settings, self._arena, self.observer).hold(store)
+        await self._hold_finals()
         store.set_meta(protections=pool.protections, stopped=reason)
         if not store.best(1):
             self.observer.say(summaries.why_nothing_scored(store))
             return
         await final_checks(store, pool, self.observer)
         await export_programs(store, best_to_export(store, DEFAULT_TOP), store.folder / EXPORT, pool)
+
+    async def _hold_finals(self) -> None:
+        problem, settings = self.job.problem, self.job.settings
+        finals = Finals(problem, settings, self._arena, self.observer)
+        if not problem.is_timed or settings.epochs.objective != "fixed":
+            await finals.hold(self.store)
+            return
+        if not self._pipeline:  # A resume that had no samples left has not built one.
+            self.coordinator(Ensemble(settings, [], 1), {})
+        assert self._pipeline
+        pruner = Pruner(problem, settings, self.pool, self._pipeline, settings.edits.prune_seconds)
+        await finals.hold(self.store, self._combiner(self._pipeline), pruner)
+
+    def _combiner(self, pipeline: Pipeline) -> Combiner | None:
+        return Combiner(pipeline) if self.job.problem.is_timed and self.job.settings.combining else None
 
     async def _close_parts(self) -> None:
         await self._parts.selector_pool.__aexit__(None, None, None)
