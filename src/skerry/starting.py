@@ -1,6 +1,7 @@
 """`skerry init`: writing a new problem's folder."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
@@ -10,9 +11,11 @@ from typing import Any
 import tomli_w
 
 from skerry.engine.profiling import choose_edits
+from skerry.evaluators.credentials import is_credential
 from skerry.evaluators.repository.built import is_environment
+from skerry.evaluators.repository.selection import list_repository
 from skerry.evaluators.repository.toolchains import commands_for
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, listed
 from skerry.problem_folder import problem_in
 
 MANIFEST = "problem.toml"
@@ -65,8 +68,24 @@ def completed(
         say(notice)
     table |= {"benchmark": found.benchmark, "build": found.build, "test": found.test}
     table |= {"exclude": found.exclude} if found.exclude and "exclude" not in table else {}
+    if "include" not in table and (ignored := _ignored_among(root, table)):
+        say(f"Git ignores {listed(ignored)}, which a command names. The commands get it, and no prompt shows it.")
+        table["include"] = ignored
     edit = table.get("edit") or choose_edits(folder, {**manifest, "repository": table}, given, say)
     return {**manifest, "repository": table | {"edit": edit}}
+
+
+def _ignored_among(root: Path, table: Mapping[str, Any]) -> list[str]:
+    """People often keep a benchmark and its input out of git. Credentials stay out even if a command names them."""
+    commands = " ".join(table.get(key, "") for key in ("build", "test", "benchmark", "holdout"))
+    names = dict.fromkeys(os.path.normpath(word) for word in re.findall(r"[\w./+@-]+", commands))
+    files = [name for name in names if not name.startswith(("/", "..")) and (root / name).is_file()]
+    exclude = [table["exclude"]] if isinstance(table.get("exclude"), str) else table.get("exclude", ())
+    left_out = list_repository(root, exclude, []).left_out if files else []
+    ignored = [name for name in files if any(map(Path(name).is_relative_to, left_out))]
+    return [
+        name for name in ignored if not any(is_credential(root / path) for path in (name, *Path(name).parents[:-1]))
+    ]
 
 
 def _environment_of(root: Path) -> Path | None:

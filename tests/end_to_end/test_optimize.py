@@ -66,9 +66,10 @@ def test_compiling_is_not_timed(tmp_path, server):
 
 
 def test_a_dry_run_needs_no_model_and_writes_nothing(tmp_path):
-    root = repository(tmp_path / "mylib", PYTHON)
+    root = repository(tmp_path / "mylib", PYTHON | {".gitignore": "bench.py\n"})
     done = cli("optimize", root, "--benchmark", "python bench.py", "--dry-run", "--test", "", cwd=tmp_path)
     assert "words.py:distinct" in done.stderr and "def distinct" in done.stdout
+    assert "Git ignores bench.py" in done.stderr and "range(7000)" not in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["mylib"]
 
 
