@@ -42,7 +42,7 @@ def check_command(run: Reader, commands: Mapping[str, Any]) -> str:
 
 
 def portable(text: str, run: Reader) -> str:
-    """Take out the paths of the user's machine. One in the repository becomes relative, and a program keeps its name."""
+    """Take out the user's own paths. One in the repository becomes relative, and a program keeps its name."""
     if root := run.meta("repository"):
         text = text.replace(f"{root}/", "./")
 

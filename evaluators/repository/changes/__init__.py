@@ -1,0 +1,1 @@
+"""A working tree's changes since a git revision, judged as a search judges a candidate."""
