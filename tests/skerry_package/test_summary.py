@@ -44,7 +44,15 @@ def test_a_timed_run_has_its_figures_its_machine_and_a_portable_command(out):
         assert line in summary.splitlines()
     benchmark = "./.venv/bin/python bench.py --in=PATH/TO/big.csv >/dev/null"
     options = ["--test", "pytest -q", "--build", "", "--holdout", "python other.py", "--include", "local.py"]
-    assert repeating(summary)[1:] == ["check", ".", "--benchmark", benchmark, *options, "--set", "checks.tolerance=0.001"]
+    assert repeating(summary)[1:] == [
+        "check",
+        ".",
+        "--benchmark",
+        benchmark,
+        *options,
+        "--set",
+        "checks.tolerance=0.001",
+    ]
 
 
 def test_what_others_wrote_stays_text(out):

@@ -11,7 +11,9 @@ def git(folder, *words):
     environment = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull}
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
     command = ["git", *author, *map(str, words)]
-    return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(
+        command, cwd=folder, env=environment, check=True, capture_output=True, text=True
+    ).stdout.strip()
 
 
 def committed(folder, files):

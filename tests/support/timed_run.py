@@ -6,10 +6,17 @@ from support.tools import SEED
 from support.written_run import written_run
 
 TIMING = {"speedup": 4.0, "speedup_interval": [3.5, 4.5], "benchmark_seconds": 0.25, "confidence": 0.99}
-METRICS = TIMING | {"seed_seconds": 1.0, "peak_mb": 30.0, "seed_peak_mb": 20.0, "lines_compared": 2, "calls_compared": 9}
+METRICS = TIMING | {
+    "seed_seconds": 1.0,
+    "peak_mb": 30.0,
+    "seed_peak_mb": 20.0,
+    "lines_compared": 2,
+    "calls_compared": 9,
+}
 VERDICT = (
-    "It runs at 4.000 times the seed's speed (99% interval 3.500 to 4.500) on fresh runs, and at 3.000 times the seed's "
-    "speed (99% interval 2.500 to 3.600) on the holdout. It matches the original on 1,200 calls and 2 lines of output."
+    "It runs at 4.000 times the seed's speed (99% interval 3.500 to 4.500) on fresh runs, and at 3.000 times the "
+    "seed's speed (99% interval 2.500 to 3.600) on the holdout. "
+    "It matches the original on 1,200 calls and 2 lines of output."
 )
 COMMANDS = {
     "benchmark": "/home/ann/lib/.venv/bin/python bench.py --in=/home/ann/data/big.csv >/dev/null",

@@ -34,6 +34,7 @@ class Variant(NamedTuple):
 class Plan:
     """The variants to run, and the files by their part in them."""
 
+    table: Repository
     comparison: Comparison
     edited: list[EditedFile] = field(default_factory=list)
     held: list[str] = field(default_factory=list)  # The change is judged without its tests in these.
@@ -44,7 +45,7 @@ class Plan:
 
 def plan_for(table: Repository, comparison: Comparison) -> Plan:
     """Sort the files of a change. A variant that would repeat an earlier one is left out."""
-    plan, roles, texts, others = Plan(comparison), Roles(table, comparison), dict[str, str](), list[str]()
+    plan, roles, texts, others = Plan(table, comparison), Roles(table, comparison), dict[str, str](), list[str]()
     for name, difference in comparison.differences.items():
         if roles.is_yardstick(name):
             (plan.shared if not difference.old and roles.is_needed_by_both(name) else plan.held).append(name)
@@ -55,12 +56,13 @@ def plan_for(table: Repository, comparison: Comparison) -> Plan:
             tests = [part for part in parts_of(pair[0], name) if part.role is Role.TEST]
             texts[name] = with_original(tests, name, *pair)
         (plan.held if pair and texts[name] != pair[1] else others).append(name)
-    for file in _watchers(table, plan, roles, others):
+    for file in _watchers(plan, roles, others):
         plan.edited.append(file)
         texts[file.name] = file.original
     originals = {file.name: file.original for file in plan.edited}
+    plan.table = table.model_copy(update={"edit": tuple(originals)})  # None of these is then taken for a test.
     variants = {ORIGINAL: Variant(originals, []), CHANGE: Variant(texts, others)}
-    variants[OLD_DRIVERS] = _with_old_drivers(table, plan, roles, variants[CHANGE])
+    variants[OLD_DRIVERS] = _with_old_drivers(plan, roles, variants[CHANGE])
     for name, variant in variants.items():
         if variant not in plan.variants.values():
             plan.variants[name] = variant
@@ -78,7 +80,7 @@ def _parsable(content: Content | None) -> str | None:
     return content.text if content and len(content.data) <= _MAX_PARSED_BYTES else None
 
 
-def _watchers(table: Repository, plan: Plan, roles: Roles, others: Sequence[str]) -> list[EditedFile]:
+def _watchers(plan: Plan, roles: Roles, others: Sequence[str]) -> list[EditedFile]:
     """Python files whose calls show a change that lies elsewhere: in data that they read, or in a moved module."""
     differences, texts = plan.comparison.differences, {}
     for name in others:
@@ -87,11 +89,11 @@ def _watchers(table: Repository, plan: Plan, roles: Roles, others: Sequence[str]
             texts[name] = old.text
         elif old and not is_source(name):
             readers = (one for one in roles.readers_of(name) if one.endswith(".py") and one not in differences)
-            texts |= {one: Content((table.path / one).read_bytes(), "").text for one in readers}
+            texts |= {one: Content((plan.table.path / one).read_bytes(), "").text for one in readers}
     return [edited_file(name, text, text) for name, text in texts.items() if text]
 
 
-def _with_old_drivers(table: Repository, plan: Plan, roles: Roles, change: Variant) -> Variant:
+def _with_old_drivers(plan: Plan, roles: Roles, change: Variant) -> Variant:
     """A script, a recipe or a `main` may hold both code and workload, so a change is tried with and without its own."""
     differences = plan.comparison.differences
     changed = [name for name in differences if name in change.others or name in change.texts]
@@ -100,7 +102,8 @@ def _with_old_drivers(table: Repository, plan: Plan, roles: Roles, change: Varia
         whole = []
     texts = dict(change.texts)
     for file in plan.edited:
-        frozen = Outline(EditedFile(file.name, file.original, [(0, file.original.count("\n") + 1)]), table).frozen
+        entire = file._replace(spans=[(0, file.original.count("\n") + 1)])
+        frozen = Outline(entire, plan.table).frozen
         if file.name in whole:
             texts[file.name] = file.original
         elif any(part.role is Role.DRIVER for part in frozen):

@@ -22,6 +22,7 @@ _RECIPE = re.compile(
 )
 _TEST_SETTINGS = re.compile(r"\.?pytest\.(ini|toml)|tox\.ini|(jest|vitest)\.config\.\w+|\.mocharc\.\w+")
 _DEFINES_BENCHMARKS = re.compile(r"\*testing\.B\b|def test\w*\([^)]*\bbenchmark\b")
+_IMPORT = re.compile(r"(?m)(?:^\s*(?:import|from|(?:pub )?use|#include)|\brequire\()(.*)")
 _MAX_SOURCE_BYTES = 2**20
 
 
@@ -40,7 +41,8 @@ class Roles:
     def is_yardstick(self, name: str) -> bool:
         """Tell whether a file is a test, a benchmark, or an input that only they read."""
         if self._is_named_like_a_test(name):
-            return not (self._is_run(name) and self._is_whole_program(name) and name in self._tracked)
+            is_program = name in self._tracked and self._is_run(name) and self._is_whole_program(name)
+            return not is_program and not self._is_library(name)
         if is_source(name):
             return name not in self._tracked and self._is_run(name) and not self._is_whole_program(name)
         return not self.drives(name) and self._is_input(name)
@@ -73,6 +75,13 @@ class Roles:
         is_settings = bool(_TEST_SETTINGS.fullmatch(PurePosixPath(name).name))
         return is_settings or Outline(EditedFile(name, ""), self._table).is_frozen
 
+    def _is_library(self, name: str) -> bool:
+        """A package's `spec` folder or `test_utils.py` is code like any other if the package imports it."""
+        folders = [one for one in folders_above(name) if self._is_named_like_a_test(f"{one}/file")]
+        if folders and ("/" not in folders[0] or "test" in PurePosixPath(folders[0]).name):
+            return False
+        return not self._is_run(name) and PurePosixPath(folders[0] if folders else name).stem in self._imported
+
     def _is_benchmark(self, name: str) -> bool:
         return "bench" in name.lower() or bool(_DEFINES_BENCHMARKS.search(self._text(name)))
 
@@ -100,6 +109,11 @@ class Roles:
     @cached_property
     def _code(self) -> list[str]:
         return [name for name in self._sources(self._tracked) if not self._is_named_like_a_test(name)]
+
+    @cached_property
+    def _imported(self) -> set[str]:
+        lines = (line for name in self._code if not self._is_run(name) for line in _IMPORT.findall(self._text(name)))
+        return {word for line in lines for word in re.findall(r"\w+", line)}
 
     @cached_property
     def _kinds_in_revision(self) -> set[bool]:

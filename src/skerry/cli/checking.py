@@ -13,7 +13,7 @@ from skerry.evolve.errors import InputError, SkerryError, listed
 from skerry.terminal import say, table, warn
 
 if TYPE_CHECKING:
-    from skerry.checking import Judgement
+    from skerry.checking.judgement import Judgement
 
 app = typer.Typer()
 _INTERRUPTED = 130
@@ -33,9 +33,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Judge your own change against a git revision. Exits with 0 if it behaves the same and is not slower, else 1."""
-    from skerry.checking import check_change
-    from skerry.evaluators.repository.table import Repository
-    from skerry.evaluators.repository.toolchains import commands_for
+    from skerry.checking.judging import check_change
 
     progress = (lambda _: None) if as_json else warn
     try:
@@ -43,20 +41,16 @@ def check(
             raise InputError(f"The repository {root} is not a folder.")
         if not benchmark.strip():
             raise InputError("--benchmark needs a command.")
-        settings, found = given_settings(None, assignments), commands_for(root, benchmark, test, build)
-        for notice in found.notices:
-            progress(notice)
-        commands = {"benchmark": found.benchmark, "test": found.test, "build": found.build, "holdout": holdout or ""}
-        names = {"edit": ["."], "include": include or [], "exclude": [*found.exclude, *(exclude or [])]}
-        repository = Repository.model_validate({"path": root, **commands, **names})
-        judgement = check_change(repository, against, settings, progress)
+        options = {"benchmark": benchmark, "test": test, "build": build, "holdout": holdout or ""}
+        patterns = {"include": include or [], "exclude": exclude or []}
+        judgement = check_change(root, {**options, **patterns}, against, given_settings(None, assignments), progress)
     except SkerryError as error:  # The status 1 must always mean that the change is at fault.
         raise InputError(_with_options(str(error))) from None
     except KeyboardInterrupt:
         raise typer.Exit(_INTERRUPTED) from None
     judgement.reason = _with_options(judgement.reason)
     if as_json:
-        print_json({"passed": judgement.passed, **asdict(judgement), "commands": commands})
+        print_json({"passed": judgement.passed, **asdict(judgement)})
     else:
         say(_describe(judgement, against))
     raise typer.Exit(0 if judgement.passed else 1)

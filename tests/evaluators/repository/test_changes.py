@@ -142,3 +142,13 @@ def test_a_file_and_a_folder_can_take_each_others_place():
     tree = {"a": None, "a/x": "1", "b": "2", "c": None, "c/d": None, "c/d/x": "3", "c/y": "4"}
     changed = overlaid(tree, {"a": "5", "a/x": None, "b": None, "b/x": "6", "c/d/x": None})
     assert list(changed.items()) == [("c", None), ("c/y", "4"), ("a", "5"), ("b", None), ("b/x", "6")]
+
+
+def test_code_that_is_only_named_like_a_test_is_judged(tmp_path):
+    files = {
+        "pkg/api.py": "from pkg.spec import rules\nimport test_utils\n",
+        "pkg/spec/rules.py": LIB,
+        "test_utils.py": LIB,
+    }
+    plan = planned(committed(tmp_path, FILES | files), {"pkg/spec/rules.py": FASTER, "test_utils.py": FASTER})
+    assert not plan.held and list(plan.variants[CHANGE].texts) == ["pkg/spec/rules.py", "test_utils.py"]

@@ -1,0 +1,1 @@
+"""`skerry check`: the verdict on a working tree against a git revision."""
