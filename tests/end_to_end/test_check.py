@@ -34,7 +34,7 @@ C_FILES = {
     "Makefile": "run: main.c sum.c\n\tcc -o run *.c\n",
     "main.c": '#include <stdio.h>\n#include "sum.h"\nint main(void) { printf("sum %d\\n", sum(LIMIT)); }\n',
     "sum.c": "int sum(int n) {\n  int s = 0;\n  while (n) s += n--;\n  return s;\n}\n",
-    "sum.h": "#define LIMIT 10\nint sum(int n);\n",
+    "sum.h": "#define LIMIT 1000\nint sum(int n);\n",
     ".gitignore": "run\n",
 }
 
@@ -100,15 +100,15 @@ def test_a_change_fails_with_its_cause(repo, changes, reason):
 @pytest.mark.slow
 def test_commands_that_fail_on_the_revision_give_no_verdict(repo):
     done = cli("check", write_files(repo, {"lib.py": FASTER}), "--benchmark", "python nope.py", status=2)
-    assert "fail on the revision" in done.stderr and "nope.py" in done.stderr
+    assert "The original code failed" in done.stderr and "nope.py" in done.stderr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "old", "new"), [("sum.c", "s = 0", "s = 1"), ("sum.h", "10", "11")])
+@pytest.mark.parametrize(("name", "old", "new"), [("sum.c", "s = 0", "s = 1"), ("sum.h", "1000", "1001")])
 def test_a_stale_build_cannot_hide_a_change(tmp_path, name, old, new):
     repo = write_files(committed(tmp_path, C_FILES), {name: C_FILES[name].replace(old, new)})
     subprocess.run(["make"], cwd=repo, check=True, capture_output=True)
-    assert "sum 55" in cli("check", repo, "--benchmark", "./run", "--build", "make", status=1).stdout
+    assert "sum 500500" in cli("check", repo, "--benchmark", "./run", "--build", "make", status=1).stdout
     assert "an old build" in cli("check", repo, "--benchmark", "./run", "--build", "", status=2).stderr
 
 

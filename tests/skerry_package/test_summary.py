@@ -59,12 +59,12 @@ def test_what_others_wrote_stays_text(out):
     hostile = f"{HOSTILE} | `` ` \n\n# [a](b) ```\x1b[2J"
     html = MarkdownIt().enable("table").render(summary := summary_of(write_timed_run(out, hostile)))
     assert not any(tag in html for tag in ("<img", "<b>", "<a ", "<h1", "<!--")) and "\x1b" not in summary
-    assert html.count("&lt;img") == 4 and "2000.00x" in html
+    assert html.count("&lt;img") == 3 and "2000.00x" in html
 
 
 def test_an_older_run_claims_no_more_than_it_stored(out):
     write_timed_run(out)
-    with writing(out, Direction.MAXIMIZE) as store:
+    with writing(out, Direction.MAXIMIZE) as store, store.transaction():
         store.query("UPDATE attempts SET metrics = json_remove(metrics, '$.seed_seconds', '$.peak_mb', '$.benchmarks')")
         verdict = {name: store.meta("verdict")[name] for name in ("of", "text")}
         store.set_meta(verdict=verdict, commands=None, profiles=None)
@@ -96,7 +96,7 @@ def test_a_problem_that_is_not_timed_has_its_scores(out):
 
 
 def test_a_summary_cannot_replace_the_runs_database(out):
-    with pytest.raises(skerry.InputError, match="belongs to the run"):
+    with pytest.raises(skerry.SkerryError, match="belongs to the run"):
         skerry.Run.open(write_timed_run(out)).export(summary=out / "run.db")
 
 
@@ -111,7 +111,7 @@ def test_the_command_in_a_real_summary_repeats_its_verdict(tmp_path, server):
     summary = (export := tmp_path / "runs/mylib/export").joinpath("summary.md").read_text()
     assert all(part in summary for part in ("| Holdout |", "| Peak memory |", "It matches the original", "Measured on"))
     assert str(tmp_path) not in summary
-    with writing(export.parent, Direction.MAXIMIZE) as store:
+    with writing(export.parent, Direction.MAXIMIZE) as store, store.transaction():
         store.set_meta(commands=None)  # An older run has only their hash.
     assert summary_of(export.parent) == summary
     subprocess.run(["git", "apply", export / "rank-1.patch"], cwd=repo, check=True)

@@ -1,6 +1,7 @@
 """Serving a pool's requests on the variants of a change."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from skerry.evaluators.repository.changes.texts import changed_functions
 from skerry.evaluators.repository.checks.base import PASSED
 from skerry.evaluators.repository.checks.calls import Stage
 from skerry.evaluators.repository.checks.referee import Referee
+from skerry.evaluators.repository.checks.sensitivity import succeeds
 from skerry.evaluators.repository.checks.text import ConductCheck
 from skerry.evaluators.repository.parts.outline import Outline
 from skerry.evaluators.repository.runner import Checkout, RepositoryRunner
@@ -90,4 +92,7 @@ class _ChangeReferee(Referee):
         return [one for one in self._sensitivity.outlines if candidate.files[one.file.name] != one.file.original]
 
     def _is_unused(self, name: str) -> bool:
-        return self._sensitivity.is_unused([name], self._seed, self._shell)
+        """An incremental build may overlook a header, so a whole build must also do without the file."""
+        if not self._sensitivity.is_unused([name], self._seed, self._shell):
+            return False
+        return succeeds(partial(self._shell.enter, replace(self._seed, others={name: None})))

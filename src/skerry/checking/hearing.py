@@ -1,7 +1,6 @@
 """Checking and timing the variants of a change."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, listed
 from skerry.evolve.speedups import REMEMBERED, REMEMBERED_SHARE
 from skerry.evolve.types import Evaluation, Outcome, Owner
+from skerry.scoring import say_once
 
 _TRIES = 3
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".rs", ".go", ".java", ".ts", ".pyx")
@@ -38,10 +38,7 @@ class Hearing:
         self, problem: ChangeProblem, settings: Settings, pool: LocalPool, found: Judgement, say: Callable[[str], None]
     ) -> None:
         self._problem, self._plan, self._pool, self._found, self._say = problem, problem.plan, pool, found, say
-        say_once = cache(say)
-        self._timed = Timed(
-            pool, ORIGINAL, settings.timing, problem.goal, lambda _, why: say_once(f"Waiting: {why}.") if why else None
-        )
+        self._timed = Timed(pool, ORIGINAL, settings.timing, problem.goal, say_once(say))
         self._precision = settings.timing.precision
 
     async def hold(self) -> None:
@@ -175,14 +172,16 @@ class Hearing:
 
     async def _on_original(self, request: WorkerRequest) -> Evaluation:
         if (result := await self._run(request)).outcome is not Outcome.OK:
-            raise InputError(f"The commands fail on the revision, so it cannot judge the change.\n{result.feedback}")
+            raise InputError(f"The change could not be judged. The original code failed: {result.feedback}")
         return result
 
     async def _run(self, request: WorkerRequest) -> Evaluation:
         for _ in range(_TRIES):
-            if (result := await self._pool.run(request)).owner is Owner.CANDIDATE:
-                return result
-        raise InputError(f"The change could not be judged. {result.feedback}")
+            if (result := await self._pool.run(request)).owner is not Owner.MACHINE:
+                break
+        if result.owner is not Owner.CANDIDATE:
+            raise InputError(f"The change could not be judged. {result.feedback}")
+        return result
 
 
 def _require(result: Evaluation, preface: str = "") -> Evaluation:

@@ -7,7 +7,7 @@ function evidence({ result }) {
   return card("full", "Evidence", null,
     el("ul.facts", changes.map(changedFile)),
     table(["*", ">before", ">after", "*change"], rows),
-    el("div.multiples", facts("Compared", compared), facts("Not compared", not_compared)),
+    el("div.multiples", sentenceList("Compared", compared), sentenceList("Not compared", not_compared)),
     el("p.note", machine ? `Measured on ${machine}.` : "The run has not stored its machine."),
     el("div.title", el("h3", "To repeat it"), el("div.actions", copyButton("Copy command", command))),
     el("p.note", how),
@@ -18,7 +18,7 @@ function changedFile([name, definitions, added, removed]) {
   return el("li", el("b", name), ` (+${added}, -${removed})`, definitions.length > 0 && `: ${definitions.join(", ")}`);
 }
 
-function facts(title, sentences) {
+function sentenceList(title, sentences) {
   return sentences.length > 0 && el("div", el("h3", title), el("ul.facts", sentences.map((one) => el("li", one))));
 }
 
