@@ -98,6 +98,16 @@ def test_a_change_fails_with_its_cause(repo, changes, reason):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("lib", "status", "reason"), [(FASTER, 0, "as fast"), (WRONG, 1, "For total(")])
+def test_the_calls_of_a_renamed_module_are_compared(tmp_path, lib, status, reason):
+    files = {"bench.py": FILES["bench.py"], "test_lib.py": TEST, "lib/old.py": LIB}
+    repo = committed(tmp_path, files | {"lib/__init__.py": "from .old import total\n"})
+    git(repo, "mv", "lib/old.py", "lib/new.py")
+    write_files(repo, {"lib/__init__.py": "from .new import total\n", "lib/new.py": lib})
+    assert reason in cli_json("check", repo, *PYTHON, status=status)["reason"]
+
+
+@pytest.mark.slow
 def test_commands_that_fail_on_the_revision_give_no_verdict(repo):
     done = cli("check", write_files(repo, {"lib.py": FASTER}), "--benchmark", "python nope.py", status=2)
     assert "The original code failed" in done.stderr and "nope.py" in done.stderr

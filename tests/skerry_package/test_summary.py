@@ -89,7 +89,7 @@ def test_it_says_so_when_nothing_beat_the_original(out):
 
 def test_a_problem_that_is_not_timed_has_its_scores(out):
     with written_run(out, direction="minimize", seed_score=5.0) as run:
-        run.add(3.0)
+        run.add(3.0, metrics={"speedup": 9.0})
     summary = summary_of(out)
     assert "| Score | 5 | 3 | -2 |" in summary and "lower is better" in summary
     assert repeating(summary) == ["skerry", "eval", "toy", "rank-1.py"]

@@ -3,10 +3,12 @@
 The change is judged by the revision's tests and benchmarks, so that editing those cannot help it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from skerry.evaluators.repository.calls.boundary import module_of
 from skerry.evaluators.repository.changes.revision import Comparison, Content, Difference
 from skerry.evaluators.repository.changes.roles import Roles, is_source
 from skerry.evaluators.repository.changes.texts import edited_file, with_original
@@ -39,6 +41,7 @@ class Plan:
     edited: list[EditedFile] = field(default_factory=list)
     held: list[str] = field(default_factory=list)  # The change is judged without its tests in these.
     shared: list[str] = field(default_factory=list)  # These are new, and the revision is given them too.
+    renamed: list[str] = field(default_factory=list)
     drivers: list[str] = field(default_factory=list)
     variants: dict[str, Variant] = field(default_factory=dict)
 
@@ -59,6 +62,11 @@ def plan_for(table: Repository, comparison: Comparison) -> Plan:
     for file in _watchers(plan, roles, others):
         plan.edited.append(file)
         texts[file.name] = file.original
+    for file, forwarding in _renamed(plan, others):
+        plan.edited.append(file)
+        texts[file.name] = forwarding
+        plan.renamed.append(file.name)
+        others.remove(file.name)
     originals = {file.name: file.original for file in plan.edited}
     plan.table = table.model_copy(update={"edit": tuple(originals)})  # None of these is then taken for a test.
     variants = {ORIGINAL: Variant(originals, []), CHANGE: Variant(texts, others)}
@@ -66,8 +74,8 @@ def plan_for(table: Repository, comparison: Comparison) -> Plan:
     for name, variant in variants.items():
         if variant not in plan.variants.values():
             plan.variants[name] = variant
-    if plan.held:
-        plan.variants[AS_IT_IS] = Variant(originals, [*others, *plan.held])
+    if plan.held or plan.renamed:
+        plan.variants[AS_IT_IS] = Variant(originals, [*others, *plan.held, *plan.renamed])
     return plan
 
 
@@ -93,6 +101,30 @@ def _watchers(plan: Plan, roles: Roles, others: Sequence[str]) -> list[EditedFil
     return [edited_file(name, text, text) for name, text in texts.items() if text]
 
 
+def _renamed(plan: Plan, others: Sequence[str]) -> list[tuple[EditedFile, str]]:
+    """Python modules whose functions have all moved, each with a text that forwards the recorded calls to them.
+
+    A moved class would differ from the original by its module's name, so a module with a class is left alone.
+    """
+    differences, watched = plan.comparison.differences, {file.name for file in plan.edited}
+    tree = dict.fromkeys([*plan.comparison.tracked, *others])
+    modules = {name: differences[name] for name in others if name.endswith(".py") and name not in watched}
+    added = {name: _functions_in(name, _parsable(new) or "") for name, (old, new) in modules.items() if not old}
+    found = []
+    for name, (old, new) in modules.items():
+        if new or not (text := _parsable(old)) or re.search(r"(?m)^\s*class ", text):
+            continue
+        functions = _functions_in(name, text)
+        if home := next((other for other, own in added.items() if functions and functions <= own), None):
+            forwarding = f"from {module_of(home, tree)[0]} import {', '.join(sorted(functions))}\n"
+            found.append((edited_file(name, text, text), forwarding))
+    return found
+
+
+def _functions_in(name: str, text: str) -> set[str]:
+    return {part.name for part in parts_of(text, name) if part.role is Role.FUNCTION}
+
+
 def _with_old_drivers(plan: Plan, roles: Roles, change: Variant) -> Variant:
     """A script, a recipe or a `main` may hold both code and workload, so a change is tried with and without its own."""
     differences = plan.comparison.differences
@@ -104,6 +136,8 @@ def _with_old_drivers(plan: Plan, roles: Roles, change: Variant) -> Variant:
     for file in plan.edited:
         entire = file._replace(spans=[(0, file.original.count("\n") + 1)])
         frozen = Outline(entire, plan.table).frozen
+        if file.name in plan.renamed:
+            continue
         if file.name in whole:
             texts[file.name] = file.original
         elif any(part.role is Role.DRIVER for part in frozen):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from skerry.evolve.speedups import describe_speedup
+
 UNKNOWN = "-"
 _UNITS = (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 
@@ -17,12 +19,17 @@ class Figure(NamedTuple):
     is_benchmark: bool = False
 
 
+def is_timed(metrics: Mapping[str, Any]) -> bool:
+    """Tell whether these are a paired timing's metrics. An evaluator may have a `speedup` of its own."""
+    return bool(describe_speedup(metrics))
+
+
 def timed_figures(metrics: Mapping[str, Any]) -> list[Figure]:
     """The time, each benchmark of a harness, and the peak memory, as far as the metrics hold them."""
-    if "speedup" not in metrics:
+    if not is_timed(metrics):
         return []
     figures = [time_figure("Time", metrics)]
-    for name, own in metrics.get("benchmarks", {}).items():
+    for name, own in metrics.get("benchmarks", {}).items() if "harness" in metrics else ():
         own = {"confidence": metrics.get("confidence"), "benchmark_seconds": own.get("seconds"), **own}
         figures.append(time_figure(name, own)._replace(is_benchmark=True))
     if (before := metrics.get("seed_peak_mb")) and (after := metrics.get("peak_mb")):

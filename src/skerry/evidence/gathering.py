@@ -13,7 +13,7 @@ from skerry.evaluators.repository.parts.outline import parts_of
 from skerry.evaluators.repository.parts.part import Role
 from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evidence import coverage
-from skerry.evidence.figures import UNKNOWN, Figure, ratio, score_figure, seconds, time_figure, timed_figures
+from skerry.evidence.figures import UNKNOWN, Figure, is_timed, ratio, score_figure, seconds, time_figure, timed_figures
 from skerry.evidence.repeating import check_command, commands_of, portable
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.store.epochs import seed_ids
@@ -64,9 +64,9 @@ def evidence_for(run: Reader, best: Program, verdict: Verdict | None = None) -> 
     if seed and best.fitness <= seed.fitness:
         evidence.profile = _profile(run.meta("profiles") or {}, None)
         return evidence
-    is_timed, is_tried = "speedup" in best.metrics, bool(verdict or stored_verdict(run))
+    is_tried = bool(verdict or stored_verdict(run))
     evidence.attempt, evidence.title = best.id, _title(run, best, seed)
-    evidence.verdict = "" if is_timed and is_tried else found
+    evidence.verdict = "" if is_timed(best.metrics) and is_tried else found
     evidence.figures = _figures(run, best, seed, found)
     evidence.changes = _changes(run, best, seed)
     evidence.profile = _profile(run.meta("profiles") or {}, best.id)
@@ -82,7 +82,7 @@ def evidence_for(run: Reader, best: Program, verdict: Verdict | None = None) -> 
 
 
 def _title(run: Reader, best: Program, seed: Program | None) -> str:
-    if "speedup" in best.metrics:
+    if is_timed(best.metrics):
         return f"{ratio(best.metrics['speedup'])} as fast as the original"
     better = "higher" if run.meta("problem")["direction"] == "maximize" else "lower"
     against = f", against the original's {seed.score:.7g}" if seed else ""
@@ -145,7 +145,7 @@ def _shares(profile: Mapping[str, Any] | None) -> dict[str, float]:
 
 
 def _repetition(run: Reader, best: Program, commands: Mapping[str, Any]) -> tuple[str, str]:
-    if commands and "speedup" in best.metrics and not commands["has_evaluator"]:
+    if commands and is_timed(best.metrics) and not commands["has_evaluator"]:
         how = "Run this in the repository, with the patch applied. If it is committed, add --against and its base."
         return how, check_command(run, commands)
     record = run.meta("problem")
