@@ -9,7 +9,7 @@ function evidence({ result }) {
     table(["*", ">before", ">after", "*change"], rows),
     el("div.multiples", sentenceList("Compared", compared), sentenceList("Not compared", not_compared)),
     el("p.note", machine ? `Measured on ${machine}.` : "The run has not stored its machine."),
-    el("div.title", el("h3", "To repeat it"), el("div.actions", copyButton("Copy command", command))),
+    el("h3", "To repeat it"),
     el("p.note", how),
     el("pre", command));
 }
