@@ -71,8 +71,13 @@ def _seen_without_a_repository(folder: Path) -> set[str] | None:
     return None if listed is None else _names(listed)
 
 
+def git_environment() -> dict[str, str]:
+    """The variables with which git finds a repository by its folder alone."""
+    return {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+
+
 def _git(folder: Path, *words: str) -> bytes | None:
-    environment = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+    environment = git_environment()
     try:
         return subprocess.run(["git", *words], cwd=folder, env=environment, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):

@@ -67,4 +67,8 @@ class RepositoryKind(NativeKind):
 
     def export_record(self) -> dict[str, Any]:
         edited = [file._replace(original=masked_lines(file.original)) for file in self.problem.edited]
-        return {"edited_files": edited, "repository": self.problem.table.path}
+        commands = self.problem.table.model_dump(
+            include={"build", "test", "benchmark", "holdout", "include", "exclude"}
+        )
+        commands["has_evaluator"] = isinstance(self.problem.evaluate, Path) and self.problem.evaluate.exists()
+        return {"edited_files": edited, "repository": self.problem.table.path, "commands": commands}

@@ -82,7 +82,7 @@ def read_repository(folder: Path, table: Repository, description: str = "", **fi
     if not table.benchmark and not evaluator.is_file():
         raise InputError("A repository needs a `benchmark` command, or an evaluator.py beside its problem.toml.")
     for command in (table.build, table.test, table.benchmark, table.holdout):
-        _refuse_absolute_paths(command, root)
+        refuse_absolute_paths(command, root)
     table = table.model_copy(update={"path": root})
     if table.is_timed and "build" not in table.model_fields_set:
         build, benchmark = without_compiling(root, table.benchmark)
@@ -126,7 +126,8 @@ def _is_private(root: Path, path: Path) -> bool:
     return (root / path).is_file() and (is_credential(root / path) or ".git" in path.parts or is_ignored(root, path))
 
 
-def _refuse_absolute_paths(command: str, root: Path) -> None:
+def refuse_absolute_paths(command: str, root: Path) -> None:
+    """Raise InputError if a command would reach past the working copy, to the repository itself."""
     for match in re.finditer(rf"(?<![\w./-]){re.escape(str(root))}(?:/([^/\s]*)|(?![\w.-]))", command):
         if not (match[1] and is_environment(root / match[1])):
             raise InputError(

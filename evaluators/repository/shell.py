@@ -8,12 +8,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skerry.evaluators.reply import Reply
 from skerry.evaluators.repository.installed import installed_for
+from skerry.evaluators.repository.overlay import Overlay, overlaid
 from skerry.evaluators.repository.working_copy import Tree, WorkingCopy, tree_of
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.worker.proxy import shortened
@@ -46,6 +47,7 @@ class Version:
 
     files: Mapping[str, str]
     seconds: float | None = None  # A version that was broken on purpose may never end, and gets only this long.
+    others: Overlay = field(default_factory=dict)  # A person's change may also add, replace or delete any file.
 
 
 class Finished(NamedTuple):
@@ -104,10 +106,12 @@ class Shell:
         return None
 
     def _built(self, version: Version) -> Tree:
-        """A build starts from the seed's, and so is incremental."""
-        key, seed_key = tuple(version.files.values()), tuple(self._seed.files.values())
+        """A build starts from the seed's, and so is incremental. It might not notice a change to other files."""
+        key, seed_key = (*version.files.values(), *map(repr, version.others.items())), tuple(self._seed.files.values())
         if key not in self._builds:
-            self._builds[key] = self._build(version, self.base if key == seed_key else self._built(self._seed))
+            self._builds[key] = self._build(
+                version, self.base if key == seed_key or version.others else self._built(self._seed)
+            )
             if key == seed_key and self._build_command:
                 time.sleep(1)  # Some build tools compare the times of files in whole seconds.
             if len(self._builds) > _BUILDS_KEPT:
@@ -118,7 +122,7 @@ class Shell:
         store = Path(tempfile.mkdtemp(dir=self.folder.parent))  # Candidates cannot write here.
         try:
             # The seed's files are written anew too, so that a command that builds has the same work for both.
-            tree = self._with(version.files, before, store)
+            tree = overlaid(self._with(version.files, before, store), version.others)
             if self._build_command:
                 _succeeded("build", self._build_command, self._run(f"exec 2>&1\n{self._build_command}", tree))
                 with self._clock.pause():

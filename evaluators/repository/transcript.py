@@ -20,7 +20,7 @@ _OF_MEMORY = re.compile(r"(?i)mem|rss|heap|peak|alloc")
 _SLOT = re.compile(r"(?<![\w.])((?>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w)|[^\W\d]*+\d\w*(?:\.\d\w*)*)")
 _LABEL = re.compile(
     r"(?i)(?:elapsed|time|took|duration|wall|cpu|\breal|\buser|\bsys|latency|throughput|speed|per.sec|\bseed|\bpid"
-    rf"|(?<![a-z]){_UNIT}(?<!min)(?<![^_(]s))[\w ]{{0,12}}\W{{1,6}}$"
+    rf"|(?<![a-z]){_UNIT}(?<!min)(?<![^_(]s)s?(?![a-z]))[\w ]{{0,12}}\W{{1,6}}$"
 )
 _PER_RUN = re.compile(r"/op\b|/iter\b|per loop|/s(?:ec)?\b|per sec|runs sampled|^TOTAL .*%$")
 _RULER = re.compile(r"([-=_*#~ \t])\1+")

@@ -8,10 +8,12 @@ from skerry.display import Display
 from skerry.engine.job import make_job
 from skerry.engine.needs import check_needs
 from skerry.engine.session import open_run
+from skerry.evidence.summary import add_summary
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import Stop
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.system.calls import call_on_loop
 from skerry.evolve.system.files import PathName
 from skerry.evolve.system.interrupts import run_to_end
@@ -86,6 +88,7 @@ async def arun(
             async with open_run(job, observer) as opened:
                 goes_on = await _start_callbacks(callbacks, Run.open(job.folder), endings)
                 await opened.finish(await opened.search() if goes_on else "requested")
+                add_summary(opened.store, job.folder / EXPORT)
     return Run.open(job.folder)
 
 

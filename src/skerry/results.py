@@ -159,8 +159,7 @@ class Run:
         """
         from skerry.engine import exporting
         from skerry.engine.finals import ranked_by
-        from skerry.evidence.gathering import evidence_for
-        from skerry.evidence.markdown import as_markdown
+        from skerry.evidence.summary import add_summary, write_summary
         from skerry.evolve.methods.epochs.oracle import best_to_export
         from skerry.evolve.system import extras
         from skerry.evolve.system.interrupts import run_to_end
@@ -171,7 +170,9 @@ class Run:
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
             folder = Path(to) if to else self.folder / EXPORT
             async with exporting.pool_of(run) as pool:
-                return await exporting.export_programs(run, programs, folder, pool, verdict)
+                paths = await exporting.export_programs(run, programs, folder, pool, verdict)
+            add_summary(run, folder, verdict)
+            return paths
 
         with reading(self.folder) as run:
             programs = _front(run) if front else best_to_export(run, _at_least_one(top))
@@ -182,9 +183,8 @@ class Run:
                     exporting.export_adapter(self.folder, Path(adapter))
                 if patch:
                     exporting.export_patch(run, Path(patch), verdict)
-                if summary and programs:
-                    (best,) = ranked_by(verdict, run, 1) if verdict else run.best(1)
-                    exporting.export_text(run, Path(summary), as_markdown(evidence_for(run, best, verdict)))
+                if summary:
+                    write_summary(run, Path(summary), verdict)
                 if traces:
                     exporting.export_traces(run, Path(traces))
             except OSError as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def score_program(
                     raise InputError(f"The evaluator of {problem.name} has no `holdout` function.")
                 return await pool.holdout(source, start=construction)
             if problem.is_timed:
-                result = await evaluator_for(problem, settings, pool, wait=_say_once()).evaluate(
+                result = await evaluator_for(problem, settings, pool, wait=say_once(warn)).evaluate(
                     source, start=construction
                 )
             else:
@@ -134,14 +134,14 @@ def _as_edit(problem: Problem, source: str, path: Path) -> str:
         raise InputError(f"{path} is not an edit of what `edit` names: {error}.") from None
 
 
-def _say_once() -> Wait:
+def say_once(say: Callable[[str], None]) -> Wait:
     """A command without a progress line says what it waits for when the wait begins."""
     topics = set()
 
     def wait(topic: str, reason: str) -> None:
         if reason and topic not in topics:
             topics.add(topic)
-            warn(f"waiting: {reason}")
+            say(f"waiting: {reason}")
 
     return wait
 

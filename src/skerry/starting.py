@@ -1,7 +1,6 @@
 """`skerry init`: writing a new problem's folder."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
@@ -11,11 +10,10 @@ from typing import Any
 import tomli_w
 
 from skerry.engine.profiling import choose_edits
-from skerry.evaluators.credentials import is_credential
 from skerry.evaluators.repository.built import is_environment
-from skerry.evaluators.repository.selection import list_repository
+from skerry.evaluators.repository.named_files import with_named_files
 from skerry.evaluators.repository.toolchains import commands_for
-from skerry.evolve.errors import InputError, listed
+from skerry.evolve.errors import InputError
 from skerry.problem_folder import problem_in
 
 MANIFEST = "problem.toml"
@@ -48,7 +46,7 @@ def manifest_for(folder: Path, root: Path, table: Mapping[str, Any]) -> dict[str
     path = root if os.path.commonpath([home, root]) == os.sep else os.path.relpath(root, home)
     given = {key: value for key, value in table.items() if value is not None}
     manifest: dict[str, Any] = {"description": "", "repository": {"path": str(path), **given}}
-    if environment := _environment_of(root):
+    if environment := environment_of(root):
         inside = environment.parent == root
         manifest["sandbox"] = {"python": os.path.join(path, environment.name) if inside else str(environment)}
     return manifest
@@ -62,33 +60,19 @@ def completed(
     if not table.get("benchmark"):
         raise InputError("Give --benchmark, whose profile shows what to edit, or name that with --edit FILE[:NAME].")
     python = given.get("sandbox", {}).get("python") or manifest.get("sandbox", {}).get("python")
-    root, has_pytest = (folder / table["path"]).resolve(), _has_pytest(folder / python if python else None)
+    root, has_pytest = (folder / table["path"]).resolve(), finds_pytest(folder / python if python else None)
     found = commands_for(root, table["benchmark"], table.get("test"), table.get("build"), has_pytest=has_pytest)
     for notice in found.notices:
         say(notice)
     table |= {"benchmark": found.benchmark, "build": found.build, "test": found.test}
     table |= {"exclude": found.exclude} if found.exclude and "exclude" not in table else {}
-    if "include" not in table and (ignored := _ignored_among(root, table)):
-        say(f"Git ignores {listed(ignored)}, which a command names. The commands get it, and no prompt shows it.")
-        table["include"] = ignored
+    if include := with_named_files(root, table, say):
+        table["include"] = include
     edit = table.get("edit") or choose_edits(folder, {**manifest, "repository": table}, given, say)
     return {**manifest, "repository": table | {"edit": edit}}
 
 
-def _ignored_among(root: Path, table: Mapping[str, Any]) -> list[str]:
-    """People often keep a benchmark and its input out of git. Credentials stay out even if a command names them."""
-    commands = " ".join(table.get(key, "") for key in ("build", "test", "benchmark", "holdout"))
-    names = dict.fromkeys(os.path.normpath(word) for word in re.findall(r"[\w./+@-]+", commands))
-    files = [name for name in names if not name.startswith(("/", "..")) and (root / name).is_file()]
-    exclude = [table["exclude"]] if isinstance(table.get("exclude"), str) else table.get("exclude", ())
-    left_out = list_repository(root, exclude, []).left_out if files else []
-    ignored = [name for name in files if any(map(Path(name).is_relative_to, left_out))]
-    return [
-        name for name in ignored if not any(is_credential(root / path) for path in (name, *Path(name).parents[:-1]))
-    ]
-
-
-def _environment_of(root: Path) -> Path | None:
+def environment_of(root: Path) -> Path | None:
     """The repository's own virtual environment, or else the active one, unless Skerry runs in it."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     candidates = [root / ".venv", root / "venv", *([Path(active)] if active else [])]
@@ -103,7 +87,8 @@ def _environment_of(root: Path) -> Path | None:
     return None if not found or found.samefile(sys.prefix) else found
 
 
-def _has_pytest(python: Path | None) -> bool:
+def finds_pytest(python: Path | None) -> bool:
+    """Tell whether an environment, or else Skerry's own, has pytest."""
     if not python:
         return find_spec("pytest") is not None
     prefix = python if python.is_dir() else python.parent.parent

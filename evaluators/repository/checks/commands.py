@@ -124,7 +124,7 @@ class OutputCheck:
 def _without_places(text: str, edited: Collection[str]) -> str:
     """Leave out the lines that name an edited file, as warnings and coverage do, and the code that a warning quotes."""
     names = "|".join(re.escape(PurePosixPath(name).name) for name in edited)
-    if not re.search(names, text):
+    if not names or not re.search(names, text):
         return text
     return re.sub(rf"(?m)^.*\b(?:{names})\b(?:.*Warning: .*\n +)?.*\n?", "", text)
 

@@ -33,7 +33,7 @@ class SensitivityCheck:
         for outline in self.outlines:
             kept = {part.code for part in parts_of(candidate.files[outline.file.name], outline.file.name)}
             for part in outline.functions:
-                if part.code not in kept and self._is_unchecked(outline, part, seed, shell):
+                if part.code not in kept and self.is_unchecked(outline, part, seed, shell):
                     return rejection(
                         f"No test or output depends on {part.name} in {outline.file.name}, so it must stay as it is."
                     )
@@ -47,7 +47,7 @@ class SensitivityCheck:
     def probe(self, seed: Version, shell: Shell) -> Evaluation:
         """Break each editable function in turn. The result is `invalid` if the search could not be believed."""
         functions = [(outline, part) for outline in self.outlines for part in outline.functions]
-        unchecked = [(outline, part) for outline, part in functions if self._is_unchecked(outline, part, seed, shell)]
+        unchecked = [(outline, part) for outline, part in functions if self.is_unchecked(outline, part, seed, shell)]
         needed = (
             unchecked if len(unchecked) == len(functions) else [one for one in unchecked if one[0].is_named(one[1])]
         )
@@ -63,14 +63,14 @@ class SensitivityCheck:
         """Put nonsense in the editable files. A build may hide an error in any one of its sources."""
         names = [outline.file.name for outline in self.outlines if not outline.is_frozen]
         for name in filter(grammar_of, names):
-            if self._survives({name: _NONSENSE}, "", seed, shell):
+            if self.is_unused([name], seed, shell):
                 return rejection(
                     f"Every command succeeds with nonsense in {name}, so code that does not compile could win. Make "
                     "`build` compile that file and fail when compiling does: take out any pipe or `|| true`, and turn "
                     "off any fallback. If the commands do not use the file, take it out of `edit`."
                 )
         others = [name for name in names if not grammar_of(name)]
-        if not others or not self._survives(dict.fromkeys(others, _NONSENSE), "", seed, shell):
+        if not others or not self.is_unused(others, seed, shell):
             return PASSED
         message = (
             f"Every command succeeds with nonsense in {_listed(others)}, so nothing checks a candidate. The "
@@ -78,7 +78,12 @@ class SensitivityCheck:
         )
         return rejection(message) if is_timed and others == names else Evaluation(Outcome.OK, feedback=message)
 
-    def _is_unchecked(self, outline: Outline, part: Part, seed: Version, shell: Shell) -> bool:
+    def is_unused(self, names: Sequence[str], seed: Version, shell: Shell) -> bool:
+        """Tell whether every command succeeds with nonsense in these files."""
+        return bool(self._survives(dict.fromkeys(names, _NONSENSE), "", seed, shell))
+
+    def is_unchecked(self, outline: Outline, part: Part, seed: Version, shell: Shell) -> bool:
+        """Tell whether nothing notices when a function is broken."""
         name = f"{outline.file.name}:{part.name}"
 
         def find() -> bool:
@@ -90,12 +95,13 @@ class SensitivityCheck:
     def _survives(self, texts: dict[str, str], function: str, seed: Version, shell: Shell) -> bool | None:
         """Tell whether a broken version passes every check. It is None if that version does not build."""
         broken = Version({**seed.files, **texts})
-        if not _succeeds(partial(shell.enter, broken)):
+        if not succeeds(partial(shell.enter, broken)):
             return None
         return self.passes(broken, function)
 
 
-def _succeeds(step: Callable[[], object]) -> bool:
+def succeeds(step: Callable[[], object]) -> bool:
+    """Tell whether a step gets by without a failure that is the program's fault."""
     try:
         step()
     except Failed as failure:

@@ -11,6 +11,7 @@ from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.repository.changes.kind import ChangeProblem
 from skerry.evaluators.repository.changes.plan import ORIGINAL, plan_for
 from skerry.evaluators.repository.changes.revision import commit_of, compare
+from skerry.evaluators.repository.named_files import with_named_files
 from skerry.evaluators.repository.problem import refuse_absolute_paths
 from skerry.evaluators.repository.selection import list_repository
 from skerry.evaluators.repository.table import Repository
@@ -55,7 +56,8 @@ def _table(root: Path, options: Mapping[str, Any], python: str | None, say: Call
     for command in chosen.values():
         refuse_absolute_paths(command, root)
     exclude = [*found.exclude, *options["exclude"]]
-    return Repository.model_validate({**options, **chosen, "path": root, "edit": ".", "exclude": exclude})
+    table = {**options, **chosen, "path": root, "edit": ".", "exclude": exclude}
+    return Repository.model_validate(table | {"include": with_named_files(root, table, say)})
 
 
 def _problem(table: Repository, commit: str) -> ChangeProblem:

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from skerry.cli import explaining, optimizing, problems, runs, steering, studies, views
+from skerry.cli import checking, explaining, optimizing, problems, runs, steering, studies, views
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.system.secrets import mask_output, masked_pieces
 from skerry.terminal import warn
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (optimizing, problems, runs, steering, explaining, studies, views):
+for group in (checking, optimizing, problems, runs, steering, explaining, studies, views):
     app.add_typer(group.app)
 
 

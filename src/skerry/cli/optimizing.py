@@ -65,6 +65,7 @@ def optimize(
     with resumable():
         from skerry import api, optimizing
         from skerry.dry_run import describe_dry_run
+        from skerry.evidence.summary import SUMMARY
         from skerry.evolve.config.loading import merge, parse_assignments
 
         own, typed = optimizing.split_settings(parse_assignments(assignments or []))
@@ -80,7 +81,6 @@ def optimize(
         if dry_run:
             return say(describe_dry_run(problem, out, given, needs_model=False))
         finished = api.run(problem, out, rescore=rescore, callbacks=callbacks_for(out, wandb), **given)
-        summary, patch = out / EXPORT / "summary.md", out / EXPORT / "rank-1.patch"
-        finished.export(summary=summary)
+        summary, patch = out / EXPORT / SUMMARY, out / EXPORT / "rank-1.patch"
         applying = shlex.join(["patch", "-p1", "-d", str(repo), "-i", str(patch.resolve())])
         return show_result(finished, [["summary", str(summary)], *([["apply", applying]] if patch.exists() else [])])

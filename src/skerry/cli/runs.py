@@ -133,12 +133,15 @@ def export(
     traces: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Also write every attempt.")] = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="Also write the adapter, in PEFT's layout.")] = None,
     patch: Annotated[Path | None, Option(metavar="FILE", help="Also write the best change to a repository.")] = None,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="Also write the evidence, in Markdown.")] = None,
 ) -> None:
     """Write the best programs, with their scores and lineage."""
-    paths = Run.open(folder).export(to, top=top, front=front, traces=traces, adapter=adapter, patch=patch)
+    paths = Run.open(folder).export(
+        to, top=top, front=front, traces=traces, adapter=adapter, patch=patch, summary=summary
+    )
     programs = json.loads((manifest := paths[0].parent / "manifest.json").read_bytes())["programs"]
     patches = [manifest.parent / program["patch"] for program in programs if "patch" in program]
-    for path in (*paths, *patches, manifest, *filter(None, [traces, adapter, patch])):
+    for path in (*paths, *patches, manifest, *filter(None, [traces, adapter, patch, summary])):
         say(path)
     best = programs[0]
     if "verdict" in best:

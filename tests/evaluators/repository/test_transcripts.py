@@ -15,6 +15,7 @@ def difference(samples, text, ordered=True):
         ("====== 537 passed in 65.20s (0:01:05) ======", "======== 537 passed in 9.1s ========"),
         ("sum 4950 in 1.2s", "sum 4950 in 310.25µs"),
         ("elapsed: 2", "elapsed: 0"),
+        ("seconds: 5", "seconds: 4"),
         ('{"total": 7, "time_ms": 120}', '{"total": 7, "time_ms": 9}'),
         ("  ✓ sorts (52ms)", "  ✓ sorts"),
         ("12,000 rows/s, peak memory 31 MB", "950,000 rows/s, peak memory 8 MB"),
@@ -35,6 +36,8 @@ def test_measurements_and_rounding_never_reject(original, faster):
     [
         ("499500", "4950"),
         ("sum 499500 in 1.2s", "sum 499501 in 0.1s"),
+        ("sum 55", "sum 56"),
+        ("score: 7", "score: 8"),
         ("accuracy 0.85", "accuracy 0.84"),
         ("total time: 123456", "total time: 123457"),
         ("rows: 12, min 3", "rows: 12, min 4"),
