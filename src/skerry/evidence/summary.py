@@ -4,11 +4,11 @@ from pathlib import Path
 
 from skerry.engine.exporting import export_text
 from skerry.engine.finals import ranked_by
+from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evidence.gathering import evidence_for
 from skerry.evidence.markdown import as_markdown
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.store.verdicts import Verdict
 
 SUMMARY = "summary.md"
 
