@@ -1,7 +1,7 @@
 """What the model is told about a repository, beside the files that it edits."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os.path import commonpath
 from pathlib import Path, PurePosixPath
@@ -11,12 +11,13 @@ from skerry.evaluators.repository.table import Repository
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
+from skerry.evolve.code.trees import grammar_of
 from skerry.evolve.errors import InputError
 from skerry.evolve.prompting.outline import definitions_used
 from skerry.evolve.system.files import read_text
 
 _MAX_OUTLINES, _OUTLINE_CHARACTERS, _MAX_SHOWN_BYTES = 4, 1200, 50_000
-_IMPORT = re.compile(r"^[ \t]*(?:import|from|use|mod|#include|.*\brequire\()(.*)", re.MULTILINE)
+IMPORT = re.compile(r"^[ \t]*(?:import|from|use|mod|#include|.*\brequire\()(.*)", re.MULTILINE)
 
 
 def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFile], goal: str) -> str:
@@ -31,7 +32,12 @@ def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFil
     shown = [_section(name, "", read_text(table.path / name, _MAX_SHOWN_BYTES)) for name in table.show]
     blocks = "".join(block for file in edited for block in Layout.of(file.marked).blocks)
     outlines = []
-    for name in _imported(files, edited, table.show):
+    # Prompts for a timed repository choose by its profile, where its language has a parser.
+    unparsed = [
+        file for file in edited if not (table.is_timed and (file.name.endswith(".py") or grammar_of(file.name)))
+    ]
+    others = sorted(set(files) - {*table.show, *(file.name for file in edited)})
+    for name in imported_by({file.name: file.original for file in unparsed}, others):
         with suppress(InputError):
             outline = definitions_used(read_text(table.path / name), blocks, _OUTLINE_CHARACTERS)
             outlines += [_section(name, " in outline", outline)] * bool(outline)
@@ -43,16 +49,16 @@ def _section(name: str, how: str, text: str) -> str:
     return f"For reference, this is {name}{how}:\n\n{fenced(text, language_of(name))}"
 
 
-def _imported(files: Sequence[str], edited: Sequence[EditedFile], shown: Sequence[str]) -> Iterator[str]:
-    """For each name in a line that imports, the nearest file of that name and language."""
-    seen = {*shown, *(file.name for file in edited)}
-    for file in edited:
-        words = re.findall(r"\w+", " ".join(_IMPORT.findall(file.original)))
-        suffixes = (PurePosixPath(file.name).suffix, ".h", ".hpp")
+def imported_by(texts: Mapping[str, str], files: Sequence[str]) -> list[str]:
+    """For each name in a line that imports, the nearest of the `files` with that name and language."""
+    found: list[str] = []
+    for importer, text in texts.items():
+        words = re.findall(r"\w[\w-]*", " ".join(IMPORT.findall(text)))
+        suffixes = (PurePosixPath(importer).suffix, ".h", ".hpp")
         wanted = {word + suffix for word in words for suffix in suffixes}
         matches = [name for name in files if name.rpartition("/")[2] in wanted]
-        for name in sorted(matches, key=lambda name: -len(commonpath([name, file.name]))):
-            if (base := Path(name).name) in wanted and name not in seen:
+        for name in sorted(matches, key=lambda name: -len(commonpath([name, importer]))):
+            if (base := Path(name).name) in wanted and name not in texts and name not in found:
                 wanted.remove(base)
-                seen.add(name)
-                yield name
+                found.append(name)
+    return found

@@ -25,6 +25,9 @@ class Brief:
     plan: str = ""  # what the reply is to carry out, which stays too
     system: str = ""  # empty for the template's
     broken: Program | None = None  # a failed child to mend; it has no score
+    reference: str = ""  # code beside the program, which is the same all run
+    excerpt: str = ""  # all that is shown of a parent that is too long
+    profile: str = ""  # where the parent's time goes
     frozen_text: bool = True
     feedback: bool = True
 
@@ -38,5 +41,5 @@ class Brief:
         for kept in range(len(self.examples), -1, -1):
             yield replace(self, examples=self.examples[:kept])
         yield (brief := replace(self, parents=self.parents[:1], examples=(), notes=(), history=self.history[-1:]))
-        yield (brief := replace(brief, frozen_text=False))
-        yield replace(brief, history=(), weak_cases=(), feedback=False)
+        yield (brief := replace(brief, frozen_text=False, reference=""))
+        yield replace(brief, history=(), weak_cases=(), feedback=False, profile="")

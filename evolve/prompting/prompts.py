@@ -32,6 +32,11 @@ _PROGRAM_FIELDS = ("title", "score", "metrics", "code", "feedback")
 _FIELDS = {"task": _TASK_FIELDS, "program": _PROGRAM_FIELDS, "complete_program": _PROGRAM_FIELDS}
 _MAX_METRICS_SHOWN = 12
 _WITH_REASON = "First say in two or three sentences what you will change, and why that should improve the score."
+_EXCERPT = "Current program, of which only the hot code and what it uses are shown (`...` stands for the rest)"
+_ONLY_CHANGES = (
+    "only the changes, as blocks of `<<<<<<< SEARCH`, lines copied exactly from the current program, `=======`, "
+    "their replacement and `>>>>>>> REPLACE`"
+)
 _WITHOUT_REASON = "Write no explanation."
 
 
@@ -43,37 +48,47 @@ class Prompts:
         self._templates = _load_templates(settings.prompt.templates)
         self._language = language_of(problem.filename)
         self._seeds = {layout.frame: layout for layout in map(Layout.of, problem.seeds)}
-        self._outlined = lru_cache(16)(lambda layout: outlined(layout, settings.prompt.frozen_characters))
+        self._outlined = lru_cache(16)(outlined)
 
     def render(
         self, name: str, brief: Brief, *, instruction: str = "", function: str = "", reason: bool = True
     ) -> Prompt:
         """The prompt of a template. `function` is the one that a prefill opens, in completion mode."""
+        excerpt = "" if function else brief.excerpt
+        if excerpt and name in ("rewrite", "crossover"):  # No reply could hold the whole program.
+            name = "diff"
         template, layout = self._templates[name], Layout.of(brief.current.source)
         uses = template.get_identifiers()
         fields = self._task_fields(layout, brief)
         fields |= {
             "task": self._templates["task"].safe_substitute(fields),
             "reason": _WITH_REASON if reason else _WITHOUT_REASON,
-            "whole": _what_to_rewrite(layout),
+            "whole": _ONLY_CHANGES if excerpt else _what_to_rewrite(layout),
             "language": self._language or "text",
             "function": function,
             "instruction": instruction,
         }
         # A template without the task's frozen text shows it around the parent, and one without notes adds them on top.
-        code = editable_text(brief.current.source)
-        shown = code if {"task", "context"}.intersection(uses) or not brief.frozen_text else self._in_frame(layout)
+        code = excerpt or editable_text(brief.current.source)
+        is_bare = excerpt or {"task", "context"}.intersection(uses) or not brief.frozen_text
+        shown = code if is_bare else self._in_frame(layout)
         if "notes" not in uses:
             fields["description"] = "\n\n".join(
                 filter(None, [self._problem.description, self._rules, *_notes_of(brief)])
             )
         form = self._templates["complete_program" if function else "program"]
         fenced_code = fenced(without_markers(shown) if function else shown, self._language)
-        parent = _described(form, "Current program", brief.current, fenced_code, feedback=brief.feedback)
-        fields |= {"parent": parent + _weak_cases(brief), **self._varying_fields(brief, form, uses)}
+        parent = _described(
+            form, _EXCERPT if excerpt else "Current program", brief.current, fenced_code, feedback=brief.feedback
+        )
+        fields |= {
+            "parent": parent + _weak_cases(brief) + _paragraph(brief.profile),
+            **self._varying_fields(brief, form, uses),
+        }
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
         failed = _latest_failed_program(brief)
-        longest = max([code, failed, *(editable_text(mate.source) for mate in brief.parents[1:])], key=len)
+        mates = () if excerpt else brief.parents[1:]
+        longest = max([code, failed, *(editable_text(mate.source) for mate in mates)], key=len)
         has_notes_on_top = "notes" not in uses and _notes_of(brief)
         varying = (*_VARYING_FIELDS, "description") if has_notes_on_top else _VARYING_FIELDS
         # A failed program is not shown again, so a provider would charge in vain for caching it.
@@ -87,7 +102,12 @@ class Prompts:
     def _task_fields(self, layout: Layout, brief: Brief) -> dict[str, str]:
         problem, limits = self._problem, self._settings.limits
         objectives = ", ".join(f"{_better(Direction(aim))} {name}" for name, aim in problem.objectives.items())
-        has_frozen_text = bool(without_markers("".join(layout.frame)).strip())
+        has_frozen_text = bool(without_markers("".join(layout.frame)).strip()) and not brief.excerpt
+        frozen = (
+            self._frozen_section(layout, is_short=bool(brief.reference))
+            if has_frozen_text and brief.frozen_text
+            else ""
+        )
         return {
             "description": "\n\n".join(
                 filter(None, [problem.description or "Improve the program below.", self._rules])
@@ -97,11 +117,11 @@ class Prompts:
             "seconds": f"{limits.seconds:g}",
             "memory": f"{limits.memory_mb:,}",
             "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in brief.current.source),
-            "context": self._frozen_section(layout) if has_frozen_text and brief.frozen_text else "",
+            "context": frozen + _paragraph(brief.reference),
         }
 
-    def _frozen_section(self, layout: Layout) -> str:
-        frame = self._frame_of(layout)
+    def _frozen_section(self, layout: Layout, *, is_short: bool) -> str:
+        frame = self._frame_of(layout, is_short=is_short)
         # A file without markers is editable as a whole, and has no place to mark.
         if "EVOLVE-BLOCK" not in (text := Layout(frame, ()).filled(_placeholders(len(layout.blocks)))):
             return ""
@@ -115,9 +135,12 @@ class Prompts:
     def _in_frame(self, layout: Layout) -> str:
         return Layout(self._frame_of(layout), ()).filled(layout.blocks)
 
-    def _frame_of(self, layout: Layout) -> tuple[str, ...]:
+    def _frame_of(self, layout: Layout, *, is_short: bool = False) -> tuple[str, ...]:
         """The outline follows the seed's code and not the parent's, so that it is the same in every prompt."""
-        return self._outlined(self._seeds.get(layout.frame, layout)).frame
+        budget = self._settings.prompt.frozen_characters
+        if is_short and sum(map(len, layout.frame)) > budget:  # The reference has the definitions that matter.
+            budget //= 5
+        return self._outlined(self._seeds.get(layout.frame, layout), budget).frame
 
     def _varying_fields(self, brief: Brief, form: Template, uses: Collection[str]) -> dict[str, str]:
         def whole(title: str, program: Program) -> str:
@@ -131,17 +154,17 @@ class Prompts:
                     program,
                     fenced(diff, "diff"),
                 )
-            return whole("Earlier program", program)
+            return "" if brief.excerpt else whole("Earlier program", program)
 
         parent, mates = brief.current, () if brief.broken else brief.parents[1:]
         tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in brief.history]
         if failed := _latest_failed_program(brief):
             tried.append(f"The latest program that failed:\n{fenced(failed, self._language)}")
-        second = [whole("Second program", mate) for mate in mates]
+        second = [shortest(mate) if brief.excerpt else whole("Second program", mate) for mate in mates]
         earlier = list(map(shortest, brief.examples)) if "others" in uses else []
         return {
             "history": _section("Already tried on this program" if parent.source else "Already tried", tried),
-            "others": _section("Other programs, for ideas", [*earlier, *second]),
+            "others": _section("Other programs, for ideas", list(filter(None, [*earlier, *second]))),
             "examples": "".join(f"{whole('Earlier program', example)}\n\n" for example in brief.examples),
             "mate": "".join(second),
             "best": _best_score(brief),
@@ -166,6 +189,10 @@ def _described(form: Template, title: str, program: Program, code: str, *, feedb
 
 def _section(heading: str, paragraphs: Sequence[str]) -> str:
     return "\n\n".join([f"# {heading}", *paragraphs, ""]) if paragraphs else ""
+
+
+def _paragraph(text: str) -> str:
+    return f"\n\n{text}" if text else ""
 
 
 def _placeholders(count: int) -> list[str]:

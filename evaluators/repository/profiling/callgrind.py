@@ -4,11 +4,13 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from skerry.evaluators.repository.profiling.base import FOLDER, NoProfile, Subject
+from skerry.evaluators.repository.profiling.base import NoProfile, Subject
 from skerry.evaluators.repository.profiling.profile import Frame, Sample
 from skerry.evaluators.repository.profiling.sources import is_compiled
 
@@ -69,11 +71,11 @@ status=$?; [ $status = {_TIMED_OUT} ] && sleep 3; exit $status"""
 def _sources_anew(subject: Subject) -> dict[str, str]:
     """A build compiles again what has been written again."""
     files = {}
-    for name in filter(is_compiled, [*subject.sources.own, *subject.sources.benchmark_files]):
+    for name in filter(is_compiled, subject.sources.files):
         if name not in subject.version.files and (path := subject.shell.base.get(name)):
-            with open(path, encoding="utf-8", errors="replace", newline="") as file:
-                files[name] = file.read()
-    return {**files, **subject.version.files, f"{FOLDER}/.keep": ""}
+            with suppress(UnicodeDecodeError):
+                files[name] = Path(path).read_bytes().decode()
+    return {**files, **subject.version.files}
 
 
 class _CallGraph:

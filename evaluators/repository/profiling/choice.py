@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from skerry.evaluators.repository.profiling.profile import Function
 
-_MAX_FUNCTIONS, _CHARACTERS = 14, 11_000
+_MAX_FUNCTIONS, _CHARACTERS = 14, 9000
 _MIN_SELF_SHARE, _MIN_CALLERS_SHARE = 0.002, 0.2
 _CALLERS_WEIGHT = 0.05
 

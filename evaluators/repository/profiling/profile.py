@@ -54,6 +54,7 @@ class Profile:
     inside: float
     functions: list[Function]
     outside: list[tuple[str, float]]  # The rest of the time is spent in these places.
+    drivers: list[tuple[str, int]]  # The benchmark enters the repository's functions from these lines.
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -73,15 +74,20 @@ def add_up(tool: str, samples: Sequence[Sample], sources: Sources) -> Profile:
     lines: dict[Place, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     calls: dict[Place, Counter[tuple[tuple[str, str], ...]]] = defaultdict(Counter)
     outside: dict[str, float] = defaultdict(float)
+    drivers: dict[tuple[str, int], float] = defaultdict(float)
     for share, frames in samples:
         own = [(place, frame) for frame in frames if (place := sources.place_of(frame.path, frame.line, frame.symbol))]
         # A recursive function counts once, at its innermost line.
         for place, frame in dict(reversed(own)).items():
             functions.setdefault(place, Function(place.file, place.name, characters=place.characters)).share += share
             lines[place][frame.line * frame.knows_line] += share
-            calls[place].update(filter(None, [frame.arguments]))
+            if frame.symbol == place.name.rpartition(".")[2]:  # An inner function has arguments of its own.
+                calls[place].update(filter(None, [frame.arguments]))
         if own:
             functions[own[0][0]].self_share += share
+            for frame in frames[frames.index(own[-1][1]) + 1 :]:
+                if sources.may_show(frame.path) and not sources.is_module(frame.path):
+                    drivers[frame.path, frame.line] += share
         elif frames:
             outside[_name_outside(frames)] += share
     for place, function in functions.items():
@@ -89,7 +95,8 @@ def add_up(tool: str, samples: Sequence[Sample], sources: Sources) -> Profile:
         function.lines = [(sources.line(place.file, line), lines[place][line]) for line in hot]
         function.calls = [list(arguments) for arguments, _ in calls[place].most_common(_MAX_CALLS)]
     ranked = sorted(functions.values(), key=lambda function: (-function.self_share, -function.share))
-    return Profile(tool, sum(function.self_share for function in ranked), ranked[:_MAX_FUNCTIONS], _largest(outside, 4))
+    inside, entrances = sum(function.self_share for function in ranked), [line for line, _ in _largest(drivers, 4)]
+    return Profile(tool, inside, ranked[:_MAX_FUNCTIONS], _largest(outside, 4), entrances)
 
 
 def _largest(shares: Mapping[Any, float], count: int) -> list[tuple[Any, float]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from skerry.evaluators.reply import Reply
 from skerry.evaluators.repository.profiling.base import NoProfile, Subject
 from skerry.evaluators.repository.profiling.callgrind import sample_machine_code
+from skerry.evaluators.repository.profiling.go import sample_go
 from skerry.evaluators.repository.profiling.node import sample_node
 from skerry.evaluators.repository.profiling.profile import Profile, Sample, add_up
 from skerry.evaluators.repository.profiling.python import sample_python
@@ -33,6 +34,7 @@ class Profiler(NamedTuple):
 _PROFILERS = (
     Profiler("Python stack samples", lambda name: name.endswith(".py"), sample_python),
     Profiler("Node's profiler", lambda name: grammar_of(name) in ("javascript", "typescript"), sample_node),
+    Profiler("Go's profiler", lambda name: name.endswith(".go"), sample_go),
     Profiler("callgrind", is_compiled, sample_machine_code),
 )
 

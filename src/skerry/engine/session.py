@@ -3,7 +3,15 @@
 import math
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 
 from skerry.agent.operator import open_agent
@@ -13,6 +21,7 @@ from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
 from skerry.engine.pools import WatchedPool, pool_for
+from skerry.engine.profiles import Bench, Profiles
 from skerry.engine.rejecting import RejectionInbox
 from skerry.engine.resume import begin, note_files_read
 from skerry.engine.stored_settings import as_json, describe_changes, record_of
@@ -20,9 +29,11 @@ from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.selectors import selector_pool
 from skerry.evaluators.registry import kind_of
+from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox.isolation import describe_protections
 from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.choice import Unscored
+from skerry.evaluators.scoring.timing import Timed
 from skerry.evaluators.scoring.trials import prove_checks
 from skerry.evolve.advisors import make_advisors
 from skerry.evolve.config.defaults import NO_MODEL
@@ -64,14 +75,18 @@ from skerry.islands.archipelago import Archipelago
 class Parts:
     """The parts of a run that are built before anything is started, so that a mistake in them costs no time."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, profiles: Profiles | None = None) -> None:
         problem, settings = job.problem, job.settings
+        if not profiles and isinstance(problem, RepositoryProblem) and problem.is_timed:
+            profiles = Profiles(problem, settings)
+        self.profiles = profiles
         self.new_population = partial(Archipelago, settings, problem.objectives, problem.goal)
         self.new_population()  # This loads the user's own selection rule and niches.
         self.advisors = make_advisors(settings.advice, problem)
         self.selector_pool = selector_pool(settings, [job.folder, *filter(None, [problem.folder])])
         if settings.selector.enabled and settings.model != NO_MODEL:
             self.advisors.append(Selector(settings, problem.description, self.selector_pool))
+        self.advisors += filter(None, [profiles])  # It comes last, since a repair changes the program that is shown.
         self.tasks = registry.tasks_of(settings.prompt)
         advise = [advisor.advise for advisor in self.advisors]
         sharing = RolloutSharing() if settings.rl.share_rollouts else None
@@ -124,6 +139,8 @@ class OpenRun:
                 notice = await prove_checks(pool)
             if notice:
                 self.observer.say(notice)
+        if profiles := self._parts.profiles:
+            await profiles.begin(Bench(pool, store, self.observer, self._alone))
         store.set_meta(**kind_of(job.problem).export_record())
         store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
 
@@ -167,7 +184,7 @@ class OpenRun:
                 return "requested"
             if reason or current_epoch(self.store) != epoch:
                 await self._close_parts()
-                self._parts, self.evaluator = Parts(self.job), self._schedule.evaluator()
+                self._parts, self.evaluator = Parts(self.job, self._parts.profiles), self._schedule.evaluator()
                 operators = self._operators(ensemble)
             reason = await self.coordinator(ensemble, operators, until).run()
             if self.store.samples() >= self.job.settings.samples or not self._schedule.goes_on(reason):
@@ -234,6 +251,11 @@ class OpenRun:
             return
         await final_checks(store, pool, self.observer)
         await export_programs(store, best_to_export(store, DEFAULT_TOP), store.folder / EXPORT, pool)
+        if self._parts.profiles and reason != "requested":
+            await self._parts.profiles.finish()
+
+    def _alone(self) -> AbstractAsyncContextManager[object]:
+        return self.evaluator._alone() if isinstance(self.evaluator, Timed) else nullcontext()
 
     async def _close_parts(self) -> None:
         await self._parts.selector_pool.__aexit__(None, None, None)

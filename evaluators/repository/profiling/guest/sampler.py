@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 FOLDER_VARIABLE = "SKERRY_PROFILE"
 _INTERVAL, _SWITCH_INTERVAL = 0.001, 0.0002
 _MAX_DEPTH, _MAX_ARGUMENTS, _MAX_TEXT, _ITEMS_SHOWN = 200, 6, 400, 4
-_LOOKS = 12  # A function's arguments are read this often.
+_LOOKS = 5  # A function's arguments are read this often, and then only now and then.
 _WAITING = ("threading.py", "subprocess.py", "selectors.py", "queue.py", "connection.py", "synchronize.py")
 _WAITING_FOR_WORK = ("popen_fork.py", "thread.py", "pool.py")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -55,7 +55,7 @@ class _Sampler:
             path = code.co_filename if code.co_filename.startswith("<") else os.path.abspath(code.co_filename)
             if path.startswith(self._root) and "site-packages" not in path:
                 line = frame.f_lineno or code.co_firstlineno
-                stack.append((path[len(self._root) :], line, code.co_name, self._arguments(frame)))
+                stack.append((path[len(self._root) :], line, code.co_name, self._arguments(frame), bool(frame.f_lineno)))
             elif not stack:
                 stack.append((f"<{os.path.basename(path)}>", 0, f"{code.co_name} in {os.path.basename(path)}", ()))
             frame = frame.f_back
@@ -64,12 +64,12 @@ class _Sampler:
     def _arguments(self, frame: FrameType) -> tuple[tuple[str, str], ...]:
         code = frame.f_code
         count = self._counts[code] = self._counts.get(code, 0) + 1
-        if count > _LOOKS or code.co_name.startswith("<"):
+        if (count > _LOOKS and count % _LOOKS**2) or code.co_name.startswith("<"):
             return ()
         try:
             values = frame.f_locals
             names = code.co_varnames[: min(code.co_argcount + code.co_kwonlyargcount, _MAX_ARGUMENTS)]
-            return tuple((f"{name}: {_shape(values[name])}", _value(values[name])) for name in names if name in values)
+            return tuple((f"{name}: {_shape(values[name])}", _value(values[name])) for name in names if name != "self")
         except Exception:  # The program goes on meanwhile, and may change what is being read.
             return ()
 
