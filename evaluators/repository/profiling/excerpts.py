@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, groupby
 from typing import NamedTuple
 
 from skerry.evaluators.repository.definitions import Definition
-from skerry.evaluators.repository.description import imported_by
+from skerry.evaluators.repository.description import IMPORT, imported_by
 from skerry.evaluators.repository.profiling.profile import Function, Profile
-from skerry.evaluators.repository.profiling.sources import Sources
+from skerry.evaluators.repository.profiling.sources import Sources, is_compiled
 from skerry.evolve.code.blocks import indent_of, lines_of
 
 Lines = dict[str, set[int]]  # The numbers of each file's lines, counted from 0.
@@ -21,6 +22,7 @@ _WORD = re.compile(r"[^\W\d]\w*")
 _PROSE = re.compile(r'''"""[\s\S]*?"""|/\*[\s\S]*?\*/|(?<!\S)(?://|# ).*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
 _COMMENT = re.compile(r"\s*(# |#$|//|/\*|\* |\*/|$)")
 _ATTRIBUTE = re.compile(r"\b(?:self|this)\.(\w+)")
+_REGISTRATION = re.compile(r"""^\w[\w.]*\(['"]([A-Z]\w+)['"].*(?:\n[ \t}].*)*""", re.MULTILINE)
 _CONSTRUCTORS = ("__init__", "constructor", "new")
 
 
@@ -59,11 +61,13 @@ class Neighbourhood:
         near = list(dict.fromkeys(files))
         for _ in range(2):
             near += imported_by({name: sources.text(name) for name in near}, sources.own)
-        self.found = [Found(name, one) for name in near[:_MAX_FILES] for one in sources.definitions(name)]
-        self._texts = {name: lines_of(sources.text(name)) for name in near}
+        self._texts = {name: lines_of(sources.text(name)) for name in near[:_MAX_FILES]}
+        self.found = [Found(name, one) for name in self._texts for one in sources.definitions(name)]
+        registered = [Found(name, one) for name in self._texts for one in _registered(sources.text(name))]
+        self._preamble = cache(self._words_before_definitions)
         self._by_name: dict[str, list[Found]] = defaultdict(list)
         functions = {(one.file, one.definition.name) for one in self.found if one.definition.kind == "function"}
-        for one in self.found:
+        for one in [*self.found, *registered]:
             scope, _, name = one.definition.name.rpartition(".")
             if (one.file, scope) not in functions:
                 self._by_name[name].append(one)
@@ -101,10 +105,29 @@ class Neighbourhood:
         code = _PROSE.sub(" ", self._text(user, user.lines if user.is_function else self._shown_of(user)))
         code += "".join(f" {name}" for name in re.findall(r"\._(\w+)", code) if name.isupper())
         for word in dict.fromkeys(_WORD.findall(code)):
-            named = [one for one in self._by_name.get(word, ()) if _may_be_meant(one, user, code)]
+            named = [one for one in self._by_name.get(word, ()) if self._may_be_meant(one, user, code)]
             for one in named:
                 is_idle = one.is_function and one.entry not in ran
                 yield one, (2 if one.definition.kind == "constant" else 0.4 if is_idle else 1) / len(named)
+
+    def _may_be_meant(self, found: Found, user: Found, code: str) -> bool:
+        """A local variable must not be taken for a member of some class, or for a name that was never imported."""
+        name = found.definition.name.rpartition(".")[2]
+        is_dotted = bool(re.search(rf"(\.|::|->){re.escape(name)}\b", code))
+        if found.scope:
+            is_reachable = found.is_function or found.scope == user.scope or found.scope in code
+            return (is_dotted and is_reachable) or (found.scope == user.scope and is_compiled(found.file))
+        if found.file == user.file or is_compiled(found.file):
+            return True
+        if IMPORT.match(self._texts[found.file][found.lines.start]):
+            return False
+        return name in self._preamble(user.file) or (is_dotted and (found.is_function or not name.islower()))
+
+    def _words_before_definitions(self, file: str) -> set[str]:
+        """These hold the names that a file imports."""
+        first = next((one.span[0] for one in self._sources.definitions(file) if one.kind != "constant"), None)
+        lines = [*self._texts[file][:first], *filter(IMPORT.match, self._texts[file])]
+        return set(_WORD.findall(_PROSE.sub(" ", "".join(lines))))
 
     def _state_of(self, user: Found) -> Iterator[tuple[Found, float]]:
         """A method's class, its constructor, and the methods that set what it reads."""
@@ -142,12 +165,11 @@ class Neighbourhood:
         return "".join(self._texts[found.file][number] for number in numbers)
 
 
-def _may_be_meant(found: Found, user: Found, code: str) -> bool:
-    """A member of another class is reached through a dot, so a local variable of its name does not mean it."""
-    if not found.scope or (found.scope == user.scope and not found.file.endswith(".py")):
-        return True
-    is_reachable = found.is_function or found.scope == user.scope or found.scope in code
-    return is_reachable and bool(re.search(rf"(\.|::|->){re.escape(found.definition.name.rpartition('.')[2])}\b", code))
+def _registered(text: str) -> Iterator[Definition]:
+    """A table may be filled by calls such as `define("NUMBER", ...)`."""
+    for match in _REGISTRATION.finditer(text):
+        start = text.count("\n", 0, match.start())
+        yield Definition(match[1], "constant", (start, start + match[0].count("\n") + 1))
 
 
 def with_gaps(text: str, kept: Collection[int], *, is_editable: bool = False) -> str:

@@ -55,7 +55,9 @@ class _Sampler:
             path = code.co_filename if code.co_filename.startswith("<") else os.path.abspath(code.co_filename)
             if path.startswith(self._root) and "site-packages" not in path:
                 line = frame.f_lineno or code.co_firstlineno
-                stack.append((path[len(self._root) :], line, code.co_name, self._arguments(frame), bool(frame.f_lineno)))
+                stack.append(
+                    (path[len(self._root) :], line, code.co_name, self._arguments(frame), bool(frame.f_lineno))
+                )
             elif not stack:
                 stack.append((f"<{os.path.basename(path)}>", 0, f"{code.co_name} in {os.path.basename(path)}", ()))
             frame = frame.f_back
