@@ -41,7 +41,7 @@ REPLIES = [
     0.55,
 ]
 CALLS, SIZE = 20, 50
-SPIN = "for _ in range({}):\n            pass"
+SPIN = "for _ in range({}):\n        pass"
 TEST = "from lib import checksum\n\nassert checksum([]) == 0\nassert checksum([1, 2]) == 33\n"
 BENCHMARK = (
     f"from lib import checksum\n\nfor call in range({CALLS}):\n    print(checksum(list(range(call, call + {SIZE}))))\n"
@@ -58,11 +58,12 @@ class Workload:
 
     def function(self, reply: float | str, number: int) -> str:
         seconds = self._step_seconds * (1 if isinstance(reply, str) else reply)
-        work = f"time.sleep({seconds:.7f})" if self._sleeps else SPIN.format(round(seconds * self._turns_a_second))
+        turns = round(seconds * self._turns_a_second)
+        work = f"time.sleep({seconds:.7f} * len(values))" if self._sleeps else SPIN.format(f"{turns} * len(values)")
         factor = {BROKEN: "undefined", WRONG: "37"}.get(str(reply), "31")
         return (
-            f"import time\n\n\ndef checksum(values):\n    total = {number} * 0\n    for value in values:\n"
-            f"        {work}\n        total = (total * {factor} + value) % 1000003\n    return total\n"
+            f"import time\n\n\ndef checksum(values):\n    {work}\n    total = {number} * 0\n    for value in values:\n"
+            f"        total = (total * {factor} + value) % 1000003\n    return total\n"
         )
 
 

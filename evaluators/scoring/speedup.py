@@ -70,22 +70,22 @@ class Speedup(NamedTuple):
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], settings: Timing) -> Self:
-        """Estimate it. The chance of a false regression is shared out among the benchmarks."""
+        """Estimate it. The benchmarks' intervals hold all at once, so noise in one of many is no regression."""
 
         def of_each(names: Sequence[str], confidence: float) -> dict[str, Ratio]:
             times = {name: [(seed.benchmarks[name], own.benchmarks[name]) for seed, own in pairs] for name in names}
             return {name: Ratio.of(times[name], confidence) for name in names}
 
         overall = Ratio.of([(time_of(seed), time_of(own)) for seed, own in pairs], settings.confidence)
-        benchmarks = of_each(list(pairs[0][0].benchmarks), settings.confidence)
+        names = list(pairs[0][0].benchmarks)
+        benchmarks = of_each(names, 1 - (1 - settings.confidence) / max(1, len(names)))
         if len(benchmarks) < 2:
             return cls(overall, benchmarks, pairs, settings)
         slower = [name for name, one in benchmarks.items() if one.ratio * (1 + settings.precision) < 1]
         suspects = [name for name, one in of_each(slower, _SUSPICION).items() if one.high < 1]
-        strict = of_each(suspects, 1 - (1 - settings.confidence) / len(benchmarks))
-        proven = [name for name, one in strict.items() if one.high < 1]
+        proven = [name for name in suspects if benchmarks[name].high < 1]
         # If the time runs out first, a large loss that is likely counts too.
-        large = [name for name, one in strict.items() if one.ratio * (1 + _LARGE_STEPS * settings.precision) < 1]
+        large = [name for name in suspects if benchmarks[name].ratio * (1 + _LARGE_STEPS * settings.precision) < 1]
         worst = min(proven or large, key=lambda name: benchmarks[name].ratio, default="")
         return cls(overall, benchmarks, pairs, settings, worst, bool(suspects) and not proven)
 

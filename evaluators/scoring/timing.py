@@ -166,7 +166,8 @@ class Timed:
         ratio, low, high, *_ = speedup.overall
         if len(pairs) >= settings.max_pairs:
             return speedup
-        if speedup.is_in_doubt and ratio > 1 and not (is_late and len(pairs) >= _PAIRS_TO_SETTLE_A_DOUBT):
+        is_in_doubt = speedup.is_in_doubt and (ratio > 1 or stage is _FINALIST)
+        if is_in_doubt and not (is_late and len(pairs) >= _PAIRS_TO_SETTLE_A_DOUBT):
             return None
         if is_late or speedup.regression:
             return speedup
