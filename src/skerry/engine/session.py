@@ -255,7 +255,7 @@ class OpenRun:
             await self._parts.profiles.finish()
 
     def _alone(self) -> AbstractAsyncContextManager[object]:
-        return self.evaluator._alone() if isinstance(self.evaluator, Timed) else nullcontext()
+        return self.evaluator.alone() if isinstance(self.evaluator, Timed) else nullcontext()
 
     async def _close_parts(self) -> None:
         await self._parts.selector_pool.__aexit__(None, None, None)
