@@ -3,9 +3,11 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -29,6 +31,20 @@ export COMPILER_PATH={0} CCC_OVERRIDE_OPTIONS='# +-gdwarf-4'
 export CARGO_PROFILE_RELEASE_DEBUG=true CARGO_PROFILE_RELEASE_STRIP=none
 export CARGO_PROFILE_BENCH_DEBUG=true CARGO_PROFILE_BENCH_STRIP=none
 """
+# Callgrind knows only the innermost of the lines that were inlined at an address, and addr2line knows them all.
+_FIND_LINES = """\
+cd {0} && awk -v root="${{PWD%/*}}/" '
+  /^c?ob=/ {{ id = FILENAME substr($1, index($1, "(")); if (NF > 1) names[id] = substr($0, length($1) + 2) }}
+  /^ob=/ {{ object = names[id] }}
+  /^0x/ && index(object, root) == 1 && !seen[object $1]++ {{
+    if (!(object in files)) {{ files[object] = "addresses-" ++count; print object > files[object] }}
+    print $1 > files[object]
+  }}' callgrind-*
+for file in addresses-*; do
+  {{ read -r object; echo "$object"; addr2line -a -i -e "$object"; }} < "$file" > "lines-$file"
+done 2>/dev/null
+"""
+_Lines = dict[tuple[str, int], list[tuple[str, int]]]  # By object and address, from the innermost line outwards.
 
 
 class _Function(NamedTuple):
@@ -40,7 +56,7 @@ class _Cost(NamedTuple):
     """The instructions that one line of a function runs, by itself or in a call."""
 
     function: _Function
-    frame: Frame
+    frames: Sequence[Frame]
     instructions: int
 
 
@@ -57,13 +73,16 @@ command -v valgrind >/dev/null || exit {_NO_TOOL}
 sh -c {shlex.quote(table.build)} || exit
 limit=$(command -v timeout) && limit="$limit -k 20 {subject.seconds:.0f}"
 $limit {callgrind} sh -c {shlex.quote(table.benchmark)}
-status=$?; [ $status = {_TIMED_OUT} ] && sleep 3; exit $status"""
+status=$?; [ $status = {_TIMED_OUT} ] && sleep 3
+{_FIND_LINES.format(folder)}
+exit $status"""
     done = subject.run(script, _sources_anew(subject))
     if done.status == _NO_TOOL:
         raise NoProfile("Compiled code is profiled with Valgrind, which is not installed.")
     if done.status not in (0, _TIMED_OUT):
         raise NoProfile(f"The benchmark failed under Valgrind.{done.excerpt}")
-    graphs = [_CallGraph(output, subject) for output in subject.outputs("callgrind-")]
+    lines = _lines_in(subject.outputs("lines-"))
+    graphs = [_CallGraph(output, lines, subject) for output in subject.outputs("callgrind-")]
     whole = sum(graph.instructions for graph in graphs)
     return [sample for graph in graphs if graph.instructions for sample in graph.samples(graph.instructions / whole)]
 
@@ -81,8 +100,8 @@ def _sources_anew(subject: Subject) -> dict[str, str]:
 class _CallGraph:
     """One process's output, in the format of https://valgrind.org/docs/manual/cl-format.html."""
 
-    def __init__(self, output: str, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, output: str, lines: _Lines, subject: Subject) -> None:
+        self._subject, self._lines, self._relative = subject, lines, cache(subject.relative)
         self._costs: list[_Cost] = []
         self._callers: dict[_Function, list[_Cost]] = defaultdict(list)
         for function, rows in _rows_by_function(output).items():
@@ -94,28 +113,35 @@ class _CallGraph:
         rng, count = Random(0), max(1, round(_SAMPLES * share))
         totals = list(accumulate(cost.instructions for cost in self._costs))
         for cost in rng.choices(self._costs, cum_weights=totals, k=count):
-            stack = {cost.function: cost.frame}
+            stack = {cost.function: cost.frames}
             while len(stack) < _MAX_DEPTH:
                 if not (callers := [one for one in self._callers[cost.function] if one.function not in stack]):
                     break
                 (cost,) = rng.choices(callers, [one.instructions for one in callers])
-                stack[cost.function] = cost.frame
-            yield Sample(share / count, list(stack.values()))
+                stack[cost.function] = cost.frames
+            yield Sample(share / count, [frame for frames in stack.values() for frame in frames])
 
     def _add(self, function: _Function, rows: list["_Row"]) -> None:
-        """What is inlined from a library belongs to the repository's line that comes before it in the machine code."""
-        subject, rows = self._subject, sorted(rows, key=lambda row: row.address)
-        paths = {file: subject.relative(file) for file in {row.file for row in rows}}
-        frames = [Frame(paths[row.file], row.line, function.symbol) for row in rows]
-        known = [frame for frame in frames if frame.line and frame.path in subject.shell.base]
-        is_own_object = not subject.relative(function.object).startswith("/")
-        has_lines = any(frame.line for frame in frames)
-        last = known[0] if known else Frame("" if is_own_object and not has_lines else "<library>", 0, function.symbol)
-        for row, frame in zip(rows, frames, strict=True):
-            last = frame if frame.line and frame.path in subject.shell.base else last
-            if row.instructions:
-                costs = self._callers[row.callee] if row.callee else self._costs
-                costs.append(_Cost(function, last, row.instructions))
+        has_only_symbol = not any(row.line for row in rows) and not self._relative(function.object).startswith("/")
+        elsewhere = [Frame("" if has_only_symbol else "<library>", 0, function.symbol)]
+        for row in filter(attrgetter("instructions"), rows):
+            places = self._lines.get((function.object, row.address)) or [(row.file, row.line)]
+            frames = [Frame(self._relative(file), line, function.symbol) for file, line in places]
+            costs = self._callers[row.callee] if row.callee else self._costs
+            own = [frame for frame in frames if frame.path in self._subject.shell.base]
+            costs.append(_Cost(function, own or elsewhere, row.instructions))
+
+
+def _lines_in(outputs: Iterable[str]) -> _Lines:
+    lines: _Lines = defaultdict(list)
+    for output in outputs:
+        (object, *rows), address = output.split("\n"), 0
+        for row in rows:
+            if re.fullmatch("0x[0-9a-f]+", row):
+                address = int(row, 16)
+            elif match := re.match(r"(.+):([1-9]\d*)", row):
+                lines[object, address].append((match[1], int(match[2])))
+    return lines
 
 
 class _Row(NamedTuple):

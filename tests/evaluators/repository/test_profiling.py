@@ -84,6 +84,13 @@ def test_python_is_profiled_by_function_and_line_however_it_is_started(tmp_path,
     assert hot.calls == [[("name: str of 4", "'Oslo'")]]
 
 
+def test_a_line_without_a_call_gets_its_own_time(tmp_path):
+    library = "def distinct(words):\n    seen = []\n    for word in words:\n        if word not in seen:\n"
+    library += "            seen.append(word)\n    return seen\n"
+    profile = profile_of(tmp_path, {"lib.py": library, "bench.py": "import lib\n\nlib.distinct(range(5000))\n"})
+    assert hottest_line(profile.functions[0]) == "if word not in seen:"
+
+
 @SLOW
 @needs("node")
 def test_node_is_profiled_by_line(tmp_path):
@@ -186,7 +193,7 @@ def test_the_profile_follows_the_best_program_and_survives_a_resume(tmp_path, mo
     prompts = []
 
     def model(prompt):
-        prompts.append(str(prompt))
+        prompts.append(prompt[-1]["content"])
         return "<<<<<<< SEARCH\n    time.sleep(4 * PAUSE)\n=======\n>>>>>>> REPLACE"
 
     problem = write_repository(tmp_path, PYTHON, ["lib.py:first", "lib.py:second"])

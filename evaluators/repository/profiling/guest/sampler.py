@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-FOLDER_VARIABLE = "SKERRY_PROFILE"
+FOLDER_VARIABLE, TRACED_VARIABLE = "SKERRY_PROFILE", "SKERRY_PROFILE_LINES"
+_TRACED_SECONDS, _MAX_OVERHEAD = 2, 5e-7
 _INTERVAL, _SWITCH_INTERVAL = 0.001, 0.0002
 _MAX_DEPTH, _MAX_ARGUMENTS, _MAX_TEXT, _ITEMS_SHOWN = 200, 6, 400, 4
 _LOOKS = 5  # A function's arguments are read this often, and then only now and then.
@@ -76,6 +77,41 @@ class _Sampler:
             return ()
 
 
+def _time_lines(folder: str, wanted: list[str]) -> None:
+    """Time each line of the functions named `FILE:NAME`, up to its first call of Python code."""
+    import atexit
+    from functools import cache
+
+    root, clock = os.path.dirname(folder) + os.sep, time.perf_counter
+    path_of = cache(lambda name: os.path.abspath(name).removeprefix(root))
+    is_wanted = cache(lambda code: f"{path_of(code.co_filename)}:{code.co_name}" in wanted)
+    seconds: dict[Any, float] = {}
+    hits: dict[Any, int] = {}
+    line, since, end = None, 0.0, 0.0
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        nonlocal line, since, end
+        if line:
+            seconds[line], hits[line] = clock() - since + seconds.get(line, 0), hits.get(line, 0) + 1
+            line, end = None, end or since + _TRACED_SECONDS
+            if since > end:
+                return sys.settrace(None)
+        if event == "line":
+            line, since = (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), clock()
+        return trace if event != "call" or is_wanted(frame.f_code) else None
+
+    def save() -> None:
+        sys.settrace(None)
+        # The quickest line shows what tracing itself adds to each.
+        overhead = 0.95 * min([_MAX_OVERHEAD, *(seconds[at] / hits[at] for at in hits)])
+        with open(os.path.join(folder, f"python-{os.getpid()}"), "a", encoding="utf-8") as output:
+            for at, spent in seconds.items():
+                output.write(f"{(spent - overhead * hits[at], [(path_of(at[0]), *at[1:])])!a}\n")
+
+    atexit.register(save)
+    sys.settrace(trace)
+
+
 def _is_idle(frame: FrameType) -> bool:
     path = frame.f_code.co_filename
     return path.startswith(_STANDARD_LIBRARY) and os.path.basename(path) in _WAITING + _WAITING_FOR_WORK
@@ -123,6 +159,8 @@ def _run_shadowed_module(seen: list[str]) -> None:
 if __name__ == "sitecustomize":
     _is_first = not hasattr(sys, "skerry_customized")
     _run_shadowed_module(vars(sys).setdefault("skerry_customized", [__file__]))
-    if _is_first and FOLDER_VARIABLE in os.environ:
+    if _is_first and os.environ.get(TRACED_VARIABLE):
+        _time_lines(os.environ[FOLDER_VARIABLE], os.environ[TRACED_VARIABLE].splitlines())
+    elif _is_first and FOLDER_VARIABLE in os.environ:
         os.register_at_fork(after_in_child=_start)
         _start()
