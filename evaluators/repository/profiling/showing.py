@@ -40,10 +40,13 @@ class Showing:
         ]
         near = Neighbourhood(sources, [*_files_in(profile), *texts])
         hot = self._hot(near, texts, profile)
-        budget = _HELPER_CHARACTERS // (4 if self._is_long and profile else 1)
+        is_excerpted = self._is_long and hot
+        if is_excerpted:  # The excerpt has the helpers in the edited files, and they count against the same budget.
+            known |= {name: {line for one in hot if one.file == name for line in one.lines} for name in texts}
         sections += [
             f"From {name}:\n\n{fenced(with_gaps(sources.text(name), lines), language_of(name))}"
-            for name, lines in near.used_by(hot, profile, known, budget).items()
+            for name, lines in near.used_by(hot, profile, known, _HELPER_CHARACTERS).items()
+            if not (is_excerpted and name in texts)
         ]
         heading = "# For reference\n\nThis code cannot change. `...` stands for lines that are left out."
         return "\n\n".join([heading, *sections]) if sections else ""

@@ -185,6 +185,7 @@ def test_a_long_program_is_shown_as_its_hot_code_its_tables_and_its_changes(tmp_
     excerpt = showing.excerpt(seed.replace("return 300\n", "return 300 + 0\n"), profile)
     assert "def first(name):\n    time.sleep(4 * PAUSE)\n" in excerpt and "### FILE: tables.py\nPAUSE = 0.04" in excerpt
     assert "300 + 0" in excerpt and len(excerpt) < 600
+    assert "PAUSE = " not in showing.reference(profile)
 
 
 @SLOW
