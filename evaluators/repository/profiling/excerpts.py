@@ -121,7 +121,9 @@ class Neighbourhood:
             return True
         if IMPORT.match(self._texts[found.file][found.lines.start]):
             return False
-        return name in self._preamble(user.file) or (is_dotted and (found.is_function or not name.islower()))
+        return name in self._preamble(user.file) or (
+            is_dotted and (found.is_function or name.lstrip("_")[:1].isupper())
+        )
 
     def _words_before_definitions(self, file: str) -> set[str]:
         """These hold the names that a file imports."""

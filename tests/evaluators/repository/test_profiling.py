@@ -13,7 +13,7 @@ from skerry.evaluators.repository.profiling.showing import Showing
 from skerry.evaluators.repository.profiling.sources import Sources
 from skerry.evaluators.requests import TakeProfile
 from skerry.evolve.errors import InputError
-from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.reader import reading
 from support.repositories import judging, write_repository
 from support.tools import write_files
 
@@ -201,7 +201,7 @@ def test_the_profile_follows_the_best_program_and_survives_a_resume(tmp_path, mo
     for samples in (1, 2):
         skerry.run(problem, tmp_path / "run", model=model, samples=samples, concurrency=1)
     assert "%  time.sleep(4 * PAUSE)" in prompts[0] and BENCH in prompts[0]
-    with Reader(tmp_path / "run") as run:
+    with reading(tmp_path / "run") as run:
         before, after = (run.meta("profiles")[key] for key in ("before", "after"))
     assert [one["functions"][0]["name"] for one in (before, after)] == ["first", "second"] and after["attempt"] > 0
     assert "- second in lib.py" in prompts[-1]
