@@ -49,6 +49,7 @@ class Timed:
         self._pool, self._seed, self._settings, self._direction = pool, seed, settings, direction
         self._race = Race(settings)
         self._turns = Turns(pool.size, 3 * settings.seconds, lambda: self._race.is_disturbed, wait)
+        self.alone = self._turns.timing  # Nothing is timed while this is held.
         self._stopwatch = Stopwatch(pool, seed, self._race, self._turns)
         self._record = self._callers_record = direction.fitness(1)
 

@@ -13,6 +13,7 @@ from skerry.evolve.errors import listed
 from skerry.evolve.types import Evaluation, Outcome
 
 _NONSENSE = "this is ( not a program\n"
+_MAX_PROBED = 30
 _FROZEN = "frozen functions"
 _listed = partial(listed, limit=20)
 _REMEDY = "Add a test that checks its result, or have the benchmark print a checksum of what it computes."
@@ -47,6 +48,9 @@ class SensitivityCheck:
     def probe(self, seed: Version, shell: Shell) -> Evaluation:
         """Break each editable function in turn. The result is `invalid` if the search could not be believed."""
         functions = [(outline, part) for outline in self.outlines for part in outline.functions]
+        if len(functions) > _MAX_PROBED:  # Any of the rest is broken when a candidate first changes it.
+            checked = next((one for one in functions if not self.is_unchecked(*one, seed, shell)), None)
+            functions = [one for one in functions if not checked or one is checked or one[0].is_named(one[1])]
         unchecked = [(outline, part) for outline, part in functions if self.is_unchecked(outline, part, seed, shell)]
         needed = (
             unchecked if len(unchecked) == len(functions) else [one for one in unchecked if one[0].is_named(one[1])]
