@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.readings import CHECK_RUNS, Reading
@@ -14,28 +14,12 @@ from skerry.evaluators.scores import signature_of
 from skerry.evaluators.scoring.pairs import Contest, FailedRun, Stopwatch
 from skerry.evaluators.scoring.race import Race
 from skerry.evaluators.scoring.speedup import Pair, Speedup, peaks_of, time_of
+from skerry.evaluators.scoring.stopping import Stage, StoppingRule
 from skerry.evaluators.scoring.turns import Turns
 from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.speedups import REMEMBERED, describe_benchmarks, describe_speedup
 from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Direction, Evaluation, Outcome
-
-MIN_PAIRS = 5
-_PAIRS_TO_GIVE_UP, _PAIRS_TO_SETTLE_A_DOUBT = 12, 8
-_SHARE_FOR_FRESH_INPUTS = 0.25
-
-
-class _Stage(NamedTuple):
-    """How thoroughly a program is timed."""
-
-    fewest: int
-    # A program may be slow on one input in several, so it gets more pairs while they take this share of the time.
-    wanted: int = 0
-    share: float = 0
-    slack: float = 0.25  # The interval may reach this far from the ratio, as a share of its lead over the bar.
-
-
-_SCREEN, _NEW_BEST, _FINALIST = _Stage(MIN_PAIRS), _Stage(3, 10, 0.04, slack=0.5), _Stage(MIN_PAIRS, 20, 0.08)
 
 
 class Timed:
@@ -78,7 +62,7 @@ class Timed:
         async with self._turns.timing():
             try:
                 contest = Contest(Measure(source, holdout=holdout), {} if holdout else metrics)
-                speedup = await self._compare(contest, 1, _FINALIST)
+                speedup = await self._compare(contest, 1, Stage.HOLDOUT if holdout else Stage.FINALIST)
             except FailedRun as failure:
                 return failure.result
         score = self._inverted_if_minimising(speedup.overall.ratio) if speedup.beats(1) else 1.0
@@ -107,7 +91,7 @@ class Timed:
             request = Audit(contest.request.source, is_final=False)
             if AUDITS in self._pool.functions and (audit := await self._pool.run(request)).score is None:
                 return audit
-            speedup = await self._compare(contest, bar, _NEW_BEST)  # What put it first may have been luck.
+            speedup = await self._compare(contest, bar, Stage.NEW_BEST)  # What put it first may have been luck.
         score, remark = self._judged(speedup, best, remembers=REMEMBERED in checked.metrics)
         if record is not None:
             self._record = max(self._record, self._direction.fitness(score))
@@ -134,7 +118,7 @@ class Timed:
 
     async def _screen(self, contest: Contest, checks: list[Reading], bar: float) -> Speedup:
         """Find on which side of the speedup `bar` a program lies, in as few runs as the machine's noise allows."""
-        stopwatch, race, began = self._stopwatch, self._race, time.monotonic()
+        stopwatch, race, rule = self._stopwatch, self._race, StoppingRule(Stage.SCREEN, bar, self._settings)
         request = replace(contest.request, seed=secrets.randbits(31))
         run = await stopwatch.program(request)
         if race.latest:
@@ -145,41 +129,17 @@ class Timed:
         pairs = [stopwatch.counted(contest, seed, run)]
         while True:
             others = [stopwatch.counted(contest, seed, one)[1] for one in checks]
-            if speedup := race.place(pairs, others, bar) or self._settled(contest, pairs, bar, _SCREEN, began):
+            if speedup := race.place(pairs, others, bar) or rule.settled(pairs):
                 return speedup
             pairs.append(await stopwatch.pair(contest))
 
-    async def _compare(self, contest: Contest, bar: float, stage: _Stage) -> Speedup:
-        """Time fresh pairs until the interval is tight or a limit is reached. `bar` is the speedup to beat."""
+    async def _compare(self, contest: Contest, bar: float, stage: Stage) -> Speedup:
+        """Time fresh pairs until the stage has enough. `bar` is the speedup to beat."""
         pairs: list[Pair] = []
-        began = time.monotonic()
-        while not (speedup := self._settled(contest, pairs, bar, stage, began)):
+        rule = StoppingRule(stage, bar, self._settings, has_fresh_inputs=FRESH_INPUTS in self._pool.functions)
+        while not (speedup := rule.settled(pairs)):
             pairs.append(await self._stopwatch.pair(contest))
         return speedup
-
-    def _settled(self, contest: Contest, pairs: list[Pair], bar: float, stage: _Stage, began: float) -> Speedup | None:
-        """Give the speedup if these pairs are enough."""
-        if len(pairs) < stage.fewest:
-            return None
-        settings, elapsed = self._settings, time.monotonic() - began
-        speedup, is_late = Speedup.of(pairs, settings), elapsed >= settings.seconds and len(pairs) >= MIN_PAIRS
-        ratio, low, high, *_ = speedup.overall
-        if len(pairs) >= settings.max_pairs:
-            return speedup
-        is_in_doubt = speedup.is_in_doubt and (ratio > 1 or stage is _FINALIST)
-        if is_in_doubt and not (is_late and len(pairs) >= _PAIRS_TO_SETTLE_A_DOUBT):
-            return None
-        if is_late or speedup.regression:
-            return speedup
-        share = _SHARE_FOR_FRESH_INPUTS if FRESH_INPUTS in self._pool.functions else stage.share
-        if len(pairs) < stage.wanted and elapsed < share * settings.seconds:
-            return None
-        # A ratio far above the bar may be known up to five times less precisely, which saves many runs of a slow seed.
-        allowed = min(max(speedup.precision, (ratio / bar - 1) * stage.slack), 5 * settings.precision)
-        is_settled = high <= ratio * (1 + allowed) or high < bar or (contest.request.holdout and speedup.beats(bar))
-        if stage is _SCREEN:
-            is_settled |= low > bar or (ratio <= bar and len(pairs) >= _PAIRS_TO_GIVE_UP)
-        return speedup if is_settled else None
 
     def _inverted_if_minimising(self, value: float) -> float:
         return value if self._direction is Direction.MAXIMIZE else 1 / value

@@ -41,8 +41,6 @@ class Machine:
     def monotonic(self):
         return self.now
 
-    perf_counter = monotonic
-
 
 @pytest.fixture
 def search(tmp_path, monkeypatch):
@@ -51,7 +49,7 @@ def search(tmp_path, monkeypatch):
     monkeypatch.setattr("secrets.choice", Random(0).choice)
 
     def start(machine, seed="1"):
-        monkeypatch.setattr("skerry.evaluators.scoring.timing.time", machine)
+        monkeypatch.setattr("skerry.evaluators.scoring.stopping.time", machine)
         timed = Timed(machine, seed, Timing(), Direction.MAXIMIZE)
 
         def score(source):
