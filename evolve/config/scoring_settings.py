@@ -23,7 +23,7 @@ class Timing(Section):
     """How a program is timed against the seed."""
 
     precision: Annotated[float, Field(gt=0, lt=1)] = 0.02
-    """Timing ends when the ratio is known to within this share. A smaller gain does not count."""
+    """The final timing ends when the ratio is known to within this share. A smaller gain does not count."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.99
     """The confidence level of the ratio's interval."""
     max_pairs: Annotated[int, Field(ge=5, le=100_000)] = 100

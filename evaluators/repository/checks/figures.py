@@ -56,7 +56,7 @@ class FiguresCheck:
         if not self.caching and (added := _state(after, name) - _state(before, name)):
             return (
                 f"The benchmark repeats one call, so an edit may not keep state between calls, as `{min(added):.100}` "
-                f"in {name} does. A constant table is allowed."
+                f"in {name} does. Unless `checks.caching` is set, only constant tables may be added."
             )
         return ""
 
