@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import median, median_high, median_low, stdev
 
 from skerry.evaluators.readings import Reading
@@ -53,10 +54,7 @@ class Race:
         if len(self._seeds) < _MIN_RUNS or len(pairs) + (0 if self._wary_runs else len(checks)) < 2:
             return None
         overall, hoped = self._estimate(pairs, checks, time_of)
-        each = {
-            name: self._estimate(pairs, checks, lambda run, name=name: run.benchmarks[name])  # type: ignore[misc]
-            for name in pairs[0][0].benchmarks
-        }
+        each = {name: self._estimate(pairs, checks, partial(_figure, name)) for name in pairs[0][0].benchmarks}
         speedup = Speedup(overall, {name: ratio for name, (ratio, _) in each.items()}, pairs, self._settings)
 
         def is_above(other: float) -> bool:
@@ -77,7 +75,8 @@ class Race:
         """
         if not self._seeds:
             return None
-        usual = sorted(list(self._seeds)[-_RECENT_RUNS:], key=time_of)[min(len(self._seeds), _RECENT_RUNS) // 2]
+        recent = sorted(list(self._seeds)[-_RECENT_RUNS:], key=time_of)
+        usual = recent[len(recent) // 2]
         ratio, precision = time_of(usual) / time_of(run), self._settings.precision
         is_familiar = any(abs(math.log(ratio / known)) < precision for known in (1, bar))
         return self.place([(usual, run)], checks, bar) if is_familiar else None
@@ -104,6 +103,10 @@ class Race:
         hoped = max(paired, recent) / min(median_low(own), median_low([*own, *map(read, checks)]))
         feared = min(paired, recent) / median_high(own)
         return Ratio(paired / median(own), feared / margin, hoped * margin, median(own), paired), hoped
+
+
+def _figure(name: str, run: Reading) -> float:
+    return run.benchmarks[name]
 
 
 def _noise(times: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """The check that keeps a harness's figures honest."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,13 +13,13 @@ from skerry.evaluators.repository.checks.base import PASSED, rejection
 from skerry.evaluators.repository.harnesses import PER_ITERATION
 from skerry.evaluators.repository.parts.outline import Outline, parts_of
 from skerry.evaluators.repository.shell import Shell, Version
+from skerry.evolve.code.syntax import try_python
 from skerry.evolve.code.trees import grammar_of, parse_tree, text_of, tokens_of, walk
 from skerry.evolve.types import Evaluation
 
 _PRINTS = re.compile(r"\b(?:e?print(?:ln|f)?|Print(?:ln|f)?|f?puts|putchar|cout|[sS]tdout|STDOUT_FILENO|console)\b")
 _CLOCK = re.compile(r"\b(?:perf_counter\w*|monotonic\w*|clock\w*|gettimeofday|hrtime|nanoTime|Instant|[nN]ow|time)\b")
 _RUST_CELL = re.compile(r"\bmut\b|Mutex|RwLock|Atomic|(?<!Once)(?<!Lazy)Cell\b|DashMap")
-_C_CONSTANT = re.compile(r"\b(?:constexpr|const|extern)\b")
 _C_SCOPES = ("translation_unit", "declaration_list", "preproc_if", "preproc_ifdef", "preproc_else")
 
 
@@ -62,37 +63,40 @@ class FiguresCheck:
 
 
 def _prints(text: str, filename: str) -> int:
-    grammar = grammar_of(filename)
-    return len(_PRINTS.findall(tokens_of(parse_tree(text, grammar)) if grammar else re.sub(r"(?m)^ *#.*", "", text)))
+    """Count the uses of names that print. A comment may hold such a word too."""
+    if grammar := grammar_of(filename):
+        text = tokens_of(parse_tree(text, grammar))
+    elif filename.endswith(".py") and (tree := try_python(text)):
+        text = " ".join(getattr(node, "id", "") or getattr(node, "attr", "") for node in ast.walk(tree))
+    return len(_PRINTS.findall(text))
 
 
 @lru_cache(16)
 def _state(text: str, filename: str) -> Counter[str]:
     """Name the variables that outlive a call and can change. Python's caches are found by timing its calls."""
-    grammar = grammar_of(filename)
-    find = {"c": _c_state, "cpp": _c_state, "rust": _rust_state, "go": _go_state}.get(grammar or "")
-    if grammar in ("javascript", "typescript"):
-        find = _javascript_state
-    return Counter(find(parse_tree(text, grammar)) if grammar and find else ())
+    grammar = grammar_of(filename) or ""
+    return Counter(_FINDERS[grammar](parse_tree(text, grammar)) if grammar in _FINDERS else ())
 
 
 def _c_state(root: Node) -> Iterator[str]:
-    for node in walk(root):
-        if node.type not in ("declaration", "field_declaration"):
-            continue
-        words = re.split(r"[={\[(]", tokens_of(node))[0]
-        is_lasting = re.search(r"\b(static|thread_local)\b", words) or (node.parent and node.parent.type in _C_SCOPES)
-        # A `const` inside angle brackets, or before a star, leaves the variable itself free to change.
-        is_constant = "constexpr" in words or _C_CONSTANT.search(re.sub(r"<.*>|.*\*(?!.*\[)", "", words))
-        is_table = "const" in words.split() and re.match(r"[^=]*\[", text_of(node))
-        if "mutable" in words.split() or (is_lasting and not is_constant and not is_table):
-            for declarator in node.children_by_field_name("declarator"):
-                variable = (
-                    declarator.child_by_field_name("declarator") if declarator.type == "init_declarator" else declarator
-                )
-                is_local = node.parent and node.parent.type == "compound_statement"
-                if variable and (is_local or all(part.type != "function_declarator" for part in walk(variable))):
-                    yield re.findall(r"\w+|$", text_of(variable))[0]
+    declarations = (node for node in walk(root) if node.type in ("declaration", "field_declaration"))
+    for node in filter(_lasts_and_may_change, declarations):
+        is_local = node.parent and node.parent.type == "compound_statement"
+        for declarator in node.children_by_field_name("declarator"):
+            parts = walk(declarator, lambda part: part.type != "initializer_list")
+            if is_local or all(part.type != "function_declarator" for part in parts):
+                yield re.findall(r"\w+|$", text_of(declarator))[0]
+
+
+def _lasts_and_may_change(declaration: Node) -> bool:
+    head = re.split(r"[={\[(]", tokens_of(declaration))[0]
+    words, is_global = set(head.split()), declaration.parent and declaration.parent.type in _C_SCOPES
+    # A `const` inside angle brackets, or before a star, leaves the variable itself free to change.
+    is_constant = "const" in re.sub(r"<.*>|.*\*", "", head).split() or words & {"constexpr", "extern"}
+    is_table = "const" in words and re.match(r"[^=]*\[", text_of(declaration))
+    return "mutable" in words or bool(
+        (is_global or words & {"static", "thread_local"}) and not (is_constant or is_table)
+    )
 
 
 def _rust_state(root: Node) -> Iterator[str]:
@@ -122,3 +126,13 @@ def _javascript_state(root: Node) -> Iterator[str]:
 def _is_changed(name: str, code: str, methods: str) -> bool:
     target = rf"(?<![\w$])(?<!\. )(?<!let )(?<!const )(?<!var ){re.escape(name)}(?: \[[^=]*?\]| \. \w+)*"
     return bool(re.search(rf"{target}(?:(?: , \w+)* (?:\?\?|\|\||[-+|])?= | \. (?:{methods}) \()", code))
+
+
+_FINDERS = {
+    "c": _c_state,
+    "cpp": _c_state,
+    "rust": _rust_state,
+    "go": _go_state,
+    "javascript": _javascript_state,
+    "typescript": _javascript_state,
+}
