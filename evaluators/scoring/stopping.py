@@ -14,6 +14,7 @@ _PAIRS_TO_SETTLE_A_DOUBT, _PAIRS_TO_GIVE_UP, _PAIRS_TO_FORESEE = 8, 12, 20
 _PAIRS_FOR_A_NEW_BEST, _PAIRS_FOR_A_FINALIST = 10, 20
 _SHARE_FOR_A_PAIR, _LONG_SHARE = 0.004, 0.25
 _LOOSEST = 5  # A ratio far above the bar may be known this many times less precisely, which saves runs of a slow seed.
+_RULED_OUT = 5  # A program without a lead leaves once a gain of this many times the precision is ruled out.
 
 
 class Stage(Enum):
@@ -63,8 +64,10 @@ class StoppingRule:
         return math.log(high / ratio) <= allowed or high < self._bar
 
     def _is_hopeless(self, speedup: Speedup, spent: float) -> bool:
-        """Tell whether the program has no lead, or one that all the pairs which are left could not prove."""
+        """Tell whether the program has no lead that counts, or one that the pairs which are left could not prove."""
         (ratio, _, high, *_), pairs = speedup.overall, len(speedup.pairs)
+        if ratio < self._bar * (1 + speedup.precision) and high < self._bar * (1 + _RULED_OUT * speedup.precision):
+            return True
         narrowest = math.log(high / ratio) * math.sqrt(max(spent, pairs / self._settings.max_pairs))
         needed = narrowest / 2 if pairs >= _PAIRS_TO_FORESEE else 0
         return pairs >= _PAIRS_TO_GIVE_UP and math.log(ratio / self._bar) <= needed
