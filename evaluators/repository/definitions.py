@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from skerry.evolve.code.declarations import Kind, declarations_in, lines_of_node, split_name
-from skerry.evolve.code.syntax import parse_python
+from skerry.evolve.code.syntax import has_parser, parse_python
 from skerry.evolve.code.trees import grammar_of, parse_tree
 from skerry.evolve.errors import InputError, suggestion
 
@@ -38,7 +38,7 @@ def definitions_in(text: str, filename: str) -> Sequence[Definition]:
 
 def spans_of(wanted: str, text: str, filename: str) -> list[Span]:
     """Find every definition of a name. Outside Python, a name may leave out its class or namespace."""
-    if not (filename.endswith(".py") or grammar_of(filename)):
+    if not has_parser(filename):
         raise InputError(
             "Names can be found only in Python, C, C++, Java, Go, Rust, JavaScript and TypeScript. "
             f"Edit {filename} whole, without :{wanted}."

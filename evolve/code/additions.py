@@ -6,13 +6,23 @@ from collections.abc import Sequence
 
 from skerry.evolve.code.blocks import with_final_newline
 from skerry.evolve.code.frozen import FrozenCode, MarkedFile, quoted, read_file
-from skerry.evolve.code.statements import Line, Statement, imports_end, indented, read_lines, statements_of, text_of
-from skerry.evolve.code.syntax import is_c_like, try_python
+from skerry.evolve.code.ordering import needed_at_once
+from skerry.evolve.code.statements import (
+    Line,
+    Statement,
+    definition_of,
+    imports_end,
+    indented,
+    read_lines,
+    statements_of,
+    text_of,
+)
+from skerry.evolve.code.syntax import try_python
+from skerry.evolve.code.trees import grammar_of
 from skerry.evolve.errors import NoEdit
 
 _FUTURE = "from __future__ "
-_METHOD = re.compile(r"(?:@.*\n)*+(?:async )?def \w+\(\s*+(?:self|cls)\b")
-_NESTS_FUNCTIONS = (".rs", ".js", ".ts", ".swift")
+_NESTS_FUNCTIONS = ("rust", "javascript", "typescript")
 
 
 def with_additions(
@@ -49,15 +59,14 @@ def split_class_body(file: MarkedFile, block: int, lines: Sequence[Line]) -> tup
     if not (members := file.members(block)):
         return [], list(lines)
     statements, old = list(statements_of(lines)), list(statements_of(file.blocks[block]))
-    code = "\n".join(line.code for line in [*lines, *file.lines[members.start : members.stop]])
+    code = "\n".join(line.code for line in [*lines, *members])
     placed = {*re.findall(r"\b(?:self|cls)\.(\w+)", code), *_globals(statements)}
     placed |= {name for each in old if each.kind != "import" for name in each.names} - _globals(old)
     bare = {name for each in statements for name in set(re.findall(r"(?<![\w.])\w+", each.code)) - each.names}
     outer: list[Line] = []
     moved: set[int] = set()
     for each in statements:
-        is_method = each.kind == "function" and not each.code.startswith("class ") and _METHOD.match(each.code)
-        if (each.kind == "import" or each.names & bare) and not is_method and placed.isdisjoint(each.names):
+        if (each.kind == "import" or each.names & bare) and not each.form.is_method and placed.isdisjoint(each.names):
             outer += read_lines(with_final_newline(indented(each.lines, "")), file.name)
             moved.update(range(each.start, each.stop))
     return outer, [line for number, line in enumerate(lines) if number not in moved]
@@ -99,9 +108,10 @@ def _placed(file: MarkedFile, frozen: FrozenCode, block: int, statements: Sequen
         return ""
     margin, headers = file.margin(block), [file.lines[number].text.strip() for number in file.headers(block)]
     for statement in statements:
-        if headers and not _can_nest(file, block, headers[-1], statement):
+        if headers and not _can_nest(file, block, statement):
             line = quoted(statement.lines[0].text)
             raise NoEdit(f"{line} is outside the evolve block, and cannot be moved inside {quoted(headers[-1])}")
+        require_order(file, block, statement)
     text = "".join(_written(each, frozen, margin) for each in statements)
     names = {name for each in statements if each.lines[0].level == (0, 0) for name in each.names} - frozen.names
     if names and file.members(block):
@@ -110,11 +120,33 @@ def _placed(file: MarkedFile, frozen: FrozenCode, block: int, statements: Sequen
     return text
 
 
-def _can_nest(file: MarkedFile, block: int, header: str, statement: Statement) -> bool:
-    if not is_c_like(file.name):
+def require_order(file: MarkedFile, block: int, statement: Statement) -> None:
+    """Raises NoEdit if a new statement cannot work in the block, because of the frozen code before or after it."""
+    span, grammar = file.spans[block], grammar_of(file.name)
+    above = [each for each in file.statements if each.stop <= span.start]
+    below = [each for each in file.statements if each.stop > span.stop and not span.start <= each.start < span.stop]
+    late = {name for each in below for name in each.names} - {name for each in above for name in each.names}
+    if needed := needed_at_once(statement, file.name) & late - statement.names:
+        reason = f"it needs {min(needed)}, which is defined below the block"
+    elif statement.kind == "import" and grammar in ("go", "java") and any(each.kind != "import" for each in above):
+        reason = "imports must come first. Use only what the file imports already"
+    else:
+        return
+    raise NoEdit(f"{quoted(statement.lines[0].text)} cannot be moved into the evolve block: {reason}")
+
+
+def _can_nest(file: MarkedFile, block: int, statement: Statement) -> bool:
+    if not (grammar := grammar_of(file.name)):
         in_brackets = file.lines[file.spans[block].start].depth > 0
         return not in_brackets and not statement.key.endswith("import*")
-    return statement.kind != "function" or "(" not in header or file.name.endswith(_NESTS_FUNCTIONS)
+    header = file.lines[file.headers(block)[-1]]
+    if statement.kind == "import" and grammar not in ("rust", "c", "cpp"):
+        return False
+    if not definition_of(header).is_class:
+        return statement.kind != "function" or grammar in _NESTS_FUNCTIONS
+    if re.search(r"\b(?:namespace|mod)\b", header.code):
+        return not statement.code.startswith("#include")
+    return statement.form.is_method or statement.lines[0].depth > 0 or grammar == "java"
 
 
 def _written(statement: Statement, frozen: FrozenCode, margin: str) -> str:

@@ -81,7 +81,7 @@ def kind_of(node: Node) -> Kind | None:
     return None if value and value.type in _KINDS else _KINDS.get(node.type)
 
 
-def path_of(node: Node) -> tuple[str, ...]:
+def path_of(node: Node, declarator: Node | None = None) -> tuple[str, ...]:
     """The name that a node defines, after any receiver or class that it gives itself. It is empty if there is none."""
     field = node.child_by_field_name
     if node.type in _UNNAMED:
@@ -94,7 +94,7 @@ def path_of(node: Node) -> tuple[str, ...]:
         return (*_path(receiver.named_children[0].child_by_field_name("type")), *_path(field("name")))
     if node.type == "impl_item":
         return _path(field("type"))[-1:]
-    return _path(field("name") or field("declarator") or field("property"))
+    return _path(declarator or field("name") or field("declarator") or field("property"))
 
 
 def lines_of_node(node: Node) -> range:

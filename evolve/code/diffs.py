@@ -1,7 +1,7 @@
 """SEARCH/REPLACE blocks. Either every block applies, each at exactly one place, or none does."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import islice, takewhile
@@ -11,35 +11,60 @@ from skerry.evolve.code.blocks import Layout, MarkerError, editable_text, lines_
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.matching import Edit, apply_edit
 from skerry.evolve.code.reasoning import answer_of
+from skerry.evolve.code.syntax import language_of
+from skerry.evolve.code.unified import files_named
 from skerry.evolve.errors import NoEdit
 
 MAX_BLOCKS = 200
-_OPENER = re.compile(r"^[ \t]*+<{5,9} ?SEARCH[ \t]*+$", re.MULTILINE)
-_DIVIDER = re.compile(r"^[ \t]*+={5,9}[ \t]*+\n", re.MULTILINE)
-_CLOSER = re.compile(r"^[ \t]*+>{5,9} ?REPLACE", re.MULTILINE)
+# Models miss the markers in many small ways, none of which changes what they mean.
+_EDGE = r"^[ \t]*+(?:\*\*|`|#|//)? ?"
+_OPENER = re.compile(_EDGE + r"(?:<{3,12}|-{5,9}(?= SEARCH$)) ?(?i:SEARCH|ORIGINAL|FIND)\b(?!/)(.*+)$", re.MULTILINE)
+_DIVIDER = re.compile(r"^[ \t]*+={5,9}(?: ?REPLACE)?[ \t]*+\n", re.MULTILINE)
+_LOOSE_DIVIDER = re.compile(_EDGE + r"={3,12}[ \t*`]*+\n", re.MULTILINE)
+_CLOSER = re.compile(
+    _EDGE + r"(?:(?:>{4,12}|\+{5,9}) ?(?i:REPLACE|UPDATED|END)\b[^`\n]*+|>>> ?REPLACE\b|>{5,12}[ \t]*+$)", re.MULTILINE
+)
+_FENCED = re.compile(r"\A\s*+```\w*+\n(.*)^```\s*+\Z", re.DOTALL | re.MULTILINE)
 
 
 def has_diffs(reply: str) -> bool:
     """Whether the reply opens a SEARCH/REPLACE block."""
-    return any(_OPENER.match(line) for _, line in lines_holding(reply, "<<<<<"))
+    return _first_opener(reply) is not None
 
 
-def apply_diffs(source: str, reply: str) -> str:
-    """The source after the reply's SEARCH/REPLACE blocks, wherever in it they match. Raises NoEdit."""
-    # Only the last few lines of the prose before the first block can name its file.
-    start = next((offset for offset, _ in lines_holding(reply, "<<<<<")), 0)
-    lead, *blocks = _OPENER.split(reply[max(start - 1000, 0) :])
-    files, file, edits = split_files(source, ""), None, []
-    for number, block in enumerate(blocks[: MAX_BLOCKS + 1], 1):
-        titles = [title for line in lead.rsplit("\n", 5)[-5:] if (title := name_alone(line))]
-        file = next(iter(files_mentioned(" ".join(titles), files)), file)
+def _first_opener(reply: str) -> int | None:
+    return next((offset for offset, line in lines_holding(reply, "<<<", "SEARCH") if _OPENER.match(line)), None)
+
+
+def apply_diffs(source: str, reply: str) -> tuple[str, str]:
+    """The source after the reply's SEARCH/REPLACE blocks, and the rest of the reply. Raises NoEdit."""
+    start = _first_opener(reply) or 0
+    _, *parts = _OPENER.split(reply[start:])
+    files, likely, edits, rest = split_files(source, ""), list[str](), [], [reply[:start]]
+    for number, (label, block) in enumerate(islice(zip(parts[::2], parts[1::2], strict=True), MAX_BLOCKS + 1), 1):
         body, *after = _CLOSER.split(block.removeprefix("\n"), maxsplit=1)
         halves = _DIVIDER.split(body)
+        halves = _LOOSE_DIVIDER.split(body) if len(halves) == 1 else halves
         if not after or len(halves) != 2:
             raise NoEdit(f"SEARCH block {number} needs one ======= line and a closing >>>>>>> REPLACE line")
-        edits.append(Edit(halves[0], halves[1], file))
-        lead = after[0]
-    return apply_edits(source, edits, "SEARCH block")
+        search, replacement = halves if "```" in source else (_FENCED.sub(r"\1", half) for half in halves)
+        named, mentioned = _files_above(f"{rest[-1][-1000:]}{label}", files) if len(files) > 1 else ([], [])
+        likely = named or mentioned or likely
+        edits.append(Edit(search, replacement, likely, bool(named)))
+        rest += after
+    if any(_CLOSER.match(line) for _, line in lines_holding("".join(rest), ">>>", "+++++")):
+        raise NoEdit("a >>>>>>> REPLACE line has no <<<<<<< SEARCH line above it")
+    return apply_edits(source, edits, "SEARCH block"), "".join(rest)
+
+
+def _files_above(lead: str, files: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The files that the last lines above a block name as a title, and those that a sentence there mentions."""
+    lines = [line for line in lead.split("\n") if line.strip()][-3:]
+    for line in reversed(lines):
+        title = name_alone(re.sub(r"^\s*`{3,}\w*[: ]", "", line), files)
+        if title and (files_mentioned(title, files) or language_of(title) in map(language_of, files)):
+            return files_named(title, files), []
+    return [], files_mentioned(" ".join(lines), files)
 
 
 def apply_edits(source: str, edits: Sequence[Edit], noun: str) -> str:
@@ -72,7 +97,7 @@ def diff_between(parent: str, child: str) -> str | None:
         old, new = Layout.of(parent), Layout.of(child)
         if old.frame == new.frame and parent != child:
             diff = "".join(islice(_blocks_between(parent, child), MAX_BLOCKS + 1))
-            return diff if apply_diffs(parent, answer_of(diff)) == child else None
+            return diff if apply_diffs(parent, answer_of(diff))[0] == child else None
     return None
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from skerry.evolve.code.blocks import TRIPLE_QUOTES, indent_of, lines_holding, lines_of, with_final_newline
 from skerry.evolve.code.markers import quote_open_after
 
-__all__ = ["DELIMITER", "PROSE_LABELS", "Fence", "fenced", "fences_of", "quote_open_after"]
+__all__ = ["DELIMITER", "PROSE_LABELS", "Fence", "fenced", "fences_of", "mended", "quote_open_after"]
 
 DELIMITER = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[ \t]*+([^`\n]*+)$")
+_GLUED_OPENER, _GLUED_CLOSER = re.compile(r"([^`]++)(```[\w+]*+)"), re.compile(r"([^`]++)(```)")
 PROSE_LABELS = {"", "text", "txt", "plain", "plaintext", "md", "markdown", "rst", "prompt"}
 _PYTHON_LABELS = {"py", "python", "python3"}
 
@@ -42,6 +43,21 @@ def fenced(code: str, language: str) -> str:
     longest = max((len(run) for run in re.findall("`+", code)), default=0)
     fence = "`" * max(3, longest + 1)
     return f"{fence}{language}\n{with_final_newline(code)}{fence}"
+
+
+def mended(reply: str) -> str:
+    """The reply with each delimiter that ends a sentence or a line of code moved to a line of its own."""
+    lines, pieces, start, is_open = lines_holding(reply, "```"), [], 0, False
+    for number, (offset, line) in enumerate(lines):
+        if DELIMITER.match(line):
+            is_open = not is_open
+        elif glued := (_GLUED_CLOSER if is_open else _GLUED_OPENER).fullmatch(line.rstrip()):
+            following = DELIMITER.match(lines[number + 1][1]) if number + 1 < len(lines) else None
+            is_closed_later = bool(following and not following[2].strip())
+            if is_open != is_closed_later or (not is_open and glued[2].strip("`")):
+                pieces += [reply[start:offset], f"{glued[1].rstrip()}\n{glued[2]}\n"]
+                start, is_open = offset + len(line), not is_open
+    return "".join(pieces) + reply[start:]
 
 
 def fences_of(reply: str, *, python: bool) -> Iterator[Fence]:

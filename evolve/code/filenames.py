@@ -1,22 +1,45 @@
-"""The file that a reply names above a piece of code."""
+"""The file that a reply names above a piece of code, in any of the ways that Markdown and git write a name."""
 
 import re
 from collections.abc import Collection
 
-_PATH = re.compile(r"[\w./-]++")
-_NAME_ALONE = re.compile(r"[\W\d]*?(?:(?:file(?:name)?|updated|new|in)\b\W*+)?(\w[\w/-]*+\.\w++)\W*+", re.IGNORECASE)
+_NAME_ALONE = re.compile(
+    r"[\W\d]*?(?:(?:file(?: ?name)?|path|updated?|modified|new|in|begin)\b\W*+)*+(\w[\w/.-]*\.[^\W\d]\w*+)"
+    r"(?::\d++)?(?:\]\([^)]*+\))?\W*+(?:(?:updated?|modified|new|changed)\W*+)?",
+    re.IGNORECASE,
+)
+_EMPHASIS = re.compile(r"(?<![\w/])(_{1,2})([\w/.-]+?\.[a-zA-Z]+)\1(?!\w)")
+_OCTAL = re.compile(r"(?:\\[0-3][0-7]{2})+")
 
 
 def files_mentioned(text: str, files: Collection[str]) -> list[str]:
-    """The files whose path, or the end of whose path, is a word of the text."""
-    words = {word.rstrip(".").removeprefix("./") for word in _PATH.findall(text[-500:])}
-    exact = [name for name in files if name in words]
-    return exact or [
-        name for name in files if any(name.endswith(f"/{word}") or word.endswith(f"/{name}") for word in words)
-    ]
+    """The files whose path, or the end of whose path, is in the text. Where several fit, the closest fits count."""
+    text, scores = _unescaped(text[-500:]), dict[int, dict[str, tuple[int, bool]]]()
+    for name in files:
+        *folders, base = name.split("/")
+        if name and base in text:
+            for match in re.finditer(rf"(?<![\w./-])((?:[\w.-]*+/)*+){re.escape(base)}(?![\w/-]|\.\w)", text):
+                given = [part for part in match[1].split("/") if part not in ("", ".")]
+                is_whole = text[: match.end()].endswith(name)
+                if is_whole or folders[len(folders) - len(given) :] == given:
+                    length = len(name) if is_whole else len(match[0])
+                    scores.setdefault(match.end(), {})[name] = (length, is_whole)
+    best = [name for found in scores.values() for name, score in found.items() if score == max(found.values())]
+    return list(dict.fromkeys(best))
 
 
-def name_alone(line: str) -> str | None:
+def name_alone(line: str, files: Collection[str] = ()) -> str | None:
     """The file name that is all a line says, as in `**util.py**`, `# util.py` or `File: util.py`."""
-    match = _NAME_ALONE.fullmatch(line.strip()) if len(line) < 200 else None
+    if len(line) > 200 or "." not in line:
+        return None
+    line = _unescaped(line.strip())
+    for name in files:  # Only a known name may hold a space or another odd character.
+        if name and name in line and (match := _NAME_ALONE.fullmatch(line.replace(name, "x.x"))) and match[1] == "x.x":
+            return name
+    match = _NAME_ALONE.fullmatch(line)
     return match[1] if match else None
+
+
+def _unescaped(text: str) -> str:
+    text = _OCTAL.sub(lambda match: bytes(int(n, 8) for n in match[0].split("\\")[1:]).decode(errors="replace"), text)
+    return _EMPHASIS.sub(r"\2", re.sub(r"\\([_*.\[\]()-])", r"\1", text).replace("\\", "/"))

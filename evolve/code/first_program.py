@@ -7,7 +7,8 @@ from skerry.evolve.code.fences import fences_of
 from skerry.evolve.code.reasoning import answer_of
 from skerry.evolve.code.replies import MAX_FENCES, apply_reply, apply_source
 from skerry.evolve.code.selection import may_hold
-from skerry.evolve.code.syntax import is_c_like, is_prose, try_python
+from skerry.evolve.code.syntax import is_prose, try_python
+from skerry.evolve.code.trees import grammar_of
 from skerry.evolve.errors import NoEdit
 
 
@@ -18,7 +19,7 @@ def first_program(reply: str, *, main: str) -> str:
     if is_prose(main) and fences:
         return apply_reply("", reply, main=main)
     codes = [fence.code for fence in fences if may_hold(fence, main)]
-    if not fences and (_is_bare_python(answer) if is_python else is_c_like(main) and answer.rstrip().endswith("}")):
+    if not fences and (_is_bare_python(answer) if is_python else grammar_of(main) and answer.rstrip().endswith("}")):
         codes = [answer.lstrip("\n")]
     if not (codes := [code for code in codes if not has_diffs(code)]):
         raise NoEdit("the reply must hold the whole program, in one fenced block")

@@ -1,7 +1,7 @@
 """A parent's frozen text, and what an edit has done to its copy of that text."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, zip_longest
 
 from skerry.evolve.code.blocks import Layout, indent_of, lines_of
@@ -9,14 +9,14 @@ from skerry.evolve.code.markers import marker_of
 from skerry.evolve.code.statements import (
     Line,
     Statement,
-    body_of,
+    definition_of,
     import_origins,
     margin_of,
     read_lines,
     statement_at,
     statements_of,
 )
-from skerry.evolve.code.syntax import is_prose
+from skerry.evolve.code.syntax import has_parser, is_prose
 from skerry.evolve.errors import NoEdit
 
 MAX_QUOTED_CHARACTERS = 80
@@ -54,36 +54,54 @@ class MarkedFile:
     def headers(self, block: int) -> list[int]:
         """The numbers of the lines that open the statements around a block, from the outermost in."""
         start = self.spans[block].start
-        level, numbers = (self.lines[start].depth, len(self.margin(block))), list[int]()
+        if not any(self.frame):
+            return []
+        level, numbers = self._level(self.lines[start]._replace(text=self.margin(block))), list[int]()
         for number in reversed(range(start)):
             if level == (0, 0):
                 break
             line = self.lines[number]
-            if line.code and line.level < level and not line.code.startswith(("{", "}")):
-                level = line.level
+            if line.code and self._level(line) < level and not line.code.startswith(("{", "}")):
+                level = self._level(line)
                 numbers.insert(0, number)
         return numbers
 
-    def members(self, block: int) -> range:
-        """The line numbers of the body of the Python class that the block is directly in. It is empty if none."""
+    def _level(self, line: Line) -> tuple[int, int]:
+        return (line.depth, 0) if line.form else line.level
+
+    def members(self, block: int) -> Sequence[Line]:
+        """The body of the Python class that the block is directly in. It is empty if there is none."""
         headers = self.headers(block) if self.name.endswith(".py") else []
-        if not headers or not self.lines[headers[-1]].code.startswith("class "):
-            return range(0)
-        body = body_of(self.lines, headers[-1])
-        return range(body.start, max(body.stop, self.spans[block].start + 1))
+        if not headers or not definition_of(self.lines[headers[-1]]).is_class:
+            return []
+        return self.lines[
+            headers[-1] + 1 : max(statement_at(self.lines, headers[-1]).stop, self.spans[block].start + 1)
+        ]
+
+    def holds_definitions(self, block: int) -> bool:
+        """Whether the block is whole statements of the file or of a class, unlike a part of a function or a table."""
+        span, around = self.spans[block], [statement_at(self.lines, number) for number in self.headers(block)]
+        last = max((number for number in span if self.lines[number].code), default=0)
+        return has_parser(self.name) and all(each.form.is_class and last < each.stop for each in around)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """The outermost statements of the whole file."""
+        return list(statements_of(self.lines))
 
 
 class FrozenCode:
-    """What the frozen parts of a file, or those among a range of its lines, hold and define."""
+    """What the frozen parts of a file hold and define."""
 
-    def __init__(self, file: MarkedFile, scope: range | None = None) -> None:
-        scope = scope or range(len(file.lines))
-        self.lines = file.lines[scope.start : scope.stop]
-        editable = {number - scope.start for span in file.spans for number in span}
-        self.statements = [each for each in statements_of(self.lines) if each.start not in editable]
+    def __init__(self, file: MarkedFile) -> None:
+        self.lines = file.lines
+        editable = {number for span in file.spans for number in span}
+        self.statements = [each for each in file.statements if each.start not in editable]
         self.keys = {each.key for each in self.statements if editable.isdisjoint(range(each.start, each.stop))}
         self.names = {name for each in self.statements for name in each.names}
-        imports = [import_origins(each.lines) for each in self.statements if each.kind == "import"]
+        imports = [
+            import_origins(each.lines) for each in self.statements if each.kind == "import" and not each.lines[0].form
+        ]
         self.origins = {name: origin for origins in imports for name, origin in origins.items()}
         self._line_keys = {line.key for part in file.frame for line in part} | {"", "..."}
         self._margins = {file.margin(block) for block in range(len(file.blocks))}
@@ -93,6 +111,8 @@ class FrozenCode:
         """The frozen names to which the statement gives a new meaning."""
         names = self.names.intersection(statement.names)
         if names and statement.kind == "import":
+            if statement.lines[0].form:
+                return set()
             origins = import_origins(statement.lines)
             return {name for name in names if origins[name] != self.origins.get(name)}
         return names

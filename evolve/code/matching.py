@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,12 +17,14 @@ _MAX_COMPARED_CHARACTERS = 1_000_000
 
 
 class Edit(NamedTuple):
-    """Text to find and its replacement. The file and the line number, if given, choose among several matches."""
+    """Text to find and its replacement. The other fields, if given, choose among several matches."""
 
     search: str
     replacement: str
-    file: str | None = None
+    files: Sequence[str] = ()
+    is_named: bool = False  # The reply names the file, so no other may change.
     line: int | None = None
+    anchors: Sequence[str] = ()  # The lines that open the statements around the place, from the outermost in.
 
 
 class _Splice(NamedTuple):
@@ -38,7 +40,8 @@ def apply_edit(source: str, edit: Edit) -> str:
 
 
 def _locate(source: str, edit: Edit) -> _Splice:
-    file = _span_of(source, edit.file)
+    files = [_span_of(source, name) for name in edit.files] or [range(len(source))]
+    file = files[0]
     if not edit.search.strip():
         if edit.line is None:
             raise NoEdit("has nothing to search for")
@@ -48,26 +51,42 @@ def _locate(source: str, edit: Edit) -> _Splice:
     frozen: list[_Splice] = []
     for matches in (_exact_lines, _respaced_lines, _part_of_a_line):
         found = list(matches(source, edit.search, edit.replacement))
-        found = [hit for hit in found if hit.start in file] or found
+        found = [hit for hit in found if any(hit.start in each for each in files)] or ([] if edit.is_named else found)
+        found = _under_anchors(found, source, file, edit.anchors) if edit.anchors else found
         if editable := [hit for hit in found if any(hit.start < b.stop and b.start < hit.stop for b in blocks)]:
             return _only(editable, source, file, edit)
         frozen = frozen or found
     if frozen:
         return _only(frozen, source, file, edit)
-    present = set(map(_tokens, lines_of(source)))
+    searched = "".join(source[each.start : each.stop] for each in files) if edit.is_named else source
+    present, where = set(map(_tokens, lines_of(searched))), " or ".join(edit.files) if edit.is_named else "the program"
     absent = next((line for line in lines_of(edit.search) if line.strip() and _tokens(line) not in present), None)
     if absent:
-        raise NoEdit(f"does not match the program, which has no line {quoted(absent)}")
+        raise NoEdit(f"does not match {where}, which has no line {quoted(absent)}")
     first = quoted(lines_of(edit.search.strip())[0])
-    raise NoEdit(f"does not match the program: the lines from {first} on differ in order or indentation")
+    raise NoEdit(f"does not match {where}: the lines from {first} on differ in order, indentation or place")
 
 
-def _span_of(source: str, file: str | None) -> range:
+def _span_of(source: str, file: str) -> range:
     header = f"### FILE: {file}\n"
     if (start := source.find(header)) < 0:
         return range(len(source))
     stop = source.find("\n### FILE: ", start)
     return range(start + len(header), len(source) if stop < 0 else stop + 1)
+
+
+def _under_anchors(hits: list[_Splice], source: str, file: range, anchors: Sequence[str]) -> list[_Splice]:
+    """The hits inside the statement that the anchors open, or else below it. An anchor that is not found is ignored."""
+    scopes = [file]
+    for anchor in anchors:
+        words = re.escape(anchor) + (r"\b" if anchor[-1].isalnum() else "")
+        opening = re.compile(rf"^([ \t]*+){words}.*+(?:\n(?:\1[ \t{{)].*+|(?=\n)))*+", re.MULTILINE)
+        found = [
+            range(*match.span()) for scope in scopes for match in opening.finditer(source, scope.start, scope.stop)
+        ]
+        scopes = found or scopes
+    inside = [hit for hit in hits if any(hit.start < scope.stop and scope.start < hit.stop for scope in scopes)]
+    return inside or [hit for hit in hits if scopes == [file] or hit.stop > scopes[0].start]
 
 
 def _only(hits: list[_Splice], source: str, file: range, edit: Edit) -> _Splice:

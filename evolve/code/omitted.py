@@ -1,121 +1,188 @@
-"""Keeping the old definitions that a rewrite leaves out, as it does when it shows only what has changed."""
+"""Keeping the old definitions that a rewrite leaves out or marks as unchanged."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from itertools import takewhile
 
-from skerry.evolve.code.blocks import Layout, with_final_newline
-from skerry.evolve.code.frozen import MarkedFile
-from skerry.evolve.code.statements import Line, Statement, imports_end, read_lines, statements_of, text_of
-from skerry.evolve.code.syntax import is_c_like
+from skerry.evolve.code.blocks import TRIPLE_QUOTES, Layout, with_final_newline
+from skerry.evolve.code.elisions import expanded, is_elision, is_stub, may_elide
+from skerry.evolve.code.frozen import MarkedFile, quoted
+from skerry.evolve.code.leftovers import kept_of
+from skerry.evolve.code.members import housed
+from skerry.evolve.code.ordering import in_order
+from skerry.evolve.code.pairing import paired
+from skerry.evolve.code.statements import Line, Statement, defined_by, margin_of, moved, read_lines, statements_of
+from skerry.evolve.code.syntax import is_prose
+from skerry.evolve.errors import NoEdit
 
-_WORD = re.compile(r"\w+")
-# A string, an attribute or an assignment may share a function's name without calling it.
-_REFERENCE = re.compile(r'"[^"]*+"|(?:self|cls)\.(\w++)|\.\w++|\w++ ?=(?!=)|(\w++)')
-# What these provide cannot be told from their names.
-_ALWAYS = re.compile(r"#(?! ?define)|(?:typedef|enum|using|use) |from __future__ |from \S+ import \*")
+_BLANK = Line("\n", "", 0, in_string=False)
 
 
 def with_omitted(file: MarkedFile, text: str, others: str) -> str:
-    """The file's new text with the old statements that it still needs. `others` is the text of the other files."""
+    """The file's new text with the old code that it leaves out. `others` is the text of the other files."""
     layout = Layout.of(text)
-    if not (file.name.endswith(".py") or is_c_like(file.name)) or len(layout.blocks) != len(file.blocks):
+    if is_prose(file.name) or len(layout.blocks) != len(file.blocks):
         return text
-    lines = [read_lines(block, file.name) for block in layout.blocks]
-    old, new = ([list(statements_of(block)) for block in blocks] for blocks in (file.blocks, lines))
-    # In the body of a function, a statement that is left out is deleted.
-    open_blocks = [n for n in range(len(old)) if not file.headers(n) or file.members(n)]
-    missing = [each for n in open_blocks for each in _missing(old[n], new[n])]
-    was, now = ([each for block in blocks for each in block] for blocks in (old, new))
-    words = _words(now)
-    if not missing or not any(each.names & words for each in was if each.kind != "import"):
-        return text  # Code that neither defines nor uses an old name is a new program.
-    kept = _needed(missing, was, now, words | _outside_words(file) | set(_WORD.findall(others)))
-    blocks = [_merged(file, n, old[n], lines[n], kept) for n in range(len(old))]
+    blocks = list(layout.blocks)
+    for number, (was, now) in enumerate(zip(file.layout.blocks, layout.blocks, strict=True)):
+        if was == now:
+            continue
+        if file.holds_definitions(number):
+            outside = "\n".join([others, *layout.frame, *blocks[:number], *blocks[number + 1 :]])
+            merger = _Merger(file.name, outside, elides=may_elide(was, now))
+            old, new = read_lines(was, file.name), read_lines(now, file.name)
+            lines = merger.merged(old, new, in_class=bool(file.headers(number)))
+        elif may_elide(was, now):  # In the body of a function, a statement that is left out is deleted.
+            lines = expanded(file.blocks[number], read_lines(now, file.name))
+        else:
+            continue
+        blocks[number] = "".join(with_final_newline(line.text) for line in lines)
     return layout.filled(blocks)
 
 
-def _missing(old: Sequence[Statement], new: Sequence[Statement]) -> list[Statement]:
-    """The old statements of which there is no new version."""
-    keys, names = {each.key for each in new}, {name for each in new for name in each.names}
-    heads = {each.head for each in new if each.kind == "other"}
-    # A prototype holds for as long as its function's first line is the same.
-    same = {each.lines[0].key for each in old} & {each.lines[0].key for each in new}
-    declared = {name for each in new if each.lines[0].key in same for name in each.names}
-    return [
-        each
-        for each in old
-        if (
-            each.key not in keys
-            and (not each.names <= names if each.names else each.kind == "import" or each.head not in heads)
+class _Merger:
+    """Merges a new version of a block, or of the body of a class, into the old one."""
+
+    def __init__(self, filename: str, outside: str, *, elides: bool) -> None:
+        self._filename, self._outside, self._elides = filename, outside, elides
+
+    def merged(self, before: Sequence[Line], after: Sequence[Line], *, in_class: bool) -> Sequence[Line]:
+        old = list(statements_of(before))
+        after = housed(old, after, in_class=in_class)
+        known = {line.text for line in before}
+        gaps = self._gaps(after, known) if self._elides else set()
+        after = [line for number, line in enumerate(after) if number not in gaps]
+        new = list(statements_of(after))
+        pairs = paired(old, new)
+        if not pairs and not in_class:
+            _require_no_fragment(before, new)
+        versions = {each: self._version(each, pairs[each]) if each in pairs else each.lines for each in new}
+        taken = set(pairs.values())
+        missing = [each for each in old if each not in taken]
+        whole = [Statement(0, versions[each], each.form) for each in new] if missing else []
+        kept = kept_of(missing, whole, pairs, self._outside, is_partial=in_class or bool(gaps), filename=self._filename)
+        if not kept:
+            return [
+                *(line for each in new for line in (*each.lead, *versions[each])),
+                *after[new[-1].stop if new else 0 :],
+            ]
+        margin = margin_of(before)
+        placed = {each: _under(pairs.get(each), each, moved(versions[each], margin), margin) for each in new}
+        changed = {placed[each]: pairs[each].words if each in pairs else set() for each in new}
+        order = [placed.get(each) or kept[each] for each in _interleaved(old, new, pairs, kept)]
+        order = in_order(order, changed, self._filename)
+        top, _ = _split_lead(old[0])
+        return [*top, *_joined(order, old, top), *before[old[-1].stop :]]
+
+    def _gaps(self, lines: Sequence[Line], known: set[str]) -> set[int]:
+        """The numbers of the elisions between the statements."""
+        inside = {
+            n for each in statements_of(lines) if not is_elision(each.lines[0]) for n in range(each.start, each.stop)
+        }
+        return {n for n, line in enumerate(lines) if n not in inside and line.text not in known and is_elision(line)}
+
+    def _version(self, new: Statement, old: Statement) -> Sequence[Line]:
+        if is_stub(new, old):
+            return moved(old.lines, margin_of(new.lines))
+        if old.body and new.body:
+            body = self.merged(old.body, new.body, in_class=True)
+            is_bare = new.lines[0].key == f"class{min(new.names)}:" and len(defined_by(new.members)) < len(
+                defined_by(old.members)
+            )
+            shell = Statement(0, moved(old.lines, margin_of(new.lines)), old.form) if is_bare else new
+            return shell.around(moved(body, margin_of(new.body)))
+        lines = expanded(old.lines, new.lines) if self._elides else new.lines
+        had, has = (
+            each.form.inner | defined_by(one for one in each.members if one.kind == "function") for each in (old, new)
         )
-        or (each.key not in keys and _is_prototype(each) and each.names <= declared)
-    ]
+        if (lost := had - has) and lines == list(new.lines) and (new.form.is_class or new.form.inner):
+            raise NoEdit(
+                f"{quoted(new.lines[0].text)} leaves out {min(lost)}; give it in full, or use a SEARCH/REPLACE block"
+            )
+        return lines
 
 
-def _is_prototype(statement: Statement) -> bool:
-    return statement.kind == "function" and statement.key.endswith(");")
+def _require_no_fragment(before: Sequence[Line], new: Sequence[Statement]) -> None:
+    """Raises NoEdit for some lines of a function, which a reply gives without saying where they go."""
+    level = next((line.level for line in before if line.code), (0, 0))
+    inner = {re.split(r"[(=]", line.key)[0] for line in before if line.code and line.level > level}
+    if inner and not any(each.kind == "function" for each in new):
+        for first in (each.lines[0] for each in new):
+            if first.level > level or first.code.startswith("return ") or re.split(r"[(=]", first.key)[0] in inner:
+                raise NoEdit(
+                    f"{quoted(first.text)} is only a part of a function; give all of it, or a SEARCH/REPLACE block"
+                )
 
 
-def _needed(missing: list[Statement], old: list[Statement], new: list[Statement], words: set[str]) -> set[int]:
-    """The ids of the missing statements that the words lead to, or that only the evaluator can have used."""
-    runs = any(each.kind == "other" and not _ALWAYS.match(each.code) for each in new)
-    callers = [each for each in old if runs or each.kind != "other"]
-    used = {name for each in callers for name in set(map("".join, _REFERENCE.findall(each.code))) - each.names}
-    values = {name for each in old if each.kind == "value" for name in each.names}
-    defined = {name for each in new for name in each.names}
-    kept: set[int] = set()
-    kept_names: set[str] = set()
-
-    def stays(each: Statement) -> bool:
-        if _ALWAYS.match(each.code):
-            return True
-        if each.kind == "other":
-            # A statement that fills a table goes or stays with that table.
-            touched = _words([each]) & values
-            return bool(touched & kept_names) if runs or (touched and "__main__" not in each.head) else True
-        names = each.names if _is_prototype(each) else each.names - defined
-        public = {name for name in names if not name.startswith("_") or name.endswith("__")}
-        is_entry = each.kind != "import" and not each.code.startswith(("static ", "#")) and public - used
-        return bool(names & words or is_entry)
-
-    while found := [each for each in missing if id(each) not in kept and stays(each)]:
-        kept.update(map(id, found))
-        kept_names.update(*(each.names for each in found))
-        words |= _words(found)
-    return kept
-
-
-def _merged(file: MarkedFile, block: int, old: Sequence[Statement], lines: Sequence[Line], kept: set[int]) -> str:
-    """The new lines with each kept statement after the one that it used to follow, but before any that needs it."""
-    new, source = list(statements_of(lines)), file.blocks[block]
-    stops = {name: each.stop for each in new for name in each.names or [each.key]}
-    place = top = imports_end(lines)
-    start, places = 0, list[tuple[int, Statement, str]]()
-    for each in old:
-        if id(each) in kept:
-            first = each.kind == "import" and (place == top or "__future__" in each.head)
-            places.append((0 if first else place, each, text_of(source[start : each.stop])))
+def _interleaved(
+    old: Sequence[Statement],
+    new: Sequence[Statement],
+    pairs: dict[Statement, Statement],
+    kept: dict[Statement, Statement],
+) -> list[Statement]:
+    """Each new version takes the place of its old one, and other new code goes before the next version in the reply."""
+    imports = list(takewhile(lambda each: each.kind == "import" or each.form.role == "global", old))
+    guard = next((each.start for each in old if "__main__" in each.head), old[-1].stop)
+    places = {each: (float(each.start), 0) for each in kept}
+    reached, waiting = -1, list[Statement]()
+    for number, each in enumerate(new):
+        start = pairs[each].start if each in pairs else -1
+        if each not in pairs and (each.kind == "import" or each.form.role == "global"):
+            is_first = "__future__" in each.head or not imports
+            places[each] = (-1 if is_first else imports[-1].start + 0.1, number)
+        elif each in pairs and each.kind == "import":
+            places[each] = (start, number)
+        elif each in pairs and (each.kind == "function" or start > reached):  # Steps keep the reply's order.
+            places |= {one: (start, new.index(one)) for one in waiting} | {each: (start, number)}
+            reached, waiting = reached if each.kind == "function" else start, []
         else:
-            place = max([place, *(stops.get(name, 0) for name in each.names or [each.key])])
-        start = each.stop
-    # A Python function looks its names up only when it is called.
-    lazy = {each.start for each in new if each.code.startswith("def ") and "=" not in each.lines[0].code}
-    eager = [each for each in new if each.start not in lazy]
-    first_use = {word: each.start for each in reversed(eager) for word in _words([each])} if places else {}
-    texts = [with_final_newline(line.text) for line in lines] + [""]
-    for place, each, text in reversed(places):
-        at = min([place, *(first_use.get(name, place) for name in each.names)])
-        first_use.update({word: min(at, first_use.get(word, at)) for word in _words([each])})
-        gap = "\n" * (at < len(lines) and not texts[at].startswith("\n") and texts[at] == lines[at].text)
-        texts[at] = with_final_newline(text) + gap + texts[at]
-    return "".join(texts)
+            waiting.append(each)
+    last = max((places[each][0] for each in pairs if each in places and each.kind != "import"), default=guard - 0.5)
+    for each in waiting:
+        rebound = [one.start for one in kept if one.kind == "value" and one.names & each.names]
+        last = max([last, *rebound, guard - 0.5 if each.kind == "other" else 0])
+        places[each] = (last + 0.1, new.index(each))
+    return sorted(places, key=places.__getitem__)
 
 
-def _words(statements: Iterable[Statement]) -> set[str]:
-    return set(_WORD.findall("\n".join(each.code for each in statements if each.kind != "import")))
+def _split_lead(statement: Statement) -> tuple[Sequence[Line], Sequence[Line]]:
+    """The lines above a statement, in two parts: the rest, and the comments that belong to it."""
+    own = list(
+        takewhile(
+            lambda line: line.text.strip() and not line.text.rstrip().endswith(TRIPLE_QUOTES), reversed(statement.lead)
+        )
+    )
+    cut = len(statement.lead) - len(own)
+    return statement.lead[:cut], statement.lead[cut:]
 
 
-@lru_cache(8)
-def _outside_words(file: MarkedFile) -> frozenset[str]:
-    return frozenset(_WORD.findall("\n".join(line.code for part in file.frame for line in part)))
+def _under(old: Statement | None, new: Statement, lines: Sequence[Line], margin: str) -> Statement:
+    """The new statement under its own comments, or else those of the old one."""
+    comments = [
+        line._replace(text=margin + line.text.removeprefix(margin_of(new.lines))) for line in _split_lead(new)[1]
+    ]
+    space, own = _split_lead(old) if old else ([line for line in new.lead if not line.text.strip()][:2], ())
+    form = new.form._replace(body=range(0)) if len(lines) != len(new.lines) else new.form
+    if not old and not space and new.kind == "function":
+        space = [_BLANK]
+    return Statement(0, lines, form, [*space, *(comments or own)])
+
+
+def _joined(order: Sequence[Statement], old: Sequence[Statement], top: Sequence[Line]) -> list[Line]:
+    """The lines of the statements. The text above the old first one stays at the top, wherever that one goes."""
+    lines: list[Line] = []
+    for each in order:
+        lead = list(each.lead)
+        if top and len(lead) >= len(top) and all(one is other for one, other in zip(top, lead, strict=False)):
+            lead = lead[len(top) :]
+        if not lines:
+            lead = lead[len(list(takewhile(lambda line: not line.text.strip(), lead))) :]
+        elif (
+            each.kind == "function"
+            and each.names == old[0].names
+            and not (lead and not lead[0].text.strip())
+            and not each.form.role
+        ):
+            lead = [_BLANK, *lead]
+        lines += [*lead, *each.lines]
+    return lines

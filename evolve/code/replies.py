@@ -1,31 +1,36 @@
 """Turning a model's reply, or a program that a function wrote, into a child program."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from skerry.evolve.code.additions import with_needed
-from skerry.evolve.code.blocks import Layout, MarkerError, join_files, split_files, with_final_newline
-from skerry.evolve.code.diffs import apply_diffs, apply_edits, has_diffs
-from skerry.evolve.code.fences import Fence, fences_of
+from skerry.evolve.code.blocks import Layout, MarkerError, lines_holding, split_files, with_final_newline
+from skerry.evolve.code.diffs import apply_diffs, has_diffs
+from skerry.evolve.code.fences import Fence, fences_of, mended
+from skerry.evolve.code.frozen import quoted
+from skerry.evolve.code.mixed import with_all_parts
 from skerry.evolve.code.plain import plain_rewrite
 from skerry.evolve.code.reasoning import MAX_REPLY_CHARACTERS, answer_of
-from skerry.evolve.code.rewrites import apply_rewrites, restore_frozen
-from skerry.evolve.code.selection import bare_code, holds_rewrite, may_hold, rewrites_in
+from skerry.evolve.code.rewrites import apply_rewrites
+from skerry.evolve.code.selection import bare_code, may_hold, rewrites_beside, rewrites_in
+from skerry.evolve.code.statements import read_lines
 from skerry.evolve.code.syntax import is_prose, try_python
-from skerry.evolve.code.unified import hunks_in, is_unified
+from skerry.evolve.code.unified import is_unified, patch_in
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.system.files import plain_newlines
 
 __all__ = ["MAX_REPLY_CHARACTERS", "apply_reply", "apply_source"]
 
 MAX_FENCES = 250
-MAX_DEFINING_FENCES = 20
+_MARKUP = re.compile(
+    r"\s*+(?:<{3}(?:<| ?[A-Z]+$)|>{4}|={4}|``|.*```\w*$|\*\*\* [A-Z]|@@\s|\W*+SEARCH\W*+$|</(?i:search|replace)>)"
+)
 
 
 def apply_reply(parent: str, reply: str, *, main: str = "program.py") -> str:
     """The child's source, whose frozen text is byte for byte the parent's. Raises NoEdit."""
-    return _checked(parent, lambda: _edited(parent, answer_of(reply), main))
+    return _checked(parent, lambda: _without_markup(parent, _edited(parent, answer_of(reply), main), main))
 
 
 def apply_source(parent: str, source: str, *, main: str = "program.py") -> str:
@@ -39,34 +44,42 @@ def apply_source(parent: str, source: str, *, main: str = "program.py") -> str:
 
 
 def _edited(parent: str, answer: str, main: str) -> str:
-    fences = list(islice(fences_of(answer, python=main.endswith(".py")), MAX_FENCES + 1))
+    answer = answer if is_prose(main) else mended(answer)
+    fences, edited = _fences(answer, main), None
     if has_diffs(answer) and not any(_quotes_diffs(parent, fence) for fence in fences):
-        return _completed(parent, apply_diffs(parent, answer), fences, main)
+        edited, answer = apply_diffs(parent, answer)
+        fences = _fences(answer, main)
     if len(fences) > MAX_FENCES:
         raise NoEdit(f"the reply has more than {MAX_FENCES} fences")
-    others = [fence for fence in fences if not is_unified(fence)]
-    hunks = hunks_in(answer, fences, split_files(parent, main))
-    if hunks and not (len(others) < len(fences) and holds_rewrite(parent, others, main)):
-        return _completed(parent, apply_edits(parent, hunks, "hunk"), others, main)
+    patch = patch_in(answer, fences, split_files(parent, main))
+    others = [fence for fence in fences if fence.code.strip() and not is_unified(fence)]
+    if edited is not None or patch.hunks:
+        return with_all_parts(parent, edited, patch, others, main)
+    if patch.added:
+        added = patch.added if "### FILE: " in parent else {main: "".join(patch.added.values())}
+        return apply_rewrites(parent, rewrites_beside(parent, others, main) | added, main)
     if not fences:
         return _rewritten_as(parent, bare_code(parent, answer, main), main)
     code = [fence.code for fence in others if may_hold(fence, main)]
     child = plain_rewrite(parent, code[0]) if len(code) == 1 and main.endswith(".py") else None
-    return child or apply_rewrites(parent, rewrites_in(parent, others, main), main)
+    return child or apply_rewrites(
+        parent, rewrites_in(parent, [each for each in fences if not is_unified(each)], main), main
+    )
 
 
-def _completed(parent: str, edited: str, fences: Sequence[Fence], main: str) -> str:
-    """The child of a diff, with the imports and definitions that it needs from the fences beside the diff."""
-    child = restore_frozen(parent, edited, main)
-    beside = [fence for fence in fences[:MAX_DEFINING_FENCES] if not has_diffs(fence.code)]
-    if not beside:
-        return child
-    old, files = split_files(parent, main), split_files(child, main)
-    for name, text in files.items():
-        for fence in reversed(beside):
-            if text != old.get(name) and may_hold(fence, name) and not is_prose(name):
-                files[name] = with_needed(files[name], name, fence.code)
-    return child if files == split_files(child, main) else join_files(files)
+def _fences(answer: str, main: str) -> list[Fence]:
+    return list(islice(fences_of(answer, python=main.endswith(".py")), MAX_FENCES + 1))
+
+
+def _without_markup(parent: str, child: str, main: str) -> str:
+    """Raises NoEdit if a marker of a reply, too mangled to be read as one, has become a line of code."""
+    lines = lines_holding(child, "<<<", ">>>", "====", "``", "*** ", "@@", "SEARCH", "</")
+    if marks := {line for _, line in lines if _MARKUP.match(line) and line not in parent}:
+        for name, text in split_files(child, main).items():
+            for line in read_lines(text, name):
+                if line.text in marks and _MARKUP.match(line.code) and not line.in_string and not is_prose(name):
+                    raise NoEdit(f"{quoted(line.text)} is no code; check the reply's fences and SEARCH/REPLACE markers")
+    return child
 
 
 def _quotes_diffs(parent: str, fence: Fence) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from skerry.evolve.code.additions import split_class_body, with_additions
+from skerry.evolve.code.annotations import with_postponed_annotations
 from skerry.evolve.code.blocks import (
     Layout,
     indent_of,
@@ -12,11 +13,24 @@ from skerry.evolve.code.blocks import (
     with_final_newline,
     without_markers,
 )
-from skerry.evolve.code.frozen import MarkedFile, read_file
+from skerry.evolve.code.elisions import is_elision
+from skerry.evolve.code.frozen import FrozenCode, MarkedFile, read_file
 from skerry.evolve.code.markers import markers_of
 from skerry.evolve.code.omitted import with_omitted
-from skerry.evolve.code.statements import Line, definition_of, indented, margin_of, read_lines, statements_of, text_of
+from skerry.evolve.code.placement import Placement, unplaced
+from skerry.evolve.code.statements import (
+    Line,
+    defined_by,
+    definition_of,
+    indented,
+    margin_of,
+    read_lines,
+    statements_of,
+    text_of,
+    trimmed,
+)
 from skerry.evolve.code.syntax import is_prose, try_python
+from skerry.evolve.code.unified import no_file
 from skerry.evolve.code.unmarked import find_block
 from skerry.evolve.errors import NoEdit
 
@@ -24,19 +38,17 @@ from skerry.evolve.errors import NoEdit
 def apply_rewrites(parent: str, rewrites: Mapping[str, str], main: str, *, partial: bool = True) -> str:
     """The parent with the blocks of the named files taken from their new code. Raises NoEdit.
 
-    If the code may be `partial`, the old definitions that it leaves out stay where they are still needed.
+    If the code may be `partial`, the old definitions that it leaves out stay.
     """
-    old = split_files(parent, main)
-    files = dict(old)
+    files = split_files(parent, main)
     for name, code in rewrites.items():
         if name not in files:
-            raise NoEdit(f"the program has no file {name[:80]}; its files are {', '.join(files)}")
-        files[name] = (
-            _rewritten(files[name], name, code) if any(Layout.of(files[name]).frame) else without_markers(code)
-        )
-    for name in rewrites if partial else ():
+            raise no_file(name, files)
+        file, _ = read_file(files[name], name)
+        text = _rewritten(files[name], name, code) if any(file.frame) else without_markers(code)
         others = "\n".join(text for other, text in files.items() if other != name)
-        files[name] = with_omitted(read_file(old[name], name)[0], files[name], others)
+        files[name] = with_omitted(file, text, others) if partial else text
+        files[name] = with_postponed_annotations(file, files[name], code)
     return with_final_newline(join_files(files))
 
 
@@ -59,7 +71,8 @@ def restore_frozen(parent: str, edited: str, main: str) -> str:
         additions = [frozen.additions_in(part) for part in given.frame]
         for copy, original, added in zip(given.frame, file.frame, additions, strict=True):
             frozen.require_whole(copy, original, added)
-        files[name] = file.layout.filled(with_additions(file, frozen, given.layout.blocks, additions))
+        blocks = with_additions(file, frozen, given.layout.blocks, additions)
+        files[name] = with_postponed_annotations(file, file.layout.filled(blocks), text)
     if files == old_files:
         raise NoEdit("the edit changes only text outside the evolve block")
     return join_files(files)
@@ -72,7 +85,9 @@ def _rewritten(text: str, name: str, code: str) -> str:
     blocks: Sequence[Sequence[Line]]
     if markers == 2 * len(file.blocks):
         given = MarkedFile(code, file.name)
-        frame, blocks = given.frame, given.blocks
+        frame, blocks = [[line for line in part if not is_elision(line)] for part in given.frame], given.blocks
+    elif all(map(file.holds_definitions, range(len(file.blocks)))):
+        return _placed_by_name(file, frozen, without_markers(code))
     elif len(file.blocks) == 1 and markers < 2:
         parts = find_block(file, frozen, without_markers(code))
         frame, blocks = [parts.before, parts.after], [parts.block]
@@ -90,18 +105,27 @@ def _rewritten(text: str, name: str, code: str) -> str:
     return file.layout.filled(texts)
 
 
+def _placed_by_name(file: MarkedFile, frozen: FrozenCode, code: str) -> str:
+    placement = Placement(file, frozen, read_lines(code, file.name))
+    if not placement.blocks:
+        raise NoEdit(f"the rewrite has no code for an evolve block of {file.name}")
+    texts = [with_final_newline(text_of(trimmed(placement.blocks.get(n, old)))) for n, old in enumerate(file.blocks)]
+    texts = [text if n in placement.blocks else file.layout.blocks[n] for n, text in enumerate(texts)]
+    return file.layout.filled(with_additions(file, frozen, texts, placement.additions))
+
+
 def _pieces(file: MarkedFile, code: str, markers: int) -> dict[int, str]:
     """The code for each block, told by the names that it defines. Raises NoEdit if they do not settle it."""
     names = [
-        {name for each in statements_of(block) if each.kind != "import" for name in each.names}
-        | {name for header in file.headers(number) for name in definition_of(file.lines[header])[1]}
+        defined_by(statements_of(block))
+        | {name for header in file.headers(number) for name in definition_of(file.lines[header]).names}
         for number, block in enumerate(file.blocks)
     ]
     lines = read_lines(without_markers(code), file.name)
     owned = [(each, [n for n, own in enumerate(names) if own & each.names]) for each in statements_of(lines)]
     owned = [(each, owners) for each, owners in owned if owners]
     if not owned or markers > 2 * len(names) or any(len(owners) > 1 for _, owners in owned) or is_prose(file.name):
-        raise NoEdit(f"the rewrite must keep the markers of all {len(names)} evolve blocks of {file.name}")
+        raise unplaced(file)
     pieces, start = dict[int, str](), 0
     for each, (block,) in owned:
         # New code goes with the next known definition, which is the likeliest to use it.

@@ -10,12 +10,15 @@ from skerry.evolve.code.fences import PROSE_LABELS, Fence
 from skerry.evolve.code.filenames import files_mentioned, name_alone
 from skerry.evolve.code.markers import markers_of
 from skerry.evolve.code.snippets import Snippet, Target, combined
-from skerry.evolve.code.syntax import is_c_like, is_prose, language_of, try_python
+from skerry.evolve.code.syntax import is_prose, language_of, try_python
+from skerry.evolve.code.trees import grammar_of
+from skerry.evolve.code.unified import no_file
 from skerry.evolve.errors import NoEdit
 
 NO_CODE = "the reply has neither a fenced program nor a SEARCH/REPLACE block"
 _NOT_CODE = {"text", "txt", "plaintext", "output", "console", "bash", "sh", "shell", "json", "diff", "math", "latex"}
 _SENTENCE = re.compile(r"\s*+$|[A-Z][a-z']*+[ ,!][^=;{}]*+$")
+_TITLE = re.compile(r"^(?:#(?!include|import)|//|/\*|<!--|--|==).*\n", re.MULTILINE)
 _target = lru_cache(8)(Target)
 
 
@@ -31,10 +34,15 @@ def rewrites_in(parent: str, fences: Sequence[Fence], main: str) -> dict[str, st
     return meant or chosen
 
 
-def holds_rewrite(parent: str, fences: Sequence[Fence], main: str) -> bool:
-    """Whether any fence holds a new version of something that the parent's blocks define."""
-    snippets = _snippets(_targets(parent, main), fences, main)
-    return any(each.defines and not each.is_old for own in snippets.values() for each in own)
+def rewrites_beside(parent: str, fences: Sequence[Fence], main: str) -> dict[str, str]:
+    """The new code for each file of which the fences beside a diff hold a new version. Raises NoEdit."""
+    targets = _targets(parent, main)
+    snippets = _snippets(targets, fences, main)
+    return {
+        name: combined(targets[name], own)
+        for name, own in snippets.items()
+        if any((each.defines or (each.is_titled and each.names)) and not each.is_old for each in own)
+    }
 
 
 def bare_code(parent: str, reply: str, main: str) -> str:
@@ -50,7 +58,7 @@ def bare_code(parent: str, reply: str, main: str) -> str:
         if name.endswith(".py"):
             is_code = try_python(snippet.dedented) is not None
         else:
-            is_code = is_c_like(name) and code.rstrip().endswith(("}", ";"))
+            is_code = bool(grammar_of(name)) and code.rstrip().endswith(("}", ";"))
         if is_code and (snippet.defines or (target.enclosing and snippet.returns)):
             return code
     raise NoEdit(NO_CODE)
@@ -66,27 +74,52 @@ def _snippets(targets: Mapping[str, Target], fences: Sequence[Fence], main: str)
     default = main if main in targets else next(iter(targets))
     # A new function with no file named goes with the fence after it, which calls it.
     for number, fence in reversed(list(enumerate(fences))):
-        for given, code in split_files(fence.code, "").items():
-            name, named = (given, True) if given else _file_of(fence, targets, default)
+        for given, code in _sections(fence.code, targets):
+            name, named = (given, True) if given else _file_of(fence._replace(code=code), targets, default)
             if not (given or may_hold(fence, name)) or not code.strip():
                 continue
             if name not in targets:
-                raise NoEdit(f"the program has no file {name[:80]}; its files are {', '.join(targets)}")
+                raise no_file(name, targets)
             if is_prose(name):
                 _require_whole_text(targets, name, fences, number)
             if len(targets) > 1 and not given:
                 code = _without_name(code, targets[name])
             snippet = Snippet(targets[name], code, fence.caption, named=named)
+            snippet.is_titled = len(targets) > 1 and named and bool(given or name_alone(fence.caption, targets))
             snippets.setdefault(name, []).insert(0, snippet)
             default = name if (named or snippet.defines) and not is_prose(name) else default
     return snippets
+
+
+def _sections(code: str, targets: Mapping[str, Target]) -> list[tuple[str, str]]:
+    """The parts of a fence, each with the file that a comment above it names, if one does."""
+    titles = []
+    for match in _TITLE.finditer(code) if len(targets) > 1 or code.startswith("### FILE: ") else ():
+        title = (
+            match[0].removeprefix("### FILE: ").strip() if "### FILE: " in match[0] else name_alone(match[0], targets)
+        )
+        names = files_mentioned(title or "", targets)
+        is_old = any(f"\n{match[0]}" in target.text.partition("\n")[2] for target in targets.values())
+        is_file = title and ("### FILE: " in match[0] or language_of(title) in map(language_of, targets))
+        if title and is_file and not is_old and (len(names) < 2 or match.start()):
+            titles.append((names[0] if len(names) == 1 else title, match))
+    stops = [*(match.start() for _, match in titles), len(code)]
+    sections = [("", code[: stops[0]])]
+    for (name, match), stop in zip(titles, stops[1:], strict=True):
+        is_own = name in targets and editable_text(targets[name].text).startswith(match[0])
+        sections.append((name, code[match.start() if is_own else match.end() : stop]))
+    if len(sections) > 2:  # The blank lines between two files belong to neither.
+        return [
+            (name, text if "### FILE: " in code else with_final_newline(text.strip("\n"))) for name, text in sections
+        ]
+    return sections
 
 
 def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple[str, bool]:
     """The file that a fence belongs to, and whether the reply names it."""
     if len(targets) == 1:
         return default, False
-    titles = [name for line in (fence.code.partition("\n")[0], fence.caption) if (name := name_alone(line))]
+    titles = [name for line in (fence.code.partition("\n")[0], fence.caption) if (name := name_alone(line, targets))]
     for text in (fence.info, *titles):
         if len(names := files_mentioned(text, targets)) == 1:
             return names[0], True
@@ -95,9 +128,19 @@ def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple
     candidates = [name for name in targets if may_hold(fence, name)] or [default]
     shared = {name: Snippet(targets[name], fence.code).shared_names for name in candidates}
     best = max(candidates, key=lambda name: (shared[name], name in mentioned, name == default))
+    own = Snippet(targets[best], fence.code)
+    foreign = own.functions - targets[best].all_names - targets[best].names
+    is_tied = (
+        shared[best]
+        and best not in mentioned[:1] * (len(mentioned) == 1)
+        and sum(own.functions <= targets[name].names for name in candidates) > 1
+        and own.functions
+    )
+    if is_tied or (shared[best] and any(foreign & targets[name].functions for name in candidates)):
+        raise NoEdit("it is unclear which file a fence belongs to; give each file in a fence under its name")
     if titles and not shared[best] and language_of(titles[0]) == language_of(best):
         return titles[0], True
-    return best, best in mentioned and not Snippet(targets[best], fence.code).is_usage
+    return best, best in mentioned and not own.is_usage
 
 
 def may_hold(fence: Fence, filename: str) -> bool:

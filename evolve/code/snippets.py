@@ -1,13 +1,23 @@
 """Putting one rewrite together from the pieces of code that a reply gives for a file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from skerry.evolve.code.blocks import with_final_newline
 from skerry.evolve.code.frozen import read_file
 from skerry.evolve.code.markers import markers_of
-from skerry.evolve.code.statements import Line, definition_of, indented, read_lines, statements_of
+from skerry.evolve.code.statements import (
+    Line,
+    Statement,
+    defined_by,
+    definition_of,
+    indented,
+    nested,
+    read_lines,
+    statements_of,
+)
 from skerry.evolve.code.syntax import is_prose
+from skerry.evolve.errors import NoEdit
 
 _WORD = re.compile(r"\w+")
 _CALL = re.compile(r"\b(\w++) ?\(")
@@ -26,11 +36,14 @@ class Target:
         self.text, self.name, self.block_count = text, name, len(file.blocks)
         marked = range(len(file.blocks) if any(file.frame) else 0)
         headers = [definition_of(file.lines[number]) for block in marked for number in file.headers(block)]
-        own = [] if is_prose(name) else [each for block in file.blocks for each in statements_of(block)]
-        self.enclosing = {name for _, names in headers for name in names}
+        own = (
+            [] if is_prose(name) else [each for block in file.blocks for _, each in nested(list(statements_of(block)))]
+        )
+        self.enclosing = {name for form in headers for name in form.names}
         self.functions = {name for each in own if each.kind == "function" for name in each.names} | self.enclosing
-        self.names = {name for each in own if each.kind != "import" for name in each.names} | self.enclosing
-        self.all_names = {name for each in statements_of(file.lines) if each.kind != "import" for name in each.names}
+        self.names = defined_by(own) | self.enclosing
+        self.all_names = defined_by(file.statements)
+        self.leaves = leaves_of(file.statements)
         self.key, self.blocks_key = _key(file.lines), "".join(map(_key, file.blocks))
 
 
@@ -45,7 +58,11 @@ class Snippet:
         self.code, self.named, self.dedented = code, named, with_final_newline(indented(lines, ""))
         self._statements, self.markers = statements, sum(map(bool, markers))
         self.words = {word for line in lines for word in _WORD.findall(line.code)}
-        self.names = {name for each in statements if each.kind != "import" for name in each.names}
+        self.names = defined_by(statements)
+        self.is_titled = False
+        self.functions = {name for each in statements if each.kind == "function" for name in each.names}
+        self.leaves = leaves_of(statements)
+        self.classes = {name for each in statements if each.body for name in each.names}
         self.shared_names = len(self.names & (target.names | target.all_names))
         self.returns = any(each.lines[0].code.startswith("return ") for each in statements)
         self.only_imports = bool(statements) and all(each.kind == "import" for each in statements)
@@ -82,14 +99,25 @@ def combined(target: Target, snippets: Sequence[Snippet]) -> str:
     def belongs(snippet: Snippet) -> bool:
         if snippet in texts or snippet.is_usage:
             return False
-        completes = snippet.defines and snippet.names and names.isdisjoint(snippet.names & target.names)
+        given = {leaf for each in texts for leaf in each.leaves}
+        completes = snippet.defines and snippet.names and given.isdisjoint(snippet.leaves)
         is_needed = snippet.only_imports or (snippet.names - names) & words
         return bool(is_needed or (completes and not snippet.called_old and not snippet.is_whole_copy))
 
     while extra := next(filter(belongs, reversed(snippets)), None):
-        texts[extra] = extra.definitions_except(names) if extra.names & names else extra.dedented
+        texts[extra] = (
+            extra.definitions_except(names)
+            if any(extra.leaves.keys() & each.leaves for each in texts)
+            or extra.names & names - target.names - extra.classes
+            else extra.dedented
+        )
         names |= extra.names
         words |= extra.words
+    given = {leaf for each in texts for leaf in each.leaves}
+    for each in snippets:
+        lost = [leaf for leaf, key in each.leaves.items() if leaf not in given and target.leaves.get(leaf, key) != key]
+        if lost and each.defines and not each.is_old:
+            raise NoEdit("several fences rewrite the same code; give the whole change in one")
     if len(texts) == 1:
         return primary.code
     # New definitions go first, since C and statements at the top level of Python need them before their use.
@@ -109,6 +137,14 @@ def _rank(snippet: Snippet) -> tuple[bool, ...]:
         not snippet.is_whole_copy,
         not snippet.called_old,
     )
+
+
+def leaves_of(statements: Sequence[Statement]) -> dict[Hashable, str]:
+    """The code of each definition that has no members, by all that identifies it."""
+    leaves = [
+        (path, each) for path, each in nested(statements) if each.names and each.kind != "import" and not each.body
+    ]
+    return {(path, each.names, each.form.role, each.form.signature): each.key for path, each in leaves}
 
 
 def _key(lines: Sequence[Line]) -> str:

@@ -1,34 +1,37 @@
-"""Lines and statements of code that need not parse, read from its brackets and its indentation."""
+"""Lines and statements of code that need not parse. Tree-sitter reads the languages that it has a grammar for.
+
+A reply in Python is often a fragment that `ast` refuses, so Python is read by its brackets and its indentation.
+"""
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from skerry.evolve.code.blocks import TRIPLE_QUOTES, indent_of, lines_of
-from skerry.evolve.code.syntax import is_c_like, is_prose, try_python
-
-Kind = Literal["import", "function", "value", "other"]
+from skerry.evolve.code.forms import PLAIN, Form, forms_in
+from skerry.evolve.code.syntax import is_prose, try_python
+from skerry.evolve.code.trees import grammar_of, with_literals
 
 _DOUBLE, _SINGLE = r'"(?:\\.|[^"\\\n])*+"', r"'(?:\\.|[^'\\\n])*+'"
 _TRIPLE = r'''"""(?:\\.|"(?!"")|[^"\\])*+(?:""")?''' + r"""|'''(?:\\.|'(?!'')|[^'\\])*+(?:''')?"""
 _DOCSTRING = rf"^[ \t]*+[rR]?(?>{_TRIPLE})(?=[ \t]*+(?:#|$))"
-_SLASHES = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _HASH_TOKEN = re.compile(rf"\\.|(?P<comment>#[^\n]*|{_DOCSTRING})|{_TRIPLE}|{_DOUBLE}|{_SINGLE}", re.S | re.M)
-_C_TOKEN = re.compile(rf"\\.|(?P<comment>{_SLASHES})|{_DOUBLE}|{_SINGLE}|`[^`]*+`", re.S)
-_RUST_TOKEN = re.compile(rf"\\.|(?P<comment>{_SLASHES})|{_DOUBLE}|'\\?.'", re.S)  # A lifetime opens no string.
 _PROSE_TOKEN = re.compile(r"(?P<comment><!--.*?(?:-->|\Z))", re.S)
 # Inside a string, spaces count and brackets do not. Both are swapped for control characters.
 _MASK = str.maketrans(dict(zip(" ()[]{}=\n", [*"\x01\x02\x03\x04\x05\x06\x07\x08", "\x00\n"], strict=True)))
 
-_IMPORT = re.compile(r"(?:import|using|use|extern crate) |from \S+ import\b|# ?include\b")
-_PREFIX = re.compile(r"@|#\[|template ?<.*>$")
-_CLAUSE = re.compile(r"\{|(?:else|elif|except|finally|catch|where|end)\b")
-_CONTROL = re.compile(r"(?:if|elif|else|for|while|do|try|with|switch|match|case|return|new|await|assert|lambda)\b")
-_KEYWORD = re.compile(r"(?:\w++ ){0,3}?(?:def|class|fn|func|function|interface|trait) (?:\([^()]*+\) )?(\w+)")
-_ASSIGNMENT = re.compile(r"(\w++(?:, ?\w++)*+) ?(?::[^=]++)?=(?!=)|(?:# ?define|global) (\w+(?:, \w+)*+)")
-_DECLARATION = re.compile(r"(?:(?:[\w:<>,]++[ *&]++)+?)(\w++(?:::\w++)*+) ?(?:\[[^\]]*+\] ?)*+([(={;]|:(?!:)|$)")
+_IMPORT = re.compile(r"import |from \S+ import\b")
+_CLAUSE = re.compile(r"(?:else|elif|except|finally|end)\b")
+_KEYWORD = re.compile(r"(?:\w++ )??(?:def|class|func|function) (\w+)")
+_ASSIGNMENT = re.compile(
+    r"(?!(?:else|try|finally|lambda)\b)(\w++(?:, ?\w++)*+) ?(?::[^=]++$|(?::[^=]++)?=(?!=))|global (.*)"
+)
+_ROLE = re.compile(r"@(?:[\w.]+\.)?(overload|setter|deleter|register.*)$")
+_METHOD = re.compile(r"@(?:static|class)method\b|(?:async )?def \w+\(\s*+self\b|def __\w+\(cls\b")
+_WORD = re.compile(r"\w+")
 
 
 class Line(NamedTuple):
@@ -38,6 +41,7 @@ class Line(NamedTuple):
     code: str
     depth: int  # The number of brackets and strings that are open at its start.
     in_string: bool
+    form: Form | None = None  # That of the statement which begins here, in a language that tree-sitter reads.
 
     @property
     def key(self) -> str:
@@ -50,25 +54,25 @@ class Line(NamedTuple):
         return self.depth, len(indent_of(self.text))
 
 
-class Statement(NamedTuple):
-    """A statement with all that is nested in it. A class counts as a function."""
+class Statement:
+    """A statement with all that is nested in it. Two are equal only if they are the same object."""
 
-    start: int
-    lines: Sequence[Line]
-    kind: Kind
-    names: frozenset[str]
+    def __init__(self, start: int, lines: Sequence[Line], form: Form, lead: Sequence[Line] = ()) -> None:
+        self.start, self.lines, self.form = start, lines, form
+        self.kind, self.names = form.kind, form.names
+        self.lead = lead  # The comments and blank lines above it.
 
     @property
     def stop(self) -> int:
         """The number of the line after its last."""
         return self.start + len(self.lines)
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The code without its spacing and line breaks, for comparison."""
         return "".join(line.key for line in self.lines)
 
-    @property
+    @cached_property
     def code(self) -> str:
         """The code without its comments and docstrings."""
         return "\n".join(line.code for line in self.lines)
@@ -78,16 +82,41 @@ class Statement(NamedTuple):
         """The first line as far as its first parenthesis, which a changed copy is likely to share."""
         return self.lines[0].key.partition("(")[0]
 
+    @cached_property
+    def words(self) -> set[str]:
+        """The names that it may use."""
+        return set(_WORD.findall(self.code))
 
+    @property
+    def body(self) -> Sequence[Line]:
+        """The lines that hold the members of a class. Other statements have none."""
+        return self.lines[self.form.body.start : self.form.body.stop]
+
+    @cached_property
+    def members(self) -> list["Statement"]:
+        """The statements of its body."""
+        return list(statements_of(self.body))
+
+    def around(self, body: Sequence[Line]) -> list[Line]:
+        """The lines of this class with another body."""
+        first, *rest = [*self.lines[: self.form.body.start], *body, *self.lines[self.form.body.stop :]]
+        own = range(self.form.body.start, self.form.body.start + len(body))
+        return [first._replace(form=first.form and first.form._replace(length=1 + len(rest), body=own)), *rest]
+
+
+@lru_cache(16)
 def read_lines(text: str, filename: str) -> list[Line]:
-    """The lines of a text, read by the rules of its file's language."""
-    prose = is_prose(filename)
-    token = _RUST_TOKEN if filename.endswith(".rs") else _C_TOKEN if is_c_like(filename) else _HASH_TOKEN
-    masked = (_PROSE_TOKEN if prose else token).sub(_masked, text).split("\n")
-    lines, depth, previous = [], 0, ""
+    """The lines of a text, read by the rules of its file's language. The list is shared, and must not be changed."""
+    prose, grammar = is_prose(filename), grammar_of(filename)
+    if grammar:
+        masked = with_literals(text, grammar, _masked_literal).split("\n")
+    else:
+        masked = (_PROSE_TOKEN if prose else _HASH_TOKEN).sub(_masked, text).split("\n")
+    forms, plain = (forms_in(text, grammar), PLAIN) if grammar else ({}, None)
+    lines, depth, previous = list[Line](), 0, ""
     for line, code in zip(lines_of(text), masked, strict=False):
-        continued = previous.endswith(("\x00", "\\"))
-        lines.append(Line(line, " ".join(code.split()), depth + continued, previous.endswith("\x00")))
+        continued, form = previous.endswith(("\x00", "\\")), forms.get(len(lines), plain)
+        lines.append(Line(line, " ".join(code.split()), depth + continued, previous.endswith("\x00"), form))
         if not prose:
             depth = max(0, depth + sum(map(code.count, "([{")) - sum(map(code.count, ")]}")))
             previous = code
@@ -97,7 +126,11 @@ def read_lines(text: str, filename: str) -> list[Line]:
 def _masked(token: re.Match[str]) -> str:
     if token["comment"] is not None:
         return "\n" * token[0].count("\n")
-    return token[0] if token[0].startswith("\\") else token[0].replace("'", '"').translate(_MASK)
+    return token[0] if token[0].startswith("\\") else _masked_literal(token[0])
+
+
+def _masked_literal(text: str) -> str:
+    return text.replace("'", '"').translate(_MASK)
 
 
 def text_of(lines: Sequence[Line]) -> str:
@@ -111,56 +144,100 @@ def margin_of(lines: Sequence[Line]) -> str:
 
 
 def indented(lines: Sequence[Line], margin: str) -> str:
+    """The text of the lines, with their code at the margin."""
+    return text_of(moved(lines, margin))
+
+
+def moved(lines: Sequence[Line], margin: str) -> list[Line]:
     """The lines, moved together so that their code starts at the margin. Strings keep their contents."""
-    given = margin_of(lines)
-    return "".join(
-        margin + line.text.removeprefix(given)
+    if (given := margin_of(lines)) == margin:
+        return list(lines)
+    return [
+        line._replace(text=margin + line.text.removeprefix(given))
         if line.text.strip() and not line.in_string and line.text.startswith(given)
-        else line.text
+        else line
         for line in lines
-    )
+    ]
+
+
+def trimmed(lines: Sequence[Line]) -> list[Line]:
+    """The lines without blank ones at either end."""
+    filled = [number for number, line in enumerate(lines) if line.text.strip()]
+    return list(lines[filled[0] : filled[-1] + 1]) if filled else []
 
 
 def statements_of(lines: Sequence[Line]) -> Iterator[Statement]:
     """The outermost statements, in order."""
-    stop = 0
-    for number, line in enumerate(lines):
-        if number >= stop and line.code:
-            yield (statement := statement_at(lines, number))
-            stop = statement.stop
+    number = stop = 0
+    while number < len(lines):
+        if lines[number].code:
+            yield (statement := statement_at(lines, number, lines[stop:number]))
+            number = stop = statement.stop
+        else:
+            number += 1
 
 
-def statement_at(lines: Sequence[Line], start: int) -> Statement:
-    """The statement that begins on a line. It ends with its last line of code."""
+def defined_by(statements: Iterable[Statement]) -> set[str]:
+    """The names that the statements define, other than by importing them."""
+    return {name for each in statements if each.kind != "import" for name in each.names}
+
+
+def nested(statements: Sequence[Statement], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Statement]]:
+    """The statements and their members at any depth, each with the names of the classes around it."""
+    for each in statements:
+        yield path, each
+        yield from nested(each.members, (*path, *each.names))
+
+
+def statement_at(lines: Sequence[Line], start: int, lead: Sequence[Line] = ()) -> Statement:
+    """The statement that begins on a line. It ends with the last line of its body."""
     first = head = lines[start]
-    last, has_body = start, False
+    if first.form:
+        stop = start + first.form.length
+        while stop < len(lines) and lines[stop].depth > first.depth:  # Macros can hide the end from the parser.
+            stop += 1
+        return Statement(start, lines[start:stop], first.form, lead)
+    last, has_body, level = start, False, first.level
     for number in range(start + 1, len(lines)):
         if not (line := lines[number]).code:
             continue
-        has_body = has_body or lines[last].code.endswith((":", "=", "=>")) or head.code.startswith("function ")
-        if line.level == first.level and _PREFIX.match(head.code):
-            head = line
-        elif not (
-            line.depth > first.depth
-            or (line.level > first.level and (has_body or line.code[0] in ".?:<+|&"))
-            or (line.level == first.level and _CLAUSE.match(line.code) and not _ASSIGNMENT.match(line.code))
-        ):
-            break
+        has_body = has_body or lines[last].code.endswith(":") or head.code.startswith("function ")
+        if line.depth <= first.depth and not (has_body and line.level > level):
+            if line.level == level and head.code.startswith("@"):
+                head = line
+            elif line.level != level or not _CLAUSE.match(line.code) or _ASSIGNMENT.match(line.code):
+                break
         last = number
-    own = lines[start : last + 1]
-    is_optional_import = first.code == "try:" and len(own) > 1 and _IMPORT.match(own[1].code)
-    if _IMPORT.match(first.code) or is_optional_import:
-        return Statement(start, own, "import", frozenset(import_origins(own)))
-    if first.code.startswith("typedef "):
-        name = re.search(r"\(\*(\w+)\)[^}]*$|(\w+)(?:\[\w*\])* ?;$", own[-1].code[-300:])
-        return Statement(start, own, "value", frozenset([name[1] or name[2]] if name else []))
-    return Statement(start, own, *definition_of(head))
+    own = lines[
+        start : _after_comments(lines, last + 1, level[1]) if has_body or lines[last].code.endswith(":") else last + 1
+    ]
+    return Statement(start, own, _python_form(own, own.index(head)), lead)
 
 
-def body_of(lines: Sequence[Line], header: int) -> range:
-    """The line numbers of the body of the Python statement that begins on a line."""
-    stop = statement_at(lines, header).stop
-    return range(next((number for number in range(header + 1, stop) if not lines[number].depth), stop), stop)
+def _after_comments(lines: Sequence[Line], stop: int, indent: int) -> int:
+    """A comment that is indented under a statement is a part of its body."""
+    for number in range(stop, len(lines)):
+        text = lines[number].text
+        if lines[number].code or (text.strip() and len(indent_of(text)) <= indent) or "EVOLVE-BLOCK-" in text:
+            break
+        stop = number + 1 if text.strip() else stop
+    return stop
+
+
+def _python_form(lines: Sequence[Line], head: int) -> Form:
+    first = lines[0]
+    if _IMPORT.match(first.code) or (first.code == "try:" and len(lines) > 1 and _IMPORT.match(lines[1].code)):
+        return Form("import", frozenset(import_origins(lines)))
+    form = definition_of(lines[head])
+    if form.kind != "function":
+        return form._replace(role="global") if first.code.startswith("global ") else form
+    body = next((n for n in range(head + 1, len(lines)) if lines[n].depth <= first.depth), len(lines))
+    if lines[head].code.startswith("class "):
+        return form._replace(body=range(body, len(lines)), is_class=True)
+    header = [*(line.code for line in lines[:head]), " ".join(line.code for line in lines[head:body])]
+    role = "".join(match[1] for code in header if (match := _ROLE.match(code)))
+    signature = header[-1].replace(" ", "") if role.startswith(("overload", "register")) else ""
+    return form._replace(role=role, signature=signature, is_method=any(map(_METHOD.match, header)))
 
 
 def docstring_end(lines: Sequence[Line]) -> int:
@@ -175,18 +252,16 @@ def imports_end(lines: Sequence[Line]) -> int:
     return max((each.stop for each in imports), default=docstring_end(lines))
 
 
-def definition_of(line: Line) -> tuple[Kind, frozenset[str]]:
+def definition_of(line: Line) -> Form:
     """What kind of thing a line starts to define, and under which names."""
-    code = line.code[:300]
-    if _CONTROL.match(code) or _IMPORT.match(code):
-        return "other", frozenset()
-    if match := _KEYWORD.match(code):
-        return "function", frozenset([match[1]])
-    if match := _ASSIGNMENT.match(code):
-        return "value", frozenset(re.findall(r"\w+", match[1] or match[2]))
-    if match := _DECLARATION.match(code):
-        return "function" if match[2] == "(" else "value", frozenset([match[1]])
-    return "other", frozenset()
+    if line.form:
+        return line.form
+    if match := _KEYWORD.match(code := line.code[:300]):
+        return Form("function", frozenset([match[1]]), is_class=code.startswith("class "))
+    # An annotation alone declares a field in a class. At the left edge, it is more likely a phrase.
+    if (match := _ASSIGNMENT.match(code)) and ("=" in code or indent_of(line.text) or match[2]):
+        return Form("value", frozenset(_WORD.findall(match[1] or match[2])))
+    return PLAIN
 
 
 def import_origins(lines: Sequence[Line]) -> dict[str, str]:

@@ -11,12 +11,10 @@ from pathlib import PurePath
 from typing import Any
 
 from skerry.evolve.code.blocks import split_files
+from skerry.evolve.code.trees import grammar_of, parse_tree, tokens_of
 
 _LANGUAGES = {".py": "python", ".rs": "rust", ".js": "javascript", ".jl": "julia", ".sh": "bash"}
-_SLASH_COMMENTED = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".rs", ".go", ".java", ".js", ".ts", ".swift"}
 _PROSE = {"", ".md", ".markdown", ".txt", ".text", ".rst", ".prompt", ".j2", ".jinja"}
-_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
-_C_TOKEN = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|[-+&|<>=!]+|\S)", re.DOTALL)
 _TOP_LEVEL = re.compile(r"(?<=\n)(?=(?:def|class|async) |@|\w+ = )")
 _MAX_PARTS_JOINED = 8
 _MEANINGLESS_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
@@ -28,11 +26,12 @@ def language_of(filename: str) -> str:
     return _LANGUAGES.get(suffix, suffix.lstrip("."))
 
 
-def is_c_like(filename: str) -> bool:
-    """Whether the file's language has braces, and comments that begin with a slash."""
-    return PurePath(filename).suffix.lower() in _SLASH_COMMENTED
+def has_parser(filename: str) -> bool:
+    """Whether the definitions in the file's language can be found."""
+    return filename.endswith(".py") or grammar_of(filename) is not None
 
 
+@lru_cache(256)
 def is_prose(filename: str) -> bool:
     """Whether the file holds plain text, such as a prompt, and not code."""
     return PurePath(filename).suffix.lower() in _PROSE
@@ -84,8 +83,8 @@ def _essence(text: str, filename: str) -> str:
             return _dump_by_parts(text) or "".join(map(dump, without_docstrings(parse_python(text, filename)).body))
         except (RecursionError, ValueError):  # too deep, or an integer too long, to print
             return text
-    if suffix in _SLASH_COMMENTED:
-        return " ".join(token for token in _C_TOKEN.findall(text) if token)
+    if grammar := grammar_of(filename):
+        return tokens_of(parse_tree(text, grammar))
     return "\n".join(line.rstrip() for line in text.split("\n") if line.strip())
 
 

@@ -12,12 +12,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from skerry.evolve.code.blocks import editable_text, indent_of
-from skerry.evolve.code.syntax import is_c_like, is_prose
+from skerry.evolve.code.syntax import is_prose
+from skerry.evolve.code.trees import grammar_of, with_literals
 
 Mark = tuple[str, ...]  # a few tokens in a row, or a seam: two whole lines in a row
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_SLASH_COMMENT = re.compile(rf"(?s)//[^\n]*|/\*.*?\*/|({_STRING})")
 _HASH_COMMENT = re.compile(rf'(?ms)#[^\n]*|(?<=:\n)[ \t]*""".*?"""$|({_STRING})')
 _TOKEN = re.compile(r"\d[\w.]*|\w+|\S")
 _IMPORT = re.compile(r"\s*(?:import|from|use|# include) ")
@@ -39,7 +39,7 @@ class Change:
     """How a program differs from its first parent. What it took from another parent is not its own."""
 
     def __init__(self, source: str, parents: Sequence[str], filename: str) -> None:
-        self._comment = None if is_prose(filename) else _SLASH_COMMENT if is_c_like(filename) else _HASH_COMMENT
+        self._filename = filename
         first, *others = [self._lines(editable_text(parent)) for parent in parents] or [[]]
         after = self._lines(editable_text(source))
         # An import that is left behind does nothing, so it counts only where it is the whole change.
@@ -70,7 +70,10 @@ class Change:
         return _seams(_without_imports(lines)).union(*map(self._wanted_in, lines))
 
     def _lines(self, text: str) -> list[str]:
-        code = self._comment.sub(lambda match: match[1] or "", text) if self._comment else text
+        if grammar := grammar_of(self._filename):
+            code = with_literals(text, grammar)
+        else:
+            code = text if is_prose(self._filename) else _HASH_COMMENT.sub(lambda match: match[1] or "", text)
         return list(filter(None, map(_normalised, code.split("\n"))))
 
 

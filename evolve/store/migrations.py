@@ -162,7 +162,7 @@ def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
 
 
 def _renew_fingerprints(connection: sqlite3.Connection) -> None:
-    """Those of Python were hashes of `ast.dump`. Those of a source's exact text still hold."""
+    """Those of code came from `ast.dump` or from a scanner. Those of a source's exact text still hold."""
     texts, name = Texts(connection), "SELECT json_extract(value, '$.filename') FROM meta WHERE key = 'problem'"
     (filename,) = connection.execute(name).fetchone() or [None]
     sql = "SELECT id, fingerprint FROM attempts WHERE fingerprint NOT NULL"

@@ -7,12 +7,9 @@ from functools import partial
 from tree_sitter import Node
 
 from skerry.evaluators.repository.parts.part import BENCHMARK_NAME, Part, Role
+from skerry.evolve.code.declarations import FUNCTIONS, prefixes_of
 from skerry.evolve.code.trees import parse_tree, text_of, tokens_of, walk
 
-_FUNCTIONS = (
-    *("function_definition", "function_item", "function_declaration", "generator_function_declaration"),
-    *("method_declaration", "method_definition", "function_expression", "arrow_function"),
-)
 _CONSTANTS = ("preproc_def", "const_item", "static_item", "const_declaration", "declaration", "lexical_declaration")
 _TEST_MARK = re.compile(r"# \[ (cfg \( (all \( )?test\b|(\w+ :: )*(test|bench|rstest)\b)|@ (\w*Test|Benchmark)\b")
 _TEST_NAME = re.compile(r"_?tests?(_|$)|run_?[tT]ests|self_?[tT]est|(Test|Example|Fuzz)[A-Z_]|(TYPED_)?TEST(_|$)")
@@ -27,13 +24,13 @@ def parts_of(text: str, grammar: str) -> Iterator[Part]:
     root = parse_tree(text, grammar)
 
     def is_container(node: Node) -> bool:
-        return node.type not in _FUNCTIONS and not _is_test(node)
+        return node.type not in FUNCTIONS and not _is_test(node)
 
     for node in walk(root, is_container):
         name = _name_of(node)
         if _is_test(node):
             yield _part(Role.TEST, name or text_of(node).partition("\n")[0][:60], node)
-        elif node.type in _FUNCTIONS and name and node.child_by_field_name("body"):
+        elif node.type in FUNCTIONS and name and node.child_by_field_name("body"):
             role = Role.DRIVER if name == "main" else Role.FUNCTION
             yield _part(role, name, node)._replace(broken=partial(_broken, text, node, grammar))
         elif node.parent == root and node.type in _CONSTANTS and name:
@@ -41,7 +38,7 @@ def parts_of(text: str, grammar: str) -> Iterator[Part]:
         elif node.parent == root and _drives(node):
             yield _part(Role.DRIVER, "the top-level code", node)
     for node in walk(root):
-        if node.type == "expression_statement" and not any(child.type in _FUNCTIONS for child in walk(node)):
+        if node.type == "expression_statement" and not any(child.type in FUNCTIONS for child in walk(node)):
             yield _part(Role.STATEMENT, "", node)
     if grammar == "rust":
         yield from _doctests(root)
@@ -53,10 +50,10 @@ def _is_test(node: Node) -> bool:
         return bool(re.search("TEST|BENCH", condition)) and not text_of(node).startswith("#ifndef")
     if node.type in ("expression_statement", "if_statement"):
         return bool(_TEST_CALL.match(tokens_of(node)))
-    marks = [*_attributes(node), *(child for child in node.children if child.type == "modifiers")]
+    marks = [*prefixes_of(node), *(child for child in node.children if child.type == "modifiers")]
     if node.type != "attribute_item" and any(_TEST_MARK.search(tokens_of(mark)) for mark in marks):
         return True
-    if node.type not in _FUNCTIONS:
+    if node.type not in FUNCTIONS:
         return False
     # `test_bit(set, index)` may be the very function that is to be made faster.
     asserts = _TEST_NAME.match(name := _name_of(node)) and re.search(r"(?i)assert|expect|check|fail", text_of(node))
@@ -69,15 +66,6 @@ def _drives(node: Node) -> bool:
     return bool(node.type in ("if_statement", "expression_statement") and _MAIN_GUARD.match(tokens_of(node)))
 
 
-def _attributes(node: Node) -> list[Node]:
-    """Rust's attributes stand before their item, and are no part of its node."""
-    found, before = [], node.prev_named_sibling
-    while before and "comment" not in node.type and (before.type == "attribute_item" or "comment" in before.type):
-        found.append(before)
-        before = before.prev_named_sibling
-    return [one for one in reversed(found) if one.type == "attribute_item"]
-
-
 def _name_of(node: Node) -> str:
     if name := node.child_by_field_name("name"):
         return text_of(name)
@@ -85,13 +73,13 @@ def _name_of(node: Node) -> str:
         return _name_of(inner) or text_of(inner).partition("(")[0].strip("&* ")
     if node.type in _CONSTANTS and node.named_children:
         return _name_of(node.named_children[0])
-    if node.type in _FUNCTIONS and (parent := node.parent):  # A JavaScript function is named by what holds it.
+    if node.type in FUNCTIONS and (parent := node.parent):  # A JavaScript function is named by what holds it.
         return text_of(next(filter(None, map(parent.child_by_field_name, ("name", "left", "key"))), None))
     return ""
 
 
 def _part(role: Role, name: str, node: Node) -> Part:
-    nodes = [*_attributes(node), node]
+    nodes = [*prefixes_of(node), node]
     lines = range(nodes[0].start_point.row, node.end_point.row + bool(node.end_point.column))
     return Part(role, name, lines, " ".join(map(tokens_of, nodes)))
 
@@ -125,7 +113,7 @@ def _early_returns(function: Node, grammar: str) -> list[str]:
     if grammar == "go":
         return ["if true { return };", "if true { return 0 };", 'if true { panic("") };']
     if grammar == "java":
-        value = {"void": "", "boolean": "false"}.get(kind, "0" if kind.isalpha() and kind.islower() else "null")
+        value = {"void": "", "": "", "boolean": "false"}.get(kind, "0" if kind.isalpha() and kind.islower() else "null")
         return [f"if (true) return {value};"]
     if grammar in ("javascript", "typescript") or (kind in ("void", "") and not is_pointer):
         return ["if (1) return;"]

@@ -63,25 +63,25 @@ def test_a_class_may_leave_out_its_frozen_methods(rest):
 
 
 @pytest.mark.parametrize("parent", [MODULE, f"{START}{MODULE}{END}"])
-def test_a_lone_function_keeps_what_is_still_needed(parent):
+def test_a_lone_function_keeps_every_other_definition(parent):
     code = "def g(x):\n    return math.floor(x + 1.5)\n"
     child = apply_reply(parent, fences(code))
     assert value_of("f()", child) == 3
-    assert "_h" not in child
+    assert child == parent.replace(G, code)
     assert without_markers(apply_source(parent, code)) == code
 
 
 def test_a_table_stays_with_the_code_that_fills_it_and_a_script_still_runs():
     parent = "T = []\nfor i in range(3):\n    T.append(i)\ndef g():\n    return T[1]\nif True:\n    out = g()\n"
     assert value_of("out", apply_reply(parent, fences("def g():\n    return T[2]\n"))) == 2
-    assert "T.append" not in apply_reply(parent, fences("def g():\n    return 7\n"))
+    assert "T.append" not in apply_reply(parent, fences("T = [7]\ndef g():\n    return T[0]\n"))
 
 
 def test_a_lone_c_function_keeps_its_macros_types_and_tables():
     kept = "#include <math.h>\n#define N 2\ntypedef struct {\n    int a;\n} P;\nstatic const P C[N] = {{1}, {2}};\n"
     parent = kept + "static int h() { return 1; }\nint f() { return C[0].a + h(); }\n"
     code = "int f() { return C[1].a; }\n"
-    assert apply_reply(parent, fences(code), main="a.c") == f"{kept}\n{code}"
+    assert apply_reply(parent, fences(code), main="a.c") == parent.replace("C[0].a + h()", "C[1].a")
 
 
 def test_a_definition_that_another_file_uses_stays():

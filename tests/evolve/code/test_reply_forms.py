@@ -84,7 +84,7 @@ def test_c_functions_in_two_fences_are_both_used():
 )
 def test_a_named_file_changes_and_no_other(opening):
     child = apply_reply(FILES, f"{opening}K = 2\n```\nUse it so:\n{fence('print(f())' + chr(10))}")
-    assert child == FILES.replace("def g():\n    return 1\n", "K = 2\n")
+    assert child == FILES + "K = 2\n"
 
 
 def test_code_goes_to_the_file_whose_names_it_defines():
