@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import islice, takewhile
 from operator import eq
 
@@ -32,12 +33,13 @@ def has_diffs(reply: str) -> bool:
     return _first_opener(reply) is not None
 
 
+@lru_cache(2)
 def _first_opener(reply: str) -> int | None:
-    return next((offset for offset, line in lines_holding(reply, "<<<", "SEARCH") if _OPENER.match(line)), None)
+    return next((offset for offset, line in lines_holding(reply, "<<<", "- SEARCH") if _OPENER.match(line)), None)
 
 
-def apply_diffs(source: str, reply: str) -> tuple[str, str]:
-    """The source after the reply's SEARCH/REPLACE blocks, and the rest of the reply. Raises NoEdit."""
+def edits_in(source: str, reply: str) -> tuple[list[Edit], str]:
+    """The reply's SEARCH/REPLACE blocks, and the rest of the reply. Raises NoEdit."""
     start = _first_opener(reply) or 0
     _, *parts = _OPENER.split(reply[start:])
     files, likely, edits, rest = split_files(source, ""), list[str](), [], [reply[:start]]
@@ -54,7 +56,7 @@ def apply_diffs(source: str, reply: str) -> tuple[str, str]:
         rest += after
     if any(_CLOSER.match(line) for _, line in lines_holding("".join(rest), ">>>", "+++++")):
         raise NoEdit("a >>>>>>> REPLACE line has no <<<<<<< SEARCH line above it")
-    return apply_edits(source, edits, "SEARCH block"), "".join(rest)
+    return edits, "".join(rest)
 
 
 def _files_above(lead: str, files: Mapping[str, str]) -> tuple[list[str], list[str]]:
@@ -97,7 +99,7 @@ def diff_between(parent: str, child: str) -> str | None:
         old, new = Layout.of(parent), Layout.of(child)
         if old.frame == new.frame and parent != child:
             diff = "".join(islice(_blocks_between(parent, child), MAX_BLOCKS + 1))
-            return diff if apply_diffs(parent, answer_of(diff))[0] == child else None
+            return diff if apply_edits(parent, edits_in(parent, answer_of(diff))[0], "block") == child else None
     return None
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from skerry.evolve.code.blocks import indent_of
 from skerry.evolve.code.frozen import quoted
@@ -19,6 +20,7 @@ _SAYS_SO = re.compile(
     rf"|^\W*(?:the )?(?:same|rest|everything else)\W*$|^\W*(?:keep |the )?(?:existing|rest of)\b.*{_DOTS}"
 )
 _COMMENT = re.compile(r"(?:#|//|/\*|(?<!\S)--)(.*)")
+_COMMENTS = {"#": re.compile("#.*"), "/": re.compile("/[/*].*"), "-": re.compile("-- .*")}
 _ONLY_DOTS = re.compile(r"(?:\.\.\.|…)[,;]?")
 _EMPTY = r"(?:\.\.\.|…|pass|todo!\(\)|unimplemented!\(\))?;?"
 _STUB = re.compile(rf"(?:[:=]{_EMPTY}|\{{{_EMPTY}\}}|=[\[(]{_EMPTY}[\])]);?$")
@@ -28,10 +30,16 @@ _MAX_COMPARED_PAIRS = 4_000_000
 
 def may_elide(old: str, new: str) -> bool:
     """A quick test of two texts. If it is false, the new one has no elision of its own."""
-    if new.count("...") > old.count("...") or "…" in new:
+    if ("..." in new and new.count("...") > old.count("...")) or "…" in new:
         return True
-    comments = {*re.findall(r"#.*", new), *re.findall(r"/[/*].*", new), *re.findall(r"-- .*", new)}
-    return any(_says_so(comment) and comment not in old for comment in comments)
+    return any(map(_says_so, _comments(new) - _comments(old)))
+
+
+@lru_cache(16)
+def _comments(text: str) -> frozenset[str]:
+    return frozenset(
+        comment for start, pattern in _COMMENTS.items() if start in text for comment in pattern.findall(text)
+    )
 
 
 def is_elision(line: Line) -> bool:

@@ -12,7 +12,9 @@ from skerry.evolve.code.markers import quote_open_after
 __all__ = ["DELIMITER", "PROSE_LABELS", "Fence", "fenced", "fences_of", "mended", "quote_open_after"]
 
 DELIMITER = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[ \t]*+([^`\n]*+)$")
-_GLUED_OPENER, _GLUED_CLOSER = re.compile(r"([^`]++)(```[\w+]*+)"), re.compile(r"([^`]++)(```)")
+# A delimiter at the end of a comment or in a string is a part of the code.
+_GLUED_OPENER = re.compile(r"((?:\w|\*\*)[^`\"=]*+)(```[\w+]*+)")
+_GLUED_CLOSER = re.compile(r"(?!\s*+[/#*])([^`]++)(```)")
 PROSE_LABELS = {"", "text", "txt", "plain", "plaintext", "md", "markdown", "rst", "prompt"}
 _PYTHON_LABELS = {"py", "python", "python3"}
 
@@ -52,7 +54,7 @@ def mended(reply: str) -> str:
         if DELIMITER.match(line):
             is_open = not is_open
         elif glued := (_GLUED_CLOSER if is_open else _GLUED_OPENER).fullmatch(line.rstrip()):
-            following = DELIMITER.match(lines[number + 1][1]) if number + 1 < len(lines) else None
+            following = next(filter(None, (DELIMITER.match(later) for _, later in lines[number : number + 50])), None)
             is_closed_later = bool(following and not following[2].strip())
             if is_open != is_closed_later or (not is_open and glued[2].strip("`")):
                 pieces += [reply[start:offset], f"{glued[1].rstrip()}\n{glued[2]}\n"]

@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection
 
 _NAME_ALONE = re.compile(
-    r"[\W\d]*?(?:(?:file(?: ?name)?|path|updated?|modified|new|in|begin)\b\W*+)*+(\w[\w/.-]*\.[^\W\d]\w*+)"
-    r"(?::\d++)?(?:\]\([^)]*+\))?\W*+(?:(?:updated?|modified|new|changed)\W*+)?",
+    r"[\W\d]*?(?:(?:file(?: ?name)?|path|updated?|modified|new|in|begin)\b(?![./-]\w)\W*+)*(\w[\w/.-]*\.[^\W\d]\w*+)"
+    r"(?::\d++)?\W*+(?:(?:updated?|modified|new|changed)\W*+)?",
     re.IGNORECASE,
 )
 _EMPHASIS = re.compile(r"(?<![\w/])(_{1,2})([\w/.-]+?\.[a-zA-Z]+)\1(?!\w)")
+_LINK = re.compile(r"\[`?([^][`]++)`?\]\(([^()]*+)\)")
 _OCTAL = re.compile(r"(?:\\[0-3][0-7]{2})+")
 
 
@@ -42,4 +43,5 @@ def name_alone(line: str, files: Collection[str] = ()) -> str | None:
 
 def _unescaped(text: str) -> str:
     text = _OCTAL.sub(lambda match: bytes(int(n, 8) for n in match[0].split("\\")[1:]).decode(errors="replace"), text)
+    text = _LINK.sub(lambda match: match[2] if match[2].endswith(match[1]) and "//" not in match[2] else match[1], text)
     return _EMPHASIS.sub(r"\2", re.sub(r"\\([_*.\[\]()-])", r"\1", text).replace("\\", "/"))

@@ -21,6 +21,7 @@ _WRAPPERS = {
 _VALUES = {"variable_declarator", "field_definition", "public_field_definition", "assignment_expression"}
 _NOT_STATEMENTS = {"comment", "line_comment", "block_comment", "attribute_item", "decorator", "empty_statement"}
 _LISTS = ("enum_specifier", "enum_declaration")  # Commas join their members, so these cannot be merged by lines.
+_FIELD = re.compile(r"\w+(?:: [^=]+)? = (?:async )?\(.*=>")
 _DOTS = re.compile(r"^[ \t]*+(?:\.\.\.|…)(?=[ \t]*+(?:$|/))", re.MULTILINE)
 _AFTER_A_DEFINITION = re.compile(r"(?<=\n\}\n)|(?<=\n\};\n)|(?<=\n)(?=\n[^\s}])")
 
@@ -46,18 +47,24 @@ def forms_in(text: str, grammar: str) -> dict[int, Form]:
     """The form of the statement that begins on each line. Only a function with an evolve block is looked into."""
     text = _DOTS.sub("", text) if "..." in text or "…" in text else text
     root = parse_tree(text, grammar)
-    if not (root.has_error and grammar in ("javascript", "typescript")):
+    if not (grammar in ("java", "javascript", "typescript") and _may_be_members(root)):
         return _forms_under(root, grammar)
     forms, row = dict[int, Form](), 0
     for piece in _AFTER_A_DEFINITION.split(text):  # A method does not parse outside a class.
         scope = parse_tree(piece, grammar)
-        if scope.has_error and not (wrapped := parse_tree(f"class _ {{{piece}\n}}", grammar)).has_error:
+        if _may_be_members(scope) and not (wrapped := parse_tree(f"class _ {{{piece}\n}}", grammar)).has_error:
             scope = wrapped.children[0].child_by_field_name("body") or scope
         elif scope.has_error:
             return _forms_under(root, grammar)
         forms |= {row + number: form for number, form in _forms_under(scope, grammar).items()}
         row += piece.count("\n")
     return forms
+
+
+def _may_be_members(root: Node) -> bool:
+    """Outside its class, a field that holds a function reads as an assignment or as a label."""
+    first = next((node for node in root.named_children if node.type != "comment"), None)
+    return root.has_error or bool(_FIELD.match(text_of(first)[:200]))
 
 
 def _forms_under(root: Node, grammar: str) -> dict[int, Form]:

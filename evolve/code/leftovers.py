@@ -36,10 +36,12 @@ def kept_of(
             raise NoEdit(f"it is unclear whether {quoted(each.lines[0].text)} stays; give it, or remove it by a diff")
         left.remove(each)
     kept = {each: _prototype(each, pairs, filename) if each.form.role == "prototype" else each for each in left}
+    if not (imports := [each for each in missing if each.kind == "import"]):
+        return kept
     used = set(re.findall(r"\w+", outside)).union(*(each.words for each in (*left, *new) if each.kind != "import"))
     was_used = set[str]().union(*(each.words for each in (*missing, *pairs.values()) if each.kind != "import"))
-    for each in missing:
-        if each.kind == "import" and (rest := _import_without(each, given, was_used - used)):
+    for each in imports:
+        if rest := _import_without(each, given, was_used - used):
             kept[each] = rest
     return kept
 

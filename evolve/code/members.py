@@ -1,60 +1,65 @@
 """Putting the methods that a reply gives alone back into their classes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from skerry.evolve.code.frozen import quoted
 from skerry.evolve.code.statements import Line, Statement, defined_by, margin_of, moved, nested, statements_of, trimmed
 from skerry.evolve.errors import NoEdit
 
 
-def housed(old: Sequence[Statement], lines: Sequence[Line], *, in_class: bool = False) -> Sequence[Line]:
-    """The lines with each stray member inside its old class, and each class given once. Raises NoEdit."""
+def housed(
+    old: Sequence[Statement], lines: Sequence[Line], editable: Collection[Statement] = (), *, in_class: bool = False
+) -> Sequence[Line]:
+    """The lines with each stray member inside its old class, and each class given once. Raises NoEdit.
+
+    If several classes have a member of a name, one that is `editable` is meant.
+    """
     if not (classes := [each for each in old if each.body]):
         return lines
     new = list(statements_of(lines))
-    homes = _homes(old, classes, new)
+    homes = _homes(old, classes, new, editable)
     if in_class:
         # A reply that puts a method in the outer class may mean to add it there.
         if strays := [each for each in homes if not each.form.is_class]:
             raise _homeless(strays[0])
     else:
-        homes |= _companions(old, [*set(homes.values())] or classes, new, homes)
-    return _gathered(new, homes, classes, lines)
+        open_classes = [one for one in classes if any(member in editable for _, member in nested(one.members))]
+        homes |= _companions(old, [*set(homes.values())] or open_classes or classes, new, homes)
+    return _gathered(new, homes, classes, lines, editable)
 
 
 def _homes(
-    old: Sequence[Statement], classes: Sequence[Statement], new: Sequence[Statement]
+    old: Sequence[Statement], classes: Sequence[Statement], new: Sequence[Statement], editable: Collection[Statement]
 ) -> dict[Statement, Statement]:
     """The class of each new statement that is a version of a member."""
-    homes, own = {}, {(each.names, each.form.is_method) for each in old}
-    shown = {(each.names, each.form.role) for each in new}
-    for each in new:
-        if each.names and each.kind != "import" and (each.names, each.form.is_method) not in own:
-            found = [
-                one
-                for one in classes
-                if (one.names, one.form.role) not in shown or (each.form.is_method and not each.lines[0].level > (0, 0))
-            ]
-            found = [one for one in found if any(_is_version(each, member) for _, member in nested(one.members))]
-            if len(found) > 1:
-                raise _homeless(each)
-            if found:
-                homes[each] = found[0]
+    homes, shown = {}, {(each.names, each.form.role) for each in new}
+    members = [(one, member) for one in classes for _, member in nested(one.members)]
+    for each in (each for each in new if each.names and each.kind != "import"):
+        is_stray = each.form.is_method and each.lines[0].level == (0, 0)
+        namesakes = [(one, member) for one, member in members if (member.names, member.kind) == (each.names, each.kind)]
+        namesakes = [(one, member) for one, member in namesakes if is_stray or (one.names, one.form.role) not in shown]
+        beside = [one for one in old if (one.names, one.form.is_method) == (each.names, each.form.is_method)]
+        found = {one for one, member in namesakes if member in editable}
+        if any(one in editable or one.key == each.key for one in beside) or (beside and not found):
+            continue
+        if len(found := found or {one for one, member in namesakes if _is_version(each, member)}) > 1:
+            raise _homeless(each)
+        if found:
+            (homes[each],) = found
     return homes
 
 
 def _is_version(new: Statement, member: Statement) -> bool:
-    if (new.names, new.kind) != (member.names, member.kind):
-        return False
     first = new.lines[0]
     if first.form:
         return new.form.is_method == member.form.is_method
-    return new.form.is_method or new.form.is_class or first.level > (0, 0) or _header(new) == _header(member)
-
-
-def _header(statement: Statement) -> str | None:
-    return next((line.key for line in statement.lines if line.code.startswith("def ")), statement.key)
+    return (
+        new.form.is_method
+        or new.form.is_class
+        or first.level > (0, 0)
+        or (new.kind == "function" and new.header.key == member.header.key)
+    )
 
 
 def _companions(
@@ -81,7 +86,11 @@ def _is_free(function: Statement, new: Sequence[Statement]) -> bool:
 
 
 def _gathered(
-    new: Sequence[Statement], homes: dict[Statement, Statement], classes: Sequence[Statement], lines: Sequence[Line]
+    new: Sequence[Statement],
+    homes: dict[Statement, Statement],
+    classes: Sequence[Statement],
+    lines: Sequence[Line],
+    editable: Collection[Statement],
 ) -> Sequence[Line]:
     groups: dict[Statement, list[Statement]] = {}
     for each in new:
@@ -99,11 +108,10 @@ def _gathered(
         body = trimmed([line for part in parts for line in part])
         header = next((each for each in group if each not in homes), None)
         shell = header or home
-        body = list(housed(home.members, body, in_class=header is not None))
+        body = list(housed(home.members, body, editable, in_class=header is not None))
         result += [*(header.lead if header else ()), *shell.around(moved(body, margin_of(shell.body)))]
     return result
 
 
 def _homeless(statement: Statement) -> NoEdit:
-    line = next((line for line in statement.lines if not line.code.startswith(("@", "#["))), statement.lines[0])
-    return NoEdit(f"it is unclear which class {quoted(line.text)} belongs to; give it inside its class")
+    return NoEdit(f"it is unclear which class {quoted(statement.header.text)} belongs to; give it inside its class")

@@ -8,6 +8,7 @@ from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.code.diffs import apply_edits
 from skerry.evolve.code.elisions import expanded, may_elide
 from skerry.evolve.code.fences import Fence
+from skerry.evolve.code.matching import Edit
 from skerry.evolve.code.rewrites import apply_rewrites, restore_frozen
 from skerry.evolve.code.selection import may_hold, rewrites_beside
 from skerry.evolve.code.snippets import leaves_of
@@ -19,18 +20,21 @@ from skerry.evolve.errors import NoEdit
 MAX_DEFINING_FENCES = 20
 
 
-def with_all_parts(parent: str, searched: str | None, patch: Patch, fences: Sequence[Fence], main: str) -> str:
-    """The child, given what any SEARCH/REPLACE blocks made of the parent, the patch, and the other fences."""
+def with_all_parts(parent: str, edits: Sequence[Edit], patch: Patch, fences: Sequence[Fence], main: str) -> str:
+    """The child, given a reply's SEARCH/REPLACE blocks, its patch, and its other fences."""
     old = split_files(parent, main)
     if unknown := patch.added.keys() - old.keys():
         raise no_file(min(unknown), old)
-    code = [fence for fence in fences if not is_prose(main) or len(old) > 1 or searched is None]
+    code = [fence for fence in fences if not is_prose(main) or len(old) > 1 or not edits]
     rewrites = (rewrites_beside(parent, code[:MAX_DEFINING_FENCES], main) if code else {}) | patch.added
     try:
-        child = restore_frozen(parent, _without_elisions(old, _patched(parent, searched, patch), main), main)
+        edited = _patched(parent, edits, patch)
+        if any(may_elide(each.search, each.replacement) for each in (*edits, *patch.hunks)):
+            edited = _without_elisions(old, edited, main)
+        child = restore_frozen(parent, edited, main)
     except NoEdit:
         # A diff in front of the program "in full" only illustrates it.
-        if searched is None and len(old) == 1 and rewrites and _is_illustrated(patch, rewrites[main]):
+        if not edits and len(old) == 1 and rewrites and _is_illustrated(patch, rewrites[main]):
             return apply_rewrites(parent, rewrites, main)
         raise
     if not fences and not rewrites:
@@ -43,7 +47,7 @@ def with_all_parts(parent: str, searched: str | None, patch: Patch, fences: Sequ
         if name in rewrites:
             rewritten = _rewritten(parent, name, rewrites[name], main)
             by_diff, by_rewrite = _changed(old[name], files[name], name), _changed(old[name], rewritten, name)
-            if searched is None and by_diff <= by_rewrite and rewritten != old[name]:
+            if not edits and by_diff <= by_rewrite and rewritten != old[name]:
                 files[name] = rewritten
                 continue
             if not by_rewrite <= by_diff:
@@ -54,12 +58,13 @@ def with_all_parts(parent: str, searched: str | None, patch: Patch, fences: Sequ
     return child if files == split_files(child, main) else join_files(files)
 
 
-def _patched(parent: str, searched: str | None, patch: Patch) -> str:
-    if searched is not None and patch.hunks:
+def _patched(parent: str, edits: Sequence[Edit], patch: Patch) -> str:
+    searched = apply_edits(parent, edits, "SEARCH block")
+    if edits and patch.hunks:
         with suppress(NoEdit):
             if apply_edits(parent, patch.hunks, "hunk") == searched:
                 return searched  # The reply gives the same change in both forms.
-    return apply_edits(parent if searched is None else searched, patch.hunks, "hunk")
+    return apply_edits(searched, patch.hunks, "hunk")
 
 
 def _is_illustrated(patch: Patch, code: str) -> bool:

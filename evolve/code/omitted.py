@@ -11,7 +11,16 @@ from skerry.evolve.code.leftovers import kept_of
 from skerry.evolve.code.members import housed
 from skerry.evolve.code.ordering import in_order
 from skerry.evolve.code.pairing import paired
-from skerry.evolve.code.statements import Line, Statement, defined_by, margin_of, moved, read_lines, statements_of
+from skerry.evolve.code.statements import (
+    Line,
+    Statement,
+    defined_by,
+    margin_of,
+    moved,
+    read_lines,
+    read_statements,
+    statements_of,
+)
 from skerry.evolve.code.syntax import is_prose
 from skerry.evolve.errors import NoEdit
 
@@ -30,8 +39,8 @@ def with_omitted(file: MarkedFile, text: str, others: str) -> str:
         if file.holds_definitions(number):
             outside = "\n".join([others, *layout.frame, *blocks[:number], *blocks[number + 1 :]])
             merger = _Merger(file.name, outside, elides=may_elide(was, now))
-            old, new = read_lines(was, file.name), read_lines(now, file.name)
-            lines = merger.merged(old, new, in_class=bool(file.headers(number)))
+            old, new = ((read_lines(each, file.name), read_statements(each, file.name)) for each in (was, now))
+            lines = merger.merged(*old, *new, in_class=bool(file.headers(number)))
         elif may_elide(was, now):  # In the body of a function, a statement that is left out is deleted.
             lines = expanded(file.blocks[number], read_lines(now, file.name))
         else:
@@ -46,20 +55,30 @@ class _Merger:
     def __init__(self, filename: str, outside: str, *, elides: bool) -> None:
         self._filename, self._outside, self._elides = filename, outside, elides
 
-    def merged(self, before: Sequence[Line], after: Sequence[Line], *, in_class: bool) -> Sequence[Line]:
-        old = list(statements_of(before))
-        after = housed(old, after, in_class=in_class)
-        known = {line.text for line in before}
-        gaps = self._gaps(after, known) if self._elides else set()
-        after = [line for number, line in enumerate(after) if number not in gaps]
-        new = list(statements_of(after))
+    def merged(
+        self,
+        before: Sequence[Line],
+        old: Sequence[Statement],
+        given: Sequence[Line],
+        new: Sequence[Statement],
+        *,
+        in_class: bool,
+    ) -> Sequence[Line]:
+        after = housed(old, given, in_class=in_class)
+        if gaps := self._elides and _gaps(before, after):
+            after = [line for number, line in enumerate(after) if number not in gaps]
+        new = new if after is given else list(statements_of(after))
         pairs = paired(old, new)
         if not pairs and not in_class:
             _require_no_fragment(before, new)
         versions = {each: self._version(each, pairs[each]) if each in pairs else each.lines for each in new}
         taken = set(pairs.values())
         missing = [each for each in old if each not in taken]
-        whole = [Statement(0, versions[each], each.form) for each in new] if missing else []
+        whole = (
+            [each if versions[each] is each.lines else Statement(0, versions[each], each.form) for each in new]
+            if missing
+            else []
+        )
         kept = kept_of(missing, whole, pairs, self._outside, is_partial=in_class or bool(gaps), filename=self._filename)
         if not kept:
             return [
@@ -67,27 +86,31 @@ class _Merger:
                 *after[new[-1].stop if new else 0 :],
             ]
         margin = margin_of(before)
-        placed = {each: _under(pairs.get(each), each, moved(versions[each], margin), margin) for each in new}
-        changed = {placed[each]: pairs[each].words if each in pairs else set() for each in new}
+        margins = {each: margin_of(pairs[each].lines) if each in pairs else margin for each in new}
+        placed = {
+            each: _under(pairs.get(each), each, moved(versions[each], margins[each]), margins[each]) for each in new
+        }
+        changed = {
+            placed[each]: pairs[each].words if each in pairs else set()
+            for each in new
+            if each not in pairs or each.key != pairs[each].key
+        }
         order = [placed.get(each) or kept[each] for each in _interleaved(old, new, pairs, kept)]
         order = in_order(order, changed, self._filename)
         top, _ = _split_lead(old[0])
-        return [*top, *_joined(order, old, top), *before[old[-1].stop :]]
-
-    def _gaps(self, lines: Sequence[Line], known: set[str]) -> set[int]:
-        """The numbers of the elisions between the statements."""
-        inside = {
-            n for each in statements_of(lines) if not is_elision(each.lines[0]) for n in range(each.start, each.stop)
-        }
-        return {n for n, line in enumerate(lines) if n not in inside and line.text not in known and is_elision(line)}
+        first = next((placed[each] for each in pairs if pairs[each] is old[0]), old[0])
+        return [*top, *_joined(order, first, top), *before[old[-1].stop :]]
 
     def _version(self, new: Statement, old: Statement) -> Sequence[Line]:
+        if new.key == old.key and not self._elides:
+            return new.lines
         if is_stub(new, old):
             return moved(old.lines, margin_of(new.lines))
         if old.body and new.body:
-            body = self.merged(old.body, new.body, in_class=True)
-            is_bare = new.lines[0].key == f"class{min(new.names)}:" and len(defined_by(new.members)) < len(
-                defined_by(old.members)
+            body = self.merged(old.body, old.members, new.body, new.members, in_class=True)
+            # A class that leaves out members may leave out its bases too.
+            is_bare = new.lines[0].key == f"class{min(new.names)}:" and len(list(statements_of(body))) > len(
+                new.members
             )
             shell = Statement(0, moved(old.lines, margin_of(new.lines)), old.form) if is_bare else new
             return shell.around(moved(body, margin_of(new.body)))
@@ -100,6 +123,13 @@ class _Merger:
                 f"{quoted(new.lines[0].text)} leaves out {min(lost)}; give it in full, or use a SEARCH/REPLACE block"
             )
         return lines
+
+
+def _gaps(before: Sequence[Line], lines: Sequence[Line]) -> set[int]:
+    """The numbers of the new elisions between the statements."""
+    known = {line.text for line in before}
+    inside = {n for each in statements_of(lines) if not is_elision(each.lines[0]) for n in range(each.start, each.stop)}
+    return {n for n, line in enumerate(lines) if n not in inside and line.text not in known and is_elision(line)}
 
 
 def _require_no_fragment(before: Sequence[Line], new: Sequence[Statement]) -> None:
@@ -168,7 +198,7 @@ def _under(old: Statement | None, new: Statement, lines: Sequence[Line], margin:
     return Statement(0, lines, form, [*space, *(comments or own)])
 
 
-def _joined(order: Sequence[Statement], old: Sequence[Statement], top: Sequence[Line]) -> list[Line]:
+def _joined(order: Sequence[Statement], first: Statement | None, top: Sequence[Line]) -> list[Line]:
     """The lines of the statements. The text above the old first one stays at the top, wherever that one goes."""
     lines: list[Line] = []
     for each in order:
@@ -177,12 +207,7 @@ def _joined(order: Sequence[Statement], old: Sequence[Statement], top: Sequence[
             lead = lead[len(top) :]
         if not lines:
             lead = lead[len(list(takewhile(lambda line: not line.text.strip(), lead))) :]
-        elif (
-            each.kind == "function"
-            and each.names == old[0].names
-            and not (lead and not lead[0].text.strip())
-            and not each.form.role
-        ):
+        elif each is first and each.kind == "function" and not (lead and not lead[0].text.strip()):
             lead = [_BLANK, *lead]
         lines += [*lead, *each.lines]
     return lines

@@ -54,8 +54,7 @@ def _text(each: Statement) -> Hashable:
 
 
 def _header(each: Statement) -> Hashable:
-    first = next((line.key for line in each.lines if not line.code.startswith(("@", "#["))), "")
-    return each.kind == "function" and not each.form.is_class and (each.names, each.form.role, first)
+    return each.kind == "function" and not each.form.is_class and (each.names, each.form.role, each.header.key)
 
 
 def _members(each: Statement) -> Hashable:
@@ -87,6 +86,10 @@ def _require_settled(left: Sequence[Statement], new: Sequence[Statement], pairs:
         ]
         if each.form.is_class:
             rivals = [one for one in rivals if defined_by(one.members) & defined_by(each.members)]
+        elif "(" in each.header.key and any(
+            line.key == each.header.key for one in left if one.names != each.names for line in one.lines[1:]
+        ):
+            raise _ambiguous(each)  # It is inside another function, or where macros have hidden it from the parser.
         if each.form.is_class and len(rivals) == 1 and rivals[0] not in pairs.values():
             pairs[each] = rivals[0]
         elif rivals:
@@ -94,5 +97,6 @@ def _require_settled(left: Sequence[Statement], new: Sequence[Statement], pairs:
 
 
 def _ambiguous(statement: Statement) -> NoEdit:
-    line = next((line for line in statement.lines if not line.code.startswith(("@", "#["))), statement.lines[0])
-    return NoEdit(f"it is unclear which definition {quoted(line.text)} replaces; use a SEARCH/REPLACE block")
+    return NoEdit(
+        f"it is unclear which definition {quoted(statement.header.text)} replaces; use a SEARCH/REPLACE block"
+    )

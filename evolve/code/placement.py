@@ -9,7 +9,7 @@ from skerry.evolve.code.frozen import FrozenCode, MarkedFile, frozen_change, quo
 from skerry.evolve.code.members import housed
 from skerry.evolve.code.ordering import needed_at_once
 from skerry.evolve.code.pairing import paired
-from skerry.evolve.code.statements import Line, Statement, defined_by, docstring_end, moved, statements_of
+from skerry.evolve.code.statements import Line, Statement, defined_by, docstring_end, moved, nested, statements_of
 from skerry.evolve.errors import NoEdit
 
 # These do their work only if they come before an import.
@@ -25,7 +25,9 @@ class Placement:
         self.additions: list[list[Statement]] = [[] for _ in file.frame]
         if docstring_end(file.lines[: file.spans[0].start]) and not docstring_end(file.blocks[0]):
             lines = lines[docstring_end(lines) :]
-        self._share(file.statements, housed(file.statements, lines), 0, None)
+        inside = {id(line) for block in file.blocks for line in block}
+        self._editable = {each for _, each in nested(file.statements) if id(each.lines[0]) in inside}
+        self._share(file.statements, housed(file.statements, lines, self._editable), 0, None)
 
     def _share(self, old: Sequence[Statement], lines: Sequence[Line], offset: int, parent: Statement | None) -> None:
         """Places the statements of the file, or of a class whose members begin on line `offset`."""
@@ -79,7 +81,10 @@ class Placement:
             raise frozen_change(self._frozen.first_change(new.lines))
         body = new.body[docstring_end(new.body) :]
         self._share(
-            old.members, housed(old.members, body, in_class=True), offset + old.start + old.form.body.start, old
+            old.members,
+            housed(old.members, body, self._editable, in_class=True),
+            offset + old.start + old.form.body.start,
+            old,
         )
 
     def _place_new(

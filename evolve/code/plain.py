@@ -1,21 +1,25 @@
-"""The commonest rewrites of Python, recognized by tests on their text that cost far less than reading the code."""
+"""The commonest rewrites, recognized by tests on their text that cost far less than reading the code."""
 
 import re
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import starmap
 
-from skerry.evolve.code.blocks import Layout, MarkerError, without_markers
+from skerry.evolve.code.blocks import Layout, MarkerError, indent_of, without_markers
 from skerry.evolve.code.elisions import may_elide
+from skerry.evolve.code.frozen import read_file
+from skerry.evolve.code.statements import nested, statements_of
+from skerry.evolve.code.syntax import has_parser
 
 _MARGIN = re.compile(r"^[ \t]*+(?=[^\s#])", re.MULTILINE)
 _HEAD = r"(?:import|from) [^\n(]*+(?:\([^)]*+\))?|(?:async )?def \w++(?:\(self)?|class \w++|\w++(?:, \w++)*+"
 _KEYWORDS = {"def", "class", "import", "from", "as"}
 
 
-def plain_rewrite(parent: str, code: str) -> str | None:
+def plain_rewrite(parent: str, code: str, filename: str) -> str | None:
     """The child if the code has every statement of the blocks, and all the frozen text or none. Otherwise None."""
-    if "### FILE: " in parent or "### FILE: " in code or may_elide(parent, code):
+    if not has_parser(filename) or "### FILE: " in parent or "### FILE: " in code or may_elide(parent, code):
         return None
     with suppress(MarkerError):
         old, new = Layout.of(parent), Layout.of(code)
@@ -28,9 +32,27 @@ def plain_rewrite(parent: str, code: str) -> str | None:
                 blocks = (code[len(before) : len(code) - len(after)],)
         elif new.frame != old.frame and without_markers("".join(new.frame)).strip():
             return None
-        if all(_is_whole(old, number, block) for number, block in enumerate(blocks)):
+        is_whole = partial(_is_whole, old) if filename.endswith(".py") else partial(_has_same_outline, parent, filename)
+        if all(starmap(is_whole, enumerate(blocks))):
             return old.filled(blocks)
     return None
+
+
+def _has_same_outline(parent: str, filename: str, number: int, new: str) -> bool:
+    """Whether a new block differs from the old only in lines that are indented below all its definitions."""
+    outline, lines = _old_outline(parent, filename, number)
+    return outline is not None and outline.findall(new) == lines and new.endswith("\n")
+
+
+@lru_cache(16)
+def _old_outline(parent: str, filename: str, number: int) -> tuple[re.Pattern[str] | None, list[str]]:
+    file, _ = read_file(parent, filename)
+    statements = [each for _, each in nested(list(statements_of(file.blocks[number])))]
+    if not statements or not file.holds_definitions(number) or any(each.form.inner for each in statements):
+        return None, []
+    depth = max(len(indent_of(each.lines[0].text)) for each in statements)
+    outline = re.compile(rf"\n[ \t]{{0,{depth}}}\S.*|\A.*")
+    return outline, outline.findall(file.layout.blocks[number])
 
 
 def _is_whole(layout: Layout, number: int, new: str) -> bool:

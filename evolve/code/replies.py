@@ -1,14 +1,15 @@
 """Turning a model's reply, or a program that a function wrote, into a child program."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from skerry.evolve.code.blocks import Layout, MarkerError, lines_holding, split_files, with_final_newline
-from skerry.evolve.code.diffs import apply_diffs, has_diffs
+from skerry.evolve.code.diffs import edits_in, has_diffs
 from skerry.evolve.code.fences import Fence, fences_of, mended
 from skerry.evolve.code.frozen import quoted
+from skerry.evolve.code.matching import Edit
 from skerry.evolve.code.mixed import with_all_parts
 from skerry.evolve.code.plain import plain_rewrite
 from skerry.evolve.code.reasoning import MAX_REPLY_CHARACTERS, answer_of
@@ -23,14 +24,12 @@ from skerry.evolve.system.files import plain_newlines
 __all__ = ["MAX_REPLY_CHARACTERS", "apply_reply", "apply_source"]
 
 MAX_FENCES = 250
-_MARKUP = re.compile(
-    r"\s*+(?:<{3}(?:<| ?[A-Z]+$)|>{4}|={4}|``|.*```\w*$|\*\*\* [A-Z]|@@\s|\W*+SEARCH\W*+$|</(?i:search|replace)>)"
-)
+_MARKUP = re.compile(r"\s*+(?:<{3}(?:<| ?[A-Z]+$)|>{4}|={4}|``|.*```\w*$|@@\s|\W*+SEARCH\W*+$|</(?i:search|replace)>)")
 
 
 def apply_reply(parent: str, reply: str, *, main: str = "program.py") -> str:
     """The child's source, whose frozen text is byte for byte the parent's. Raises NoEdit."""
-    return _checked(parent, lambda: _without_markup(parent, _edited(parent, answer_of(reply), main), main))
+    return _checked(parent, lambda: _edited(parent, answer_of(reply), main))
 
 
 def apply_source(parent: str, source: str, *, main: str = "program.py") -> str:
@@ -44,36 +43,45 @@ def apply_source(parent: str, source: str, *, main: str = "program.py") -> str:
 
 
 def _edited(parent: str, answer: str, main: str) -> str:
-    answer = answer if is_prose(main) else mended(answer)
-    fences, edited = _fences(answer, main), None
+    fences, edits = _fences(answer, main), list[Edit]()
     if has_diffs(answer) and not any(_quotes_diffs(parent, fence) for fence in fences):
-        edited, answer = apply_diffs(parent, answer)
-        fences = _fences(answer, main)
+        edits, answer = edits_in(parent, answer)
+        fences = fences and _fences(answer, main)
     if len(fences) > MAX_FENCES:
         raise NoEdit(f"the reply has more than {MAX_FENCES} fences")
     patch = patch_in(answer, fences, split_files(parent, main))
-    others = [fence for fence in fences if fence.code.strip() and not is_unified(fence)]
-    if edited is not None or patch.hunks:
-        return with_all_parts(parent, edited, patch, others, main)
-    if patch.added:
-        added = patch.added if "### FILE: " in parent else {main: "".join(patch.added.values())}
-        return apply_rewrites(parent, rewrites_beside(parent, others, main) | added, main)
-    if not fences:
-        return _rewritten_as(parent, bare_code(parent, answer, main), main)
-    code = [fence.code for fence in others if may_hold(fence, main)]
-    child = plain_rewrite(parent, code[0]) if len(code) == 1 and main.endswith(".py") else None
-    return child or apply_rewrites(
-        parent, rewrites_in(parent, [each for each in fences if not is_unified(each)], main), main
+    others = [fence for fence in fences if not is_unified(fence)]
+    if edits or patch.hunks:
+        child = with_all_parts(parent, edits, patch, [fence for fence in others if fence.code.strip()], main)
+        written = [each.replacement for each in (*edits, *patch.hunks)] + [fence.code for fence in others]
+        return _without_markup(parent, child, "".join(written), main)
+    child = (
+        _rewritten(parent, others, patch.added, main)
+        if fences or patch.added
+        else _rewritten_as(parent, bare_code(parent, answer, main), main)
     )
+    return _without_markup(parent, child, child, main)
+
+
+def _rewritten(parent: str, fences: Sequence[Fence], added: dict[str, str], main: str) -> str:
+    if added:
+        added = added if "### FILE: " in parent else {main: "".join(added.values())}
+        return apply_rewrites(parent, rewrites_beside(parent, fences, main) | added, main)
+    code = [fence.code for fence in fences if may_hold(fence, main)]
+    child = plain_rewrite(parent, code[0], main) if len(code) == 1 else None
+    return child or apply_rewrites(parent, rewrites_in(parent, fences, main), main)
 
 
 def _fences(answer: str, main: str) -> list[Fence]:
+    if not lines_holding(answer, "```", "~~~"):
+        return []
+    answer = answer if is_prose(main) else mended(answer)
     return list(islice(fences_of(answer, python=main.endswith(".py")), MAX_FENCES + 1))
 
 
-def _without_markup(parent: str, child: str, main: str) -> str:
+def _without_markup(parent: str, child: str, written: str, main: str) -> str:
     """Raises NoEdit if a marker of a reply, too mangled to be read as one, has become a line of code."""
-    lines = lines_holding(child, "<<<", ">>>", "====", "``", "*** ", "@@", "SEARCH", "</")
+    lines = lines_holding(written, "<<<", ">>>", "====", "``", "@@", "SEARCH", "</")
     if marks := {line for _, line in lines if _MARKUP.match(line) and line not in parent}:
         for name, text in split_files(child, main).items():
             for line in read_lines(text, name):

@@ -24,7 +24,9 @@ from skerry.evolve.code.statements import (
     definition_of,
     indented,
     margin_of,
+    nested,
     read_lines,
+    read_statements,
     statements_of,
     text_of,
     trimmed,
@@ -86,7 +88,7 @@ def _rewritten(text: str, name: str, code: str) -> str:
     if markers == 2 * len(file.blocks):
         given = MarkedFile(code, file.name)
         frame, blocks = [[line for line in part if not is_elision(line)] for part in given.frame], given.blocks
-    elif all(map(file.holds_definitions, range(len(file.blocks)))):
+    elif _can_place_by_name(file, without_markers(code)):
         return _placed_by_name(file, frozen, without_markers(code))
     elif len(file.blocks) == 1 and markers < 2:
         parts = find_block(file, frozen, without_markers(code))
@@ -103,6 +105,18 @@ def _rewritten(text: str, name: str, code: str) -> str:
     if not any(text.strip() for text in texts):
         raise NoEdit("the rewrite leaves the evolve block empty")
     return file.layout.filled(texts)
+
+
+def _can_place_by_name(file: MarkedFile, code: str) -> bool:
+    """Code with no name that the file knows can only be meant for a class's one block as it is."""
+    if not all(map(file.holds_definitions, range(len(file.blocks)))):
+        return False
+    known = defined_by(each for _, each in nested(file.statements))
+    return (
+        len(file.blocks) > 1
+        or not file.headers(0)
+        or not known.isdisjoint(defined_by(read_statements(code, file.name)))
+    )
 
 
 def _placed_by_name(file: MarkedFile, frozen: FrozenCode, code: str) -> str:

@@ -108,7 +108,7 @@ def _sections(code: str, targets: Mapping[str, Target]) -> list[tuple[str, str]]
     for (name, match), stop in zip(titles, stops[1:], strict=True):
         is_own = name in targets and editable_text(targets[name].text).startswith(match[0])
         sections.append((name, code[match.start() if is_own else match.end() : stop]))
-    if len(sections) > 2:  # The blank lines between two files belong to neither.
+    if sum(bool(text) for _, text in sections) > 1:  # The blank lines between two files belong to neither.
         return [
             (name, text if "### FILE: " in code else with_final_newline(text.strip("\n"))) for name, text in sections
         ]

@@ -14,6 +14,7 @@ from skerry.evolve.code.statements import (
     indented,
     nested,
     read_lines,
+    read_statements,
     statements_of,
 )
 from skerry.evolve.code.syntax import is_prose
@@ -53,11 +54,10 @@ class Snippet:
     def __init__(self, target: Target, code: str, caption: str = "", *, named: bool = False) -> None:
         lines = read_lines(code, target.name)
         markers = markers_of([line.text for line in lines])
-        statements = [] if is_prose(target.name) else list(statements_of(lines))
+        statements = [] if is_prose(target.name) else read_statements(code, target.name)
         key = _key([line for line, marker in zip(lines, markers, strict=True) if line.code or not marker])
-        self.code, self.named, self.dedented = code, named, with_final_newline(indented(lines, ""))
+        self.code, self.named, self._lines = code, named, lines
         self._statements, self.markers = statements, sum(map(bool, markers))
-        self.words = {word for line in lines for word in _WORD.findall(line.code)}
         self.names = defined_by(statements)
         self.is_titled = False
         self.functions = {name for each in statements if each.kind == "function" for name in each.names}
@@ -81,6 +81,16 @@ class Snippet:
         self.called_old = _OLD.search(caption[-200:]) is not None
         self.is_old = self.called_old or self.is_whole_copy or (bool(statements) and key in target.key)
 
+    @property
+    def words(self) -> set[str]:
+        """The names that it may use."""
+        return set(_WORD.findall("\n".join(line.code for line in self._lines)))
+
+    @property
+    def dedented(self) -> str:
+        """The code at the left edge."""
+        return with_final_newline(indented(self._lines, ""))
+
     def definitions_except(self, names: set[str]) -> str:
         """The snippet's imports, and its definitions of other names than these."""
         kept = [each for each in self._statements if each.kind == "import" or each.names - names]
@@ -89,6 +99,8 @@ class Snippet:
 
 def combined(target: Target, snippets: Sequence[Snippet]) -> str:
     """The last new version of the program, with what it needs from the other snippets and those that complete it."""
+    if len(snippets) == 1:
+        return snippets[0].code
     single_blocks = [each for each in snippets if each.markers == 2 and not each.called_old]
     if len(single_blocks) == target.block_count > 1:
         return "".join(each.code for each in single_blocks)

@@ -31,6 +31,7 @@ _ASSIGNMENT = re.compile(
 )
 _ROLE = re.compile(r"@(?:[\w.]+\.)?(overload|setter|deleter|register.*)$")
 _METHOD = re.compile(r"@(?:static|class)method\b|(?:async )?def \w+\(\s*+self\b|def __\w+\(cls\b")
+_OUTDENTED = re.compile(r"# ?(?:if|else|endif|include|define|pragma)|(?:public|private|protected) ?:")
 _WORD = re.compile(r"\w+")
 
 
@@ -82,6 +83,11 @@ class Statement:
         """The first line as far as its first parenthesis, which a changed copy is likely to share."""
         return self.lines[0].key.partition("(")[0]
 
+    @property
+    def header(self) -> Line:
+        """The first line after any decorators and attributes."""
+        return next((line for line in self.lines if line.code and not line.code.startswith(("@", "#["))), self.lines[0])
+
     @cached_property
     def words(self) -> set[str]:
         """The names that it may use."""
@@ -123,6 +129,12 @@ def read_lines(text: str, filename: str) -> list[Line]:
     return lines
 
 
+@lru_cache(16)
+def read_statements(text: str, filename: str) -> list[Statement]:
+    """The outermost statements of a text. The list is shared, and must not be changed."""
+    return list(statements_of(read_lines(text, filename)))
+
+
 def _masked(token: re.Match[str]) -> str:
     if token["comment"] is not None:
         return "\n" * token[0].count("\n")
@@ -139,8 +151,12 @@ def text_of(lines: Sequence[Line]) -> str:
 
 
 def margin_of(lines: Sequence[Line]) -> str:
-    """The indentation of the first line of code."""
-    return next((indent_of(line.text) for line in lines if line.code), "")
+    """The indentation of the first line of code. That of a C directive or an access label counts last."""
+    code = (line for line in lines if line.code)
+    first = next(code, None)
+    if first and first.form and _OUTDENTED.match(first.code):
+        first = next((line for line in code if not (line.in_string or _OUTDENTED.match(line.code))), first)
+    return indent_of(first.text) if first else ""
 
 
 def indented(lines: Sequence[Line], margin: str) -> str:
@@ -186,7 +202,8 @@ def nested(statements: Sequence[Statement], path: tuple[str, ...] = ()) -> Itera
     """The statements and their members at any depth, each with the names of the classes around it."""
     for each in statements:
         yield path, each
-        yield from nested(each.members, (*path, *each.names))
+        if each.form.body:
+            yield from nested(each.members, (*path, *each.names))
 
 
 def statement_at(lines: Sequence[Line], start: int, lead: Sequence[Line] = ()) -> Statement:
@@ -197,9 +214,12 @@ def statement_at(lines: Sequence[Line], start: int, lead: Sequence[Line] = ()) -
         while stop < len(lines) and lines[stop].depth > first.depth:  # Macros can hide the end from the parser.
             stop += 1
         return Statement(start, lines[start:stop], first.form, lead)
-    last, has_body, level = start, False, first.level
+    last, has_body, level, deeper = start, False, first.level, indent_of(first.text) + " "
     for number in range(start + 1, len(lines)):
         if not (line := lines[number]).code:
+            continue
+        if has_body and line.depth >= first.depth and line.text.startswith(deeper):  # Most lines are of this kind.
+            last = number
             continue
         has_body = has_body or lines[last].code.endswith(":") or head.code.startswith("function ")
         if line.depth <= first.depth and not (has_body and line.level > level):
