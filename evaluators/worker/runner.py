@@ -13,11 +13,22 @@ from typing import Any
 import numpy as np
 
 from skerry.evaluators.reply import SUSPENDED, Reply, evaluator_failure, interrupted, machine_failure
-from skerry.evaluators.requests import Audit, Draw, Evaluate, Holdout, Measure, Probe, Script, Verify, WorkerRequest
+from skerry.evaluators.requests import (
+    Audit,
+    Draw,
+    Evaluate,
+    Holdout,
+    Measure,
+    Probe,
+    Script,
+    TakeProfile,
+    Verify,
+    WorkerRequest,
+)
 from skerry.evaluators.sandbox.changes import USUAL_BUDGET
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.session import ProgramError, Session
-from skerry.evaluators.sandbox.spec import OUTSIDE_SIGNALS
+from skerry.evaluators.sandbox.spec import MEGABYTE, OUTSIDE_SIGNALS, Report
 from skerry.evaluators.sandbox.wire import Channel, WireError
 from skerry.evaluators.scores import clipped
 from skerry.evaluators.worker import measuring, scripts
@@ -65,6 +76,7 @@ class Runner:
         self._opponents: Sequence[str] = ()
         self._watch_budget: float = 0
         self._seed_session: Session | None = None
+        self._report = Report(None, 0, "", suspended=False)  # This is the latest sandbox's.
 
     def abilities(self) -> set[str]:
         """Name the optional functions that the problem has, and the extra arguments that any of them takes."""
@@ -92,6 +104,12 @@ class Runner:
                 return self.script(script, result, source)
             case Probe():
                 return self.probe()
+            case TakeProfile():
+                return self.profile(request)
+
+    def profile(self, request: TakeProfile) -> Reply:
+        """Only a repository's commands can be profiled."""
+        return Reply(Evaluation(Outcome.OK))
 
     def probe(self) -> Reply:
         """An evaluator is its own oracle, so there is nothing to prove. It may miss the seed's changes to arguments."""
@@ -145,7 +163,10 @@ class Runner:
             return session.seconds
 
         def run(open_session: measuring.OpenSession) -> Reply:
-            return self._sandboxed(timed, request.source, None, 0, {}, lazy=True, open_session=open_session)
+            reply = self._sandboxed(timed, request.source, None, 0, {}, lazy=True, open_session=open_session)
+            return reply._replace(
+                result=replace(reply.result, metrics={"peak_mb": self._report.peak_memory / MEGABYTE})
+            )
 
         return measuring.measure(run, self._clock, caching=self._spec.caching)
 
@@ -233,7 +254,7 @@ class Runner:
 
     def _finished(self, session: Session, result: Evaluation, began: float) -> Reply:
         try:
-            report = session.finish()
+            report = self._report = session.finish()
             self._others.finish()
         except (EOFError, OSError):
             return interrupted("The sandbox's fork server was killed.")

@@ -74,7 +74,7 @@ def read_config(path: Path) -> Layer:
     """The checked settings of a TOML file, with its paths taken from its own folder."""
     layer = given_in(path.parent, read_toml(path))
     validate(layer, origin=path)
-    return layer
+    return merge(layer, {"agent": {"configured_in": [str(path.resolve())]}}) if "agent" in layer else layer
 
 
 def parse_assignments(assignments: Iterable[str]) -> Layer:
@@ -111,6 +111,7 @@ def anchored(layer: Mapping[str, Any], folder: Path) -> Layer:
         (result, "adapter"),
         (result.get("prompt"), "templates"),
         (result.get("sandbox"), "read"),
+        *((result.get("agent"), key) for key in ("read", "write", "hide")),
         (result.get("advice"), "notes"),
         (result.get("research"), "documents"),
         (result.get("epochs"), "scorer"),

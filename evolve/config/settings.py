@@ -45,7 +45,7 @@ class StopRules(Section):
     plateau: Positive | None = None
     """Stop after this many samples without a new best."""
     cost: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
-    """Never spend more than this many US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
+    """The cap on what is spent, in US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
     no_program: Count = 16
     """Stop with an error after this many paid replies in a row that hold no program. 0 turns that off."""
 
@@ -104,6 +104,10 @@ class Edits(Section):
     """Share of the samples for the operator that edits arithmetic expressions. It needs no model."""
     blocks: Share = 0
     """Share of the samples for the operator that recombines the versions of several evolve blocks, with no model."""
+    combine: bool | None = None
+    """Merge a timed run's independent gains. These are not samples. Default: only under the `islands` strategy."""
+    prune_seconds: Weight = 120
+    """Time for finding the changes of a timed run's winner that do not pay. 0 exports the winner as it is."""
 
 
 class Islands(Section):
@@ -195,7 +199,7 @@ class Settings(Section):
     api_base: Url | None = None
     """The URL of the model's server. Default: the one that its prefix chooses."""
     default_key: bool = True
-    """Send `OPENAI_API_KEY` to the first server that has no key of its own. A resume on another may turn this off."""
+    """Send `OPENAI_API_KEY` to the first server that has no key of its own. A change of server may turn it off."""
     models: tuple[ExtraModel, ...] = ()
     """Further models on servers, which share the samples with the main one and are never trained."""
     adapter: Path | None = None
@@ -253,6 +257,12 @@ class Settings(Section):
     def server(self) -> str | None:
         """The URL at which the main model is asked, if it is on a server."""
         return server_of(self.model, self.api_base)
+
+    @property
+    def combining(self) -> bool:
+        """Whether a timed run merges its gains. The other strategies keep to the methods that they are named for."""
+        wanted = self.strategy == "islands" if self.edits.combine is None else self.edits.combine
+        return wanted and self.epochs.objective == "fixed"
 
     @property
     def completing(self) -> bool:
