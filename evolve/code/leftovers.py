@@ -8,7 +8,7 @@ from skerry.evolve.code.ordering import filled_by
 from skerry.evolve.code.statements import Statement, defined_by, read_lines, text_of
 from skerry.evolve.errors import NoEdit
 
-_NOT_A_STEP = re.compile(r"#|if __name__|\W*$|(?:public|private|protected):|\W*use strict")
+_NOT_A_STEP = re.compile(r"#|if __name__|\W*$|(?:public|private|protected):|\W*use.strict")
 
 
 def kept_of(

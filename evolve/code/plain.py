@@ -69,7 +69,11 @@ def _is_whole(layout: Layout, number: int, new: str) -> bool:
         # Nothing is kept in a function's body, so it is enough that the block does not run on into frozen lines.
         return new.rstrip().rpartition("\n")[2] + "\n" not in layout.frame[number + 1][:2000]
     was, now, outside = (_heads(text, margin) for text in (old, new, frozen))
-    if not was or not was <= now or now & outside:
+    if not was or now.keys() & outside.keys():
+        return False
+    if was.items() == now.items():
+        return True
+    if not was <= now:
         return False
     if margin:
         return all(head.endswith("(self") for head in now - was)
@@ -83,11 +87,10 @@ def _is_whole(layout: Layout, number: int, new: str) -> bool:
 @lru_cache(16)
 def _heads(text: str, margin: str) -> Counter[str]:
     """How each statement at the margin begins, and each member of a class among them."""
-    heads = Counter(re.findall(f"\n{margin}({_HEAD})", "\n" + text))
-    if any(head.startswith("class ") for head in heads):
-        for name, body in re.findall(
-            rf"\n{margin}class (\w++).*+((?:\n(?:{margin}[ \t)].*+|[ \t]*+#.*+|(?=\n)))*+)", "\n" + text
-        ):
-            if inner := _MARGIN.search(body):
-                heads.update(f"{name}>{head}" for head in _heads(body, inner[0]).elements())
+    heads = Counter(re.findall(f"\n{margin}(?=\\w)({_HEAD})", "\n" + text))
+    for match in re.finditer(rf"\n{margin}class (\w++).*+", "\n" + text):
+        end = re.compile(rf"\n{margin}[^\s#)]").search(text, match.end() - 1)
+        body = text[match.end() : end.start() if end else len(text)]
+        if (inner := _MARGIN.search(body)) and len(inner[0]) > len(margin):
+            heads.update([f"{match[1]}>{head}" for head in _heads(body, inner[0]).elements()])
     return heads

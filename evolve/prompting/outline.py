@@ -1,6 +1,6 @@
 """An outline of long frozen text: the lines that matter most to the evolve blocks, with `...` for the rest.
 
-It goes by indentation and by names, not by a grammar, so that it works for any language.
+Tree-sitter finds the definitions where it has a grammar. Python and other text are read by their indentation.
 """
 
 import re
@@ -8,19 +8,16 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from skerry.evolve.code.blocks import Layout, indent_of, lines_of
+from skerry.evolve.code.blocks import Layout, indent_of, lines_of, split_files
+from skerry.evolve.code.declarations import declarations_in, lines_of_node
 from skerry.evolve.code.markers import marker_of, markers_of
+from skerry.evolve.code.trees import grammar_of, parse_tree
 
 _NEARBY_LINES = 4
 _GAP_CHARACTERS = 8
 _WORD = re.compile(r"[^\W\d]\w*")
 _IMPORT = re.compile(r"(?:import|from|use|using|package|#include)\b")
-_DEFINITION = re.compile(
-    r"[ \t]*(?:\w+ )*?(?:def|class|fn|func|function|struct|enum|#define) +(\w+)"
-    r"|(\w+) *[:=]"  # a constant of a module
-    r"|(?:[\w:<>]+[ *&]+)+(\w+) *[(=\[]"  # a function or a constant in C
-)
-_TYPE = re.compile(r"[ \t]*(?:\w+ )*?(?:class|struct)\b")
+_DEFINITION = re.compile(r"[ \t]*(?:\w+ )*?(?:def|func|function|(class|struct)) +(?P<name>\w+)|(?P<constant>\w+) *[:=]")
 _ATTRIBUTE = re.compile(r"(?:\.|->)([^\W\d]\w*)")
 _ASSIGNED = re.compile(r"\.(\w+)(?:: [^=\n]+)? = ")
 _LONG_STRING = re.compile(r'^[ \t]*r?""".*?"""', re.DOTALL | re.MULTILINE)
@@ -31,9 +28,10 @@ class _Definition(NamedTuple):
     name: str
     header: range
     whole: range
+    is_type: bool
 
 
-def outlined(layout: Layout, budget: int) -> Layout:
+def outlined(layout: Layout, budget: int, filename: str = "") -> Layout:
     """The layout with a frame of at most about `budget` characters. Markers and file headers always stay."""
     if sum(map(len, layout.frame)) <= budget:
         return layout
@@ -50,7 +48,7 @@ def outlined(layout: Layout, budget: int) -> Layout:
         number for number, marker in enumerate(markers_of(lines)) if marker or lines[number].startswith("### FILE: ")
     }
     kept.update(*blocks)
-    for wanted in _by_importance(_without_prose(lines), blocks, budget):
+    for wanted in _by_importance(_without_prose(lines), blocks, budget, filename):
         cost = sum(len(lines[number]) for number in wanted if number not in kept)
         if cost and cost + _GAP_CHARACTERS <= budget:
             kept.update(wanted)
@@ -58,11 +56,11 @@ def outlined(layout: Layout, budget: int) -> Layout:
     return Layout(tuple(_with_gaps(lines, part, kept) for part in frame), layout.blocks)
 
 
-def definitions_used(text: str, code: str, budget: int) -> str:
+def definitions_used(text: str, code: str, budget: int, filename: str = "") -> str:
     """The definitions in a file's text whose names the code mentions. Only the first lines of a long one are given."""
     lines, mentioned = lines_of(text), set(_WORD.findall("".join(_without_prose([code]))))
     kept: set[int] = set()
-    for one in _definitions(_without_prose(lines)):
+    for one in _definitions(_without_prose(lines), filename):
         if one.name in mentioned and not indent_of(lines[one.header.start]):
             wanted = one.whole if len(_text(lines, one.whole)) <= budget // 3 else one.header
             if (budget := budget - len(_text(lines, wanted))) > 0:
@@ -75,9 +73,11 @@ def _without_prose(lines: Sequence[str]) -> list[str]:
     return lines_of(_LONG_STRING.sub(lambda match: re.sub(r"\w", "-", match[0]), "".join(lines)))
 
 
-def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -> Iterator[Sequence[int]]:
+def _by_importance(
+    lines: Sequence[str], blocks: Sequence[range], budget: int, filename: str
+) -> Iterator[Sequence[int]]:
     """Runs of line numbers, each of which is shown whole or not at all."""
-    definitions = sorted(_definitions(lines), key=lambda one: _distance(one.header.start, blocks))
+    definitions = sorted(_definitions(lines, filename), key=lambda one: _distance(one.header.start, blocks))
     around = [one for one in definitions if any(block.start - 1 in one.whole for block in blocks)]
     own = {one.name for one in definitions if any(one.header.start in block for block in blocks)}
     own.update(one.name for one in around[:1])
@@ -86,9 +86,7 @@ def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -
     callers = [one for one in definitions if one.name not in own and own & _words(lines, one.whole)]
     # Code seldom names the types of its arguments, so those are known by the attributes that it reads.
     attributes = set(_ATTRIBUTE.findall("".join(lines[number] for block in blocks for number in block)))
-    used += [
-        one for one in definitions if _TYPE.match(lines[one.whole.start]) and attributes & _words(lines, one.whole)
-    ]
+    used += [one for one in definitions if one.is_type and attributes & _words(lines, one.whole)]
     setters = [one for one in definitions if attributes & set(_ASSIGNED.findall(_text(lines, one.whole)))]
     used += sorted(setters, key=lambda one: one.name != "__init__")
     in_caller = set().union(*(_words(lines, one.whole) for one in callers[:1]))
@@ -108,14 +106,32 @@ def _by_importance(lines: Sequence[str], blocks: Sequence[range], budget: int) -
             yield [number for number in (block.start - step, block.stop + step) if 0 <= number < len(lines)]
 
 
-def _definitions(lines: Sequence[str]) -> Iterator[_Definition]:
-    for number, line in enumerate(lines):
-        if (match := _DEFINITION.match(line[:200])) and not _IMPORT.match(line):
+def _definitions(lines: Sequence[str], filename: str) -> Iterator[_Definition]:
+    files, start = split_files("".join(lines), filename), 0
+    for name, text in files.items():
+        start += lines[start].startswith("### FILE: ") if text else len(files) > 1
+        numbers, grammar = range(start, start + len(lines_of(text))), grammar_of(name)
+        yield from _parsed_definitions(text, grammar, start) if grammar else _indented_definitions(lines, numbers)
+        start = numbers.stop
+
+
+def _parsed_definitions(text: str, grammar: str, offset: int) -> Iterator[_Definition]:
+    for path, kind, node, _ in declarations_in(parse_tree(text, grammar)):
+        whole, body = lines_of_node(node), node.child_by_field_name("body") or node
+        first, stop = offset + whole.start, offset + body.start_point.row + 1
+        yield _Definition(path[-1], range(first, stop), range(first, offset + whole.stop), kind == "class")
+
+
+def _indented_definitions(lines: Sequence[str], numbers: range) -> Iterator[_Definition]:
+    for number in numbers:
+        if (match := _DEFINITION.match(lines[number][:200])) and not _IMPORT.match(lines[number]):
             whole = _statement(lines, number)
             stop = next((after for after in whole if _is_balanced("".join(lines[number : after + 1]))), number) + 1
             documented = stop < whole.stop and _DOCSTRING.match(lines[stop]) and lines[stop].count('"""') == 2
             first = number - (number > 0 and lines[number - 1].lstrip().startswith("@"))
-            yield _Definition(match[match.lastindex or 0], range(first, stop + bool(documented)), whole)
+            yield _Definition(
+                match["name"] or match["constant"], range(first, stop + bool(documented)), whole, bool(match[1])
+            )
 
 
 def _statement(lines: Sequence[str], start: int) -> range:

@@ -45,17 +45,41 @@ def marked(parent, piece, comment="#"):
         ("a.py", NESTED, f"class A:\n    class B:\n{INNER}"),
         ("a.py", NESTED, "class B:\n    def m(self):\n        return 1\n"),
         ("a.py", NESTED, INNER),
-        ("a.py", "def f():\n    a = 1\n    b = 0\n    c = 0\n    return b\n", "def f():\n    a = 1\n    b = 0\n    # existing code\n"),
+        (
+            "a.py",
+            "def f():\n    a = 1\n    b = 0\n    c = 0\n    return b\n",
+            "def f():\n    a = 1\n    b = 0\n    # existing code\n",
+        ),
         ("A.java", JAVA, "int f(long a) {\n    return 1;\n}\n"),
         ("A.java", JAVA, "class A {\n    ...\n    int f(long a) {\n        return 1;\n    }\n}\n"),
-        ("a.c", "int f(void);\nint g(void) { return f(); }\nint f(void) { return 1; }\n", "int f(void) { return 1; }\n"),
-        ("a.c", "#ifndef A\n#define A\nint g() { return 0; }\nint f() { return 1; }\n#endif\n", "int f() { return 1; }\n"),
-        ("a.go", "package p\nfunc (a A) F() int { return 0 }\nfunc (b B) F() int { return 1 }\n", "func (b B) F() int { return 1 }\n"),
-        ("a.rs", "struct A;\nimpl A {\n    fn g(&self) {}\n}\nimpl A {\n    fn f(&self) -> u8 { 1 }\n    fn h() {}\n}\n", "impl A {\n    fn f(&self) -> u8 { 1 }\n}\n"),
+        (
+            "a.c",
+            "int f(void);\nint g(void) { return f(); }\nint f(void) { return 1; }\n",
+            "int f(void) { return 1; }\n",
+        ),
+        (
+            "a.c",
+            "#ifndef A\n#define A\nint g() { return 0; }\nint f() { return 1; }\n#endif\n",
+            "int f() { return 1; }\n",
+        ),
+        (
+            "a.go",
+            "package p\nfunc (a A) F() int { return 0 }\nfunc (b B) F() int { return 1 }\n",
+            "func (b B) F() int { return 1 }\n",
+        ),
+        (
+            "a.rs",
+            "struct A;\nimpl A {\n    fn g(&self) {}\n}\nimpl A {\n    fn f(&self) -> u8 { 1 }\n    fn h() {}\n}\n",
+            "impl A {\n    fn f(&self) -> u8 { 1 }\n}\n",
+        ),
         ("a.js", "class A {\n  get n() { return 1 }\n  set n(v) {}\n}\nmodule.exports = A\n", "get n() { return 1 }\n"),
-        ("a.ts", "function f(a: string): number;\nfunction f(a: any) { return 1 }\n", "function f(a: any) { return 1 }\n"),
+        (
+            "a.ts",
+            "function f(a: string): number;\nfunction f(a: any) { return 1 }\n",
+            "function f(a: any) { return 1 }\n",
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_a_rewrite_leaves_out_stays(main, parent, code, wrap):
     parent = marked(parent, parent, "#" if main == "a.py" else "//") if wrap else parent
     assert apply_reply(parent, fence(code.replace("1", "2")), main=main) == parent.replace("1", "2")
@@ -78,7 +102,12 @@ def test_a_nested_method_finds_its_block(code):
         ("a.js", "const o = {\n  f() {},\n  g() {},\n}\n", fence("const o = {\n  f() { h() },\n}\n"), "leaves out g"),
         ("a.jl", "a = 1\nb = 2\nc = 3\n", fence("# ... rest unchanged\nc = 4\n"), "which code"),
         ("a.py", marked(BODY + PART[:25], BODY), fence(f"{BODY}{PART[:25]}T = part()\n"), "defined below"),
-        ("a.py", "import numpy\n" + marked(BODY, BODY), fence(f"os.environ['N'] = '1'\nimport numpy\n{BODY}"), "before the imports"),
+        (
+            "a.py",
+            "import numpy\n" + marked(BODY, BODY),
+            fence(f"os.environ['N'] = '1'\nimport numpy\n{BODY}"),
+            "before the imports",
+        ),
         ("A.java", marked(JAVA, JAVA[10:-2], "//"), fence("import java.util.List;\n" + JAVA), "cannot be moved"),
         ("program.py", FILES, f"{SEARCH_F}*** Add File: new.py\n+K = 1\n", "no file new.py"),
         ("program.py", FILES, f"{SEARCH_F}**new.py**\n{fence('K = 1' + chr(10))}", "no file new.py"),
@@ -89,7 +118,7 @@ def test_a_nested_method_finds_its_block(code):
         ("a.py", BODY, fence(f"<<SEARCH\n{BODY}=======\n{BODY}>>REPLACE\n"), "markers"),
         ("a.py", TWINS, "@@ def nowhere():\n-    return 0\n+    return 2\n", "matches 2 places"),
     ],
-)  # fmt: skip
+)
 def test_an_unclear_reply_is_refused_with_the_reason(main, parent, reply, reason):
     with pytest.raises(NoEdit, match=reason):
         apply_reply(parent, reply, main=main)
@@ -104,9 +133,10 @@ def test_an_unclear_reply_is_refused_with_the_reason(main, parent, reply, reason
         fence(f"# util.py\n{NEW_G}\n# program.py\n{NEW_F}"),
         fence(f"{NEW_F}\n# --- File: util.py ---\n{NEW_G}"),
         fence(f"### FILE: b/program.py\n{NEW_F}### FILE: `util.py`\n{NEW_G}"),
-        SEARCH_F + "```bash\napply_patch <<'EOF'\n*** Begin Patch\n*** Update File: util.py\n@@\n-    return 1\n+    return 2\n*** End Patch\nEOF\n```",
+        SEARCH_F + "```bash\napply_patch <<'EOF'\n*** Begin Patch\n*** Update File: util.py\n"
+        "@@\n-    return 1\n+    return 2\n*** End Patch\nEOF\n```",
     ],
-)  # fmt: skip
+)
 def test_every_part_of_a_reply_takes_effect(reply):
     assert apply_reply(FILES, reply) == FILES.replace("1", "2")
 
@@ -138,7 +168,7 @@ def test_an_anchor_chooses_between_equal_places(header):
 
 
 def test_new_code_comes_after_what_it_needs_and_before_what_needs_it():
-    child = apply_reply(f"{BODY}K = 3\n", fence("T = [K]\ndef f(x, t=T):\n    return t[0]\n") + "OUT")
+    child = apply_reply(f"{BODY}K = 3\n", fence("T = [K]\ndef f(x, t=T):\n    return t[0]\n"))
     exec(child + "assert f(0) == 3\n", {})
     parent = "int f() { return 1; }\nint g() { return 2; }\n"
     child = apply_reply(parent, fence("int f() { return g() + h(); }\nint h() { return 3; }\n"), main="a.c")
@@ -151,7 +181,8 @@ def test_postponed_annotations_work_in_a_block_below_frozen_code():
 
 
 def test_go_keeps_exactly_the_imports_that_it_uses():
-    parent = 'package p\nimport (\n\t"fmt"\n\t"sort"\n\t"os"\n)\nfunc f() { sort.Ints(a) }\nfunc g() { fmt.Print(os.Args) }\n'
+    parent = 'package p\nimport (\n\t"fmt"\n\t"sort"\n\t"os"\n)\n'
+    parent += "func f() { sort.Ints(a) }\nfunc g() { fmt.Print(os.Args) }\n"
     child = apply_reply(parent, fence('import "os"\nfunc f() { os.Exit(1) }\n'), main="a.go")
     assert child.startswith('package p\nimport (\n\t"fmt"\n)\nimport "os"\n')
 
@@ -167,3 +198,10 @@ def test_a_comment_that_only_sounds_like_an_elision_is_a_comment():
 def test_a_fingerprint_ignores_comments_but_not_literals_that_look_like_them(main, code):
     assert fingerprint(f"/* A note. */\n{code}\n", main) == fingerprint(code, main)
     assert fingerprint(code.replace("1", "2"), main) != fingerprint(code, main)
+
+
+@pytest.mark.parametrize(("main", "kind"), [("a.rs", "impl"), ("a.js", "class")])
+def test_of_two_methods_with_one_name_the_editable_one_is_meant(main, kind):
+    method = f"    {'fn ' * (kind == 'impl')}size() {{\n        1\n    }}\n"
+    parent = f"{kind} A {{\n{method.replace('1', '0')}}}\n{kind} B {{\n{marked(method, method, '//')}}}\n"
+    assert apply_reply(parent, fence(method.replace("1", "2")), main=main) == parent.replace("1", "2")
