@@ -13,6 +13,7 @@ from skerry.evolve.code.statements import (
     definition_of,
     imports_end,
     indented,
+    margin_of,
     read_lines,
     statements_of,
     text_of,
@@ -47,11 +48,33 @@ def with_additions(
                 above[outermost[0] if statement.kind == "import" else later[0]].append(statement)
             else:
                 below[outermost[-1]].append(statement)
+    blocks = [_nested_in_methods(file, block, text, above[block]) for block, text in enumerate(blocks)]
     return [
         _prepended(_placed(file, frozen, block, above[block]), text, file.name)
         + _placed(file, frozen, block, below[block])
         for block, text in enumerate(blocks)
     ]
+
+
+def _nested_in_methods(file: MarkedFile, block: int, text: str, waiting: list[Statement]) -> str:
+    """Rust allows no free item in an impl block, but does in a function. Those that go there leave `waiting`."""
+    if not waiting or grammar_of(file.name) != "rust" or not file.headers(block):
+        return text
+    # Each method gets a copy, which will not do for a static.
+    items = [each for each in waiting if not each.lines[0].depth and not each.form.is_method]
+    if not items or any("static" in each.header.code.split() for each in items):
+        return text
+    if not definition_of(file.lines[file.headers(block)[-1]]).role.startswith("impl"):
+        return text
+    lines = read_lines(text, file.name)
+    texts, copy = [line.text for line in lines], [line for each in items for line in each.lines]
+    for method in (each for each in statements_of(lines) if each.kind == "function"):
+        if (opening := next((n for n in range(method.start, method.stop) if "{" in lines[n].code), None)) is not None:
+            if not lines[opening].code.endswith("{"):
+                return text
+            texts[opening] += indented(copy, margin_of(method.lines) + "    ")
+    waiting[:] = [each for each in waiting if each not in items]
+    return "".join(texts)
 
 
 def split_class_body(file: MarkedFile, block: int, lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:

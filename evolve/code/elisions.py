@@ -20,7 +20,7 @@ _SAYS_SO = re.compile(
     rf"|^\W*(?:the )?(?:same|rest|everything else)\W*$|^\W*(?:keep |the )?(?:existing|rest of)\b.*{_DOTS}"
 )
 _COMMENT = re.compile(r"(?:#|//|/\*|(?<!\S)--)(.*)")
-_COMMENTS = {"#": re.compile("#.*"), "/": re.compile("/[/*].*"), "-": re.compile("-- .*")}
+_COMMENTS = {"#": re.compile("#.*"), "/": re.compile("/[/*].*"), "-": re.compile("-- .*"), '"': re.compile('""".*')}
 _ONLY_DOTS = re.compile(r"(?:\.\.\.|…)[,;]?")
 _EMPTY = r"(?:\.\.\.|…|pass|todo!\(\)|unimplemented!\(\))?;?"
 _STUB = re.compile(rf"(?:[:=]{_EMPTY}|\{{{_EMPTY}\}}|=[\[(]{_EMPTY}[\])]);?$")
@@ -49,8 +49,11 @@ def is_elision(line: Line) -> bool:
     return _COMMENT.match(line.text.lstrip()) is not None and _has_remark(line)
 
 
-def is_stub(new: Statement, old: Statement) -> bool:
-    """Whether a definition only names an old one, as `def f(x): ...` does."""
+def is_stub(new: Statement, old: Statement, *, elides: bool = False) -> bool:
+    """Whether a definition only names an old one, as `def f(x): ...` does.
+
+    In a reply that `elides` other code, an empty body may mean either, and raises NoEdit.
+    """
     if not new.names or not (stub := _STUB.search(new.key[-40:])) or _STUB.search(old.key[-40:]):
         return False
     first = new.lines[0]
@@ -59,7 +62,8 @@ def is_stub(new: Statement, old: Statement) -> bool:
         return False
     decorators = {line.key for line in new.lines if line.code.startswith(("@", "#["))}
     is_marked = "..." in stub[0] or "…" in stub[0] or stub[0] == ":" or any(map(_has_remark, new.lines))
-    if is_marked and not decorators <= {line.key for line in old.lines}:
+    is_unclear = elides and not is_marked and new.kind == "function"
+    if is_unclear or (is_marked and not decorators <= {line.key for line in old.lines}):
         raise _unclear(new.lines[-1])
     return is_marked
 

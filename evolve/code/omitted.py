@@ -104,7 +104,7 @@ class _Merger:
     def _version(self, new: Statement, old: Statement) -> Sequence[Line]:
         if new.key == old.key and not self._elides:
             return new.lines
-        if is_stub(new, old):
+        if is_stub(new, old, elides=self._elides):
             return moved(old.lines, margin_of(new.lines))
         if old.body and new.body:
             body = self.merged(old.body, old.members, new.body, new.members, in_class=True)

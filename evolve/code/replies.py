@@ -85,7 +85,12 @@ def _without_markup(parent: str, child: str, written: str, main: str) -> str:
     if marks := {line for _, line in lines if _MARKUP.match(line) and line not in parent}:
         for name, text in split_files(child, main).items():
             for line in read_lines(text, name):
-                if line.text in marks and _MARKUP.match(line.code) and not line.in_string and not is_prose(name):
+                is_markup = (
+                    line.code.startswith(">>>>>") and ">>>>>" not in parent
+                    if is_prose(name)
+                    else _MARKUP.match(line.code)
+                )
+                if line.text in marks and is_markup and not line.in_string:
                     raise NoEdit(f"{quoted(line.text)} is no code; check the reply's fences and SEARCH/REPLACE markers")
     return child
 

@@ -37,6 +37,7 @@ def marked(parent, piece, comment="#"):
         ("a.py", PART, "def part(): ...  # unchanged\n\n" + BODY),
         ("a.py", PART, "def part():\n    # Same as before.\n    pass\n\n" + BODY),
         ("a.py", PART, "def part():\n    # ... existing code ...\n\n" + BODY),
+        ("a.py", PART, 'def part():\n    """Unchanged."""\n\n' + BODY),
         ("a.py", "T = [3, 4]\n" + BODY, "T = [...]  # unchanged\n" + BODY),
         ("a.py", OVERLOADS, BODY),
         ("a.py", PROPERTY, f"class A(B):\n{GETTER}    # ... other methods unchanged ...\n"),
@@ -96,6 +97,8 @@ def test_a_nested_method_finds_its_block(code):
     [
         ("a.py", BODY, fence("def f(x):\n    # ... existing code ...\n    return 2\n"), "which code"),
         ("a.py", BODY, fence("    b = a + 1\n"), "only a part of a function"),
+        ("a.py", PART, fence("# unchanged\ndef part():\n    pass\n" + BODY), "which code"),
+        ("a.md", "Hi\n", fence("<<<<<<< SERCH\nHi\n=======\nHo\n>>>>>>> REPLACE\n"), "markers"),
         ("a.py", NESTED, fence("class A:\n    def m(self):\n        return 2\n"), "which class"),
         ("a.py", f"class C:\n{INNER}class D:\n{INNER}", fence(INNER.replace("1", "2")), "which class"),
         ("A.java", JAVA, fence("int f(short a) {\n    return 2;\n}\n"), "which definition"),
@@ -205,3 +208,10 @@ def test_of_two_methods_with_one_name_the_editable_one_is_meant(main, kind):
     method = f"    {'fn ' * (kind == 'impl')}size() {{\n        1\n    }}\n"
     parent = f"{kind} A {{\n{method.replace('1', '0')}}}\n{kind} B {{\n{marked(method, method, '//')}}}\n"
     assert apply_reply(parent, fence(method.replace("1", "2")), main=main) == parent.replace("1", "2")
+
+
+def test_what_a_rust_method_needs_goes_inside_it():
+    method, extra = "    fn f(&self) {\n        g();\n    }\n", "use std::mem;\nfn h() {}\n"
+    parent = f"impl A {{\n{marked(method, method, '//')}}}\n"
+    child = apply_reply(parent, fence(f"{extra}impl A {{\n{method.replace('g()', 'h()')}}}\n"), main="a.rs")
+    assert child == parent.replace("g();", "use std::mem;\n        fn h() {}\n        h();")
