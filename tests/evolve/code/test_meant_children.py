@@ -132,6 +132,8 @@ def test_an_unclear_reply_is_refused_with_the_reason(main, parent, reply, reason
     [
         f"{SEARCH_F}util.py\n{fence(NEW_G)}",
         fence(NEW_G) + SEARCH_F,
+        "*** Update File: program.py\n-    return 1\n+    return 2\n*** End Patch\n"
+        "--- a/util.py\n+++ b/util.py\n@@\n-    return 1\n+    return 2\n",
         f"{SEARCH_F}*** Add File: util.py\n+def g():\n+    return 2\n",
         fence(f"# util.py\n{NEW_G}\n# program.py\n{NEW_F}"),
         fence(f"{NEW_F}\n# --- File: util.py ---\n{NEW_G}"),
