@@ -54,9 +54,12 @@ def edits_in(source: str, reply: str) -> tuple[list[Edit], str]:
         likely = named or mentioned or likely
         edits.append(Edit(search, replacement, likely, bool(named)))
         rest += after
-    if any(_CLOSER.match(line) for _, line in lines_holding("".join(rest), ">>>", "+++++")):
-        raise NoEdit("a >>>>>>> REPLACE line has no <<<<<<< SEARCH line above it")
     return edits, "".join(rest)
+
+
+def has_closer(reply: str) -> bool:
+    """Whether a line of the reply ends a SEARCH/REPLACE block."""
+    return any(_CLOSER.match(line) for _, line in lines_holding(reply, ">>>", "+++++"))
 
 
 def _files_above(lead: str, files: Mapping[str, str]) -> tuple[list[str], list[str]]:

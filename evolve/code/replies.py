@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 from skerry.evolve.code.blocks import Layout, MarkerError, lines_holding, split_files, with_final_newline
-from skerry.evolve.code.diffs import edits_in, has_diffs
+from skerry.evolve.code.diffs import edits_in, has_closer, has_diffs
 from skerry.evolve.code.fences import Fence, fences_of, mended
 from skerry.evolve.code.frozen import quoted
 from skerry.evolve.code.matching import Edit
@@ -47,6 +47,8 @@ def _edited(parent: str, answer: str, main: str) -> str:
     if has_diffs(answer) and not any(_quotes_diffs(parent, fence) for fence in fences):
         edits, answer = edits_in(parent, answer)
         fences = fences and _fences(answer, main)
+    if has_closer(answer) and not has_closer(parent) and not any(_quotes_diffs(parent, fence) for fence in fences):
+        raise NoEdit("a >>>>>>> REPLACE line has no <<<<<<< SEARCH line above it; check the markers")
     if len(fences) > MAX_FENCES:
         raise NoEdit(f"the reply has more than {MAX_FENCES} fences")
     patch = patch_in(answer, fences, split_files(parent, main))

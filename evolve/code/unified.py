@@ -22,7 +22,8 @@ _FILE = re.compile(
 _HUNK = re.compile(r"^(@@.*\n(?:@@.*\n)*)", re.MULTILINE)
 _HUNK_LINE = re.compile(r"@@(?: -[\d,]++ \+(\d{1,9})[\d,]*+)?(?:[ .]*+@@)?(.*)")
 _ENVELOPE = re.compile(
-    r"^\*\*\* (?:Begin Patch|End of File).*\n|^\*\*\* End Patch(?s:.*?)(?=^\*\*\* |^--- .*\n\+\+\+ |^diff --git |^@@|\Z)",
+    r"^\*\*\* (?:Begin Patch|End of File).*\n"
+    r"|^\*\*\* End Patch(?s:.*?)(?=^\*\*\* |^--- .*\n\+\+\+ |^diff --git |^@@|\Z)",
     re.MULTILINE,
 )
 _BULLET = re.compile(r"[-+] [\w*`\[]|---+$")
