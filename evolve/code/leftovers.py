@@ -26,7 +26,7 @@ def kept_of(
     """
     if not missing:
         return {}
-    given = {name for each in new for name in each.names}
+    given = {name for each in new if not each.form.role.startswith("impl") for name in each.names}
     changed = {name for now, was in pairs.items() if now.key != was.key for name in now.names}
     left = [each for each in missing if each.kind != "import" and not _is_superseded(each, new)]
     if not is_partial and any(map(_is_action, new)):
