@@ -217,3 +217,9 @@ def test_what_a_rust_method_needs_goes_inside_it():
     parent = f"impl A {{\n{marked(method, method, '//')}}}\n"
     child = apply_reply(parent, fence(f"{extra}impl A {{\n{method.replace('g()', 'h()')}}}\n"), main="a.rs")
     assert child == parent.replace("g();", "use std::mem;\n        fn h() {}\n        h();")
+
+
+def test_an_impl_block_does_not_replace_the_import_of_its_type():
+    method = "fn f(&self) -> u8 { 1 }\n"
+    parent = f"use m::A;\nimpl H for A {{\n    {method}}}\n"
+    assert apply_reply(parent, fence(method.replace("1", "2")), main="a.rs") == parent.replace("1", "2")
