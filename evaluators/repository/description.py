@@ -39,7 +39,7 @@ def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFil
     others = sorted(set(files) - {*table.show, *(file.name for file in edited)})
     for name in imported_by({file.name: file.original for file in unparsed}, others):
         with suppress(InputError):
-            outline = definitions_used(read_text(table.path / name), blocks, _OUTLINE_CHARACTERS)
+            outline = definitions_used(read_text(table.path / name), blocks, _OUTLINE_CHARACTERS, name)
             outlines += [_section(name, " in outline", outline)] * bool(outline)
     shown += outlines[:_MAX_OUTLINES]
     return "\n\n".join(filter(None, [goal, " ".join(facts), *shown]))

@@ -65,7 +65,8 @@ async def open_judge(
     if not (route := routes.get(JUDGE)):
         raise InputError(
             "The evaluator takes `llm`, which needs a model on a server. Name one with --model or judge.name, such as "
-            "openai:NAME, or give --api-base. A local model cannot judge, because its scores would drift as it learns."
+            "openai:NAME, or give --api-base or judge.api_base. A local model cannot judge, because its scores would "
+            "drift as it learns."
         )
     from skerry.evolve.models.hosted import Opener  # The client is slow to import.
 
