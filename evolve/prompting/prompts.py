@@ -34,7 +34,21 @@ _MAX_METRICS_SHOWN = 12
 _WITH_REASON = "First say in two or three sentences what you will change, and why that should improve the score."
 _EXCERPT = "Current program, of which only the hot code and what it uses are shown (`...` stands for the rest)"
 _ONLY_CHANGES = (
-    "only the changes, as blocks of `        self._outlined = lru_cache(16)(partial(outlined, filename=problem.filename))
+    "only the changes, as blocks of `<<<<<<< SEARCH`, lines copied exactly from the current program, `=======`, "
+    "their replacement and `>>>>>>> REPLACE`"
+)
+_WITHOUT_REASON = "Write no explanation."
+
+
+class Prompts:
+    """Puts briefs into words, for one problem."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        self._templates = _load_templates(settings.prompt.templates)
+        self._language = language_of(problem.filename)
+        self._seeds = {layout.frame: layout for layout in map(Layout.of, problem.seeds)}
+        self._outlined = lru_cache(16)(partial(outlined, filename=problem.filename))
 
     def render(
         self, name: str, brief: Brief, *, instruction: str = "", function: str = "", reason: bool = True
