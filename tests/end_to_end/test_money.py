@@ -197,9 +197,11 @@ def test_a_function_is_counted_by_its_prices_and_refused_without(problem, out):
 
 
 def test_a_teachers_repairs_are_its_own_cost(problem, out, server):
-    with Server(lambda _: chat(rewrite(f"{len(teacher.requests)} / 0"))) as teacher:
+    numbers = count()
+    server.respond = lambda _: chat(rewrite(f"{next(numbers)} / 0"))
+    with Server(server.respond) as teacher:
         table = {"name": "gpt-6.1-terra", "api_base": teacher.url, "cost_ratio": 1}
-        status = search(problem, out, server, samples=16, teacher=table, advice={"repairs": 1}).status()
+        status = search(problem, out, server, samples=24, concurrency=1, teacher=table, advice={"repairs": 1}).status()
     assert "teacher repair" in status["operators"]
     assert status["teaching"]["teacher"]["cost"] == pytest.approx(status["cost"])
 

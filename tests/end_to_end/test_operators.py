@@ -62,7 +62,8 @@ def test_with_a_model_the_edits_are_off_until_they_get_a_share(tmp_path, server)
     assert set(plain) == {"diff", "rewrite", "crossover"}
     server.requests.clear()
     edits, prices = {"constants": 0.2, "expression": 0.3}, {"input_price": 1e5, "output_price": 0}
-    status = search(problem, tmp_path / "mixed", server, samples=100, edits=edits, api=prices, concurrency=1).status()
+    settings = {"edits": edits, "api": prices, "concurrency": 1, "stop": {"cost": float("inf")}}
+    status = search(problem, tmp_path / "mixed", server, samples=100, **settings).status()
     tallies = status["operators"]
     assert [tallies[name]["attempts"] for name in edits] == pytest.approx([20, 30], abs=8)
     assert tallies["constants"]["cost"] == tallies["expression"]["tokens"] == 0

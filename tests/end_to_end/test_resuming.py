@@ -66,8 +66,8 @@ def test_an_edit_of_the_problems_file_counts_as_given_and_an_empty_value_unsets(
 def test_the_cap_follows_a_new_model_and_its_price_does_not(problem, out, server):
     settings = {"api": PRICES, "stop": {"cost": 0.3}, "sampling": {"max_tokens": 10}, "concurrency": 1}
     search(problem, out, server, samples=2, **settings)
-    with pytest.raises(InputError, match=r"price.*other|other.*price"):
-        skerry.run(problem, out, samples=500, model="other")
+    with pytest.raises(InputError, match=r"price.*claude-next"):
+        skerry.run(problem, out, samples=500, model="claude-next")
     status = skerry.run(problem, out, samples=500, model="scripted").status()
     assert (status["stopped"], status["model"]) == ("cost", "scripted")
     assert 0.003 < status["cost"] <= 0.3

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import skerry
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, dollars
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.teaching import teacher_sample_ids
 from support.server import chat, rewrite
@@ -28,6 +28,7 @@ def student(*, able_from):
 def taught(problem, out, server, model, samples, cost_ratio=10, **settings):
     teacher = {"api_base": server.url, "cost_ratio": cost_ratio, "input_price": 1000, "output_price": 1000}
     options = {"quiet": True, "workers": 1, "concurrency": 1, "edits": NO_EDITS, "islands": {"count": 1}}
+    options["stop"] = {"cost": float("inf")}
     return skerry.run(problem, out, model=model, teacher=teacher, samples=samples, **options | settings)
 
 
@@ -59,7 +60,7 @@ def test_the_work_shifts_to_a_student_that_begins_to_gain_and_status_shows_the_s
     )
     shown = cli("status", out).stdout
     assert f"about {teaching['saved']['samples']} of the teacher's samples" in shown
-    assert f"a net saving of {teaching['saved']['cost']:.4g}" in shown
+    assert f"a net saving of {dollars(teaching['saved']['cost'])}" in shown
 
     taught(problem, out, server, lambda _: rewrite(next(values)), 240)
     assert len(server.requests) - len(ids) < 10
@@ -76,7 +77,8 @@ def test_a_dearer_teacher_is_asked_less(problem, tmp_path, server):
 
 
 def test_the_teacher_counts_against_the_cost_cap(problem, out, teacher):
-    state = taught(problem, out, teacher, student(able_from=999), 500, stop={"cost": 5}, sampling={"max_tokens": 8})
+    capped = {"stop": {"cost": 5}, "sampling": {"max_tokens": 8}, "api": {"input_price": 0, "output_price": 0}}
+    state = taught(problem, out, teacher, student(able_from=999), 500, **capped)
     assert state.status()["stopped"] == "cost"
     assert 0 < state.status()["teaching"]["teacher"]["cost"] <= 5
 
