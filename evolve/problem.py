@@ -89,6 +89,11 @@ class Problem:
         return bool(self.benchmark)
 
     @property
+    def needs_proof(self) -> bool:
+        """Whether a new run must first prove that the checks can fail."""
+        return True
+
+    @property
     def notices(self) -> list[str]:
         """What the user should be told before the problem is used."""
         return []

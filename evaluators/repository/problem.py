@@ -37,10 +37,15 @@ class RepositoryProblem(Problem):
     listing: Listing
     edited: Sequence[EditedFile]
     keys: Sequence[str] = field(default=(), repr=False)  # These were found in its private files.
+    is_proved: bool = False  # Choosing what to edit has just shown that its checks can fail.
 
     @property
     def is_timed(self) -> bool:
         return self.table.is_timed
+
+    @property
+    def needs_proof(self) -> bool:
+        return not self.is_proved
 
     @property
     def disk_bytes(self) -> int:

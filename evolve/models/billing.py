@@ -10,7 +10,7 @@ from skerry.evolve.models.http.stream import Answer, value_in
 from skerry.evolve.models.prices import FREE, Price, Rates
 from skerry.evolve.models.providers.base import Billed
 from skerry.evolve.models.routes import Route
-from skerry.evolve.types import Usage
+from skerry.evolve.usage import Usage
 
 # Where no price is known, a server's bills are measured against these rates, whose ratio is the usual one.
 _NOMINAL = Price(Rates.of(input=1, output=5))

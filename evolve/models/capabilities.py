@@ -10,7 +10,8 @@ from skerry.evolve.errors import InputError, PromptTooLong
 from skerry.evolve.models.http.failures import REQUEST_TOO_LARGE
 from skerry.evolve.models.providers.base import Fields, Provider
 from skerry.evolve.models.reply_limit import ReplyLimit
-from skerry.evolve.types import Prompt, estimated_tokens
+from skerry.evolve.types import Prompt
+from skerry.evolve.usage import estimated_tokens
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MIN_LIMIT = 256

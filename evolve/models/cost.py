@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from skerry.evolve.errors import BudgetSpent, dollars
 from skerry.evolve.store.ledger import Account, Books, Ledger
-from skerry.evolve.types import Usage, total_usage
+from skerry.evolve.usage import Usage, total_usage
 
 _POLL_SECONDS = 0.25  # Another process cannot signal that it has released its reserve.
 

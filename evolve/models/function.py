@@ -13,7 +13,8 @@ from skerry.evolve.models.answers import completion_of
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.prices import FREE, Price, Rates
 from skerry.evolve.system.calls import call_off_loop
-from skerry.evolve.types import Completion, Prompt, Proposal, Usage, estimated_tokens
+from skerry.evolve.types import Completion, Prompt, Proposal
+from skerry.evolve.usage import Usage, estimated_tokens
 
 
 def price_of_function(settings: Settings) -> Price:

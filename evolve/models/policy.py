@@ -29,7 +29,8 @@ from skerry.evolve.models.http.stream import MAX_REPLY_CHARACTERS, Answer, Answe
 from skerry.evolve.models.providers import BY_PREFIX
 from skerry.evolve.models.routes import Route
 from skerry.evolve.system.files import storable
-from skerry.evolve.types import Completion, Prompt, Proposal, Usage
+from skerry.evolve.types import Completion, Prompt, Proposal
+from skerry.evolve.usage import Usage
 
 _TEMPLATE_TOKENS = 64  # A chat template adds these to a prompt.
 _AT_LIMIT = re.compile("length|max_tokens|context_window", re.I)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from skerry.evolve.config.settings import StopRules
-from skerry.evolve.types import Direction, Program, Usage
+from skerry.evolve.types import Direction, Program
+from skerry.evolve.usage import Usage
 
 
 @dataclass

@@ -18,7 +18,8 @@ from skerry.evolve.store import history
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reporting import HINT
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update, Usage
+from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update
+from skerry.evolve.usage import Usage
 
 MAX_HINTS = 8
 _ATTEMPTS_CACHED = 256  # A favoured parent's history is shown again and again.

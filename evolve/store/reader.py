@@ -14,7 +14,8 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
 from skerry.evolve.store.texts import Texts
-from skerry.evolve.types import Attempt, Outcome, Program, Update, Usage
+from skerry.evolve.types import Attempt, Outcome, Program, Update
+from skerry.evolve.usage import Usage
 
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"

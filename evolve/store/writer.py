@@ -21,7 +21,8 @@ from skerry.evolve.store.reader import Reader, schema_version, stored_meta
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.store.texts import Packed
 from skerry.evolve.system.secrets import masked, masked_json
-from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update, Usage
+from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update
+from skerry.evolve.usage import Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
 _AT_THE_START = {"elapsed": 0.0, "cpu_seconds": 0.0}

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from skerry.evolve.errors import dollars
 from skerry.evolve.search.progress import Observer, Progress
-from skerry.evolve.types import Outcome, total_usage
+from skerry.evolve.types import Outcome
+from skerry.evolve.usage import total_usage
 from skerry.terminal import duration, printable, warn
 
 _PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1

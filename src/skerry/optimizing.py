@@ -1,12 +1,14 @@
 """`skerry optimize`: the problem of a repository and its benchmark, which is kept in the run's own folder."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from skerry.engine.needs import check_models
+from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.repository.toolchains import without_compiling
 from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
@@ -63,7 +65,7 @@ def problem_for(
         del fresh["stop"]
     stored = read_toml(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
     _refuse_another(out, folder, stored, fresh)
-    if stored and stored_meta(out, "problem"):
+    if has_begun := bool(stored and stored_meta(out, "problem")):
         manifest = merge(stored, _as_stored(root, asked, stored["repository"]))
     else:  # A start that failed chooses again, and keeps whatever else its user has added to the file.
         table = {key: value for key, value in stored.get("repository", {}).items() if key not in _CHOSEN}
@@ -71,7 +73,8 @@ def problem_for(
     problem = problem_in(folder, manifest)
     if keep and manifest != stored:
         _write(out, root, manifest)
-    return problem
+    assert isinstance(problem, RepositoryProblem)
+    return replace(problem, is_proved=not has_begun and "edit" not in asked["repository"])
 
 
 def _as_stored(root: Path, asked: Mapping[str, Any], table: Mapping[str, Any]) -> Layer:

@@ -12,7 +12,8 @@ from skerry.evolve.errors import InputError, dollars
 from skerry.evolve.models.prices import FREE
 from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.store.ledger import Ledger
-from skerry.evolve.types import Prompt, estimated_tokens
+from skerry.evolve.types import Prompt
+from skerry.evolve.usage import estimated_tokens
 
 _SHORT_REPLY_TOKENS, _REASONING_TOKENS = 400, 8000
 _SHORT_VERDICT_TOKENS, _LONG_VERDICT_TOKENS = 20, 1000

@@ -19,7 +19,8 @@ from skerry.evolve.store.summaries import why_nothing_scored
 from skerry.evolve.store.teaching import describe_teaching
 from skerry.evolve.store.verdicts import describe_verdict
 from skerry.evolve.system.files import PathName
-from skerry.evolve.types import Program, total_usage
+from skerry.evolve.types import Program
+from skerry.evolve.usage import total_usage
 
 if TYPE_CHECKING:
     import pandas as pd

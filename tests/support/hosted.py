@@ -8,7 +8,8 @@ from skerry.evolve.config.loading import validate
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.hosted import Opener
 from skerry.evolve.models.routes import routes_of
-from skerry.evolve.types import Prompt, Proposal, total_usage
+from skerry.evolve.types import Prompt, Proposal
+from skerry.evolve.usage import total_usage
 
 PROMPT = Prompt("Be brief.", "The task.\nThe parent.\nThe rest.", breakpoints=(10, 22))
 

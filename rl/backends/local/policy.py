@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
+from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
+from skerry.evolve.usage import Usage
 from skerry.rl.backends.local.decoding import Reply, sample_group
 from skerry.rl.backends.local.fused_decoder import fused
 from skerry.rl.backends.local.int8 import Int8Copy, is_faster_in_int8

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.types import Completion, Prompt, Proposal, Tokens, Usage
+from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
+from skerry.evolve.usage import Usage
 from skerry.rl.backends.vllm.server import Adapter, Sampled, Server
 from skerry.rl.models.chat_template import ChatTemplate
 

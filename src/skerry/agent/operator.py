@@ -24,7 +24,8 @@ from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.operators import operator_tallies
-from skerry.evolve.types import Prompt, Proposal, Usage
+from skerry.evolve.types import Prompt, Proposal
+from skerry.evolve.usage import Usage
 
 # The run stops after this many sessions in a row that yield nothing, or that yield no score.
 _MAX_EMPTY, _MAX_UNSCORED = 3, 10

@@ -7,7 +7,7 @@ from typing import Any
 from skerry.evolve.errors import dollars
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import stored_meta
-from skerry.evolve.types import Usage
+from skerry.evolve.usage import Usage
 from skerry.terminal import duration, number, table
 
 _MAX_REJECTIONS_SHOWN = 10

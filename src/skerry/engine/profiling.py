@@ -46,6 +46,8 @@ def choose_edits(
             raise InputError(probe.feedback)
         names = ", ".join(function.name for function in unchecked)
         say(f"No test or output depends on these, so they are left alone: {names}.")
+    elif probe.outcome is not Outcome.OK:
+        raise InputError(probe.feedback)
     say(_described(profile, chosen))
     return [function.entry for function in chosen]
 
@@ -107,7 +109,7 @@ def _within_the_limit(functions: Sequence[Function], root: Path) -> list[Functio
 
 
 def _unchecked(functions: Sequence[Function], probe: Evaluation) -> list[Function]:
-    """The functions that a failed probe names. The run itself reports any other failure."""
+    """The functions that a failed probe names."""
     named = {(file, name.split(".")[-1]) for file, name in re.findall(r"([^\s,]+):([\w.$~]+)", probe.feedback)}
     is_refusal = probe.outcome is Outcome.INVALID and probe.feedback.startswith("Nothing notices")
     return [one for one in functions if is_refusal and (one.file, one.name.split(".")[-1]) in named]

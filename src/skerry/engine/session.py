@@ -138,7 +138,7 @@ class OpenRun:
             if self._arena.variation.is_found:
                 self.observer.say("The seed's score varies from run to run, so each new best is measured afresh.")
             with showing(self._wait, "probe", lambda: "proving that the checks can fail"):
-                notice = await prove_checks(pool)
+                notice = await prove_checks(pool) if job.problem.needs_proof else ""
             if notice:
                 self.observer.say(notice)
         if profiles := self._parts.profiles:

@@ -36,7 +36,8 @@ from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import source_of, why_nothing_scored
 from skerry.evolve.system.files import write_files
-from skerry.evolve.types import Evaluation, total_usage
+from skerry.evolve.types import Evaluation
+from skerry.evolve.usage import total_usage
 from skerry.explain import account
 from skerry.explain.layout import FOLDER, RESULT, SMALLER
 

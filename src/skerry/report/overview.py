@@ -10,7 +10,7 @@ from skerry.evolve.store.epochs import ENDED, current_epoch
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.rejections import rejections
 from skerry.evolve.store.reporting import AttemptRow, attempt_rows
-from skerry.evolve.types import total_usage
+from skerry.evolve.usage import total_usage
 from skerry.report import effort, population, result
 from skerry.report.archive import archive_of
 from skerry.report.failures import causes_in, failure_kinds
