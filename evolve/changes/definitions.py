@@ -1,21 +1,14 @@
 """A program as a tree of named definitions, which two versions of it can be compared by."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from textwrap import dedent
 
-from skerry.evolve.changes.statements import IMPORT, WORD, Lines, filled, first_code, is_container, statements
-from skerry.evolve.code.blocks import indent_of, lines_of
+from skerry.evolve.changes.statements import WORD
+from skerry.evolve.code.statements import Line, Statement, read_lines, statements_of, text_of
 from skerry.evolve.code.syntax import fingerprint
-
-_RECEIVER = re.compile(r"\s*func \([^)]*?(\w+)\)")
-_NOT_A_NAME = re.compile(r"^\s*func \([^)]*\)|pub\(\w+\)|<[^(=]*>|\[[^\]]*\]|#define\s")
-_NAMED = re.compile(r"(?:[\w*&.]+(?:::|[\s*&]+))*?([\w.]+)\s*(?:[(={;]|:(?!:))")
-_NAMELESS_IMPORT = re.compile(r"""[,(*"']|^\s*#|__future__""")  # Its last word is not the one name that it brings.
-_CLOSER = re.compile(r"\s*[)}]")
 
 
 @dataclass(frozen=True)
@@ -27,6 +20,7 @@ class Definition:
     name: str
     members: "Definitions | None" = None
     tail: str = ""
+    is_import: bool = False
 
     @cached_property
     def text(self) -> str:
@@ -44,10 +38,6 @@ class Definition:
     def words(self) -> frozenset[str]:
         return frozenset(WORD.findall(self.text))
 
-    @cached_property
-    def is_import(self) -> bool:
-        return bool(IMPORT.match((lines := lines_of(self.head))[first_code(lines)]))
-
 
 Key = tuple[str, int]  # The number tells overloads and other namesakes apart.
 Definitions = dict[Key, Definition]
@@ -56,13 +46,7 @@ Definitions = dict[Key, Definition]
 @lru_cache(256)  # Relatives share most of their blocks.
 def definitions_in(text: str, filename: str) -> Definitions:
     """The definitions of a text, in order. The result is shared, and must not be changed."""
-    found: Definitions = {}
-    seen = Counter[str]()
-    for statement in statements(lines_of(text)):
-        label, name = _label_and_name(statement)
-        found[label, seen[label]] = _definition(statement, filename, name)
-        seen[label] += 1
-    return found
+    return _definitions(read_lines(text, filename), filename)
 
 
 def leaves(definitions: Definitions) -> Iterator[Definition]:
@@ -71,27 +55,34 @@ def leaves(definitions: Definitions) -> Iterator[Definition]:
         yield from leaves(definition.members) if definition.members else [definition]
 
 
-def _definition(statement: Lines, filename: str, name: str) -> Definition:
-    start, stop = first_code(statement) + 1, len(statement)
-    if is_container(statement) and start < stop:
-        start += statement[start].strip() == "{"
-        is_closed = indent_of(statement[-1]) == indent_of(statement[start - 1]) and _CLOSER.match(statement[-1])
-        stop -= bool(is_closed)
-        if filled(body := statement[start:stop]):
-            members = definitions_in("".join(body), filename)
-            return Definition("".join(statement[:start]), filename, name, members, "".join(statement[stop:]))
-    return Definition("".join(statement), filename, name)
+def _definitions(lines: Sequence[Line], filename: str) -> Definitions:
+    found: Definitions = {}
+    seen, stop = Counter[str](), 0
+    for statement in statements_of(lines):
+        label, stop = _label(statement), statement.stop
+        found[label, seen[label]] = _definition(statement, filename)
+        seen[label] += 1
+    if rest := text_of(lines[stop:]):
+        found["", 0] = Definition(rest, filename, "")
+    return found
 
 
-def _label_and_name(statement: Lines) -> tuple[str, str]:
-    """What identifies a statement through its edits, and the name by which other code uses it."""
-    line = statement[first_code(statement)]
-    if IMPORT.match(line):
-        words = WORD.findall(line.partition("  #")[0])
-        return "".join(line.split()), words[-1] if not _NAMELESS_IMPORT.search(line) else ""
-    if not (named := _NAMED.match(_NOT_A_NAME.sub(" ", line).strip())):
-        return "".join(line.split()), ""
-    if is_container(statement):
-        return " ".join(WORD.findall(line.partition("(")[0])), named[1]
-    receiver, is_prototype = _RECEIVER.match(line), line.rstrip().endswith(");") and "=" not in line
-    return f"{receiver[1] if receiver else ''} {named[1]}{';' * is_prototype}", named[1]
+def _definition(statement: Statement, filename: str) -> Definition:
+    """A statement with the comments and blank lines above it."""
+    lead, lines, body = text_of(statement.lead), statement.lines, statement.form.body
+    name = next(iter(statement.names)).rpartition(".")[2] if len(statement.names) == 1 else ""
+    if statement.header.key == "import(":  # Go lists a file's imports in one statement.
+        keyed = (((line.key, 0 if line.key else number), line) for number, line in enumerate(lines[1:-1]))
+        imports = {key: Definition(line.text, filename, "") for key, line in keyed}
+        return Definition(lead + lines[0].text, filename, "", imports, lines[-1].text, is_import=True)
+    if not statement.members:
+        return Definition(lead + text_of(lines), filename, name, is_import=statement.kind == "import")
+    members = _definitions(statement.body, filename)
+    return Definition(lead + text_of(lines[: body.start]), filename, name, members, text_of(lines[body.stop :]))
+
+
+def _label(statement: Statement) -> str:
+    """What identifies a statement through its edits. Overloads go by their order, since an edit may change a type."""
+    if statement.kind == "import" or not statement.names:
+        return statement.header.key
+    return f"{' '.join(sorted(statement.names))} {statement.form.role}"

@@ -30,6 +30,7 @@ done
 export COMPILER_PATH={0} CCC_OVERRIDE_OPTIONS='# +-gdwarf-4'
 export CARGO_PROFILE_RELEASE_DEBUG=true CARGO_PROFILE_RELEASE_STRIP=none
 export CARGO_PROFILE_BENCH_DEBUG=true CARGO_PROFILE_BENCH_STRIP=none
+export GODEBUG=asyncpreemptoff=1  # Callgrind cannot follow the signals by which Go preempts.
 """
 # Callgrind knows only the innermost of the lines that were inlined at an address, and addr2line knows them all.
 _FIND_LINES = """\

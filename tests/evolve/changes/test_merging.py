@@ -111,3 +111,9 @@ def test_each_function_is_ours_if_we_changed_it_and_otherwise_theirs(versions):
 def test_a_directive_or_a_label_does_not_cut_a_function_in_two():
     text = "int f(void) {\n  ONE;\n#ifdef X\n  x();\n#endif\ndone:\n  TWO;\n}\n"
     assert merged(text, ("ONE", "1"), ("TWO", "2"), "p.c") == edited(text, "ONE", "1")
+
+
+def test_both_sides_add_to_gos_list_of_imports():
+    text = 'import (\n\t"fmt"\n)\n\nfunc f() { ONE }\n\nfunc g() { TWO }\n'
+    result = merged(text, ('"fmt"', '"fmt"\n\t"os"', "ONE", "1"), ('"fmt"', '"bytes"\n\t"fmt"', "TWO", "2"), "p.go")
+    assert result == edited(text, '"fmt"', '"bytes"\n\t"fmt"\n\t"os"', "ONE", "1", "TWO", "2")
