@@ -8,12 +8,13 @@ from typing import Any
 
 from skerry.evaluators.credentials import is_credential
 from skerry.evaluators.repository.selection import list_repository
+from skerry.evolve.config.fields import listed_if_one
 from skerry.evolve.errors import listed
 
 
 def with_named_files(root: Path, table: Mapping[str, Any], say: Callable[[str], None]) -> list[str]:
     """A table's `include`, and the left-out files that its commands name. Credentials are never added."""
-    include, exclude = (_as_list(table.get(key)) for key in ("include", "exclude"))
+    include, exclude = (listed_if_one(table.get(key) or []) for key in ("include", "exclude"))
     commands = " ".join(table.get(key) or "" for key in ("build", "test", "benchmark", "holdout"))
     paths = dict.fromkeys(Path(os.path.normpath(word)) for word in re.findall(r"[\w./+@-]+", commands))
     files = [path for path in paths if not str(path).startswith(("/", "..")) and os.path.isfile(root / path)]
@@ -26,7 +27,3 @@ def with_named_files(root: Path, table: Mapping[str, Any], say: Callable[[str], 
 
 def _is_private(root: Path, path: Path) -> bool:
     return (root / path).is_symlink() or any(is_credential(root / one) for one in (path, *path.parents[:-1]))
-
-
-def _as_list(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

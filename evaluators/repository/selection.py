@@ -27,6 +27,7 @@ class Listing(dict[str, os.stat_result]):
     Attributes:
         ignored: The entries that git ignores or that are named as credentials. No prompt may show them.
         included: Those of them that `include` names.
+        untracked: The other files that git does not track, which may be their owner's scratch work.
         left_out: The paths that `include` could bring back. A folder stands for all that is in it.
     """
 
@@ -34,6 +35,7 @@ class Listing(dict[str, os.stat_result]):
         super().__init__()
         self.ignored: set[str] = set()
         self.included: set[str] = set()
+        self.untracked: set[str] = set()
         self.left_out: list[str] = []
 
 
@@ -169,6 +171,8 @@ class _Selection:
             self._may_be_copies.append(name)
         if is_ignored or is_secret:
             listing.ignored.add(name)
+        elif not (is_tracked or place.has_dependencies):
+            listing.untracked.add(name)
         listing[name] = status
         self._bytes += status.st_size
         if len(listing) > MAX_FILES or self._bytes > MAX_BYTES:

@@ -1,13 +1,13 @@
 """Keeping ignored files out of feedback, and telling when a command failed for want of one."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
-from skerry.evaluators.credentials import is_credential, secrets_in, start_of
+from skerry.evaluators.credentials import is_credential, looks_random, secrets_in, start_of
 from skerry.evaluators.repository.selection import Listing
 from skerry.evolve.errors import listed
 from skerry.evolve.system.secrets import masked_pieces
@@ -34,7 +34,12 @@ def private_keys(root: Path, listing: Listing, public: str) -> list[str]:
     private += [name for name in listing if not _INSTALLED.search(name) and _is_private(root, name)]
     # The files that are likeliest to hold keys come first, since only so many are read.
     private.sort(key=lambda name: (not _is_private(root, name), name not in listing.included, name.count("/")))
-    found = (value for name in islice(dict.fromkeys(private), _MAX_SCANNED_FILES) for value in secrets_in(root / name))
+    found: Iterable[str] = (
+        value for name in islice(dict.fromkeys(private), _MAX_SCANNED_FILES) for value in secrets_in(root / name)
+    )
+    # An ordinary file has terms under the names of keys too, so only what looks issued counts there.
+    scratch = sorted(listing.untracked, key=lambda name: (name.count("/"), name))[:_MAX_SCANNED_FILES]
+    found = chain(found, (value for name in scratch for value in secrets_in(root / name) if looks_random(value)))
     return list(islice((value for value in found if value not in public), _MAX_SECRETS))
 
 

@@ -31,6 +31,11 @@ def _checked_range(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def listed_if_one(given: Any) -> Any:
+    """A lone name or path stands for a list of one."""
+    return [given] if isinstance(given, str | Path) else given
+
+
 def one_of(names: Collection[str], *, functions: bool = False) -> PlainValidator:
     """A check for one of the names or, with `functions`, a function or its `module:function` path."""
 
@@ -50,7 +55,7 @@ Part = str | Callable[..., Any]
 StoredByName = PlainSerializer(lambda part: stored_name(part) if callable(part) else part, when_used="json")
 Range = Annotated[tuple[float, float], AfterValidator(_checked_range)]
 Url = Annotated[str, AfterValidator(_checked_url)]
-Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(listed_if_one)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
 Amount = Annotated[float, Field(gt=0, le=1e9)]

@@ -46,7 +46,7 @@ class Api(Section):
     """How a server is called, and what it charges."""
 
     key_env: str | None = None
-    """The environment variable that holds the server's key. Default: the prefix's, or else see `default_key`."""
+    """The environment variable that holds the server's key, or `none`. Default: the prefix's, or see `default_key`."""
     input_price: Weight | None = None
     """Cost of a million prompt tokens. Default: the model's listed price in US dollars, if it has one."""
     cached_input_price: Weight | None = None

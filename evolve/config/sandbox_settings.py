@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from skerry.evolve.config.fields import Amount, Paths, Positive, Section
+from skerry.evolve.config.fields import Amount, Paths, Positive, Section, listed_if_one
+
+Layer = Literal["namespaces", "landlock", "seccomp", "seatbelt"]
 
 
 class Limits(Section):
@@ -49,5 +51,5 @@ class Sandbox(Section):
     """Let candidates use the GPUs."""
     threads: Positive = 1
     """Threads for a candidate's numerical libraries."""
-    disable: tuple[Literal["namespaces", "landlock", "seccomp", "seatbelt"], ...] = ()
+    disable: Annotated[tuple[Layer, ...], BeforeValidator(listed_if_one)] = ()
     """Layers to go without. A machine that cannot isolate programs runs none until this names what it lacks."""

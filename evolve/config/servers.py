@@ -14,6 +14,7 @@ from skerry.evolve.config.services import SERVICES, server_of, split_name
 
 DEFAULT_KEY_VARIABLE = SERVICES["openai"].key_env
 PRICES = ("input_price", "cached_input_price", "output_price")
+NO_KEY = "none"  # as a value of `key_env`
 MAIN, TEACHER, JUDGE = "api", "teacher", "judge"  # the tables that hold each one's key and prices
 
 
@@ -98,7 +99,10 @@ def left_behind(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Layer:
         if stale := {key: UNSET for key in keys if _table(lower, role).get(key) is not None}:
             unset = merge(unset, {role: stale})
         if "key_env" in stale and "key_env" not in _table(upper, role):  # Nor may another key take its place.
-            unset["default_key"] = False
+            if not (prefix := split_name(new.name)[0]):
+                unset["default_key"] = False
+            elif prefix == split_name(old.name)[0] and new.url != SERVICES[prefix].url:
+                unset[role]["key_env"] = NO_KEY
     return unset
 
 

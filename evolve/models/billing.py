@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
+from skerry.evolve.errors import dollars
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.http.stream import Answer, value_in
 from skerry.evolve.models.prices import FREE, Price, Rates
@@ -25,12 +26,29 @@ class Billing:
         listed = route.price() if costs.cap is None else route.required_price()
         self._route, self._costs, self._is_free, self._price = route, costs, listed == FREE, listed or FREE
         self._key = f"{route.url} {route.model}"
+        self._unpriced = ""
         self._served_price = cache(self._price_as_served)
 
     @property
     def is_paid(self) -> bool:
         """Whether requests cost money, in a known amount or not."""
         return not self._is_free or self._key in self._costs.markups
+
+    def describe(self) -> str:
+        """A sentence on what the model's tokens are taken to cost."""
+        if self._price != FREE or self._route.has_own_prices:
+            rates = self._price.base
+            return f"A million tokens cost {dollars(rates.input)} in and {dollars(rates.output)} out."
+        if self._key in self._costs.markups:
+            return "Its answers say what it costs."
+        if self._is_free:
+            return "It counts as free, on your own server, unless it reports a cost or you give its prices."
+        return "Its price is unknown."
+
+    def check(self) -> None:
+        """Raise InputError if an answer has shown that a server which seemed free buys a model at an unknown price."""
+        if self._unpriced and self._costs.cap is not None and self._key not in self._costs.markups:
+            self._route._replace(name=self._unpriced).required_price()
 
     def worst_cost(self, input_tokens: int, output_tokens: int) -> float:
         """The most that a request of this size can cost."""
@@ -65,6 +83,8 @@ class Billing:
         """An answer may name a dearer tier than was asked for, or the closed model behind a gateway's own name."""
         options = dict(served)
         model = options.pop("model", None)
+        if model and self._is_free and self._route.price(model) is None:
+            self._unpriced = model
         return self._route.price(model, options) or self._route.price(None, options) or FREE
 
 

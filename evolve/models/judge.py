@@ -74,4 +74,5 @@ async def open_judge(
     max_tokens = judge.max_tokens or (settings.sampling.max_tokens if is_main_model else None)
     sampling = Sampling(temperature=judge.temperature, max_tokens=max_tokens)
     policy = await Opener(costs, stack, **display).policy(route, sampling)
+    display["say"](f"Judge: {policy.name} at {route.url}. {policy.terms}")
     return Judge(policy.name, policy, settings.concurrency or SERVER_CONCURRENCY)

@@ -55,6 +55,8 @@ class HostedPolicy:
         self._longest_reply = 0  # Some providers bill reasoning beyond the limit on a reply.
         self._warned = self._gives_finish_reasons = False
         self._first_request = asyncio.Lock() if route.may_bill_more and costs.cap is not None else None
+        key = f"It gets the key in {route.api.key_env}." if route.key() else "It gets no key."
+        self.terms = f"{key} {self._billing.describe()}"
         self._keep_to_cap()
 
     def fits(self, prompt: Prompt) -> bool:
@@ -92,6 +94,7 @@ class HostedPolicy:
 
     def _keep_to_cap(self) -> None:
         """A server that seemed free may show that it is not, so this is asked before each request."""
+        self._billing.check()
         if self._billing.is_paid:
             self._costs.announce(self._say)
             if self._costs.cap is not None:

@@ -14,6 +14,7 @@ from skerry.evolve.config.servers import (
     DEFAULT_KEY_VARIABLE,
     JUDGE,
     MAIN,
+    NO_KEY,
     PRICES,
     TEACHER,
     Address,
@@ -22,9 +23,9 @@ from skerry.evolve.config.servers import (
 )
 from skerry.evolve.config.services import SERVICES, split_name
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError, dollars
+from skerry.evolve.errors import InputError
 from skerry.evolve.models.http.hosts import is_private
-from skerry.evolve.models.prices import FREE, Price, listed_models, price_of
+from skerry.evolve.models.prices import Price, listed_models, price_of
 
 _ISSUED_BY_OPENAI = re.compile(r"^sk-(proj|svcacct|admin)-|T3BlbkFJ")
 _RESELLERS = ("gemini", "openrouter")  # Nothing but a proxy of these services is called by their prefixes.
@@ -60,15 +61,6 @@ class Route(NamedTuple):
         if self.has_own_prices or is_the_maker:
             return False
         return self.has_own_cap or not is_private(urlsplit(self.url).hostname or "")
-
-    def describe(self) -> str:
-        """Sentences on the key that the server gets, and on what its tokens are taken to cost."""
-        key = f"It gets the key in {self.api.key_env}." if self.key() else "It gets no key."
-        if (price := self.price()) is None:
-            return f"{key} Its price is unknown."
-        if price == FREE and not self.has_own_prices:
-            return f"{key} It counts as free, on your own server, unless it reports a cost or you give its prices."
-        return f"{key} A million tokens cost {dollars(price.base.input)} in and {dollars(price.base.output)} out."
 
     def key(self) -> str:
         """Read the key from the environment. It is empty for a server that gets none."""
@@ -124,9 +116,11 @@ def route_to(table: str, address: Address, api: Api, layer: Mapping[str, Any]) -
     holder = default_key_holder(layer)
     if not variable and holder and holder[1] == address.host and not _is_for_openai_alone(url):
         variable = DEFAULT_KEY_VARIABLE
+    if variable == NO_KEY:
+        variable = None
     # A server of the user's own may need no key, although its API has a usual one.
     is_service = any(urlsplit(one.url).netloc == address.host for one in SERVICES.values())
-    needs_key = is_service or address.key_env not in (None, DEFAULT_KEY_VARIABLE)
+    needs_key = is_service or address.key_env not in (None, NO_KEY, DEFAULT_KEY_VARIABLE)
     name = "" if address.name in (None, NO_MODEL) else str(address.name)
     has_own_cap = layer["stop"]["cost"] is not None
     return Route(table, name, url, api.model_copy(update={"key_env": variable}), needs_key, has_own_cap)

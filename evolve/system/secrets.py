@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 
 MASK = re.compile(r"\*\*\*(?:\$(\w+)|masked)\*\*\*")
 OF_NO_OTHER_MEANING = re.compile(
-    r"(?i)secret|passw|passphrase|_pass$|credential|(api|access|auth|private)\W?_?(key|token)"
+    r"(?i)secret|passw|passphrase|(db|sql|pg|user|admin|smtp|mail|redis)_?pass|credential|(api|access|auth|private)\W?_?(key|token)"
 )
 _UNNAMED = "masked"  # This stands in the mask of a value that no variable holds.
 
@@ -28,7 +28,10 @@ _NAME = re.compile(
     r"(key|token|secret|passw(or)?d|passphrase|credential)s?\d*(?![a-z])"
     r"|(?<![a-z])(pass|pwd|pw|pat|auth|authorization|cookie|salt)(?![a-z])"
 )
-_NAME_OF_NO_SECRET = re.compile(r"_(file|path|dir|env|name|type|sock|user|username|host|backend)$|^git_config_key_")
+_NAME_OF_NO_SECRET = re.compile(
+    r"_(file|path|dir|env|name|type|sock|user|username|host|backend|header|encoding|format|field|column|prefix)$"
+    r"|^git_config_key_"
+)
 _URL_PASSWORD = re.compile(r"://(?:[^\s/:@'\"]*:([^\s/'\"]+)|([\w-]{20,}))@")
 _NUMBER_WORD_OR_ADDRESS = re.compile(r"[-+]?[\d.,_]+|[A-Za-z][a-z]{,10}|[A-Z]{,11}|\w+://[\w.:-]+(/[a-z\d/._-]{,30})?")
 _PLACEHOLDER_WORDS = frozenset(
@@ -117,9 +120,11 @@ def _holds_secret(name: str, value: str) -> bool:
 
 
 def _is_a_term(value: str) -> bool:
-    words = re.split(r"[\W_]+", value)
+    """Whether a value is a few words, or a list of them."""
+    words = [word for word in re.split(r"[\W_]+", value) if len(word) >= _MIN_CHARACTERS]
     is_plain = all(re.fullmatch(r"([A-Za-z][a-z]*([A-Z][a-z]{2,})*|[A-Z]*)\d{,2}", word) for word in words)
-    return is_plain and len(value) < _MIN_WORDS_CHARACTERS and not value.startswith(("sk-", "hf_"))
+    is_brief = all(len(item) < _MIN_WORDS_CHARACTERS for item in re.split("[,#]", value))
+    return is_plain and is_brief and not value.startswith(("sk-", "hf_"))
 
 
 def passwords_in(text: str) -> list[str]:

@@ -42,7 +42,8 @@ def describe(findings: dict[str, Any]) -> str:
     """Format the result of `examine` as a table, which says what each missing protection needs."""
     layers, dangers = findings["protections"], findings["dangers"]
     protections = [
-        [name, "active" if active else f"missing. It needs {NEEDS[name]}"] for name, active in layers.items()
+        [name, "active" if active else f"missing or disabled. It needs {NEEDS[name]}"]
+        for name, active in layers.items()
     ]
     optional = [[name, found or "not installed"] for name, found in findings["optional"].items()]
     machine = table(

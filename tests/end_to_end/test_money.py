@@ -131,6 +131,13 @@ def test_an_answer_can_show_its_bill_in_other_ways(server, model, says, headers,
     assert client.usage.cost == pytest.approx(cost / 1000)
 
 
+def test_an_alias_for_a_closed_model_without_a_price_stops_after_its_first_answer(server):
+    script(server, Answer(chat("good").body | {"model": "gpt-9-next"}))
+    with pytest.raises(InputError, match="No price is known for gpt-9-next"):
+        Hosted(server, "smart").ask(2)
+    assert len(server.requests) == 1
+
+
 def test_a_resume_remembers_that_a_gateway_bills(problem, out, server):
     charging(server, (300, 1000), cost=0.03)
     settings = {"stop": {"cost": 0.2}, "sampling": {"max_tokens": 1000}}

@@ -63,7 +63,7 @@ async def _open_hosted(context: Context, table: str, weight: float = 1) -> Model
 
     settings, route = context.settings, routes_of(context.settings)[table]
     policy = await Opener.of(context).policy(route, settings.sampling)
-    context.say(f"Model: {policy.name} at {route.url}, frozen. {route._replace(name=policy.name).describe()}")
+    context.say(f"Model: {policy.name} at {route.url}, frozen. {policy.terms}")
     return Model(policy.name, policy, settings.sampling.group_size or 1, settings.completing, weight)
 
 

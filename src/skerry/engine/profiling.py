@@ -13,6 +13,7 @@ from skerry.evaluators.repository.profiling.sources import Sources
 from skerry.evaluators.repository.selection import list_repository
 from skerry.evaluators.requests import Probe, TakeProfile, WorkerRequest
 from skerry.evolve.code.blocks import MAX_SOURCE_CHARACTERS
+from skerry.evolve.config.fields import listed_if_one
 from skerry.evolve.config.loading import given_in, validate
 from skerry.evolve.config.servers import stacked
 from skerry.evolve.errors import InputError
@@ -64,7 +65,7 @@ def _any_source(folder: Path, table: Mapping[str, Any]) -> tuple[Path, str]:
         raise InputError(f"Only a benchmark that is timed can be profiled. {_ASK}")
     if not (root := (folder / Path(table["path"]).expanduser()).resolve()).is_dir():
         raise InputError(f"The repository {root} is not a folder.")
-    exclude, include = ([names] if isinstance(names, str) else names for names in _lists(table))
+    exclude, include = (listed_if_one(table.get(key, ())) for key in ("exclude", "include"))
     listing = list_repository(root, exclude, [folder], include)
     files = [name for name in regular_files(listing) if name not in listing.ignored]
     sources = Sources(root, files, table["benchmark"], table.get("holdout", ""))
@@ -75,10 +76,6 @@ def _any_source(folder: Path, table: Mapping[str, Any]) -> tuple[Path, str]:
         f"Beside its tests and benchmarks, {root} has no code in a language that can be profiled: Python, JavaScript, "
         f"C, C++, Rust or Go. {_ASK}"
     )
-
-
-def _lists(table: Mapping[str, Any]) -> list[Any]:
-    return [table.get(key, ()) for key in ("exclude", "include")]
 
 
 def _profile_in(result: Evaluation) -> Profile:

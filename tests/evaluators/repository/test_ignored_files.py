@@ -9,7 +9,7 @@ from skerry.catalog import find_problem
 from skerry.evaluators.credentials import secrets_in
 from skerry.evaluators.repository.listing import regular_files
 from skerry.evaluators.repository.selection import list_repository
-from skerry.evaluators.repository.withheld import WITHHELD, IgnoredFiles
+from skerry.evaluators.repository.withheld import WITHHELD, IgnoredFiles, private_keys
 from skerry.evolve.errors import InputError
 from support.repositories import judging, write_repository
 from support.tools import Scorer, write_files
@@ -184,6 +184,11 @@ def test_a_command_that_misses_a_file_names_it_and_cannot_read_it_where_it_lies(
 
 
 @pytest.mark.slow
+def test_a_key_in_an_untracked_file_is_known(tmp_path):
+    root = write_files(committed(tmp_path, {"lib.py": "import scratch"}), {"scratch.py": f"API_KEY = '{KEY}'"})
+    assert private_keys(root, list_repository(root, [], []), public="") == [KEY]
+
+
 def test_an_included_file_serves_the_commands_and_is_shown_nowhere(tmp_path):
     with judging(tmp_path, FILES, include="local_settings.py", test="python test.py") as judge:
         assert judge("key + name", "f'{key}{name}'").outcome == "ok"

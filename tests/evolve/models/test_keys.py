@@ -76,6 +76,7 @@ def test_a_missing_key_is_named_before_anything_is_scored(problem, out):
         ({"api": {"key_env": "MY_KEY"}}, {"api": {"key_env": "MY_KEY"}}, "made-up-my_key"),
         ({"api": {"key_env": "MY_KEY"}}, {"api": {"key_env": ""}}, "made-up-openai_api_key"),
         ({"api": {"key_env": "MY_KEY"}}, {"model": "anthropic:m"}, "made-up-anthropic_api_key"),
+        ({"model": "anthropic:m", "api": {"key_env": "MY_KEY"}}, {}, "none"),
         ({}, {}, "made-up-openai_api_key"),
     ],
 )
