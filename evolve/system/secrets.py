@@ -29,7 +29,7 @@ _NAME = re.compile(
     r"|(?<![a-z])(pass|pwd|pw|pat|auth|authorization|cookie|salt)(?![a-z])"
 )
 _NAME_OF_NO_SECRET = re.compile(
-    r"_(file|path|dir|env|name|type|sock|user|username|host|backend|header|encoding|format|field|column|prefix)$"
+    r"_(file|path|dir|env|name|type|sock|user|username|host|backend|encoding|format|field|column|prefix)$"
     r"|^git_config_key_"
 )
 _URL_PASSWORD = re.compile(r"://(?:[^\s/:@'\"]*:([^\s/'\"]+)|([\w-]{20,}))@")
@@ -116,7 +116,8 @@ def names_secret(name: str) -> bool:
 
 def _holds_secret(name: str, value: str) -> bool:
     """A `SORT_KEY` or an `EOS_TOKEN` holds a short term that programs use too."""
-    return names_secret(name) and bool(OF_NO_OTHER_MEANING.search(name) or not _is_a_term(value))
+    is_certain = OF_NO_OTHER_MEANING.search(name) and not name.lower().endswith("header")
+    return names_secret(name) and bool(is_certain or not _is_a_term(value))
 
 
 def _is_a_term(value: str) -> bool:
