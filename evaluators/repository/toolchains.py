@@ -100,7 +100,11 @@ def _python(root: Path, benchmark: str, has_pytest: bool) -> _Toolchain | None:
         return _Toolchain(is_used, build, f"python -m unittest{start}")
     times_in_tests = any(re.search(r"def test\w*\([^)]*\bbenchmark\b", _text(path)) for path in tests[:_MAX_TESTS_READ])
     once = " --benchmark-disable" if times_in_tests and "pytest" in benchmark else ""
-    return _Toolchain(is_used, build, f"python -m pytest -q -x{once}")
+    settings = "".join(_text(root / name) for name in ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini"))
+    no_coverage = (
+        " --no-cov" if re.search(r"^addopts *=[^\n]*(\n[ \t]+[^\n]*)*?--cov\b", settings, re.MULTILINE) else ""
+    )
+    return _Toolchain(is_used, build, f"python -m pytest -q -x{once}{no_coverage}")
 
 
 def _cargo(root: Path, benchmark: str) -> _Toolchain | None:
@@ -153,10 +157,19 @@ def _node(root: Path, benchmark: str) -> _Toolchain | None:
     if "no test specified" not in str(scripts.get("test", "no test specified")):
         # The scripts before and after the tests usually check style, which is no reason to reject a program.
         skips_hooks = "posttest" in scripts or "lint" in str(scripts.get("pretest", ""))
-        return _Toolchain(is_used, build, "npm test --ignore-scripts" if skips_hooks else "npm test")
+        test = "npm test --ignore-scripts" if skips_hooks else "npm test"
+        return _Toolchain(is_used, build, test + _without_coverage(root, str(scripts["test"])))
     patterns = ("test/*.*js", "*.test.*js", "test.*js", "src/**/*.test.*js")
     has_tests = any(next(root.glob(pattern), None) for pattern in patterns)
     return _Toolchain(is_used, build, "node --test" if has_tests else "") if scripts or is_used else None
+
+
+def _without_coverage(root: Path, script: str) -> str:
+    """Measuring coverage is slow, and its threshold would reject a correct edit that adds a branch."""
+    if re.match(r"tap\b[^&|;]*$", script):
+        major = re.search(r'"version": *"(\d+)', _text(root / "node_modules/tap/package.json"))
+        return " -- --disable-coverage --allow-empty-coverage" if major and int(major[1]) >= 18 else " -- --no-coverage"
+    return " -- --coverage=false" if re.match(r"(jest|vitest)\b[^&|;]*--coverage[^&|;]*$", script) else ""
 
 
 def _cmake(root: Path, benchmark: str) -> _Toolchain | None:

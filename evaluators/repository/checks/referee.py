@@ -117,7 +117,10 @@ class Referee:
     def _passes(self, broken: Version, function: str) -> bool:
         """Tell whether nothing notices a version in which a function, or else a whole file, is broken."""
         calls = self._calls(Stage.GLANCE) + self._calls(Stage.CANDIDATE) if self.compares and function else []
-        commands = [*self._test, *self._benchmark, *filter(None, [self._evaluator])]
+        # Either may notice, and a suite of tests can take a hundred times as long as the benchmark.
+        is_quicker = self._table.is_timed and self._seconds["benchmark"] < self._seconds["test"]
+        own = [*self._benchmark, *self._test] if is_quicker else [*self._test, *self._benchmark]
+        commands = [*own, *filter(None, [self._evaluator])]
         if calls and function in self._never_entered:  # The commands could not notice, and may take long.
             commands = []
         if self._table.is_timed:  # A metric's benchmark may take an hour, and is not run for the sake of this limit.

@@ -40,7 +40,7 @@ def choose_edits(
     say("Profiling the benchmark.")
     profile = _profile_in(ask([stand_in], lambda problem: TakeProfile(problem.seeds[0])))
     chosen = _within_the_limit(hottest(profile.functions), root)
-    say("Checking that a wrong edit to the hottest functions would be noticed.")
+    say("Checking that a wrong edit to the hottest functions would be noticed. This runs the tests a few times.")
     probe = ask([function.entry for function in chosen], lambda _: Probe())
     if unchecked := _unchecked(chosen, probe):
         if not (chosen := [function for function in chosen if function not in unchecked]):
