@@ -103,7 +103,7 @@ class Neighbourhood:
     def _named_by(self, user: Found, ran: Mapping[str, Function]) -> Iterator[tuple[Found, float]]:
         """An attribute often holds the table of the same name, but for an underscore."""
         code = _PROSE.sub(" ", self._text(user, user.lines if user.is_function else self._shown_of(user)))
-        code += "".join(f" {name}" for name in re.findall(r"\._(\w+)", code) if name.isupper())
+        code += "".join(f" .{name}" for name in re.findall(r"\._(\w+)", code) if name.isupper())
         for word in dict.fromkeys(_WORD.findall(code)):
             named = [one for one in self._by_name.get(word, ()) if self._may_be_meant(one, user, code)]
             for one in named:
