@@ -59,6 +59,7 @@ bench: $(CHECKED) .venv-openevolve/.ready
 	$(BIN)/python benchmarks/referee.py
 	$(BIN)/python benchmarks/noise.py
 	$(BIN)/python benchmarks/timing.py
+	$(BIN)/python benchmarks/waiting.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/in_flight.py
 	$(BIN)/python benchmarks/model.py

@@ -11,6 +11,7 @@ from skerry.evolve.changes import PRUNE
 from skerry.evolve.changes.meter import Measurement, Meter
 from skerry.evolve.changes.pruning import pruned
 from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import BudgetSpent
 from skerry.evolve.problem import Problem
@@ -23,6 +24,9 @@ from skerry.evolve.types import Child, Evaluation, Outcome, Program, Proposal
 _DONE = "pruned"  # This is a topic of the journal.
 _SHARE_FOR_A_VARIANT = 0.25
 _WIDEST_MARGIN = 2.5  # This is a multiple of the timing's precision.
+
+
+_SLOWER = Finding(False, "It measured slower.")
 
 
 class Pruner:
@@ -130,8 +134,12 @@ class Pruner:
         finding = await trial.run(Finalist(replace(winner, source=source, metrics=metrics)))
         if not finding.is_gain or not finding.result:
             return finding
-        high, low = finding.result.metrics["speedup_interval"][1], winner.metrics["speedup_interval"][0]
-        return Finding(False, "It is slower.") if high * (1 + self._settings.timing.precision) < low else finding
+        return finding if keeps_the_gain(finding.result, winner, self._settings.timing) else _SLOWER
+
+
+def keeps_the_gain(pruned: Evaluation, winner: Program, timing: Timing) -> bool:
+    """A lost gain is worse than an idle line, so a wide interval is no reason to believe the smaller program."""
+    return bool(pruned.metrics["speedup"] * (1 + timing.precision) >= winner.metrics["speedup_interval"][0])
 
 
 def _timing_of(ratio: float, margin: float) -> Evaluation:

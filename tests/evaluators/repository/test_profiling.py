@@ -160,6 +160,11 @@ def test_the_reference_has_the_benchmark_and_the_tables_in_use_even_without_a_pr
     assert BENCH in reference and "PAUSE = 0.04" in reference and "never shown" not in reference
 
 
+def test_a_table_that_the_hot_code_reads_through_an_attribute_is_shown(tmp_path):
+    library = "import tables\n\n\nclass A:\n    def first(self):\n        return self._PAUSE\n"
+    assert "PAUSE = 0.04" in showing_of(tmp_path, PYTHON | {"lib.py": library}, "lib.py:A.first")[0].reference(None)
+
+
 @pytest.mark.parametrize(
     ("holdout", "is_shown"),
     [("python other.py", True), ("python bench.py 7", True), ("python bench.py --other", False)],

@@ -3,11 +3,16 @@
 import asyncio
 import math
 
+import pytest
+
 from skerry import Problem, Settings
+from skerry.engine.pruning import keeps_the_gain
 from skerry.evolve.changes.meter import Meter
 from skerry.evolve.changes.pruning import pruned
 from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.config.scoring_settings import Timing
 from skerry.evolve.types import Evaluation, Outcome
+from support.tools import program
 
 SEED = (
     "".join(f"def {name}():\n    return 100\n\n\n" for name in "abcde")
@@ -75,3 +80,10 @@ def test_a_guard_and_the_clearing_of_a_cache_stay_though_no_check_needs_them():
 def test_with_no_time_only_the_layout_is_put_back():
     winner = with_bodies(a="return 1", b="return 50 * 2")
     assert prune(with_bodies(winner, c="return (100)"), deadline=0) == winner
+
+
+@pytest.mark.parametrize(("speedup", "keeps"), [(1.32, False), (1.45, True)])
+def test_a_pruned_program_that_measures_slower_is_not_saved_by_a_wide_interval(speedup, keeps):
+    winner = program(1, 1.48, metrics={"speedup_interval": [1.45, 1.51]})
+    smaller = Evaluation(Outcome.OK, speedup, {"speedup": speedup, "speedup_interval": [1.1, 1.6]})
+    assert keeps_the_gain(smaller, winner, Timing()) == keeps
