@@ -21,9 +21,8 @@ def with_named_files(root: Path, table: Mapping[str, Any], say: Callable[[str], 
     left_out = list_repository(root, exclude, [], include).left_out if files else []
     named = [str(path) for path in files if any(map(path.is_relative_to, left_out)) and not _is_private(root, path)]
     if named:
-        say(
-            f"Git ignores {listed(named)}, which a command names. The commands get it, and no prompt shows it until git tracks it."
-        )
+        unseen = "no prompt shows it until git tracks it"
+        say(f"Git ignores {listed(named)}, which a command names. The commands get it, and {unseen}.")
     return [*include, *named]
 
 
