@@ -33,7 +33,7 @@ def write_timed_run(folder, name="parse"):
     """`name` is that of the problem, of a harness's benchmark and of a profiled function."""
 
     def profile(attempt, share):
-        return {"attempt": attempt, "functions": [{"file": "program.py", "name": name, "share": share}]}
+        return {"attempt": attempt, "functions": [{"file": "program.py", "name": name, "self_share": share}]}
 
     benchmarks = {name: {"seconds": 2e-6, "seed_seconds": 0.004, "speedup": 2000.0, "speedup_interval": [1900, 2100]}}
     with written_run(folder, problem=name, seed_score=1.0, checks={"tolerance": 0.001}) as run:

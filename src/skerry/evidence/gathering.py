@@ -141,7 +141,7 @@ def _percent(share: float | None) -> str:
 
 def _shares(profile: Mapping[str, Any] | None) -> dict[str, float]:
     functions: Sequence[Mapping[str, Any]] = profile["functions"] if profile else []
-    return {f"{one['file']}:{one['name']}": one["share"] for one in functions}
+    return {f"{one['file']}:{one['name']}": one["self_share"] for one in functions}
 
 
 def _repetition(run: Reader, best: Program, commands: Mapping[str, Any]) -> tuple[str, str]:

@@ -25,6 +25,6 @@ function sentenceList(title, sentences) {
 function profile({ result }) {
   const rows = result?.evidence.profile ?? [];
   if (!rows.length) return null;
-  const note = "Each function's share of the benchmark's time, with what it calls. A dash means that it is not listed.";
+  const note = "Each function's own share of the benchmark's time, with its library calls. A dash means that it is not listed.";
   return card("full", "Profile", note, table(["*function", ">before", ">after"], rows));
 }
