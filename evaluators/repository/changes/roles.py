@@ -88,7 +88,14 @@ class Roles:
     def _is_run(self, name: str) -> bool:
         module = name.removesuffix(".py").removesuffix("/__main__").replace("/", ".")
         words = {word.removeprefix("./") for word in words_of([self._commands])}
-        return name in words or (name.endswith(".py") and f"-m {module} " in f"{self._commands} ")
+        is_module = name.endswith(".py") and f"-m {module} " in f"{self._commands} "
+        return name in words or is_module or (name not in self._tracked and self._is_compiled_and_run(name))
+
+    def _is_compiled_and_run(self, name: str) -> bool:
+        """A command names a compiled program without its folder or its suffix, as in `--example NAME`."""
+        path = PurePosixPath(name.removesuffix("/main.rs"))
+        is_program = path.parent.name in ("examples", "benches") or name in words_of([self._table.build])
+        return is_source(name) and is_program and path.stem in re.findall(r"[\w-]+", self._commands)
 
     def _is_whole_program(self, name: str) -> bool:
         """A script that uses no other code of the repository holds the very code that it measures."""

@@ -111,6 +111,14 @@ def test_a_new_benchmark_is_given_to_both_sides_with_its_input(repo):
     assert plan.shared == ["perf.py", "rows.csv"] and list(plan.variants) == [ORIGINAL]
 
 
+@pytest.mark.parametrize(
+    ("name", "benchmark", "build"),
+    [("examples/dedupe.rs", "cargo run --example dedupe", ""), ("speed.c", "./speed", "cc speed.c lib.c -o speed")],
+)
+def test_so_is_a_new_one_that_is_compiled(repo, name, benchmark, build):
+    assert planned(repo, {name: "// A driver.\n"}, benchmark, build=build).shared == [name]
+
+
 def test_a_new_program_cannot_be_its_own_original(repo):
     with pytest.raises(InputError, match=r"run app\.py, which the revision does not have"):
         planned(repo, {"app.py": "print(1)"}, "python app.py")
