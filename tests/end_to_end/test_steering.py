@@ -76,4 +76,4 @@ def test_a_live_run_is_steered_and_ends_on_sigterm_as_on_ctrl_c(problem, out, se
     assert (run.returncode, "To resume" in said) == (130, True)
     wait_until(lambda: not alive(process_tree), 10)
     last = [line for line in said.splitlines() if " samples" in line][-1]
-    assert all(part in last for part in ("best 77", "spent 0.0", "of 50", "commonest failure: error (NameError"))
+    assert all(part in last for part in ("best 77", "spent $0.0", "of $50", "commonest failure: error (NameError"))

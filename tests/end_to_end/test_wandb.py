@@ -79,7 +79,7 @@ def test_a_run_and_its_resume_are_one_wandb_run(tmp_path, out, server):
     replies = iter([rewrite(-2), rewrite(5), "no code", rewrite(-1), rewrite(-3)])
     server.respond = lambda _: chat(next(replies))
     flags = ["--api-base", server.url, "--model", "scripted", "--concurrency", "1", "--workers", "1"]
-    prices = ["--set", "api.input_price=1e5", "--set", "api.output_price=0"]
+    prices = ["--set", "api.input_price=1e5", "--set", "api.output_price=0", "--set", "stop.cost=inf"]
     start = ["run", str(problem), "--out", str(out), *flags, *prices, "--samples", "3", "--wandb", "trials"]
     for words in (start, ["resume", str(out), "--samples", "5"], ["resume", str(out), "--wandb", ""]):
         result = CliRunner().invoke(app, words, catch_exceptions=False)
