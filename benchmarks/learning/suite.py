@@ -1,4 +1,4 @@
-"""The learning study's twelve problems. `python benchmarks/learning/suite.py DIR` writes them as problem folders.
+"""The learning study's problems. `python benchmarks/learning/suite.py DIR` writes them as problem folders.
 
 A file in families/ is the evaluator of all its members, and `parameters.member` seeds a member's data.
 """
@@ -8,12 +8,14 @@ import runpy
 import shutil
 import sys
 from pathlib import Path
+from textwrap import indent
 from types import SimpleNamespace
 from typing import Any
 
-# The split was fixed before any model saw a problem. The family of strings is in the test half alone.
-TUNING = ("formulas-1", "formulas-2", "scheduling-1", "packing-1", "integers-1", "hashes-1")
-TEST = ("formulas-3", "scheduling-2", "packing-2", "integers-2", "strings-1", "strings-2")
+TUNING = ("formulas-1", "formulas-2", "formulas-3", "scheduling-1", "scheduling-2", "packing-1", "packing-2")
+TUNING += ("integers-1", "integers-2", "hashes-1", "strings-1", "strings-2")
+# These were fixed before any model saw them. The last four have no family among the tuning problems.
+TEST = ("formulas-11", "scheduling-11", "integers-11", "strings-11", "forecasts-1", "sites-1", "fares-1", "signals-1")
 _FAMILIES = Path(__file__).with_name("families")
 
 
@@ -35,8 +37,10 @@ def write_problem(name: str, folder: Path) -> Path:
     return folder
 
 
-def _program(family: SimpleNamespace, expression: str) -> str:
-    function = f"# EVOLVE-BLOCK-START\ndef {family.SIGNATURE}:\n    return {expression}\n# EVOLVE-BLOCK-END\n"
+def _program(family: SimpleNamespace, code: str) -> str:
+    """The code is a function's body, or if it has one line, the expression that the function returns."""
+    body = indent(code if "\n" in code else f"return {code}", "    ")
+    function = f"# EVOLVE-BLOCK-START\ndef {family.SIGNATURE}:\n{body}\n# EVOLVE-BLOCK-END\n"
     return f"{family.IMPORTS}\n\n{function}".lstrip()
 
 
