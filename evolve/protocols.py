@@ -6,6 +6,7 @@ from random import Random
 from typing import Any, NamedTuple, Protocol
 
 from skerry.evolve.cases import WeakCase
+from skerry.evolve.gains import GainScale
 from skerry.evolve.lattice import Lattice
 from skerry.evolve.types import Attempt, Child, Completion, Credit, Evaluation, Move, Program, Prompt, Proposal, Update
 
@@ -81,6 +82,7 @@ class SearchView(Protocol):
 
     population: Population
     seed_program: Program | None  # in a problem without a seed, the first program that scored
+    gains: GainScale
     hints: Sequence[str]  # what the user has told the run, the oldest first
 
     @property

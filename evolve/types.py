@@ -1,5 +1,6 @@
 """The values that pass between the parts, in the order in which a sample meets them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -138,10 +139,6 @@ class Proposal:
     number: int = 0
     seed: int = 0
     choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
-
-    def is_gain(self, child: Program) -> bool:
-        """Whether a child beats its parent. A first program has none, and gains by scoring at all."""
-        return not self.parents or child.fitness > self.parents[0].fitness
 
 
 @dataclass(frozen=True, slots=True)
@@ -315,6 +312,12 @@ class Credit(NamedTuple):
     parent_fitness: float
     fitness: float | None
     choices: Mapping[str, str]
+    negligible: float = 0.0  # A difference in fitness up to this said nothing when the sample was scored.
+
+    def gain(self, floor: float = -math.inf) -> float:
+        """How far the child beats its parent, and a floor. It is 0 unless that is more than negligible."""
+        gain = 0.0 if self.fitness is None else self.fitness - max(self.parent_fitness, floor)
+        return gain if gain > self.negligible else 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Islands with migration, reset and an elite archive."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, cycle, islice
 from random import Random
@@ -10,6 +10,7 @@ from typing import Any
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.gains import GainScale
 from skerry.evolve.lattice import Lattice
 from skerry.evolve.protocols import Choices, Draw, Selection
 from skerry.evolve.types import Credit, Direction, Move, Program
@@ -56,8 +57,14 @@ class Archipelago:
         self._waiting: list[Program] = []
         self._arrivals = 0
         self._record_share = settings.islands.record_share * (settings.islands.selection == "boltzmann")
-        self._record: Program | None = None
         self._record_is_untried = False
+        self._gains = GainScale()
+        # The other rules and niches keep to the methods that they come from.
+        self._joins_parents = settings.islands.selection == "boltzmann" and settings.islands.niches == "signature"
+
+    @property
+    def _record(self) -> Program | None:
+        return self._gains.best
 
     def admit(self, program: Program) -> list[Move]:
         if self.lattice:
@@ -146,11 +153,11 @@ class Archipelago:
     def _archive(self, program: Program) -> None:
         self.archive.add(program)
         self.case_leaders.add(program)
-        if not self._record or program.fitness > self._record.fitness:
-            self._record, self._record_is_untried = program, True
+        self._gains.add(program)
+        self._record_is_untried |= self._gains.milestone is program
 
     def _record_to_follow(self, rng: Random) -> Program | None:
-        """The best program, if it is new or the draw falls to its share. A seed has no island to be followed on."""
+        """The best program, after a gain or if the draw falls to its share. A seed has no island to be followed on."""
         if not self._record or self._record.island is None or not self._record_share:
             return None
         untried, self._record_is_untried = self._record_is_untried, False
@@ -183,13 +190,20 @@ class Archipelago:
         return Island(max(1, self._settings.population // self._settings.count), self._niche_size)
 
     def _land(self, program: Program) -> list[Move]:
-        home = self._home(program)
+        home, negligible = self._home(program), self._gains.negligible(program)
         self._archive(program)
         self.islands[home].arrivals += 1
-        self.islands[home].add(program, self._niche_of(program))
+        self.islands[home].add(program, self._niche_for(program, self.islands[home], negligible), negligible)
         self._arrivals += 1
         moves = self._migrate(home) if _due(self.islands[home].arrivals, self._settings.migration_interval) else []
         return moves + (self._reset_weaker_half() if _due(self._arrivals, self._settings.reset_interval) else [])
+
+    def _niche_for(self, program: Program, island: Island, negligible: float) -> Hashable:
+        """A negligible change stays in its parent's niche, or near copies of the best would fill the top ranks."""
+        niche = island.niche_of(program.parent) if self._joins_parents else None
+        if niche and 0 < abs(program.fitness - niche.founder.fitness) <= negligible:
+            return niche.key
+        return self._niche_of(program)
 
     def _home(self, program: Program) -> int:
         """A run may be resumed with fewer islands."""
@@ -208,7 +222,7 @@ class Archipelago:
             island = self.islands[destination]
             for migrant in self.islands[origin][: self._settings.migrants]:
                 if migrant.id not in island.members:
-                    island.add(migrant, self._niche_of(migrant))
+                    island.add(migrant, self._niche_of(migrant), self._gains.negligible(migrant))
                     moves += [Move("migration", migrant.id, origin, destination)] * (migrant.id in island.members)
         return moves
 

@@ -1,5 +1,6 @@
 """One island: niches of programs, ranked by fitness."""
 
+import math
 from bisect import insort
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from skerry.islands.draws import favour_short
 
 @dataclass(slots=True, eq=False)
 class Niche:
-    """Its programs are equally fit, and the shortest comes first."""
+    """Its programs are as fit as its founder, or negligibly more or less so, and the shortest comes first."""
 
     key: Hashable
     founder: Program
@@ -31,7 +32,9 @@ class Island(Sequence[Program]):
             key=lambda niche: (-niche.founder.fitness, len(niche.founder.source), niche.founder.id)
         )
         self.members: dict[int, Program] = {}
-        self.arrivals = self._arrivals_at_record = 0
+        self._niche_by_member: dict[int, Niche] = {}
+        self.arrivals = self._arrivals_at_gain = 0
+        self._fitness_at_gain = -math.inf
         self.start = 0.0  # the fitness of its first program
 
     def __len__(self) -> int:
@@ -49,15 +52,15 @@ class Island(Sequence[Program]):
 
     @property
     def stagnation(self) -> int:
-        """Arrivals since the island's best score last improved."""
-        return self.arrivals - self._arrivals_at_record
+        """Arrivals since the island's best score last made a real gain."""
+        return self.arrivals - self._arrivals_at_gain
 
-    def add(self, program: Program, key: Hashable) -> None:
-        """In a niche with room for one, a fitter program takes over."""
+    def add(self, program: Program, key: Hashable, negligible: float = 0.0) -> None:
+        """In a niche with room for one, a fitter program takes over. A lead up to `negligible` is no gain."""
         if not self._ranked:
             self.start = program.fitness
-        if not self._ranked or program.fitness > self._ranked[0].founder.fitness:
-            self._arrivals_at_record = self.arrivals
+        if program.fitness - self._fitness_at_gain > negligible:
+            self._arrivals_at_gain, self._fitness_at_gain = self.arrivals, program.fitness
         niche = self._niches.get(key)
         if niche and self._niche_size == 1:
             if program.fitness <= niche.founder.fitness:
@@ -70,11 +73,15 @@ class Island(Sequence[Program]):
             niche = self._niches[key] = Niche(key, program, [])
             self._ranked.add(niche)
         insort(niche.programs, program, key=lambda member: len(member.source))
-        self.members[program.id] = program
+        self.members[program.id], self._niche_by_member[program.id] = program, niche
         if len(niche.programs) > self._niche_size:
             self._evict_longest(niche)
         if len(self.members) > self._capacity:
             self._evict_longest(self._ranked[-1])
+
+    def niche_of(self, id: int | None) -> Niche | None:
+        """The niche of the member with this id, if there is one."""
+        return None if id is None else self._niche_by_member.get(id)
 
     def draw(self, rank: int, rng: Random) -> Program:
         """A program of the niche at this rank, a short one more likely."""
@@ -85,7 +92,8 @@ class Island(Sequence[Program]):
         return {key: niche.programs[0] for key, niche in self._niches.items()}
 
     def _evict_longest(self, niche: Niche) -> None:
-        del self.members[niche.programs.pop().id]
+        id = niche.programs.pop().id
+        del self.members[id], self._niche_by_member[id]
         if not niche.programs:
             self._ranked.remove(niche)
             del self._niches[niche.key]

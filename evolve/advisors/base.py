@@ -25,7 +25,7 @@ class AdvisorContext(Protocol):
 
     @property
     def since_best(self) -> int:
-        """How many of them finished after the best was found."""
+        """How many of them finished after the best score last made a real gain."""
 
     async def ask(self, stable: str, varying: str = "") -> str:
         """The main model's answer, or nothing if it cannot be had. It costs tokens, but is not a sample.
@@ -53,8 +53,8 @@ class Advisor:
         """The brief for the next prompt, with whatever this advisor adds."""
         return brief
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
-        """A model's group has finished. `children` are those of its attempts that scored."""
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
+        """A model's group has finished. `children` scored, and those whose ids are in `gains` were gains."""
 
     def forget_scores(self) -> None:
         """A new epoch has begun, with whose scores the earlier ones cannot be compared."""

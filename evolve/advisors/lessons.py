@@ -31,12 +31,12 @@ class Lessons(Advisor):
         found = most_relevant([*self.state["lessons"], *self._notes], query, self._settings.lessons_shown)
         return replace(brief, notes=(*brief.notes, *(f"Note: {text}" for text in found)))
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
         if not self._settings.lessons_interval:
             return
         self.state["samples"] += len(group)
         for parent, child in product(group[0].parents[:1], children):
-            self._keep("worked" if child.fitness > parent.fitness else "failed", _change(parent, child))
+            self._keep("worked" if child.id in gains else "failed", _change(parent, child))
         for attempt in group:
             if attempt.fingerprint and attempt.evaluation and attempt.evaluation.score is None:
                 self._keep("failed", attempt.evaluation.feedback)

@@ -22,7 +22,7 @@ class Repair(Advisor):
     def __init__(self, tries: int) -> None:
         self._tries, self.state = tries, {"waiting": []}
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
         """One child of a group at most, and none of a repair that worked, or repairs would crowd out the search."""
         failed = [one for one in group if one.source and one.evaluation and one.evaluation.outcome in _MENDABLE]
         if not failed:

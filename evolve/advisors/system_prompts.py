@@ -1,6 +1,6 @@
 """System prompts that are mutated, crossed, and rated by their children. A group has one prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from random import Random
 
@@ -25,13 +25,13 @@ class SystemPrompts(Advisor):
     def advise(self, brief: Brief, choices: Choices) -> Brief:
         return replace(brief, system=self._draw(choices.rng)) if self.state["tallies"] else brief
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
         proposal, tallies = group[0].proposal, self.state["tallies"]
         self.state["samples"] += len(group)
         if not tallies:
             tallies[proposal.prompt.system] = [0, 0]
         if tally := tallies.get(proposal.prompt.system):
-            tally[0] += sum(proposal.is_gain(child) for child in children)
+            tally[0] += len(gains)
             tally[1] += len(group)
 
     async def consult(self, context: AdvisorContext) -> None:

@@ -23,6 +23,8 @@ MIN_PROMPT_TOKENS = 4096  # A window that is shortened to fit a GPU keeps this m
 CPU_CONCURRENCY, GPU_CONCURRENCY, SERVER_CONCURRENCY = 1, 2, 8
 LOCAL_GROUP_SIZE, LOCAL_TEMPERATURE = 8, 1.0
 CPU_GROUPS_PER_UPDATE, GPU_GROUPS_PER_UPDATE, DPO_GROUPS_PER_UPDATE = 1, 8, 16
+# A group that teaches nothing makes no update, so a run plans for twice the 64 that it should make.
+PLANNED_UPDATES = 128
 
 # A local model's reply may be twice as long as the editable code, and this much longer for its reasoning.
 REASONING_TOKENS, TINY_MODEL_REASONING_TOKENS = 4096, 256

@@ -47,10 +47,10 @@ class Learning(Section):
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
     policy_gradient: Weight = 1
     """Weight of training on the rewards of the model's own replies. With 0, it learns by imitation alone."""
-    imitation: Weight = Field(default=1, validation_alias=AliasChoices("imitation", "rehearsal"))
-    """Weight of training on the children that were gains, whichever operator made them. `rehearsal` is the same key."""
+    imitation: Weight | None = Field(default=None, validation_alias=AliasChoices("imitation", "rehearsal"))
+    """Weight of training on gains, also as `rehearsal`. Default: 1 for those of others, and 0 for the model's own."""
     groups_per_update: Positive | None = None
-    """Finished groups that start an update. Default: 1 on a CPU, 8 on a GPU, 16 for `dpo`."""
+    """Finished groups that start an update. Default: 1, on a GPU up to 8 in a long run, and 16 for `dpo`."""
     max_staleness: Count = 2
     """Replies from a policy more than this many versions old are not trained on."""
     lora_rank: Positive = 16
@@ -71,8 +71,14 @@ class Learning(Section):
     """Weight of the KL penalty against the model with its adapter off."""
     entropy: Weight = 0
     """Weight of the entropy bonus."""
-    novelty: Weight = 0.5
-    """For `progress`: the reward for new behaviour, however well it scores."""
+    gain_power: Weight = 0.5
+    """For `progress`: a real gain earns its relative size to this power. With 0, all earn the same."""
+    repeat_penalty: Weight = 0.1
+    """For `progress`: how much less than a failure a copy or a negligible change earns."""
+    novelty: Weight = 0
+    """For `progress`: the most that new behaviour earns by ranking high, even if it is no gain."""
+    mask_truncated: bool = False
+    """Leave replies that reached the token limit out of training, instead of counting them as failures."""
     sharing: Share = 0
     """For `progress`: how far the replies of a group that behave alike divide their reward. With 1, they split it."""
     dpo_beta: Amount = 0.4
@@ -87,6 +93,15 @@ class Learning(Section):
     """GiB of a GPU's memory that a local model is planned to fit, whether it learns or not. Default: all of it."""
     keep_adapters: Positive = 3
     """Newest adapter versions kept on disk, besides the last good one."""
+
+    @property
+    def imitation_weights(self) -> tuple[float, float]:
+        """How much the model's own gains count, and how much those of others do."""
+        if self.learner == "dpo":
+            return 0, 0
+        if self.imitation is not None:
+            return self.imitation, self.imitation
+        return 0 if self.policy_gradient else 1, 1
 
     @property
     def uses_running_mean(self) -> bool:

@@ -27,9 +27,9 @@ class RolloutSharing:
         self._overspent = int(history.choice_total(run, _EXTRA))
 
     def credit(self, credit: Credit) -> None:
-        """Note whether a child beat its parent. Children of other operators say nothing about the model."""
+        """Note whether a child was a gain. Children of other operators say nothing about the model."""
         if _EXTRA in credit.choices:
-            gained = credit.fitness is not None and credit.fitness > credit.parent_fitness
+            gained = credit.gain() > 0
             self._gains[credit.parent] = (*self._gains.pop(credit.parent, ()), gained)[-_CHILDREN:]
 
     def size(self, parent: int, usual: int, search: SearchView, choices: Choices) -> int:

@@ -1,6 +1,7 @@
 """Running the advisors between groups: their state, their questions to the model, their own programs."""
 
 import asyncio
+import math
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -65,8 +66,10 @@ class AdvisorRunner:
         group = [attempt for attempt in map(rejections.applied_to, group) if attempt.counts]
         if group and proposal.model and not rejections.has_withdrawn_parent(proposal.parents):
             children = [child for attempt in group if (child := attempt.program(self._state.store.direction))]
+            parent = group[0].parents[0].fitness if group[0].parents else -math.inf
+            gains = {child.id for child in children if self._state.gains.is_gain(child, parent)}
             for advisor in self._advisors:
-                advisor.observe(group, children)
+                advisor.observe(group, children, gains)
         if not self._consulting.locked() and self._state.progress.stopped != "error":
             async with self._consulting:
                 for advisor in self._advisors:

@@ -50,8 +50,7 @@ class Bandits:
 
     def credit(self, credit: Credit) -> None:
         """Reward the choices behind an attempt by its gain over its parent and the seed."""
-        gain = 0.0 if credit.fitness is None else credit.fitness - max(credit.parent_fitness, self.seed_fitness)
-        reward = math.expm1(min(max(0.0, gain) / (abs(self.seed_fitness) or 1), _LARGEST_EXPONENT))
+        reward = math.expm1(min(credit.gain(self.seed_fitness) / (abs(self.seed_fitness) or 1), _LARGEST_EXPONENT))
         for topic, bandit in self.by_topic.items():
             if topic in credit.choices:
                 bandit.reward(credit.choices[topic], reward)

@@ -20,7 +20,7 @@ class Progress:
     outcomes: Counter[str] = field(default_factory=Counter)
     policy_version: int = 0
     usage: Mapping[str, Usage] = field(default_factory=dict)
-    since_best: int = 0  # samples that have finished since the best was found
+    since_best: int = 0  # samples that have finished since the best score last made a real gain
     stopped: str | None = None  # a reason to stop that no rule can see
     cap: float | None = None
     latest_failures: dict[str, str] = field(default_factory=dict)  # the feedback of the latest, by outcome

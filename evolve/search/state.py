@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import islice
 
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.gains import GainScale
 from skerry.evolve.protocols import Learner, Population
 from skerry.evolve.search.bandits import Bandits
 from skerry.evolve.search.deduplication import Deduplicator
@@ -100,11 +101,14 @@ class State:
         if proposal.sampled:
             progress.outcomes[attempt.outcome] += 1
             progress.since_best += 1
+        negligible = self.gains.negligible(program) if program else 0.0
         if program:
             if moves := self._enter(program):
                 self.store.add_moves(attempt.id, moves)
             if not progress.best or (program.fitness, -program.id) > (progress.best.fitness, -progress.best.id):
-                progress.best, progress.since_best = program, 0
+                progress.best = program
+            if self.gains.milestone is program:
+                progress.since_best = 0
         else:
             progress.latest_failures[attempt.outcome] = attempt.feedback
         if attempt.may_come_again:
@@ -112,7 +116,7 @@ class State:
         if attempt.counts and proposal.parents and (parent := proposal.parents[0]).id not in self.rejections.withdrawn:
             fitness = program.fitness if program else None
             for listener in (*self._own_listeners, *self._other_listeners):
-                listener(Credit(attempt.id, parent.id, parent.fitness, fitness, proposal.choices))
+                listener(Credit(attempt.id, parent.id, parent.fitness, fitness, proposal.choices, negligible))
         self.observer.show(progress)
 
     def add_hint(self, hint: str) -> None:
@@ -152,6 +156,7 @@ class State:
 
     def _start_afresh(self) -> None:
         self.population, self.seed_program = self._new_population(), self.store.seed()
+        self.gains = GainScale()
         self.bandits = Bandits(self._adapted, self.seed_program.fitness if self.seed_program else 0)
         self._own_listeners = list(self.population.listeners)
         if self._adapted:
@@ -162,21 +167,24 @@ class State:
         store, progress, waiting = self.store, self.progress, self._unadmitted
         progress.best = best = next((one for one in store.best(len(waiting) + 1) if one.id not in waiting), None)
         progress.outcomes = Counter(store.outcomes()) - history.outcomes_among(store, waiting)
-        progress.since_best = history.samples_since(store, best.id if best else 0)
+        negligible: dict[int, float] = {}
         for program in store.programs(by_id=by_id):
             if program.id not in waiting:
+                negligible[program.id] = self.gains.negligible(program)
                 self._enter(program)
                 if learner:
                     learner.recall(program)
+        progress.since_best = history.samples_since(store, self.gains.milestone.id if self.gains.milestone else 0)
         if best and history.has_children(store, best.id):
             self.population.mark_tried(best)
         for credit in history.credits(store) if listeners else ():
             for listener in () if credit.id in waiting else listeners:
-                listener(credit)
+                listener(credit._replace(negligible=negligible.get(credit.id, 0.0)))
 
     def _enter(self, program: Program) -> Sequence[Move]:
         if not self.seed_program:
             self.seed_program, self.bandits.seed_fitness = program, program.fitness
+        self.gains.add(program)
         return self.population.admit(program)
 
 

@@ -21,7 +21,7 @@ class TeacherBandit:
         """Count a sample's cost, and its gain over its parent and the seed, and let earlier ones fade."""
         if (role := credit.choices.get(ROLE)) not in self._prices:
             return
-        gain = 0 if credit.fitness is None else max(0, credit.fitness - max(credit.parent_fitness, self._seed_fitness))
+        gain = credit.gain(self._seed_fitness)
         for one, price in self._prices.items():
             self._gained[one] = _DECAY * self._gained[one] + gain * (one == role)
             self._spent[one] = _DECAY * self._spent[one] + price * (one == role)

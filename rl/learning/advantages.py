@@ -10,12 +10,15 @@ from scipy.optimize import brentq
 _MAX_BETA = 2.0**20
 
 
-def standardised(rewards: Sequence[float]) -> list[float]:
-    """Compute GRPO's advantages, (reward - mean) / standard deviation. Equal rewards all get zero."""
+def standardised(rewards: Sequence[float], least_spread: float = 0.0) -> list[float]:
+    """Compute GRPO's advantages, (reward - mean) / standard deviation. Equal rewards all get zero.
+
+    The deviation counts as at least `least_spread`, so that small differences stay small.
+    """
     if len(set(rewards)) < 2:
         return [0.0] * len(rewards)
     values = np.array(rewards)
-    return list(map(float, (values - values.mean()) / (values.std(ddof=1) + 1e-6)))
+    return list(map(float, (values - values.mean()) / (max(values.std(ddof=1), least_spread) + 1e-6)))
 
 
 def above_mean(rewards: Sequence[float], earlier: Sequence[float]) -> list[float]:
@@ -24,11 +27,15 @@ def above_mean(rewards: Sequence[float], earlier: Sequence[float]) -> list[float
     return [reward - baseline for reward in rewards]
 
 
-def entropic(rewards: Sequence[float]) -> list[float]:
-    """Compute the advantages for log E[exp(beta * reward)], which favours the best reply over a good average."""
+def entropic(rewards: Sequence[float], least_spread: float = 0.0) -> list[float]:
+    """Compute the advantages for log E[exp(beta * reward)], which favours the best reply over a good average.
+
+    Beta is at most 1 / `least_spread`, so that small differences stay small.
+    """
     if len(set(rewards)) < 2:
         return [0.0] * len(rewards)
-    weights = np.exp(adaptive_beta(rewards) * (np.array(rewards) - max(rewards)))
+    beta = min(adaptive_beta(rewards), 1 / least_spread if least_spread else math.inf)
+    weights = np.exp(beta * (np.array(rewards) - max(rewards)))
     others = (weights.sum() - weights) / (len(weights) - 1)
     return list(map(float, weights / (others + 1e-12) - 1))
 

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from random import Random
 from statistics import fmean
@@ -12,10 +13,12 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from skerry.evolve.config.rl_settings import Learning
-from skerry.evolve.types import Attempt, Direction, Tokens
+from skerry.evolve.types import Attempt, Tokens
 from skerry.rl.learning import advantages
 from skerry.rl.learning.batches import Example, Group, Step
+from skerry.rl.learning.ranking import Ranking
 
+_PROGRESS_SPREAD = 0.2
 _PAIRS_PER_STEP = 32
 MAX_PAIRS = 4096
 
@@ -31,12 +34,12 @@ class Rollout(NamedTuple):
     attempts: tuple[int, ...] = ()  # the ids of its attempt and of that one's parents
 
 
-def rollout_of(attempt: Attempt, direction: Direction, reward: float) -> Rollout:
+def rollout_of(attempt: Attempt, ranking: Ranking, reward: float) -> Rollout:
     """The part of an attempt that training needs."""
-    child, completion = attempt.program(direction), attempt.completion
+    completion = attempt.completion
     assert completion.tokens
     ids = (attempt.id, *(parent.id for parent in attempt.parents))
-    return Rollout(completion.tokens, reward, child.fitness if child else None, completion.policy_version, None, ids)
+    return Rollout(completion.tokens, reward, ranking.level(attempt), completion.policy_version, None, ids)
 
 
 class Algorithm(Protocol):
@@ -61,7 +64,10 @@ class PolicyGradient:
 
     def __init__(self, settings: Learning, objective: Literal["grpo", "entropic", "sao"]) -> None:
         self._settings, self._objective = settings, objective
-        self._advantages = advantages.entropic if objective == "entropic" else advantages.standardised
+        # Only the default reward has a known range, in which a small difference is known to matter little.
+        spread = _PROGRESS_SPREAD if settings.reward == "progress" else 0.0
+        compare = advantages.entropic if objective == "entropic" else advantages.standardised
+        self._advantages = partial(compare, least_spread=spread)
 
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         batch: list[Group] = []

@@ -13,6 +13,8 @@ _WINDOW_SAMPLES = 128
 _MIN_ENTROPY, _MAX_KL, _MAX_MISMATCH = 0.02, 8.0, 1.0  # These are in nats for each token.
 # A reply that repeats a long program has little entropy from the start, so only a fall counts.
 _MIN_SHARE_OF_FIRST_ENTROPY = 0.1
+# A run that has converged makes negligible changes with any policy, so only a rise counts.
+_MAX_NEGLIGIBLE_SHARE, _MAX_TIMES_FIRST_NEGLIGIBLE_SHARE = 0.5, 2
 _MARGIN = 2  # A version that is only just within the limits is no place to return to.
 
 
@@ -29,6 +31,7 @@ class CollapseDetector:
     def __init__(self, updates: Iterable[Update] = ()) -> None:
         self._window: deque[Stats] = deque()
         self._first_entropy: float | None = None
+        self._first: list[Stats] = []  # These are the updates of the first window.
         self._previous = Update(0, {})
         self.last_good = 0
         for update in updates:
@@ -52,6 +55,8 @@ class CollapseDetector:
             return
         if self._first_entropy is None:
             self._first_entropy = update.stats.get("entropy")
+        if _samples(self._first) < _WINDOW_SAMPLES:
+            self._first.append(update.stats)
         if not self._symptom([update.stats], margin=_MARGIN):
             self.last_good = update.version - 1
         self._window.append(update.stats)
@@ -62,6 +67,9 @@ class CollapseDetector:
         least_entropy = min(_MIN_ENTROPY, _MIN_SHARE_OF_FIRST_ENTROPY * (self._first_entropy or 0))
         if _mean(window, "entropy", math.inf) < least_entropy * margin:
             return "the replies lost all variety"
+        usual = _MAX_TIMES_FIRST_NEGLIGIBLE_SHARE * _mean(self._first, "negligible_share", 1.0)
+        if _mean(window, "negligible_share") > max(_MAX_NEGLIGIBLE_SHARE / margin, usual):
+            return "most replies changed their parent only negligibly"
         if _mean(window, "kl") > _MAX_KL / margin:
             return "the policy drifted far from the base model"
         if _mean(window, "mismatch") > _MAX_MISMATCH / margin:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from skerry.evolve.protocols import Retell
-from skerry.evolve.types import Attempt, Direction, Program, Tokens
+from skerry.evolve.types import Attempt, Program, Tokens
 from skerry.rl.learning.batches import Example, Group
+from skerry.rl.learning.ranking import Ranking
 from skerry.rl.models.chat_template import ChatTemplate
 
 
 class Gain(NamedTuple):
-    """A child that beat its parent. It has `tokens` if the model that learns wrote it."""
+    """A child that was a real gain on its parent. It has `tokens` if the model that learns wrote it."""
 
     parent: Program
     child: Program
@@ -20,19 +21,21 @@ class Gain(NamedTuple):
 class Imitation:
     """Keeps the best gain of each group until the next update, and at most `capacity` of them, the fittest."""
 
-    def __init__(self, weight: float, capacity: int, retell: Retell, template: ChatTemplate) -> None:
-        self._weight, self._capacity, self._retell, self._template = weight, capacity, retell, template
+    def __init__(self, weights: tuple[float, float], capacity: int, retell: Retell, template: ChatTemplate) -> None:
+        """`weights` are those of the model's own gains, and of the others."""
+        self._own_weight, self._other_weight = weights
+        self._capacity, self._retell, self._template = capacity, retell, template
         self._gains: list[Gain] = []
 
-    def observe(self, group: Sequence[Attempt], direction: Direction) -> None:
+    def observe(self, group: Sequence[Attempt], ranking: Ranking) -> None:
         """One gain stands for its group, since a fit of constants makes dozens that are nearly the same."""
         gains = [
             Gain(attempt.parents[0], child, attempt.completion.tokens)
             for attempt in group
-            if (child := attempt.program(direction)) and attempt.parents and child.fitness > attempt.parents[0].fitness
+            if (child := ranking.children.get(attempt.id)) and attempt.parents and ranking.gain(child)
         ]
-        if gains and self._weight:
-            self._gains = sorted([*self._gains, min(gains, key=_order)], key=_order)[: self._capacity]
+        if gains and self._weight(best := min(gains, key=_order)):
+            self._gains = sorted([*self._gains, best], key=_order)[: self._capacity]
 
     def withdraw(self, ids: Set[int]) -> None:
         """Drop the gains of these programs, and the gains on them."""
@@ -42,8 +45,13 @@ class Imitation:
         """The kept gains as prompts and replies to imitate. They are then forgotten."""
         gains, self._gains = self._gains, []
         return [
-            Group(prompt, [], [Example(reply, self._weight)]) for gain in gains for prompt, reply in self._ids(gain)
+            Group(prompt, [], [Example(reply, self._weight(gain))])
+            for gain in gains
+            for prompt, reply in self._ids(gain)
         ]
+
+    def _weight(self, gain: Gain) -> float:
+        return self._own_weight if gain.tokens else self._other_weight
 
     def _ids(self, gain: Gain) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
         if gain.tokens:

@@ -16,7 +16,8 @@ from skerry.rl.learning.baseline import RunningMean
 from skerry.rl.learning.batches import Step, describe_skipped
 from skerry.rl.learning.collapse import CollapseDetector
 from skerry.rl.learning.imitation import Imitation
-from skerry.rl.learning.rewards import Known, Ranking, Reward
+from skerry.rl.learning.ranking import Ranking, SeenBehaviours
+from skerry.rl.learning.rewards import Reward
 from skerry.rl.models.checkpoints import Checkpoints
 
 # Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
@@ -40,19 +41,22 @@ class _Totals:
     samples: int = 0
     reward: float = 0
     new: int = 0
+    negligible: int = 0
     tokens: int = 0
     surprise: float = 0
 
-    def add(self, rollout: Rollout, *, new: bool) -> None:
+    def add(self, rollout: Rollout, *, new: bool, negligible: bool = False) -> None:
         self.samples += 1
         self.reward += rollout.reward
         self.new += new
+        self.negligible += negligible
         self.tokens += len(rollout.tokens.logprobs)
         self.surprise -= sum(rollout.tokens.logprobs)
 
     def means(self) -> dict[str, float]:
         """The sampled tokens' surprise stands in for the entropy until the trainer measures it."""
         shares = {"reward": self.reward / self.samples, "new_share": self.new / self.samples}
+        shares["negligible_share"] = self.negligible / self.samples
         return {"samples": self.samples, **shares, "entropy": self.surprise / self.tokens}
 
 
@@ -73,9 +77,10 @@ class LoraLearner:
     keep: int
     wait: Wait
     baseline: RunningMean | None = None
+    masks_truncated: bool = False
 
     def __post_init__(self) -> None:
-        self._known, self._totals = Known(), _Totals()
+        self._known, self._totals = SeenBehaviours(), _Totals()
         self._groups: list[list[Rollout]] = []
         self._withdrawn: Set[int] = frozenset()
 
@@ -86,12 +91,13 @@ class LoraLearner:
         ranking, rollouts = Ranking(group, self._known, self.direction), []
         group = [one for one in group if not any(parent.id in self._withdrawn for parent in one.parents)]
         for attempt in filter(self._is_trained_on, group):
-            child = ranking.children.get(attempt.id)
-            rollouts.append(rollout_of(attempt, self.direction, self.reward(attempt, ranking)))
-            self._totals.add(rollouts[-1], new=bool(child and self._known.is_new(child)))
+            child, rollout = ranking.child_of(attempt), rollout_of(attempt, ranking, self.reward(attempt, ranking))
+            is_new = bool(child and child.id == attempt.id and self._known.is_new(child))
+            self._totals.add(rollout, new=is_new, negligible=bool(child and ranking.is_negligible(child)))
+            rollouts.append(rollout)
         if rollouts:
             self._groups.append(self.baseline.with_advantages(rollouts) if self.baseline else rollouts)
-        self.imitation.observe(group, self.direction)
+        self.imitation.observe(group, ranking)
         for child in ranking.children.values():
             self._known.add(child)
 
@@ -105,7 +111,7 @@ class LoraLearner:
     def forget_scores(self) -> None:
         # The rewards of waiting groups were settled within their own epoch, so they still hold.
         self._groups = [[rollout._replace(fitness=None) for rollout in group] for group in self._groups]
-        self._known = Known()
+        self._known = SeenBehaviours()
         self.imitation.take()
         self.algorithm.forget_scores()
         if self.baseline:
@@ -135,7 +141,7 @@ class LoraLearner:
 
     def _is_trained_on(self, attempt: Attempt) -> bool:
         ours = attempt.proposal.model == self.model and attempt.completion.tokens is not None
-        return ours and attempt.counts
+        return ours and attempt.counts and not (self.masks_truncated and attempt.completion.truncated)
 
     async def _train(self, version: int, steps: Sequence[Step], stats: dict[str, float]) -> Update:
         began, checkpoints, folder = time.monotonic(), self.checkpoints, self.checkpoints.folder(version)

@@ -1,89 +1,18 @@
-"""What each attempt earns. Scores are only ever compared, so their scale, sign and offset do not matter."""
+"""What each attempt earns. Gains are judged by the run's own, so the scores' scale, sign and offset do not matter."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-
-from sortedcontainers import SortedList
 
 from skerry.evolve.config.plugins import load_plugin, name_of
 from skerry.evolve.config.rl_settings import Learning
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.types import Attempt, Direction, Outcome, Program
+from skerry.evolve.types import Attempt, Outcome
+from skerry.rl.learning.ranking import Ranking
 
-# A repeat earns no more than a failure, or a small model would learn to copy its parent.
-_NOTHING_NEW = -0.5
 _LADDER = {Outcome.NO_EDIT: -0.4, Outcome.TRUNCATED: -0.4, Outcome.DUPLICATE: -0.3, Outcome.INVALID: -0.1}
 _LADDER_CRASH = -0.2
-
-
-class Known:
-    """The behaviours found so far. It does not depend on the order in which they were added."""
-
-    def __init__(self) -> None:
-        self._best_of: dict[str, float] = {}
-        self._fitnesses = SortedList()
-        self._added: list[tuple[int, str, float]] = []
-
-    def __len__(self) -> int:
-        return len(self._fitnesses)
-
-    def add(self, program: Program) -> None:
-        """Note a program's behaviour and its fitness."""
-        self._add(program.id, program.signature, program.fitness)
-
-    def without(self, ids: Set[int]) -> "Known":
-        """What would be known if these programs had never been added."""
-        known = Known()
-        for id, signature, fitness in self._added:
-            if id not in ids:
-                known._add(id, signature, fitness)
-        return known
-
-    def _add(self, id: int, signature: str, fitness: float) -> None:
-        self._added.append((id, signature, fitness))
-        if fitness > (earlier := self._best_of.get(signature, -math.inf)):
-            self._fitnesses.discard(earlier)
-            self._fitnesses.add(fitness)
-            self._best_of[signature] = fitness
-
-    def is_new(self, program: Program) -> bool:
-        """Whether no known program behaves as this one does and scores as well."""
-        return program.fitness > self._best_of.get(program.signature, -math.inf)
-
-    def count_below(self, fitness: float) -> int:
-        """How many known behaviours are worse than this."""
-        return int(self._fitnesses.bisect_left(fitness))
-
-
-class Ranking:
-    """How the children of one group compare with each other, and with what was known before the group."""
-
-    def __init__(self, group: Sequence[Attempt], known: Known, direction: Direction) -> None:
-        self.group, self.known, self.direction = group, known, direction
-        self.children = {attempt.id: child for attempt in group if (child := attempt.program(direction))}
-        self._siblings = {child.fitness for child in self.children.values()}
-        self._finders = Counter(child.signature for child in map(self.child_of, group) if child)
-
-    def child_of(self, attempt: Attempt) -> Program | None:
-        """What an attempt made. Which of two equal siblings is called the duplicate is an accident of their order."""
-        return self.children.get(attempt.id if attempt.duplicate_of is None else attempt.duplicate_of)
-
-    def finders(self, child: Program) -> int:
-        """How many replies of the group behave as this child does, with its own."""
-        return self._finders[child.signature]
-
-    def rank(self, child: Program) -> float:
-        """The share of the known behaviours and the siblings' scores that are worse. It is at least 0, and under 1."""
-        below = self.known.count_below(child.fitness) + sum(other < child.fitness for other in self._siblings)
-        return below / (len(self.known) + len(self._siblings))
-
-    def is_record(self, child: Program) -> bool:
-        """Whether it beats all that was known."""
-        return self.known.count_below(child.fitness) == len(self.known)
-
 
 Reward = Callable[[Attempt, Ranking], float]
 
@@ -91,21 +20,25 @@ Reward = Callable[[Attempt, Ranking], float]
 def make_reward(settings: Learning) -> Reward:
     """The reward that `rl.reward` names."""
     if settings.reward == "progress":
-        return partial(progress, novelty=settings.novelty, sharing=settings.sharing)
+        return partial(progress, settings=settings)
     if settings.reward == "ladder":
         return partial(ladder, settings=settings)
     return partial(_custom, function=load_plugin(settings.reward), name=name_of(settings.reward))
 
 
-def progress(attempt: Attempt, ranking: Ranking, *, novelty: float, sharing: float) -> float:
-    """New behaviour earns `novelty` and its rank, 1 more if it beats its parent, and 1 more for a record."""
-    if (child := ranking.child_of(attempt)) is None:
-        return _NOTHING_NEW
-    gained = attempt.proposal.is_gain(child)
-    if not ranking.known.is_new(child):
-        return _NOTHING_NEW * (1 - gained * ranking.rank(child))
-    earned = novelty + ranking.rank(child) + gained + ranking.is_record(child)
-    return _NOTHING_NEW + (earned - _NOTHING_NEW) / math.pow(ranking.finders(child), sharing)
+def progress(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:
+    """A real gain earns up to 1 by its size. A try that fails earns 0, and one that changes nothing earns less."""
+    child = ranking.child_of(attempt)
+    if ranking.is_repeat(attempt):
+        return -settings.repeat_penalty
+    if child is None:
+        return 0.0
+    earned = settings.novelty * max(0.0, 2 * ranking.rank(child) - 1)
+    if size := ranking.gain(child):
+        earned += math.pow(size, settings.gain_power)
+    # Of the replies that make the same find, all but one repeat it.
+    own = math.pow(ranking.finders(child), -settings.sharing)
+    return own * earned - (1 - own) * settings.repeat_penalty * (not size)
 
 
 def ladder(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:

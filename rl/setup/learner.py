@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from skerry.evolve.config import defaults
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.store import history
 from skerry.rl.learning.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, Preferences, rollout_of
@@ -10,7 +9,9 @@ from skerry.rl.learning.baseline import RunningMean
 from skerry.rl.learning.collapse import CollapseDetector
 from skerry.rl.learning.imitation import Imitation
 from skerry.rl.learning.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.learning.ranking import Ranking, SeenBehaviours
 from skerry.rl.learning.rewards import make_reward
+from skerry.rl.learning.schedule import describe_few_updates, groups_per_update
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 
@@ -29,19 +30,19 @@ def make_learner(
 ) -> LoraLearner:
     """The learner of the model with this name."""
     settings, store = context.settings.rl, context.store
-    algorithm: Algorithm
-    if settings.learner == "dpo":
-        algorithm, imitation, groups = _preferences(context, name), 0.0, defaults.DPO_GROUPS_PER_UPDATE
-    else:
-        algorithm, imitation = PolicyGradient(settings, settings.learner), settings.imitation
-        groups = defaults.GPU_GROUPS_PER_UPDATE if on_gpu else defaults.CPU_GROUPS_PER_UPDATE
-    groups = settings.groups_per_update or groups
+    algorithm: Algorithm = (
+        _preferences(context, name) if settings.learner == "dpo" else PolicyGradient(settings, settings.learner)
+    )
+    groups = groups_per_update(context.settings, on_gpu=on_gpu)
+    if notice := describe_few_updates(context.settings, on_gpu=on_gpu):
+        context.say(notice)
+    retell = context.retelling(context.settings)
     return LoraLearner(
         model=name,
         direction=store.direction,
         reward=make_reward(settings),
         algorithm=algorithm,
-        imitation=Imitation(imitation, _GAINS_FOR_A_GROUP * groups, context.retelling(context.settings), template),
+        imitation=Imitation(settings.imitation_weights, _GAINS_FOR_A_GROUP * groups, retell, template),
         policy=policy,
         trainer=trainer,
         checkpoints=checkpoints,
@@ -50,6 +51,7 @@ def make_learner(
         keep=settings.keep_adapters,
         wait=context.wait,
         baseline=RunningMean(store, settings.baseline_rewards) if settings.uses_running_mean else None,
+        masks_truncated=settings.mask_truncated,
     )
 
 
@@ -57,6 +59,13 @@ def _preferences(context: Context, name: str) -> Preferences:
     """Pairs gather over the whole run, so a resumed one builds them again from its stored replies."""
     algorithm = Preferences(context.settings.rl)
     stored = history.latest_rollouts(context.store, name, 4 * MAX_PAIRS)
-    for _, group in groupby(stored, key=lambda attempt: attempt.proposal.number):
-        algorithm.remember([rollout_of(attempt, context.store.direction, 0.0) for attempt in group])
+    known, programs = SeenBehaviours(), context.store.programs()
+    program = next(programs, None)
+    for _, attempts in groupby(stored, key=lambda attempt: attempt.proposal.number):
+        group = list(attempts)
+        while program and program.id < group[0].id:
+            known.add(program)
+            program = next(programs, None)
+        ranking = Ranking(group, known, context.store.direction)
+        algorithm.remember([rollout_of(attempt, ranking, 0.0) for attempt in group])
     return algorithm

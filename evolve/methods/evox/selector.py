@@ -74,7 +74,7 @@ class Selector(Advisor):
     def forget_withdrawn(self, ids: Set[int]) -> None:
         self.state |= {"window": None, "children": [], "draws": []}
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program]) -> None:
+    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
         self.state["children"] = [*self.state["children"], *(child.fitness for child in children)][-_CHILDREN_KEPT:]
 
     async def consult(self, context: AdvisorContext) -> None:

@@ -17,7 +17,7 @@ from skerry.evolve.types import Program
 from skerry.rl.backends.local.trainer import Trainer
 from skerry.rl.learning.algorithms import cosine, shuffled_batches
 from skerry.rl.learning.batches import Example, Group, Step, describe_skipped
-from skerry.rl.learning.rewards import Known
+from skerry.rl.learning.ranking import SeenBehaviours
 from skerry.rl.models import hardware, hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.planning import plan_model
@@ -69,12 +69,15 @@ def train_offline(
 
 
 def discoveries(run: Reader) -> Iterator[tuple[Program, Program]]:
-    """Parents, with children whose behaviour was new and beat them or joined the leaders."""
-    known = Known()
+    """Parents, with children that differed from them, behaved in a new way, and beat them or joined the leaders."""
+    known = SeenBehaviours()
     for child in run.programs():
         parent = next(filter(None, map(run.program, run.parents(child.id))), None)
         leads = known.count_below(child.fitness) >= _LEADING_RANK * len(known)
-        if parent and known.is_new(child) and (child.fitness > parent.fitness or leads):
+        is_real = (
+            parent and known.is_new(child) and abs(child.fitness - parent.fitness) >= known.scale.negligible(child)
+        )
+        if parent and is_real and (child.fitness > parent.fitness or leads):
             yield parent, child
         known.add(child)
 

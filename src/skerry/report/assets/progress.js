@@ -3,6 +3,7 @@
 const HEALTH = {
   reward: "Mean reward",
   new_share: "Share of new behaviour",
+  negligible_share: "Share of negligible changes",
   entropy: "Entropy, nats a token",
   kl: "KL from the base model",
   clipped: "Share of tokens clipped",
