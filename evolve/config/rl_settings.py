@@ -93,6 +93,8 @@ class Learning(Section):
     """GiB of a GPU's memory that a local model is planned to fit, whether it learns or not. Default: all of it."""
     keep_adapters: Positive = 3
     """Newest adapter versions kept on disk, besides the last good one."""
+    check_parents: Annotated[Count, Field(le=256)] | None = None
+    """Parents on which the adapter meets the base model at the end, or 0. Default: 1 per 128 samples, up to 32."""
 
     @property
     def imitation_weights(self) -> tuple[float, float]:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
 from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.presets import MIN_CHAT_PARAMETERS, TINY_MODEL
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.protocols import Learner, Model, Retell
+from skerry.evolve.protocols import Learner, Model, Policy, Retell
 from skerry.evolve.store.writer import Store
 
 
@@ -40,6 +40,14 @@ class Ensemble:
     concurrency: int  # the default
     learner: Learner | None = None
     teacher: Model | None = None
+
+
+@runtime_checkable
+class Adapted(Protocol):
+    """A policy whose adapter can be turned off."""
+
+    def twin(self, costs: CostTracker, *, adapted: bool) -> Policy:
+        """The same model with or without its adapter, and with an account of its own. It is for after training."""
 
 
 def settings_for_size(settings: Settings, parameters: int | None) -> Settings:

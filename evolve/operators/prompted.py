@@ -15,7 +15,7 @@ from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.alternatives import describe_alternatives
 from skerry.evolve.prompting.brief import Brief
 from skerry.evolve.prompting.prompts import Prompts
-from skerry.evolve.protocols import Choices, Group, Model, SearchView, Selection
+from skerry.evolve.protocols import Choices, Group, Model, Policy, SearchView, Selection
 from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Owner, Program, Prompt, Proposal
 
 _SELECTION_TRIES = 8
@@ -69,12 +69,22 @@ class PromptedOperator(ABC):
             proposal = replace(proposal, size=sharing.size(proposal.parents[0].id, self.size, search, choices))
         return brief, proposal
 
+    def propose_for(self, parent: Program, search: SearchView, choices: Choices) -> Proposal | None:
+        """The proposal that this parent would get if selection drew it, unless it is too long."""
+        island, (_, *mates), examples = self._select(search, choices)
+        mates, examples = ([other for other in others if other.id != parent.id] for others in (mates, examples))
+        return self.fitted(self._brief(Selection(island, [parent, *mates], examples), search, choices), choices.rng)
+
+    def _select(self, search: SearchView, choices: Choices) -> Selection:
+        wanted = self._briefing.settings.examples
+        return search.population.select(
+            choices, self._task.parents, self.default_examples if wanted is None else wanted
+        )
+
     def _fitting_draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
         """Other parents are tried while one is too long, and last of all the seed."""
-        wanted = self._briefing.settings.examples
-        examples = self.default_examples if wanted is None else wanted
         for _ in range(_SELECTION_TRIES):
-            selection = search.population.select(choices, self._task.parents, examples)
+            selection = self._select(search, choices)
             if proposal := self.fitted(brief := self._brief(selection, search, choices), choices.rng):
                 return brief, proposal
             if not selection.parents:
@@ -104,10 +114,13 @@ class PromptedOperator(ABC):
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         while group.remaining:
-            # Memory is planned for the usual size, so a larger group is drawn in batches, each with its own seed.
-            batch = replace(proposal, seed=proposal.seed ^ ((proposal.size - group.remaining) // self.size))
-            completions = await self._model.policy.sample(batch, min(group.remaining, self.size))
-            await group.submit([self.child_of(proposal, completion) for completion in completions])
+            await group.submit(await self.next_batch(proposal, group.remaining, self._model.policy))
+
+    async def next_batch(self, proposal: Proposal, remaining: int, policy: Policy) -> list[Child]:
+        """Memory is planned for the usual size, so a larger group is drawn in batches, each with its own seed."""
+        batch = replace(proposal, seed=proposal.seed ^ ((proposal.size - remaining) // self.size))
+        completions = await policy.sample(batch, min(remaining, self.size))
+        return [self.child_of(proposal, completion) for completion in completions]
 
     def child_of(self, proposal: Proposal, completion: Completion) -> Child:
         """The program that a reply makes of its parent, or the reason why it makes none."""

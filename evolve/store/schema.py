@@ -3,6 +3,7 @@
 DATABASE = "run.db"
 COMPARISON = "comparison.json"
 ADAPTERS = "adapters"
+CHECK = "check"
 EXPORT = "export"
 INBOX = "inbox"
 LEDGER = "spending.json"

@@ -88,6 +88,16 @@ class Store(Reader):
         if not self._is_searching:
             self._started, self._started_cpu, self._is_searching = time.monotonic(), time.process_time(), True
 
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """Leave the block's time out of the search's."""
+        began, began_cpu = time.monotonic(), time.process_time()
+        try:
+            yield
+        finally:
+            self._started += time.monotonic() - began
+            self._started_cpu += time.process_time() - began_cpu
+
     @property
     def elapsed(self) -> float:
         """Seconds of search, summed over resumes."""

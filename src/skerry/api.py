@@ -89,6 +89,7 @@ async def arun(
                 goes_on = await _start_callbacks(callbacks, Run.open(job.folder), endings)
                 await opened.finish(await opened.search() if goes_on else "requested")
                 add_summary(opened.store, job.folder / EXPORT)
+                opened.policy_check.raise_interruption()
     return Run.open(job.folder)
 
 

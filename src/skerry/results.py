@@ -12,6 +12,7 @@ from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.operators import operator_of, operator_tallies
+from skerry.evolve.store.policy_checks import describe_check
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.rejections import rejections
 from skerry.evolve.store.schema import EXPORT
@@ -76,6 +77,7 @@ class Run:
             What `skerry status --json` prints. Among its keys are `running`, `stopped` (the rule that ended the run),
             `samples`, `outcomes`, `cost` and `operators`. `seed` and `best` each have a `score` and a `holdout`.
             `verdict` gives the evidence for the best program, where scores are times or vary.
+            `policy_check` compares the trained model with its base model, if the run has measured that.
         """
         with reading(self.folder) as run:
             running = is_locked(self.folder)
@@ -106,6 +108,7 @@ class Run:
                 "best_known": problem["best_known"],
                 "model": settings.get("model"),
                 "policy_version": run.policy_version(),
+                "policy_check": describe_check(run),
                 "seconds": run.seconds(),
                 "cost": total_usage(usage.values()).cost + Ledger(self.folder).spent_explaining(),
                 "cap": cost_cap(settings.get("stop", {}).get("cost")),

@@ -86,7 +86,7 @@ class Product:
         scales, totals = [], []
         for layer, weights in zip(self.layers, self._weights.split(self._sizes, 1), strict=True):
             merged = self._rotated(layer.weight)
-            if hasattr(layer, "lora_A"):
+            if hasattr(layer, "lora_A") and not layer.disable_adapters:
                 down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
                 merged.addmm_(self._rotated(down), up.T.float(), alpha=layer.scaling["default"])
             scales.append(torch.maximum(merged.amax(0), -merged.amin(0)).div_(_LARGEST).clamp_(min=1e-30))

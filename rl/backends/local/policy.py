@@ -1,14 +1,15 @@
 """Sampling in this process. One thread owns the network, so sampling and training take turns on it."""
 
 import asyncio
+import copy
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.cost import CostTracker
@@ -45,20 +46,30 @@ class Sampler:
     """Samples from a network that may be in training, or from an 8-bit copy of it where `int8` allows and it pays."""
 
     def __init__(self, network: Any, *, int8: bool) -> None:
-        self._copy = Int8Copy(network) if int8 and is_faster_in_int8(network) else None
-        self._network = fused(self._copy.network) if self._copy else network
-        self._outdated = True
+        self._original, self._int8 = network, int8 and is_faster_in_int8(network)
+        self._outdated = self._adapted = True
+        self._make_copy()
 
     def note_update(self) -> None:
         """Say that the adapter has changed. The next group is drawn from it."""
         self._outdated = True
 
-    def sample(self, prompt: list[int], **options: Any) -> list[Reply]:
-        """Draw a group of replies, with the options of `sample_group`."""
-        if self._copy and self._outdated:
-            self._copy.refresh()
-        self._outdated = False
-        return sample_group(self._network, prompt, **options)
+    def sample(self, prompt: list[int], *, adapted: bool = True, **options: Any) -> list[Reply]:
+        """Draw a group of replies, with or without the adapter, and with the options of `sample_group`."""
+        with nullcontext() if adapted else self._original.disable_adapter():
+            if adapted != self._adapted:  # A refresh would miss the whole layers that some adapters replace.
+                self._make_copy()
+            elif self._copy and self._outdated:
+                self._copy.refresh()
+            self._outdated, self._adapted = False, adapted
+            return sample_group(self._network, prompt, **options)
+
+    def _make_copy(self) -> None:
+        self._copy: Int8Copy | None = None  # Memory is planned for one copy, so any earlier one goes first.
+        self._network = self._original
+        if self._int8:
+            self._copy = Int8Copy(self._original)
+            self._network = fused(self._copy.network)
 
 
 class LocalPolicy:
@@ -78,7 +89,12 @@ class LocalPolicy:
     ) -> None:
         self._sampler, self._template, self._thread, self._costs = Sampler(network, int8=int8), template, thread, costs
         self._temperature, self._version, self._wait = temperature, version, wait
-        self._turn = asyncio.Lock()
+        self._turn, self._adapted = asyncio.Lock(), True
+
+    def twin(self, costs: CostTracker, *, adapted: bool) -> Self:
+        twin = copy.copy(self)
+        twin._costs, twin._adapted = costs, adapted
+        return twin
 
     def fits(self, prompt: Prompt) -> bool:
         return self._template.fits(prompt)
@@ -91,6 +107,7 @@ class LocalPolicy:
         work = partial(
             self._sampler.sample,
             ids,
+            adapted=self._adapted,
             count=count,
             max_tokens=limit,
             on_step=progress.note,

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
@@ -34,6 +35,9 @@ class VllmPolicy:
         self._awake, self._idle = asyncio.Event(), asyncio.Event()
         self._awake.set()
         self._tokens, self._counted_since, self._reporting = 0, 0.0, False
+
+    def twin(self, costs: CostTracker, *, adapted: bool) -> Self:
+        return replace(self, costs=costs, adapter=self.adapter if adapted else Adapter(0, None))
 
     def fits(self, prompt: Prompt) -> bool:
         return self.template.fits(prompt)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import dollars
+from skerry.evolve.policy_check import SIDES
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import stored_meta
 from skerry.evolve.usage import Usage
@@ -82,6 +83,14 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
 
 
+def _check_rows(check: dict[str, Any] | None) -> list[list[str]]:
+    if not check:
+        return []
+    shares = "{gains:.0%} real gains, {repeats:.0%} copies or negligible, {worse:.0%} worse, {failed:.0%} failed"
+    rows = [["learned", check["text"]], *([f"  {side}", shares.format(**check[side])] for side in SIDES)]
+    return [*rows, ["  found", check["advice"]]] if check["advice"] else rows
+
+
 def _evidence_rows(state: dict[str, Any]) -> list[list[str]]:
     timing, verdict = state["timing"], state["verdict"] or ""
     rows = {"timing": "" if timing and timing in verdict else timing, "verdict": verdict}
@@ -123,6 +132,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *_cost_rows(state),
         *_teaching_rows(state["teaching"]),
         ["policy", f"version {state['policy_version']}"],
+        *_check_rows(state["policy_check"]),
         ["sandbox", ", ".join(protections)],
         *_epoch_rows(state["epoch"]),
         ["seed", "none" if state["seed"]["score"] is None else scores(state["seed"])],

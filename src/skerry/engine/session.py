@@ -20,6 +20,7 @@ from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
 from skerry.engine.models import open_models
+from skerry.engine.policy_check import PolicyCheck
 from skerry.engine.pools import WatchedPool, pool_for
 from skerry.engine.profiles import Bench, Profiles
 from skerry.engine.pruning import Pruner
@@ -112,6 +113,7 @@ class OpenRun:
         self._arena = arena = PoolArena(job.problem, job.settings, pool, self._wait)
         self.evaluator = arena.evaluator()
         self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)
+        self.policy_check = PolicyCheck(job, store, parsers, pool.size, self.observer)
 
     async def begin(self, stack: AsyncExitStack) -> None:
         """Open any judge, which `stack` closes, and score the seeds or check that the stored scores still hold."""
@@ -147,23 +149,30 @@ class OpenRun:
         store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
 
     async def search(self) -> str:
-        """Open the models and search. Returns the name of the rule that ended the search."""
+        """Open the models, search, and check what was learned. Returns the name of the rule that ended the search."""
         job, store = self.job, self.store
-        if store.samples() >= job.settings.samples:
-            self.record_settings()
-            if not store.pending() and not inbox.messages(store.folder, "hint", "program"):
-                return "samples"
-            return await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
         async with AsyncExitStack() as stack:
             retelling = partial(registry.retelling, job.problem)
             context = Context(
                 job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
             )
-            ensemble = await open_models(job, context, self.pool.size)
-            self._agent = await open_agent(self.operator_parts(ensemble), context, self.pool.identity.data.used)
-            operators = self._operators(ensemble)
-            self.record_settings(ensemble)
-            return await self._epochs(ensemble, operators)
+            reason, ensemble = "samples", None
+            if store.samples() >= job.settings.samples:
+                self.record_settings()
+                if store.pending() or inbox.messages(store.folder, "hint", "program"):
+                    reason = await self.coordinator(Ensemble(job.settings, [], 1), {}).run()
+            else:
+                ensemble = await open_models(job, context, self.pool.size)
+                self._agent = await open_agent(self.operator_parts(ensemble), context, self.pool.identity.data.used)
+                operators = self._operators(ensemble)
+                self.record_settings(ensemble)
+                reason = await self._epochs(ensemble, operators)
+            with self.policy_check.guarded():
+                if parents := self.policy_check.parents_due(reason):
+                    ensemble = ensemble or await open_models(job, context, self.pool.size)
+                    state, evaluator = self._last_pipeline().state, self._schedule.evaluator()
+                    await self.policy_check.hold(parents, ensemble, state, evaluator, self._parts.profiles)
+            return reason
 
     def _operators(self, ensemble: Ensemble) -> Mapping[Operator, float]:
         parts, prompted = self.operator_parts(ensemble), self.model_operators(ensemble.models)
@@ -269,11 +278,15 @@ class OpenRun:
         if not problem.is_timed or settings.epochs.objective != "fixed":
             await finals.hold(self.store)
             return
+        pipeline = self._last_pipeline()
+        pruner = Pruner(problem, settings, self.pool, pipeline, settings.edits.prune_seconds)
+        await finals.hold(self.store, self._combiner(pipeline), pruner)
+
+    def _last_pipeline(self) -> Pipeline:
         if not self._pipeline:  # A resume that had no samples left has not built one.
-            self.coordinator(Ensemble(settings, [], 1), {})
+            self.coordinator(Ensemble(self.job.settings, [], 1), {})
         assert self._pipeline
-        pruner = Pruner(problem, settings, self.pool, self._pipeline, settings.edits.prune_seconds)
-        await finals.hold(self.store, self._combiner(self._pipeline), pruner)
+        return self._pipeline
 
     def _combiner(self, pipeline: Pipeline) -> Combiner | None:
         return Combiner(pipeline) if self.job.problem.is_timed and self.job.settings.combining else None

@@ -110,6 +110,7 @@ def _linked_ids(overview: Mapping[str, Any]) -> Iterator[int]:
     if winner := (overview["explanation"] or {}).get("winner"):
         yield winner["id"]
     yield from (rejection["id"] for rejection in overview["rejections"])
+    yield from (parent["id"] for parent in (overview["status"]["policy_check"] or {}).get("parents", ()))
     yield from (error["example"] for error in overview["errors"])
     yield from (step["id"] for step in reversed(overview["ancestry"]))
     yield from (added["id"] for added in overview["steering"]["added"])

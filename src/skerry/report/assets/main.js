@@ -2,8 +2,8 @@
 
 const SECTIONS = [
   headline, bestProgram, rejected, drawing, evidence, profile, progress, explanation, cases, descent, lineage, epochs,
-  plans, ideas, strategies, agents, grid, front, learning, gains, teaching, errors, spending, time, waits, steering,
-  thinning,
+  plans, ideas, strategies, agents, grid, front, policyCheck, learning, gains, teaching, errors, spending, time, waits,
+  steering, thinning,
 ];
 const ALL_RUNS = "All runs";
 const main = document.getElementById("main");

@@ -152,6 +152,23 @@ function front({ front }) {
   return card("full", "Pareto front", note, chart(320, [points], { xaxis, yaxis }));
 }
 
+function policyCheck({ status: { policy_check: check } }) {
+  if (!check) return null;
+  const kinds = ["gains", "repeats", "worse", "failed"];
+  const shares = ["trained", "base"].map((side) => [side, ...kinds.map((kind) => `${Math.round(100 * check[side][kind])}%`)]);
+  const result = ({ difference }) => (difference > 0 ? el("span.gain", "won") : difference < 0 ? el("span.loss", "lost") : "tied");
+  const parents = check.parents.map((one) => [
+    attemptLink(one.id), number(one.score), number(one.trained.gain, 3), number(one.base.gain, 3), result(one),
+  ]);
+  const note = `Each side wrote ${check.children} children of each parent, from the same prompt. The best real gain wins.`;
+  return card("full", "Did my model learn?", note,
+    el("p", check.text[0].toUpperCase() + check.text.slice(1)),
+    check.advice && el("p", check.advice),
+    table(["children", ">real gains", ">copies or negligible", ">worse", ">failed"], shares),
+    el("details", el("summary", plural(parents.length, "parent")),
+      table(["parent", ">score", ">trained gain", ">base gain", "result"], parents)));
+}
+
 function learning({ updates, rollbacks, status }) {
   if (!updates.length) return null;
   const marks = rollbacks.filter((update) => update.back_to !== null).map(rollbackMark);
