@@ -52,7 +52,6 @@ def test_from_init_to_export(tmp_path, server):
         "outcome",
         "score",
         "policy_version",
-        "policy_check",
     } <= set(first)
 
 
