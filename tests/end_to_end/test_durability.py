@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 import itertools
 import multiprocessing
 import os
@@ -202,7 +203,8 @@ def test_every_stored_format_opens_whole_and_resumes(stored_run, server):
     frame = run.dataframe()
     assert (len(frame), run.status()["policy_version"], frame["reply"].count()) == (33, 2, 32)
     assert run.best()[0].score == frame["score"].min()
-    assert run.export(adapter=stored_run / "lora")[0].read_text() == run.best()[0].source
+    adapter = stored_run / "lora" if find_spec("torch") else None
+    assert run.export(adapter=adapter)[0].read_text() == run.best()[0].source
     cli("report", stored_run)
     status = search("formula", stored_run, server, samples=34, rescore=True).status()
     assert status["samples"] == sum(tally["attempts"] for tally in status["operators"].values()) == 34

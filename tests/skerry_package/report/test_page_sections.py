@@ -73,7 +73,7 @@ def test_gains_spending_and_an_outage(problem, out, server, page):
 
 def test_a_teacher_and_what_its_student_saved(problem, out, server, page):
     with Server(models=[{"id": "teacher"}]) as teacher:
-        settings = {"api_base": teacher.url, "name": "teacher", "input_price": 1000, "output_price": 1000}
+        settings = {"api_base": teacher.url, "name": "teacher", "input_price": 10, "output_price": 10}
         teaching = search(problem, out, server, samples=40, concurrency=1, teacher=settings).status()["teaching"]
     show(page, out)
     section = card(page, "Teacher and student")
