@@ -3,6 +3,8 @@
 from skerry.evolve.types import ROLE, STUDENT, TEACHER, Credit
 
 _DECAY = 0.995
+# A student that learns needs the teacher's gains to imitate, and replies of its own to be rewarded for.
+_LEAST_SHARE_IN_TRAINING = 0.25
 
 
 class TeacherBandit:
@@ -12,7 +14,8 @@ class TeacherBandit:
     even at first, and a role that has long had no turn looks better again.
     """
 
-    def __init__(self, cost_ratio: float, seed_fitness: float) -> None:
+    def __init__(self, cost_ratio: float, seed_fitness: float, *, student_learns: bool) -> None:
+        self._least = _LEAST_SHARE_IN_TRAINING if student_learns else 0.0
         self._prices, self._seed_fitness = {TEACHER: cost_ratio, STUDENT: 1.0}, seed_fitness
         self._gained, self._spent = dict.fromkeys(self._prices, 0.0), dict.fromkeys(self._prices, 0.0)
         self._gain_count = 0.0
@@ -33,4 +36,4 @@ class TeacherBandit:
         # Gains are counted in units of the usual gain, so the scale of the scores does not matter.
         gains = {one: self._gain_count * gained / total if total else 0 for one, gained in self._gained.items()}
         worth = {one: (gains[one] + 1) / (spent + self._prices[TEACHER]) for one, spent in self._spent.items()}
-        return worth[role] / sum(worth.values())
+        return min(max(worth[role] / sum(worth.values()), self._least), 1 - self._least)

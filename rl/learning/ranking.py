@@ -94,9 +94,9 @@ class Ranking:
         return lead(self._levels[child.id], self._parent) / self._usual
 
     def level(self, attempt: Attempt) -> float | None:
-        """The fitness by which to order a reply. A repeat has none, as a failure has none."""
-        if not (child := self.children.get(attempt.id)) or self.is_negligible(child) or not self._change(child):
-            return child.fitness if child and self._parent is None else None
+        """The fitness by which to order a reply. One that changed nothing has none, as a failure has none."""
+        if not (child := self.children.get(attempt.id)) or self.is_negligible(child) or child.fitness == self._parent:
+            return None
         return self._levels.get(child.id, child.fitness)
 
     def finders(self, child: Program) -> int:

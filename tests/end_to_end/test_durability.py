@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 import itertools
 import multiprocessing
 import os
@@ -10,6 +9,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing
+from importlib.util import find_spec
 from random import Random
 
 import pytest

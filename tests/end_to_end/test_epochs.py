@@ -290,7 +290,7 @@ def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out,
         direction=Direction.MAXIMIZE,
         reward=lambda attempt, ranking: 10 + len(ranking.known),
         algorithm=Algorithm(),
-        imitation=Imitation(0, 1, None, None),
+        imitation=Imitation((0, 0), 1, None, None),
         groups_per_update=1,
         **idle,
     )

@@ -117,3 +117,15 @@ def test_a_teacher_that_cannot_work_is_refused_before_anything_is_stored(problem
     with pytest.raises(InputError, match=message):
         skerry.run(problem, out, **settings)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("teacher_gains", [False, True])
+def test_a_student_that_learns_and_its_teacher_each_get_a_quarter(problem, out, teacher, tiny_model, teacher_gains):
+    if not teacher_gains:
+        teacher.respond = lambda _: chat("No idea.")
+    settings = {"sampling": {"group_size": 2, "max_tokens": 4}, "rl": {"groups_per_update": 99}}
+    settings["stop"] = {"cost": float("inf"), "no_program": 0}
+    teaching = taught(problem, out, teacher, tiny_model, 96, 1 if teacher_gains else 100, **settings).status()[
+        "teaching"
+    ]
+    assert min(teaching[role]["samples"] for role in ("teacher", "student")) >= 22

@@ -7,6 +7,7 @@ from random import Random
 from types import SimpleNamespace
 
 from skerry import Settings
+from skerry.evolve.gains import GainScale
 from skerry.evolve.search.bandits import RecordedChoices
 from skerry.evolve.search.parser import parse
 from skerry.evolve.types import Attempt, Child, Evaluation, Outcome
@@ -26,7 +27,7 @@ def score_of(source, call):
 class Greedy:
     """Keeps every child, and always makes the best one the parent. `call` is an expression that gives the score."""
 
-    hints = ()
+    hints, gains = (), GainScale()
     rejections = SimpleNamespace(count=0, withdrawn=frozenset(), is_quoted_in=lambda text: False)
 
     def __init__(self, seed, call, **edits):

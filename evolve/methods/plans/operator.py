@@ -10,6 +10,7 @@ from random import Random
 from skerry.evolve.code.blocks import editable_text
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
+from skerry.evolve.gains import GainScale
 from skerry.evolve.methods.plans.tree import FIRST_PLANS, Plan, PlanTree
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
@@ -60,7 +61,7 @@ class PlanOperator(SteppedOperator):
         plan.in_flight += 1
         try:
             if fits := await self._code(draft, self._brief(draft, tree, plan), group, choices):
-                self._note_try(tree, plan, await group.finished())
+                self._note_try(tree, plan, await group.finished(), draft.search.gains)
             else:
                 plan.tries_since_best += 1
         finally:
@@ -103,7 +104,7 @@ class PlanOperator(SteppedOperator):
         """The island's tree, which takes in a selected program that has overtaken it, such as a user's own."""
         draft.check()
         if draft.island not in self._trees:  # Only now have the attempts that a killed run left waiting been scored.
-            self._trees[draft.island] = self._stored_tree(draft.island)
+            self._trees[draft.island] = self._stored_tree(draft.island, draft.search.gains)
         tree, parent = self._trees[draft.island], draft.parents[0]
         if self._rejections_seen[draft.island] != draft.rejections:
             self._rejections_seen[draft.island] = draft.rejections
@@ -120,7 +121,7 @@ class PlanOperator(SteppedOperator):
             if is_its_best or not ids.isdisjoint(chain(*tries.get(self._mark(island, plan)[TOPIC], []))):
                 tree.withdraw(plan)
 
-    def _stored_tree(self, island: int) -> PlanTree:
+    def _stored_tree(self, island: int, gains: GainScale) -> PlanTree:
         store, topic = self._store, f"{TOPIC}/{island}"
         latest = {entry["id"]: entry for entry in store.entries(topic)}
         plans = [Plan(**entry | {"program": store.program(entry["program"])}) for entry in latest.values()]
@@ -131,14 +132,14 @@ class PlanOperator(SteppedOperator):
             if groups and groups[0][0] <= epoch.after:
                 tree.end_with_epoch(plan, filter(None, map(store.program, chain(*groups))))
             for ids in () if plan.ended else groups:
-                self._note_try(tree, plan, list(map(store.attempt, ids)))
+                self._note_try(tree, plan, list(map(store.attempt, ids)), gains)
             tree.end_if_spent(plan)
         return tree
 
-    def _note_try(self, tree: PlanTree, plan: Plan, attempts: Sequence[Attempt]) -> None:
+    def _note_try(self, tree: PlanTree, plan: Plan, attempts: Sequence[Attempt], gains: GainScale) -> None:
         if counted := [attempt for attempt in attempts if attempt.counts]:
             programs = (attempt.program(self._store.direction) for attempt in counted)
-            tree.note_try(plan, counted, list(filter(None, programs)))
+            tree.note_try(plan, counted, list(filter(None, programs)), gains)
 
     @staticmethod
     def _mark(island: int, plan: Plan) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skerry.evolve.config.method_settings import Plans
+from skerry.evolve.gains import GainScale
 from skerry.evolve.operators.steps.answers import number_in
 from skerry.evolve.types import Attempt, Program
 
@@ -80,13 +81,15 @@ class PlanTree:
         action = "A program that was made without a plan."
         self._add(Plan(len(self.plans), None, action, ended=True, reviewed=True, program=program))
 
-    def note_try(self, plan: Plan, attempts: Sequence[Attempt], programs: Sequence[Program]) -> None:
+    def note_try(self, plan: Plan, attempts: Sequence[Attempt], programs: Sequence[Program], gains: GainScale) -> None:
         """Count a group's attempts as one try. `programs` are those of them that scored."""
         best, base = max(programs, key=lambda program: program.fitness, default=None), self.base(plan)
         plan.latest = next(attempt for attempt in reversed(attempts) if not best or attempt.id == best.id)
         plan.tries, plan.tries_since_best = plan.tries + 1, plan.tries_since_best + 1
         if best and best.fitness > _fitness(plan):
-            plan.program, plan.tries_since_best = best, 0
+            if gains.is_gain(best, _fitness(plan)):
+                plan.tries_since_best = 0
+            plan.program = best
         plan.tries_behind = plan.tries_behind + 1 if base and -math.inf < _fitness(plan) <= base.fitness else 0
 
     def end_if_spent(self, plan: Plan) -> None:

@@ -18,6 +18,7 @@ from skerry.evaluators.repository.listing import snapshot_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.errors import InputError, SkerryError
+from skerry.evolve.gains import GainScale
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.prompting.brief import Brief
@@ -40,10 +41,11 @@ class AgentOperator:
         self._parts, self._costs, self._say = parts, context.costs, context.say
         self._policy, self._layer, self._repository = policy, layer, _copy_repository(parts, context, policy)
         self._settings, self._notes = parts.settings.agent, Notes(parts.store)
-        self.size = self._settings.evaluations + 1
+        self.size, self._gains = self._settings.evaluations + 1, GainScale()
         self._empty, self._unscored, self._has_worked, self._last_ending = 0, 0, False, ""
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
+        self._gains = search.gains
         self._notes.drop(search.rejections.is_quoted_in)
         island, parents, _ = search.population.select(choices, 1, 0)
         briefing = self._parts.briefing
@@ -61,7 +63,7 @@ class AgentOperator:
             self._costs.reserving(self.name, lambda: self._settings.cost or 0) as bill,
             agent_process(self._layer, self._policy.rules() if self._layer else Rules()) as process,
         ):
-            session = Session(self._parts, self._notes, proposal, group, process)
+            session = Session(self._parts, self._notes, proposal, group, process, self._gains)
             reply = await session.run(self._repository, check)
             bill.usage = Usage(calls=1, cost=reply.cost, seconds=reply.seconds)
             check()

@@ -14,10 +14,11 @@ from skerry.agent.notes import Notes
 from skerry.agent.process import AgentProcess
 from skerry.agent.workspace import NOTES, TASK, Workspace
 from skerry.evolve.errors import NoEdit, SkerryError
+from skerry.evolve.gains import GainScale
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.protocols import Group
 from skerry.evolve.store.summaries import attempt_details
-from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Owner, Proposal
+from skerry.evolve.types import Attempt, Child, Completion, Evaluation, Outcome, Owner, Proposal
 
 _POLL_SECONDS = 0.05
 _QUOTED_CHARACTERS = 1000
@@ -35,7 +36,13 @@ class Session:
     """Runs the command, scores what it asks to have scored, and hands in what it leaves."""
 
     def __init__(
-        self, parts: OperatorParts, notes: Notes, proposal: Proposal, group: Group, process: AgentProcess
+        self,
+        parts: OperatorParts,
+        notes: Notes,
+        proposal: Proposal,
+        group: Group,
+        process: AgentProcess,
+        gains: GainScale,
     ) -> None:
         self._settings, self._store, self._filename = parts.settings.agent, parts.store, parts.problem.filename
         self._notes, self._proposal, self._group, self._process = notes, proposal, group, process
@@ -46,7 +53,7 @@ class Session:
         self._scored: dict[str, int] = {}  # the attempt that each source became
         self._results = {parent.source: parent.id} if parent else {}  # the attempt that has each source's result
         self._best, self._since_best = parent.fitness if parent else -math.inf, 0
-        self._began = time.monotonic()
+        self._gains, self._began = gains, time.monotonic()
         self.status: int | None = None
 
     @property
@@ -129,16 +136,18 @@ class Session:
             self._store.set_reply(attempt.id, Completion(self._process.transcript))
             self._scored[source] = attempt.id
             self._results[source] = attempt.id if attempt.duplicate_of is None else attempt.duplicate_of
-            reminders = self._reminders(attempt.id, attempt.score)
+            reminders = self._reminders(attempt)
         result = texts.describe_result(attempt_details(self._store, self._results[source]) or {})
         return "\n".join([result, f"evaluations left: {self._evaluations_left}", *reminders])
 
-    def _reminders(self, id: int, score: float | None) -> list[str]:
-        settings, fitness = self._settings, -math.inf if score is None else self._store.direction.fitness(score)
-        self._best, self._since_best = (fitness, 0) if fitness > self._best else (self._best, self._since_best + 1)
+    def _reminders(self, attempt: Attempt) -> list[str]:
+        settings, child = self._settings, attempt.program(self._store.direction)
+        self._since_best += 1
+        if child and self._gains.is_gain(child, self._best):
+            self._best, self._since_best = child.fitness, 0
         due = {
             texts.REFLECT: settings.reflect,
-            texts.TIDY: settings.tidy_interval and id % settings.tidy_interval == 0,
+            texts.TIDY: settings.tidy_interval and attempt.id % settings.tidy_interval == 0,
             texts.CHANGE_DIRECTION: settings.patience and self._since_best and not self._since_best % settings.patience,
         }
         return [text for text, is_due in due.items() if is_due]

@@ -230,7 +230,8 @@ class OpenRun:
         teaching = None
         if settings.teacher.is_set:
             seed = self.store.seed()
-            teaching = TeacherBandit(settings.teacher.cost_ratio, seed.fitness if seed else -math.inf)
+            floor = seed.fitness if seed else -math.inf
+            teaching = TeacherBandit(settings.teacher.cost_ratio, floor, student_learns=bool(ensemble.learner))
             listeners.append(teaching.credit)
         new_population = self._parts.new_population
         state = State(self.store, settings, new_population, rejections, listeners, self._costs.usage, self.observer)

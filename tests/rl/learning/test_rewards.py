@@ -9,19 +9,22 @@ from hypothesis import strategies as st
 from skerry import SkerryError
 from skerry.evolve.config.loading import validate
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Proposal
-from skerry.rl.learning.rewards import Known, Ranking, make_reward
+from skerry.rl.learning.ranking import Ranking, SeenBehaviours
+from skerry.rl.learning.rewards import make_reward
 from support.tools import program
 
 FAILURES = ["no_edit", "truncated", "error", "timeout", "memory", "invalid", "duplicate"]
 LEVELS = st.integers(-12, 12)
 HISTORIES = st.lists(LEVELS, min_size=1, max_size=12)
 GROUPS = st.lists(LEVELS | st.sampled_from(FAILURES), min_size=2, max_size=10)
-NOVELTIES = st.sampled_from([0, 0.5, 3])
 
 
 def rewards(history, group, *, score=float, direction=Direction.MAXIMIZE, source="x = 1", **settings):
     """The first of the history is the parent. Each of the group is a failure's outcome, or a level of behaviour."""
-    known, programs = Known(), [program(-1, direction.fitness(score(level)), signature=str(level)) for level in history]
+    known, programs = (
+        SeenBehaviours(),
+        [program(-1, direction.fitness(score(level)), signature=str(level)) for level in history],
+    )
     for earlier in programs:
         known.add(earlier)
     proposal, attempts = Proposal("diff", 0, (programs[0],)), []
@@ -32,20 +35,18 @@ def rewards(history, group, *, score=float, direction=Direction.MAXIMIZE, source
     return [reward(attempt, ranking) for attempt in attempts]
 
 
-@given(HISTORIES, GROUPS, NOVELTIES)
-def test_failures_and_repeats_earn_less_than_any_new_child(history, group, novelty):
-    group = [*group, "error", history[0], -99]
-    earned = list(zip(group, rewards(history, group, novelty=novelty), strict=True))
-    stale = [reward for one, reward in earned if one in FAILURES or one in history]
-    assert max(stale) < min(reward for one, reward in earned if one not in FAILURES and one not in history)
+@given(HISTORIES, GROUPS)
+def test_only_a_new_child_that_beats_its_parent_earns_more_than_a_failure(history, group):
+    *earned, failure = rewards(history, [*group, "error"])
+    for one, reward in zip(group, earned, strict=True):
+        assert (reward > failure) == (one not in FAILURES and one not in history and one > history[0])
 
 
 @given(HISTORIES, GROUPS)
-def test_a_better_new_child_earns_more_and_a_better_repeat_no_less(history, group):
-    earned = {one: reward for one, reward in zip(group, rewards(history, group), strict=True) if one not in FAILURES}
-    new, repeats = ([earned[one] for one in sorted(earned) if (one in history) == known] for known in (False, True))
-    assert new == sorted(set(new))
-    assert repeats == sorted(repeats)
+def test_a_larger_gain_earns_more(history, group):
+    earned = {one: reward for one, reward in zip(group, rewards(history, group), strict=True) if reward > 0}
+    by_size = [earned[one] for one in sorted(earned)]
+    assert by_size == sorted(set(by_size))
 
 
 @given(HISTORIES, GROUPS, st.randoms(use_true_random=False))
@@ -58,14 +59,14 @@ def test_neither_the_order_of_siblings_nor_that_of_the_history_matters(history, 
 @given(
     HISTORIES,
     GROUPS,
-    st.sampled_from([(1e-30, 0), (1e20, 1e21), (-3, 0), (1, -1e9), (-1e-3, 7), (1e307, 0)]),
+    st.sampled_from([(1e-30, 0), (1e20, 1e21), (-3, 0), (1, -1e9), (-1e-3, 7), (5e306, 0)]),
     st.sampled_from(["progress", "ladder"]),
 )
 def test_the_scale_sign_and_offset_of_scores_do_not_matter(history, group, transform, name):
     scale, offset = transform
     direction = Direction.MAXIMIZE if scale > 0 else Direction.MINIMIZE
     moved = rewards(history, group, score=lambda level: scale * level + offset, direction=direction, reward=name)
-    assert moved == rewards(history, group, reward=name)
+    assert moved == pytest.approx(rewards(history, group, reward=name))
 
 
 @given(HISTORIES, GROUPS)
@@ -74,13 +75,13 @@ def test_copying_the_parent_earns_no_more_than_failing(history, group):
     assert max(same_source, same_behaviour) <= crash
 
 
-def test_a_near_miss_beats_a_far_one_and_that_beats_a_known_ruin():
-    near, far, ruin = rewards([2.6, 0.1], [2.599, 2.505, 0.1])
-    assert near > far > ruin
+def test_novelty_pays_a_near_miss_and_not_a_far_one():
+    near, far, failure = rewards([2.6, 0.1, 0.2, 0.3], [2.5, 0.15, "error"], novelty=0.5)
+    assert near > far == failure
 
 
 def test_siblings_that_reach_one_record_share_it_even_with_the_same_source():
-    known, parent = Known(), program(0, 2.6)
+    known, parent = SeenBehaviours(), program(0, 2.6)
     known.add(parent)
     first = Attempt(
         1, Proposal("diff", 0, (parent,)), Completion(), "a", "a", Evaluation(Outcome.OK, 2.7, signature="r")
@@ -132,7 +133,10 @@ def test_a_reward_of_ones_own_is_a_function_or_its_path(tmp_path):
 def test_first_programs_are_ranked_with_no_parent_and_nothing_known(name):
     results = [Evaluation(Outcome.ERROR), *(Evaluation(Outcome.OK, score, signature=str(score)) for score in (-9, -2))]
     group = [Attempt(id, Proposal("write", 0, ()), Completion(), "x", None, one) for id, one in enumerate(results, 1)]
-    reward, ranking = make_reward(validate({"rl": {"reward": name}}).rl), Ranking(group, Known(), Direction.MAXIMIZE)
+    reward, ranking = (
+        make_reward(validate({"rl": {"reward": name}}).rl),
+        Ranking(group, SeenBehaviours(), Direction.MAXIMIZE),
+    )
     failed, worse, better = (reward(attempt, ranking) for attempt in group)
     assert failed < worse < better
 

@@ -8,6 +8,7 @@ from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outc
 from skerry.rl.learning.algorithms import Preferences, rollout_of
 from skerry.rl.learning.imitation import Imitation
 from skerry.rl.learning.learner import LoraLearner
+from skerry.rl.learning.ranking import Ranking, SeenBehaviours
 from skerry.rl.learning.rewards import make_reward
 from support.tools import program
 
@@ -24,7 +25,7 @@ def group(parent, scores):
     ]
 
 
-def test_waiting_groups_and_imitation_lose_it_and_it_no_longer_sets_the_record():
+def test_waiting_groups_and_imitation_lose_it_and_it_no_longer_sets_the_scale():
     algorithm = Mock(**{"steps.return_value": []})
     parts = dict.fromkeys(["policy", "trainer", "detector", "wait"]) | {"checkpoints": Mock(newest=0)}
     learner = LoraLearner(
@@ -32,7 +33,7 @@ def test_waiting_groups_and_imitation_lose_it_and_it_no_longer_sets_the_record()
         direction=Direction.MAXIMIZE,
         reward=make_reward(SETTINGS),
         algorithm=algorithm,
-        imitation=Imitation(1, 8, None, None),
+        imitation=Imitation((1, 1), 8, None, None),
         groups_per_update=1,
         keep=1,
         **parts,
@@ -46,12 +47,13 @@ def test_waiting_groups_and_imitation_lose_it_and_it_no_longer_sets_the_record()
     groups, imitated, _ = algorithm.steps.call_args.args
     assert [[rollout.tokens.reply for rollout in one] for one in groups] == [[[1]], [[5]]]
     assert [one.replies for one in imitated] == [[[5]]]
-    assert groups[1][0].reward > 2  # It is a gain and a record.
+    assert groups[1][0].reward == 1  # It is the largest gain that is left.
 
 
 def test_the_pairs_of_dpo_lose_it():
     def rollouts(scores):
-        return [rollout_of(attempt, Direction.MAXIMIZE, 0) for attempt in group(0, scores)]
+        ranking = Ranking(attempts := group(0, scores), SeenBehaviours(), Direction.MAXIMIZE)
+        return [rollout_of(attempt, ranking, 0) for attempt in attempts]
 
     algorithm = Preferences(SETTINGS.model_copy(update={"dpo_percentile": 0, "epochs": 1}))
     algorithm.remember(rollouts({1: 5, 2: 1000}))
