@@ -1,87 +1,93 @@
-"""The study's three questions, answered from its finished runs, each against its aim."""
+"""What the study's finished runs say: about the search's results, about each problem, and about the policy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from results import TEACHER_CALLS, Row
+from results import Row
 
+from skerry.compare.arms import MODEL_FREE
 from skerry.compare.normalising import SAMPLES, NormalisedRuns
-from skerry.compare.pooled import contrast, differences, normalised_problems
-from skerry.compare.text import MEASURES, interval
+from skerry.compare.pooled import contrast, differences
+from skerry.compare.statistics import pooled_mean, stratified
+from skerry.compare.text import interval
 from skerry.terminal import table
 
-FROZEN, LEARNING, CARRIED = "frozen", ("learning", "policy-gradient", "imitation"), "carried"
-TAUGHT, UNTAUGHT = "teacher", "teacher-no-imitation"
-ARMS = (FROZEN, *LEARNING, UNTAUGHT, TAUGHT, CARRIED)
+FROZEN, LEARNING = "frozen", "learning"
+ARMS = (FROZEN, LEARNING, MODEL_FREE)
+_STEP = 16
 
 Problems = Sequence[NormalisedRuns]
-Contrast = dict[str, Any]
-Line = tuple[str, Contrast, bool | None]  # A line without an aim has None.
 
 
-def describe_answers(runs: Sequence[Row], unseen: Sequence[str]) -> str:
-    """A table for each question. `unseen` names the problems whose family is not in the tuning half."""
-    if not (named := normalised_problems(runs, ARMS)):
-        return ""
+def describe_answers(named: Mapping[str, NormalisedRuns]) -> str:
+    """The tables of the study."""
     problems = list(named.values())
-    questions = {
-        "Does it learn from its own results?": _own_results(problems),
-        "Does it learn from a teacher?": _teacher(problems),
-        "Does it carry over?": _carrying(problems, [named[name] for name in unseen if name in named]),
+    samples = budget(problems, LEARNING)
+    tables = [_scores(problems, samples), _contrasts(problems, samples), _by_problem(named, samples), _outcomes(problems)]
+    factors = [_describe_factor(problems, target) for target in dict.fromkeys((samples, budget(problems, FROZEN)))]
+    return "\n\n".join([*(table(list(rows)) for rows in tables), "\n".join(factors)])
+
+
+def budget(problems: Problems, arm: str) -> int:
+    """The samples of an arm's runs."""
+    return max(run["budget"] for problem in problems for run in problem.of(arm))
+
+
+def curve(problems: Problems, arm: str) -> dict[str, Any]:
+    """An arm's interquartile mean and its interval, `at` each number of samples."""
+    steps = list(range(0, budget(problems, arm) + 1, _STEP))
+    return {"at": steps, **stratified([one.within(arm, SAMPLES, steps) for one in problems], pooled_mean, 500)}
+
+
+def _after(problems: Problems, arm: str, samples: int) -> list[np.ndarray]:
+    return [problem.within(arm, SAMPLES, [samples])[0] for problem in problems]
+
+
+def _scores(problems: Problems, samples: int) -> Iterator[list[str]]:
+    shown = (samples // 4, samples // 2, samples, 2 * samples)
+    yield ["best score after", *(f"{count:,}" for count in shown), "holdout at the end", "CPU seconds a run"]
+    for arm in ARMS:
+        scores = [_after(problems, arm, count) if count <= budget(problems, arm) else None for count in shown]
+        scores.append([problem.final(arm, "holdout") for problem in problems])
+        seconds = np.mean([run["cpu_seconds"] for problem in problems for run in problem.of(arm)])
+        yield [arm, *(interval(one and stratified(one, pooled_mean), ".2f") for one in scores), f"{seconds:.0f}"]
+
+
+def _contrasts(problems: Problems, samples: int) -> Iterator[list[str]]:
+    pairs = [(samples, FROZEN, samples), (samples // 2, FROZEN, samples), (samples, FROZEN, budget(problems, FROZEN))]
+    rows = {
+        f"{ours:,} samples against {theirs:,} of {arm}": contrast(
+            _after(problems, LEARNING, ours), _after(problems, arm, theirs)
+        )
+        for ours, arm, theirs in [*pairs, (samples, MODEL_FREE, samples)]
     }
-    headings = ["gain", "probability of improvement", "verdict", "aim"]
-    return "\n\n".join(table([[question, *headings], *map(_cells, lines)]) for question, lines in questions.items())
+    rows["against frozen at equal CPU time"] = differences(problems, LEARNING, FROZEN)[-1]
+    yield ["learning", "gain", "probability of improvement", "verdict"]
+    for name, row in rows.items():
+        yield [name, interval(row["gain"], "+.2f"), interval(row["probability"], ".2f"), row["verdict"]]
 
 
-def _own_results(problems: Problems) -> Iterator[Line]:
-    for arm in LEARNING:
-        by_measure = {row["measure"]: row for row in differences(problems, arm, FROZEN)}
-        at_half = _against(problems, _with_half(arm, SAMPLES, FROZEN, lambda run: run["budget"]), FROZEN)
-        yield f"{arm}: best", by_measure["best"], None
-        yield f"{arm}: with half of the samples", at_half, _is_no_worse(at_half)
-        at_equal_time = by_measure["best_at_equal_cpu_time"]
-        yield f"{arm}: at equal CPU time", at_equal_time, _is_no_worse(at_equal_time)
+def _by_problem(named: Mapping[str, NormalisedRuns], samples: int) -> Iterator[list[str]]:
+    yield [f"median after {samples:,}", *ARMS, "every learning run against every frozen one"]
+    for name, problem in named.items():
+        scores = {arm: _after([problem], arm, samples)[0] for arm in ARMS}
+        ours, theirs = scores[LEARNING], scores[FROZEN]
+        verdict = "better" if ours.min() > theirs.max() else "worse" if ours.max() < theirs.min() else "mixed"
+        yield [name, *(f"{np.median(scores[arm]):.2f}" for arm in ARMS), verdict]
 
 
-def _teacher(problems: Problems) -> Iterator[Line]:
-    def student_share(run: Row) -> float:
-        student, teacher = (run["teaching"][role]["gains"] for role in ("student", "teacher"))
-        return student / max(1, student + teacher)
-
-    shares = contrast(
-        *([np.array(list(map(student_share, one.of(arm)))) for one in problems] for arm in (TAUGHT, UNTAUGHT))
-    )
-    scores = _with_half(TAUGHT, TEACHER_CALLS, UNTAUGHT, lambda run: run["teaching"]["teacher"]["samples"])
-    at_half = _against(problems, scores, UNTAUGHT)
-    yield "with imitation: best", differences(problems, TAUGHT, UNTAUGHT)[0], None
-    yield "with imitation: the student's share of the gains", shares, shares["verdict"] == "better"
-    yield "with imitation: with half of the teacher's calls", at_half, _is_no_worse(at_half)
+def _outcomes(problems: Problems) -> Iterator[list[str]]:
+    shown = ("ok", "duplicate", "truncated", "error")
+    yield ["share of samples", *shown]
+    for arm in (FROZEN, LEARNING):
+        runs: list[Row] = [dict(run) for problem in problems for run in problem.of(arm)]
+        total = sum(run["samples"] for run in runs)
+        yield [arm, *(f"{sum(run['outcomes'].get(name, 0) for run in runs) / total:.0%}" for name in shown)]
 
 
-def _carrying(problems: Problems, unseen: Problems) -> Iterator[Line]:
-    seen = [problem for problem in problems if problem not in unseen]
-    for name, some in {"the test half": problems, "seen families": seen, "the unseen family": unseen}.items():
-        for row in differences(some, CARRIED, FROZEN)[:2] if some else ():
-            has_aim = some is problems and row["measure"] == "best"
-            yield f"{name}: {MEASURES[row['measure']]}", row, row["verdict"] == "better" if has_aim else None
-
-
-def _with_half(arm: str, clock: int, base: str, spent: Callable[[Row], float]) -> Callable[[NormalisedRuns], Any]:
-    """An arm's scores when it had spent half as much as the baseline's median run."""
-    return lambda problem: problem.within(arm, clock, [np.median(list(map(spent, problem.of(base)))) / 2])[0]
-
-
-def _against(problems: Problems, scores: Callable[[NormalisedRuns], Any], base: str) -> Contrast:
-    return contrast(list(map(scores, problems)), [problem.final(base, "best") for problem in problems])
-
-
-def _is_no_worse(row: Contrast) -> bool:
-    """An aim to equal the baseline goes by the estimate. A wide interval alone must not meet it."""
-    return row["gain"]["value"] >= 0
-
-
-def _cells(line: Line) -> list[str]:
-    name, row, met = line
-    aim = {True: "met", False: "missed", None: ""}[None if row["gain"]["low"] is None else met]
-    return [name, interval(row["gain"], "+.2f"), interval(row["probability"], ".2f"), row["verdict"], aim]
+def _describe_factor(problems: Problems, samples: int) -> str:
+    target, learning = float(pooled_mean(*_after(problems, FROZEN, samples))), curve(problems, LEARNING)
+    reached = [at for at, value in zip(learning["at"], learning["value"], strict=True) if value >= target]
+    how = f"after {reached[0]:,}, which is {reached[0] / samples:.2f} of them" if reached else "at no point of its runs"
+    return f"What frozen reaches in {samples:,} samples, learning reaches {how}."

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,9 @@ from typing import Any
 from skerry.compare.measures import measure
 from skerry.compare.running import PlannedRun, run_all
 from skerry.evolve.store.reader import reading
-from skerry.evolve.store.teaching import describe_teaching, teacher_sample_ids
 
 Row = dict[str, Any]
 Key = tuple[str, str, int]  # A run is known by its problem, its arm and its seed.
-TEACHER_CALLS = 2  # With a teacher, this place in a record holds its calls so far.
 
 
 class Results:
@@ -46,18 +43,12 @@ class Results:
 
 
 def _summary(folder: Path) -> Row:
-    """What `skerry compare` measures. With a teacher, each record also holds the teacher's calls up to it."""
-    row = measure(folder)
+    """What `skerry compare` measures, with the run's outcomes and updates."""
     with reading(folder) as run:
-        row["outcomes"] = run.outcomes()
-        if teaching := describe_teaching(run):
-            calls = teacher_sample_ids(run)
-            row["teaching"] = {role: teaching[role] for role in ("teacher", "student")}
-            row["records"] = [[id, cpu, bisect_right(calls, id), score] for id, cpu, score in row["records"]]
-    return row
+        updates = list(run.updates())
+        rollbacks = sum(update.rolled_back_to is not None for update in updates)
+        return measure(folder) | {"outcomes": run.outcomes(), "updates": len(updates), "rollbacks": rollbacks}
 
 
 def _digest(run: PlannedRun) -> str:
-    """An adapter's path differs between machines, so only its presence counts."""
-    settings = run.settings | {"adapter": bool(run.settings.get("adapter"))}
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps(run.settings, sort_keys=True).encode()).hexdigest()[:8]

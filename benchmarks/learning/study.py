@@ -7,24 +7,23 @@
 """
 
 import argparse
-import json
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import suite
-from answers import CARRIED, describe_answers
+from answers import ARMS, FROZEN, curve, describe_answers
+from curves import draw
 from results import Key, Results
 
 from skerry.catalog import built_in_names, find_problem
 from skerry.compare.arms import MODEL_FREE, parse_arms
-from skerry.compare.pooled import pool
-from skerry.compare.running import PlannedRun, plan_run, run_all
+from skerry.compare.pooled import normalised_problems, pool
+from skerry.compare.running import PlannedRun, plan_run
 from skerry.compare.text import describe
-from skerry.evolve.config.loading import Layer, flattened, merge
+from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.errors import SkerryError
-from skerry.evolve.store.adapters import CONFIG
+from skerry.compare.normalising import NormalisedRuns
 from skerry.evolve.system.files import read_toml
 from skerry.terminal import printable
 
@@ -36,43 +35,23 @@ class Study:
         self.config, self._home, self._out = read_toml(path), path.parent, out.absolute()
         self._halves = {"tuning": suite.TUNING, "test": suite.TEST} | self.config.get("problems", {})
 
-    def test(self, *, run: bool) -> str:
-        """Run every arm on the test half, unless only the finished runs are wanted, and describe the results."""
-        arms = self.config["arms"] | parse_arms([MODEL_FREE])
-        arms[CARRIED] = arms[CARRIED] | {"adapter": str(self._adapter("{seed}"))}
+    def test(self, *, run: bool) -> dict[str, NormalisedRuns]:
+        """Run every arm on the test problems, unless only the finished runs are wanted, and give those by problem."""
+        arms = self.config["arms"] | {MODEL_FREE: merge(self.config["arms"][FROZEN], *parse_arms([MODEL_FREE]).values())}
         results = Results(self._home / f"{self.config['results']}-test.jsonl")
         planned = self._plan("test", arms, self.config["seeds"])
-        # A whole seed is finished at a time, so that the answers so far rest on every arm.
-        for seed in self.config["seeds"] if run else ():
-            of_seed = {key: one for key, one in planned.items() if key[2] == seed}
-            if any(key[1] == CARRIED and key not in results.rows for key in of_seed):
-                self.train_adapter(seed)
-            results.complete(of_seed, self.config["jobs"])
-        runs = results.of(planned)
-        return f"{describe(pool(runs, list(arms)))}\n\n{describe_answers(runs, self.config['unseen'])}"
+        if run:
+            results.complete(planned, self.config["jobs"])
+        return normalised_problems(results.of(planned), ARMS)
 
     def tune(self, texts: Sequence[str], seeds: Sequence[int], *, run: bool) -> str:
-        """Compare arms on the tuning half."""
-        arms, results = parse_arms(texts), Results(self._home / f"{self.config['results']}-tuning.jsonl")
+        """Compare arms on the tuning problems."""
+        arms = {name: merge(self.config["tuning"], layer) for name, layer in parse_arms(texts).items()}
+        results = Results(self._home / f"{self.config['results']}-tuning.jsonl")
         planned = self._plan("tuning", arms, seeds)
         if run:
             results.complete(planned, self.config["jobs"])
         return describe(pool(results.of(planned), list(arms)))
-
-    def train_adapter(self, seed: int) -> None:
-        """Train this seed's adapter on runs of the tuning half, which are made anew if this machine lacks them."""
-        if (self._adapter(seed) / CONFIG).exists():
-            return
-        source = self.config["adapter"]
-        planned = self._plan("tuning", {"source": source["runs"]}, [seed])
-        folders = sorted(run_all(list(planned.values()), self.config["jobs"]))
-        settings = flattened(merge(self.config["settings"], source["training"], {"seed": seed}))
-        options = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-        command = ["train", *folders, "--to", self._adapter(seed), f"--epochs={source['epochs']}", *options]
-        subprocess.run([sys.executable, "-m", "skerry", *command], check=True)
-
-    def _adapter(self, seed: object) -> Path:
-        return self._out / "adapters" / f"seed-{seed}"
 
     def _plan(self, half: str, arms: Mapping[str, Layer], seeds: Iterable[int]) -> dict[Key, PlannedRun]:
         problems = [
@@ -96,9 +75,17 @@ def main() -> None:
     parser.add_argument("--tune", action="append", metavar="ARM", help="an arm, as `skerry compare` takes it")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103], help="the seeds for --tune")
     parser.add_argument("--show", action="store_true", help="run nothing, and describe the runs that have finished")
+    parser.add_argument("--curves", type=Path, metavar="SVG", help="draw the test's curves into this file")
     given = parser.parse_args()
     study = Study(given.config, given.out or Path("runs", f"learning-{given.config.stem}"))
-    print(study.tune(given.tune, given.seeds, run=not given.show) if given.tune else study.test(run=not given.show))
+    if given.tune:
+        print(study.tune(given.tune, given.seeds, run=not given.show))
+    elif problems := study.test(run=not given.show):
+        print(describe_answers(problems))
+        if given.curves:
+            given.curves.write_text(draw({arm: curve(list(problems.values()), arm) for arm in ARMS}))
+    else:
+        print("No problem has a finished run of every arm yet.")
 
 
 if __name__ == "__main__":

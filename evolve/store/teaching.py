@@ -35,8 +35,3 @@ def describe_teaching(run: Reader) -> dict[str, Any] | None:
             "cost": multiple * taught["cost"] - roles[STUDENT]["cost"],
         }
     return {**roles, "recent_teacher_share": run.value(recent, after), "saved": saved}
-
-
-def teacher_sample_ids(run: Reader) -> list[int]:
-    """The ids of the teacher's attempts, in order."""
-    return [id for (id,) in run.query(f"SELECT id FROM ({_WITH_ROLES}) WHERE role = '{TEACHER}' ORDER BY id", 0)]

@@ -8,7 +8,6 @@ import pytest
 import skerry
 from skerry.evolve.errors import InputError, dollars
 from skerry.evolve.store.reader import reading
-from skerry.evolve.store.teaching import teacher_sample_ids
 from support.server import chat, rewrite
 from support.tools import SEED, cli, query, write_problem
 
@@ -50,8 +49,7 @@ def test_the_work_shifts_to_a_student_that_begins_to_gain_and_status_shows_the_s
     server.respond = lambda _: chat(rewrite(next(values)))
     calls = count()
     run = taught(problem, out, server, lambda _: rewrite(next(values)) if next(calls) >= 15 else "No idea.", 200)
-    with reading(out) as stored:
-        ids = teacher_sample_ids(stored)
+    ids = [row["id"] for row in traces(out) if row["operator"].startswith("teacher")]
     assert sum(id > 150 for id in ids) < sum(id <= 50 for id in ids) / 3
     teaching = run.status()["teaching"]
     assert teaching["saved"]["samples"] == teaching["student"]["gains"] > 100
