@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
+from peft.tuners.lora import Linear
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from transformers.pytorch_utils import Conv1D
@@ -36,6 +37,13 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
 def unwrapped(model: Any) -> Any:
     """The transformers model inside PEFT's wrapper, with the LoRA still on its layers."""
     return model.get_base_model() if isinstance(model, PeftModel) else model
+
+
+def is_plain_linear(module: Any) -> bool:
+    """Whether this is torch's own linear layer, bare or under a LoRA that is only two matrices."""
+    if type(module) is Linear and not module.lora_variant and not module.lora_bias["default"]:
+        module = module.base_layer
+    return type(module) is torch.nn.Linear
 
 
 def save(model: Any, folder: Path) -> None:

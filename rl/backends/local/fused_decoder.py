@@ -18,11 +18,16 @@ from skerry.rl.backends.local.int8 import Product, Projection
 from skerry.rl.models.layers import has_plain_attention
 
 
+def has_llama_layers(network: Any) -> bool:
+    """Whether the decoder is one whose layers we may write out, for sampling or for training."""
+    return type(network.get_decoder()) in (LlamaModel, Qwen2Model) and has_plain_attention(network.config)
+
+
 def fused(network: Any) -> Any:
     """A FusedDecoder of an Int8Copy's network if that is built of the layers written out here, or else the network."""
-    decoder = network.get_decoder()
-    if type(decoder) not in (LlamaModel, Qwen2Model) or not has_plain_attention(network.config):
+    if not has_llama_layers(network):
         return network
+    decoder = network.get_decoder()
     # An adapter that was made elsewhere may train a norm, or have kept a projection out of the copy.
     parts = [part for layer in decoder.layers for part in (*layer.self_attn.children(), *layer.mlp.children())]
     merged = sum(isinstance(part, Projection) for part in parts) == 7 * len(decoder.layers)

@@ -14,13 +14,32 @@ from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.learning.batches import Example, Group, Objective
 
 _WATCHED_REPLIES, _WATCHED_TOKENS = 4, 128
+_REPLIES_BETWEEN_WATCHES = 64  # Collapse is judged over twice as many.
+_CALM_KL = 1.0  # This is in nats for each token.
+
+
+class KlWatch:
+    """Says which updates measure the KL: the first few, then one in every so many replies, and all while it is high."""
+
+    def __init__(self) -> None:
+        self._replies = self._due = 0
+
+    def is_due(self, replies: int) -> bool:
+        """Whether an update on this many replies is to measure the KL."""
+        self._replies += replies
+        return self._replies >= self._due
+
+    def note(self, kl: float) -> None:
+        """Take a measurement into account."""
+        rests = abs(kl) < _CALM_KL and self._replies >= _REPLIES_BETWEEN_WATCHES
+        self._due = self._replies + rests * _REPLIES_BETWEEN_WATCHES
 
 
 class Objectives:
     """Lives for one update, because it remembers what the policy was when the update began."""
 
-    def __init__(self, model: Any, settings: Learning, temperature: float) -> None:
-        self._model, self._settings, self._temperature = model, settings, temperature
+    def __init__(self, model: Any, settings: Learning, temperature: float, *, watches_kl: bool = True) -> None:
+        self._model, self._settings, self._temperature, self._watches_kl = model, settings, temperature, watches_kl
         self._old: dict[int, Tensor] = {}
         self.measures: defaultdict[str, list[float]] = defaultdict(list)
 
@@ -31,7 +50,7 @@ class Objectives:
         drawn = len(group.examples)
         if drawn and (objective == "dpo" or self._settings.kl):
             base = self._base_logprobs(group.part(0, drawn))
-        elif drawn and "kl" not in self.measures:
+        elif drawn and self._watches_kl and "kl" not in self.measures:
             totals = accumulate(len(example.ids) for example in group.examples[:_WATCHED_REPLIES])
             base = self._base_logprobs(group.part(0, max(1, sum(total <= _WATCHED_TOKENS for total in totals))))
         bonus = bool(self._settings.entropy)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
+from skerry.rl.backends.local.cpu_layers import cpu_forwards
 from skerry.rl.models.memory import decoder_layers, layer_features
 
 _SHARE_OF_FREE_MEMORY = 0.5
@@ -36,7 +37,7 @@ class TrainingPasses:
     """The changes to a network that hold from a forward pass to the end of its backward pass."""
 
     def __init__(self, model: Any) -> None:
-        self._layers = decoder_layers(model)
+        self._model, self._layers, self._on_cpu = model, decoder_layers(model), cpu_forwards(model)
         self._adapted = [module for module in model.modules() if _is_plain_lora(module)]
         self._features = layer_features(model)
         self._heads = getattr(model.config.get_text_config(), "num_attention_heads", 0)
@@ -44,10 +45,11 @@ class TrainingPasses:
     def applied(self) -> AbstractContextManager[None]:
         """Apply the changes for a block."""
         room = _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available
-        return forward_replaced(
-            {layer: partial(self._layer, layer.forward, room) for layer in self._layers}
-            | {module: partial(_lora, module) for module in self._adapted}
-        )
+        # A model that shares its GPU with a server is on the CPU only between updates.
+        forwards = self._model.device.type == "cpu" and self._on_cpu
+        forwards = forwards or {module: partial(_lora, module) for module in self._adapted}
+        layers = {one: partial(self._layer, forwards.get(one, one.forward), room) for one in self._layers}
+        return forward_replaced(forwards | layers)
 
     def _layer(self, forward: Callable[..., Any], room: float, hidden: Tensor, *args: Any, **options: Any) -> Any:
         """Checkpointing costs a second forward pass, which a CPU with memory to spare does without."""

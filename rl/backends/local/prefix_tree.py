@@ -14,6 +14,7 @@ class PrefixTree:
 
     def __init__(self, prompt: Sequence[int], replies: Sequence[Sequence[int]]) -> None:
         self.tokens, positions = list(prompt), list(range(len(prompt)))
+        self.prompt_length = len(prompt)
         ends: dict[int, int] = {}
         children: dict[tuple[int, int], int] = {}
         edges: dict[tuple[int, int], int] = {}

@@ -18,7 +18,7 @@ from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import OPTIMISER
 from skerry.evolve.system.files import publish_folder
 from skerry.rl.backends.local.decoding import Interrupted
-from skerry.rl.backends.local.objectives import Objectives
+from skerry.rl.backends.local.objectives import KlWatch, Objectives
 from skerry.rl.backends.local.passes import TrainingPasses
 from skerry.rl.backends.local.tree_attention import packs_replies, tree_attention
 from skerry.rl.learning.batches import Group, Objective, Step
@@ -56,7 +56,7 @@ class Trainer:
         self._processes, self._stopping = processes or ProcessGroup(), stopping or threading.Event()
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
-        self._optimiser = self._new_optimiser()
+        self._optimiser, self._watch = self._new_optimiser(), KlWatch()
         self._device = torch.device(device or model.device)
         self._packs, self._passes = packs_replies(model), TrainingPasses(model)
         self._loss_scale = self._max_loss_scale = _MAX_LOSS_SCALE if model.dtype == torch.float16 else 1.0
@@ -97,7 +97,7 @@ class Trainer:
 
     def restore(self, folder: Path | None) -> str:
         """Go back to a stored adapter, or without one to a LoRA that changes nothing. Returns any warning."""
-        self._optimiser = self._new_optimiser()
+        self._optimiser, self._watch = self._new_optimiser(), KlWatch()
         if folder is None:
             for parameter, initial in zip(self._parameters, self._initial, strict=True):
                 parameter.data.copy_(initial)
@@ -124,7 +124,9 @@ class Trainer:
         return torch.optim.AdamW(self._parameters, betas=(self._settings.momentum, 0.98), weight_decay=0, fused=True)
 
     def _take(self, steps: Sequence[Step]) -> Generator[float, None, dict[str, float]]:
-        objectives = Objectives(self.model, self._settings, self._temperature)
+        # Beside the rest of an update on a GPU, the base model's pass costs little.
+        due = self._watch.is_due(sum(map(_count_replies, steps))) or self._device.type != "cpu"
+        objectives = Objectives(self.model, self._settings, self._temperature, watches_kl=due)
         self._loss_scale = min(2 * self._loss_scale, self._max_loss_scale)
         history, all_skipped = defaultdict(list), 0.0
         for index, step in enumerate(steps):
@@ -147,6 +149,8 @@ class Trainer:
             yield (index + 1) / len(steps)
         self._optimiser.zero_grad()
         means = {name: fmean(values) for name, values in (history | objectives.measures).items()}
+        if "kl" in means:
+            self._watch.note(means["kl"])
         return means | ({"skipped": all_skipped} if all_skipped else {})
 
     def _accumulate(self, step: Step, objectives: Objectives, totals: Tensor) -> Iterator[float]:

@@ -68,14 +68,22 @@ def _attention(
     return torch.cat([one.permute(2, 0, 1, 3) for one in mixed]).flatten(1, 2)[None], None
 
 
+def visibility(
+    tree: PrefixTree, start: int, stop: int, window: int | None, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """The nodes that any node of this range attends to, and for each of the range, those that are hidden from it."""
+    seen = tree.seen_by(start, stop, window)
+    on_device = partial(torch.as_tensor, device=device)
+    nodes, rows = on_device(seen), torch.arange(start, stop, device=device)[:, None]
+    hidden = (rows < nodes) | (rows >= on_device(tree.ends[seen]))
+    if window:
+        hidden |= on_device(tree.positions[start:stop, None] - window) >= on_device(tree.positions[seen])
+    return nodes, hidden
+
+
 def _block(query: Tensor, memory: Tensor, tree: PrefixTree, start: int, terms: _Terms, fused: bool) -> Tensor:
     stop, width = start + query.shape[2], query.shape[3]
-    seen = tree.seen_by(start, stop, terms.window)
-    on_device = partial(torch.as_tensor, device=query.device)
-    nodes, rows = on_device(seen), torch.arange(start, stop, device=query.device)[:, None]
-    hidden = (rows < nodes) | (rows >= on_device(tree.ends[seen]))
-    if terms.window:
-        hidden |= on_device(tree.positions[start:stop, None] - terms.window) >= on_device(tree.positions[seen])
+    nodes, hidden = visibility(tree, start, stop, terms.window, query.device)
     key, value = memory.index_select(2, nodes).to(query.dtype).tensor_split([width], -1)
     if fused:
         return _fused(query, key, value, ~hidden, terms.scale)
