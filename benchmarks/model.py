@@ -1,15 +1,13 @@
-"""Sampling and GRPO steps of the default CPU model, against release d1e8a54, vLLM's CPU build and TRL.
+"""Sampling and GRPO steps of the default CPU model, against vLLM's CPU build and TRL.
 
 Each contender runs in a process of its own, one after the other, with a new adapter for every group.
 """
 
 import argparse
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,10 +18,9 @@ import torch
 from skerry.evolve.config.defaults import CPU_MODEL
 from skerry.rl.models.hardware import choose_dtype
 
-ROOT, RELEASE = Path(__file__).resolve().parent.parent, "d1e8a54"
+ROOT = Path(__file__).resolve().parent.parent
 # The tokens of the prompt, the replies, the tokens of each, and the groups whose median time counts.
 WORKLOADS = {"short": (128, 32, 28, 3), "long": (1000, 8, 256, 1)}
-SAMPLING_AIM, STEP_AIM = 2.5, 4
 
 
 class Contender(NamedTuple):
@@ -37,12 +34,11 @@ def contenders(vllm_python: Path) -> dict[str, Contender]:
     exact = {"dtype": "float32", "int8": False, "trains": False}
     return {
         "skerry": Contender("skerry", "Skerry, float32 weights", {"dtype": "float32"}),
-        "release": Contender("release", f"{RELEASE}, float32", {"dtype": "float32"}),
-        "skerry-auto": Contender("skerry", f"Skerry, {own} weights", {"dtype": own, "trains": False}),
-        "release-auto": Contender("release", f"{RELEASE}, {own}", {"dtype": own}),
+        "skerry-auto": Contender("skerry", f"Skerry, {own} weights", {"dtype": own}),
         "exact": Contender("skerry", "Skerry, sampling.int8 = false", exact),
         "vllm": Contender("vllm", f"vLLM on the CPU, {own}", {"dtype": own, "python": str(vllm_python)}),
-        "trl": Contender("trl", "TRL's GRPOTrainer, float32", {}),
+        "trl": Contender("trl", "TRL's GRPOTrainer, float32", {"dtype": "float32"}),
+        "trl-auto": Contender("trl", f"TRL's GRPOTrainer, {own}", {"dtype": own}),
     }
 
 
@@ -51,18 +47,13 @@ def why_not(name: str, contender: Contender) -> str:
         return "this processor gets float32 anyway"
     if name == "vllm" and not Path(str(contender.options["python"])).exists():
         return "`make test-vllm` builds its environment"
-    return "`pip install trl` adds it" if name == "trl" and not find_spec("trl") else ""
+    return "`pip install trl` adds it" if contender.function == "trl" and not find_spec("trl") else ""
 
 
 def measure(contender: Contender, workloads: list[tuple[int, ...]]) -> list[dict[str, float]]:
     """The contender's figures for each workload."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-        if contender.function == "release":
-            archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
-            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                files.extractall(folder, filter="data")
-            environment["PYTHONPATH"] = f"{folder}/src"
         job = {"function": contender.function, "model": CPU_MODEL, "workloads": workloads, "options": contender.options}
         command = [sys.executable, str(ROOT / "benchmarks/model_contenders.py"), json.dumps(job), folder]
         subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
@@ -71,6 +62,8 @@ def measure(contender: Contender, workloads: list[tuple[int, ...]]) -> list[dict
 
 def describe(figures: dict[str, float], tokens: int) -> str:
     parts = [f"{tokens / figures['sampling']:6.1f} tokens/s"] if "sampling" in figures else []
+    if "update" in figures:
+        parts.append(f"an update in {figures['update']:.1f} s")
     if "step" in figures:
         parts.append(f"a step in {figures['step']:.1f} s")
     if "mismatch" in figures:
@@ -83,15 +76,14 @@ def report(workload: tuple[int, ...], results: dict[str, dict[str, float]], labe
     print(f"\n{count} replies of {reply} tokens after a prompt of {prompt:,}")
     for name, figures in results.items():
         print(f"  {labels[name]:32} {describe(figures, count * reply)}")
-    for ours, theirs, what, aim in [
-        ("skerry", "release", "sampling", SAMPLING_AIM),
-        ("skerry-auto", "release-auto", "sampling", None),
-        ("skerry", "vllm", "sampling", None),
-        ("skerry", "trl", "step", STEP_AIM),
+    for ours, theirs, what in [
+        ("skerry", "vllm", "sampling"),
+        ("skerry", "trl", "step"),
+        ("skerry-auto", "trl-auto", "step"),
     ]:
         if ours in results and theirs in results:
-            ratio, goal = results[theirs][what] / results[ours][what], f" (the aim is {aim})" if aim else ""
-            print(f"  {what.capitalize()}: {labels[ours]} is {ratio:.2f} times as fast as {labels[theirs]}{goal}")
+            ratio = results[theirs][what] / results[ours][what]
+            print(f"  {what.capitalize()}: {labels[ours]} is {ratio:.2f} times as fast as {labels[theirs]}")
 
 
 def main() -> None:

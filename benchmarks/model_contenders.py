@@ -1,4 +1,4 @@
-"""The contenders of model.py. Each imports what it needs, since one of them finds an earlier Skerry on its path.
+"""The contenders of model.py. Each imports what it needs, since TRL is optional.
 
 All do the same work: every reply has its full length, and every group is drawn from a new adapter.
 """
@@ -65,7 +65,6 @@ def skerry(
 
     model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
     sampler, trainer = Sampler(model, int8=int8), Trainer(model, Learning(learning_rate=LEARNING_RATE), 1.0)
-    sampler.sample(_WARM_UP.prompt, **_WARM_UP.options(0))
 
     def group(work: Workload, seed: int) -> Figures:
         nudge(model)
@@ -76,28 +75,14 @@ def skerry(
         if trains:
             examples = [Example(reply.ids, (-1) ** index, reply.logprobs) for index, reply in enumerate(replies)]
             stats = trainer.train([Step("grpo", [Group(work.prompt, examples)])])
-            figures |= {"step": time.perf_counter() - began}
+            step = time.perf_counter() - began
+            figures |= {"step": step, "update": step - figures["sampling"]}
             figures |= {"mismatch": stats["mismatch"], "largest": stats["largest_mismatch"]}
         return figures
 
-    for work in workloads:
-        yield medians([group(work, seed) for seed in range(work.groups)])
-
-
-def release(name: str, workloads: list[Workload], folder: Path, dtype: str) -> Iterator[Figures]:
-    from skerry.rl import decoding, hub, lora
-
-    assert Path(decoding.__file__).is_relative_to(folder)
-    model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
-
-    def group(work: Workload, seed: int) -> Figures:
-        nudge(model)
-        began = time.perf_counter()
-        decoding.sample_group(model, work.prompt, **work.options(seed))
-        return {"sampling": time.perf_counter() - began}
-
     group(_WARM_UP, 0)
     for work in workloads:
+        trainer.restore(None)  # A first update also watches the KL, whichever workloads came before.
         yield medians([group(work, seed) for seed in range(work.groups)])
 
 
@@ -148,14 +133,14 @@ class StepTimer(TrainerCallback):
 
 
 def trl(
-    name: str, workloads: list[Workload], folder: Path, device: str = "cpu", dtype: torch.dtype = torch.float32
+    name: str, workloads: list[Workload], folder: Path, device: str = "cpu", dtype: torch.dtype | str = "float32"
 ) -> Iterator[Figures]:
     """One step for each workload, since it is long. On a CPU, gradient checkpointing would slow it, and is off."""
     from datasets import Dataset
     from peft import LoraConfig
     from trl import GRPOConfig, GRPOTrainer
 
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer, dtype = AutoTokenizer.from_pretrained(name), getattr(torch, dtype) if isinstance(dtype, str) else dtype
     for work in workloads:
 
         def reward(completion_ids: list[list[int]], work: Workload = work, **_: Any) -> list[float]:
@@ -197,6 +182,6 @@ def trl(
 
 if __name__ == "__main__":
     job, scratch = json.loads(sys.argv[1]), Path(sys.argv[2])
-    contender = {one.__name__: one for one in (skerry, release, vllm, trl)}[job["function"]]
+    contender = {one.__name__: one for one in (skerry, vllm, trl)}[job["function"]]
     sizes = [Workload(prompt_of(job["model"], length), *rest) for length, *rest in job["workloads"]]
     (scratch / "figures.json").write_text(json.dumps(list(contender(job["model"], sizes, scratch, **job["options"]))))

@@ -1,6 +1,8 @@
 """A LoRA on a loaded network, and its folder in PEFT's layout."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,19 @@ def attach(network: Any, *, rank: int, seed: int, start: Path | None = None) -> 
 def unwrapped(model: Any) -> Any:
     """The transformers model inside PEFT's wrapper, with the LoRA still on its layers."""
     return model.get_base_model() if isinstance(model, PeftModel) else model
+
+
+@contextmanager
+def switched_off(model: Any) -> Iterator[None]:
+    """Leave the adapter out for a block. PEFT's `disable_adapter` takes a third as long as a small model's pass."""
+    layers = [module for module in model.modules() if vars(module).get("_disable_adapters") is False]
+    for layer in layers:
+        layer._disable_adapters = True
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer._disable_adapters = False
 
 
 def is_plain_linear(module: Any) -> bool:

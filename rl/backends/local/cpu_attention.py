@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from skerry.rl.backends.local import tree_attention
 from skerry.rl.backends.local.cpu_products import products
 from skerry.rl.backends.local.prefix_tree import PrefixTree
+from skerry.rl.backends.local.tree_attention import visibility
 
 _QUERIES = 96
+# A longer tree's weights are computed again in the backward pass, which takes no longer than to get fresh pages.
+_MAX_STORED_TOKENS = 1024
 
 
 class _Block(NamedTuple):
@@ -32,7 +34,7 @@ def _blocks(tree: PrefixTree, first: int, dtype: torch.dtype) -> list[_Block]:
     blocks = []
     for start in range(first, len(tree.tokens), _QUERIES):
         stop = min(start + _QUERIES, len(tree.tokens))
-        nodes, hidden = tree_attention.visibility(tree, start, stop, None, torch.device("cpu"))
+        nodes, hidden = visibility(tree, start, stop, None, torch.device("cpu"))
         hidden = hidden[:, None, int(hidden.any(0).byte().argmax()) :]
         mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
         blocks.append(_Block(slice(start - first, stop - first), nodes, mask))
@@ -52,7 +54,7 @@ class TreeAttention(torch.autograd.Function):
         for block in ctx.blocks:
             weights = block.weights(_take(query, block), key.index_select(1, block.nodes))
             _put(mixed, block, products(weights, value.index_select(1, block.nodes)))
-            stored.append(weights if key.shape[1] <= tree_attention.MAX_STORED_TOKENS else None)
+            stored.append(weights if key.shape[1] <= _MAX_STORED_TOKENS else None)
         ctx.save_for_backward(query, key, value, *stored)
         return mixed
 

@@ -12,6 +12,7 @@ from skerry.evolve.config.rl_settings import Learning
 from skerry.rl.backends.local import losses
 from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.learning.batches import Example, Group, Objective
+from skerry.rl.models import lora
 
 _WATCHED_REPLIES, _WATCHED_TOKENS = 4, 128
 _REPLIES_BETWEEN_WATCHES = 64  # Collapse is judged over twice as many.
@@ -96,7 +97,7 @@ class Objectives:
         return losses.grpo(new, old, weights, example.weight, low=low, high=high)
 
     def _base_logprobs(self, group: Group) -> Sequence[Tensor]:
-        with torch.no_grad(), self._model.disable_adapter():
+        with torch.no_grad(), lora.switched_off(self._model):
             return score_replies(self._model, group.prompt, group.replies, self._temperature).logprobs
 
     def _note(self, name: str, values: Tensor) -> None:

@@ -40,7 +40,8 @@ class TrainingPasses:
         self._model, self._layers, self._on_cpu = model, decoder_layers(model), cpu_forwards(model)
         self._adapted = [module for module in model.modules() if _is_plain_lora(module)]
         self._features = layer_features(model)
-        self._heads = getattr(model.config.get_text_config(), "num_attention_heads", 0)
+        # The layers that are written out for a CPU keep no attention weights of a long sequence.
+        self._heads = 0 if self._on_cpu else getattr(model.config.get_text_config(), "num_attention_heads", 0)
 
     def applied(self) -> AbstractContextManager[None]:
         """Apply the changes for a block."""

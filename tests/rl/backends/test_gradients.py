@@ -6,13 +6,15 @@ from random import Random
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 
 import skerry
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.system import waiting
 from skerry.evolve.types import Tokens
-from skerry.rl.backends.local import loading, objectives, output_layer, passes, trainer, tree_attention
+from skerry.rl.backends.local import cpu_attention, cpu_layers, loading, objectives, output_layer, passes, trainer, tree_attention
+from skerry.rl.backends.local.cpu_products import has_onednn
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import Scored, score_replies
 from skerry.rl.backends.local.trainer import Trainer
@@ -82,9 +84,12 @@ def distance(ours, theirs):
 def small_pieces(monkeypatch):
     """Many chunks and blocks, and gradient checkpointing, as a long reply on a GPU has."""
     monkeypatch.setattr(output_layer, "_CPU_ROWS", 4)
+    monkeypatch.setattr(output_layer, "_CPU_SOFTMAX_ROWS", 3)
     monkeypatch.setattr(passes, "_SHARE_OF_FREE_MEMORY", 0)
     for name in ("_FUSED_QUERIES", "_UNFUSED_QUERIES", "MAX_STORED_TOKENS"):
         monkeypatch.setattr(tree_attention, name, 3)
+    for name in ("_QUERIES", "_MAX_STORED_TOKENS"):
+        monkeypatch.setattr(cpu_attention, name, 3)
 
 
 @pytest.mark.parametrize("kind", [*FAMILIES, *OTHERS])
@@ -93,6 +98,33 @@ def test_chunks_blocks_and_checkpoints_leave_the_gradient_unchanged(kind, small_
     assert tree_attention.packs_replies(model) == (kind not in ("qwen3.5", "granite4-hybrid", "bloom"))
     ours, _ = step_gradient(model, step, 0.7, kl=0.3, entropy=0.5)
     assert distance(ours, plain_gradient(model, step, 0.7, kl=0.3, entropy=0.5)) < 1e-4
+
+
+@pytest.mark.skipif(not has_onednn(torch.float32), reason="the layers are not written out for this processor")
+@pytest.mark.parametrize(
+    ("options", "written_out"),
+    [
+        ({"use_rslora": True, "rank_pattern": {"k_proj": 2}, "alpha_pattern": {"up_proj": 3}}, True),
+        ({"modules_to_save": ["lm_head", "embed_tokens"]}, True),
+        ({"use_dora": True}, False),
+        ({"modules_to_save": ["input_layernorm"]}, False),
+        ({"target_modules": ["q_proj", "down_proj"]}, False),
+    ],
+)
+def test_an_adapter_made_elsewhere_keeps_its_gradient_on_a_cpu(options, written_out):
+    network = tiny_network(attention_bias=True, mlp_bias=True, head_dim=16, rms_norm_eps=0.01, hidden_act="gelu")
+    model = get_peft_model(network, LoraConfig(**{"target_modules": "all-linear"} | options)).eval()
+    for parameter in model.parameters():
+        if parameter.requires_grad or parameter.ndim == 1:  # Norms of ones and biases of zeros would hide an omission.
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    assert bool(cpu_layers.cpu_forwards(model)) == written_out
+    with model.disable_adapter():
+        base = model(torch.tensor([PROMPT])).logits
+    with lora.switched_off(model):
+        assert torch.equal(model(torch.tensor([PROMPT])).logits, base)
+    for prompt in PROMPT, PROMPT[:1]:
+        step = Step("grpo", [Group(prompt, GROUP.examples)])
+        assert distance(step_gradient(model, step, kl=0.3)[0], plain_gradient(model, step, kl=0.3)) < 1e-4
 
 
 @pytest.mark.parametrize("objective", ["dpo", "entropic", "imitation"])
@@ -111,7 +143,9 @@ def test_any_tree_of_replies_is_scored_as_each_reply_alone(kind, small_pieces):
 
 
 @pytest.mark.parametrize(("dtype", "weight"), [(torch.bfloat16, 1), (torch.float16, 1e-7), (torch.float16, 1e3)])
-def test_16_bits_give_the_gradient_of_32_however_small_or_large(dtype, weight):
+@pytest.mark.parametrize("packed_share", [0, 1])
+def test_16_bits_give_the_gradient_of_32_however_small_or_large(dtype, weight, packed_share, monkeypatch):
+    monkeypatch.setattr(cpu_layers, "_PACKED_SHARE_OF_MEMORY", packed_share)
     examples = [Example(one.ids, one.weight * weight, one.sampler_logprobs) for one in GROUP.examples]
     step = Step("grpo", [Group(PROMPT, examples)])
     ours, _ = step_gradient(adapted(tiny_network().to(dtype)), step)

@@ -171,6 +171,19 @@ def test_an_imitated_reply_grows_likelier_and_is_not_measured_as_the_policys():
         assert joined[name] == pytest.approx(alone[name], abs=1e-5)
 
 
+def test_a_cpu_watches_the_kl_now_and_then_but_always_at_first_and_while_it_is_high(monkeypatch):
+    trainer, group = Trainer(adapted(), validate({}).rl, 1.0), Group(PROMPT, [Example([3], 1, [-2.5])] * 16)
+
+    def watched(updates):
+        return "".join("x" if "kl" in trainer.train([Step("grpo", [group])]) else "." for _ in range(updates))
+
+    assert watched(9) == "xxxx...x."
+    trainer.restore(None)
+    assert watched(5) == "xxxx."
+    monkeypatch.setattr(objectives.Objectives, "_base_logprobs", lambda *_: [torch.tensor([-20.0])])
+    assert watched(6) == "..xxxx"
+
+
 def test_a_run_learns_whatever_its_reward_pays_for(problem, out, tiny_model):
     (problem / "own.py").write_text("def fails(outcome, child, parent, new):\n    return outcome == 'error'")
     local_run(problem, out, tiny_model, samples=384, rl={"reward": f"{problem}/own.py:fails", "learning_rate": 0.005})
