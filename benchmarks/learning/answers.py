@@ -24,7 +24,12 @@ def describe_answers(named: Mapping[str, NormalisedRuns]) -> str:
     """The tables of the study."""
     problems = list(named.values())
     samples = budget(problems, LEARNING)
-    tables = [_scores(problems, samples), _contrasts(problems, samples), _by_problem(named, samples), _outcomes(problems)]
+    tables = [
+        _scores(problems, samples),
+        _contrasts(problems, samples),
+        _by_problem(named, samples),
+        _outcomes(problems),
+    ]
     factors = [_describe_factor(problems, target) for target in dict.fromkeys((samples, budget(problems, FROZEN)))]
     return "\n\n".join([*(table(list(rows)) for rows in tables), "\n".join(factors)])
 

@@ -32,7 +32,9 @@ def draw(curves: Mapping[str, Mapping[str, Any]]) -> str:
         if curve["low"]:
             band = f"{points(at, curve['low'])} {points(at[::-1], curve['high'][::-1])}"
             parts.append(f'<polygon points="{band}" fill="{colour}" opacity="0.15"/>')
-        parts.append(f'<polyline points="{points(at, curve["value"])}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        parts.append(
+            f'<polyline points="{points(at, curve["value"])}" fill="none" stroke="{colour}" stroke-width="2"/>'
+        )
         parts.append(f'<text x="{_RIGHT - 80}" y="{y(0.2) + 18 * index}" fill="{colour}">{arm}</text>')
     head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 336" width="640" font-family="sans-serif" font-size="13">'
     return "\n".join([head, *parts, "</svg>\n"])

@@ -18,12 +18,12 @@ from results import Key, Results
 
 from skerry.catalog import built_in_names, find_problem
 from skerry.compare.arms import MODEL_FREE, parse_arms
+from skerry.compare.normalising import NormalisedRuns
 from skerry.compare.pooled import normalised_problems, pool
 from skerry.compare.running import PlannedRun, plan_run
 from skerry.compare.text import describe
 from skerry.evolve.config.loading import Layer, merge
 from skerry.evolve.errors import SkerryError
-from skerry.compare.normalising import NormalisedRuns
 from skerry.evolve.system.files import read_toml
 from skerry.terminal import printable
 
@@ -37,7 +37,9 @@ class Study:
 
     def test(self, *, run: bool) -> dict[str, NormalisedRuns]:
         """Run every arm on the test problems, unless only the finished runs are wanted, and give those by problem."""
-        arms = self.config["arms"] | {MODEL_FREE: merge(self.config["arms"][FROZEN], *parse_arms([MODEL_FREE]).values())}
+        arms = self.config["arms"] | {
+            MODEL_FREE: merge(self.config["arms"][FROZEN], *parse_arms([MODEL_FREE]).values())
+        }
         results = Results(self._home / f"{self.config['results']}-test.jsonl")
         planned = self._plan("test", arms, self.config["seeds"])
         if run:

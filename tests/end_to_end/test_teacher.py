@@ -7,9 +7,8 @@ import pytest
 
 import skerry
 from skerry.evolve.errors import InputError, dollars
-from skerry.evolve.store.reader import reading
 from support.server import chat, rewrite
-from support.tools import SEED, cli, query, write_problem
+from support.tools import SEED, cli, query, traces, write_problem
 
 NO_EDITS = {"constants": 0, "expression": 0}
 

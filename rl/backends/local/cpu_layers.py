@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from skerry.rl.backends.local.cpu_attention import TreeAttention
 from skerry.rl.backends.local.cpu_products import Projections, has_onednn
-from skerry.rl.backends.local.prefix_tree import PrefixTree
 from skerry.rl.backends.local.fused_decoder import has_llama_layers
+from skerry.rl.backends.local.prefix_tree import PrefixTree
 from skerry.rl.models.lora import is_plain_linear, unwrapped
 
 _PACKED_SHARE_OF_MEMORY = 0.1

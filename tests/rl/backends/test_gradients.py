@@ -13,7 +13,16 @@ from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.system import waiting
 from skerry.evolve.types import Tokens
-from skerry.rl.backends.local import cpu_attention, cpu_layers, loading, objectives, output_layer, passes, trainer, tree_attention
+from skerry.rl.backends.local import (
+    cpu_attention,
+    cpu_layers,
+    loading,
+    objectives,
+    output_layer,
+    passes,
+    trainer,
+    tree_attention,
+)
 from skerry.rl.backends.local.cpu_products import has_onednn
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import Scored, score_replies
