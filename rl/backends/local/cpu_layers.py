@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from skerry.rl.backends.local.cpu_attention import TreeAttention
 from skerry.rl.backends.local.cpu_products import Projections, has_onednn
+from skerry.rl.backends.local.fused_decoder import has_llama_layers, rotated, signed
 from skerry.rl.backends.local.prefix_tree import PrefixTree
-from skerry.rl.backends.local.fused_decoder import has_llama_layers
 from skerry.rl.models.lora import is_plain_linear, unwrapped
 
 _PACKED_SHARE_OF_MEMORY = 0.1
@@ -62,21 +62,20 @@ class _Layer:
         projected = self._query_key_value(_normed(layer.input_layernorm, hidden))
         query, key, value = (one.unflatten(1, self._heads) for one in projected)
         cos, sin = (one[0, :, None, None] for one in position_embeddings)
-        half = sin.shape[3] // 2
-        sin = torch.cat([-sin[..., :half], sin[..., half:]], 3)
-        query, key = (torch.addcmul(one * cos, one.roll(half, 3), sin) for one in (query, key))
+        query, key = (rotated(one, cos, signed(sin)) for one in (query, key))
         key, value = (one.squeeze(2).transpose(0, 1).contiguous() for one in (key * layer.self_attn.scaling, value))
         # Of the last layer's outputs, nothing reads those for the prompt's tokens before its last.
         if unread := self._is_last * (tree.prompt_length - 1):
             query, hidden = query[unread:], hidden[unread:]
-        hidden = hidden + self._output(TreeAttention.apply(query, key, value, tree).flatten(1))[0]
+        mixed = TreeAttention.apply(query, key, value, tree)  # type: ignore[no-untyped-call]
+        hidden = hidden + self._output(mixed.flatten(1))[0]
         gate, up = self._gate_up(_normed(layer.post_attention_layernorm, hidden))
         hidden = hidden + self._down(layer.mlp.act_fn(gate) * up)[0]
         return (nn.functional.pad(hidden, (0, 0, unread, 0)) if unread else hidden).unsqueeze(0)
 
 
 def _normed(norm: Any, hidden: Tensor) -> Tensor:
-    normed: Tensor = _RmsNorm.apply(hidden, norm.weight.float(), norm.variance_epsilon)
+    normed: Tensor = _RmsNorm.apply(hidden, norm.weight.float(), norm.variance_epsilon)  # type: ignore[no-untyped-call]
     return normed
 
 

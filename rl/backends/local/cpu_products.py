@@ -51,7 +51,7 @@ class Projections:
     def __call__(self, inputs: Tensor) -> tuple[Tensor, ...]:
         """Each layer's output. The inputs have a row for each token."""
         lora = self._lora if self._lora and not self.layers[0].disable_adapters else []
-        outputs: tuple[Tensor, ...] = _Project.apply(self, inputs, *lora)
+        outputs: tuple[Tensor, ...] = _Project.apply(self, inputs, *lora)  # type: ignore[no-untyped-call]
         return outputs
 
     @cached_property
@@ -86,10 +86,11 @@ class _Project(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *by_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        by_inputs, by_lora, count = None, [], len(by_outputs)
+        by_lora: list[Tensor] = []
+        by_inputs, count = None, len(by_outputs)
         by_outputs = tuple(one.contiguous() for one in by_outputs)
         if saved := ctx.saved_tensors:
-            inputs, down, ups, lows = *saved[:2], saved[2:-count], saved[-count:]
+            inputs, down, ups, lows = saved[0], saved[1], saved[2:-count], saved[-count:]
             each = zip(by_outputs, ups, ctx.projections.scalings, strict=True)
             by_low = torch.cat([product(one, up.T).mul_(scaling) for one, up, scaling in each], 1)
             by_lora += product(by_low.T, inputs.T).float().split_with_sizes([up.shape[1] for up in ups])

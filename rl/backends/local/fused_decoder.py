@@ -1,9 +1,11 @@
-"""The step from one token to the next in an 8-bit copy of Llama's layers, in fewer operations than transformers.
+"""Sampling from an 8-bit copy of Llama's layers, in fewer operations than transformers.
 
-In a small model, much of that step goes to starting operations on tiny tensors.
+In a small model, much of the step from one token to the next goes to starting operations on tiny tensors.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,30 +32,44 @@ def fused(network: Any) -> Any:
     decoder = network.get_decoder()
     # An adapter that was made elsewhere may train a norm, or have kept a projection out of the copy.
     parts = [part for layer in decoder.layers for part in (*layer.self_attn.children(), *layer.mlp.children())]
-    merged = sum(isinstance(part, Projection) for part in parts) == 7 * len(decoder.layers)
+    copied = sum(isinstance(part, Projection) for part in (*parts, network.lm_head)) == 7 * len(decoder.layers) + 1
     wrapped = any(isinstance(part, AuxiliaryTrainingWrapper) for part in decoder.layers.modules())
-    return FusedDecoder(network) if merged and not wrapped else network
+    return FusedDecoder(network) if copied and not wrapped else network
 
 
 class FusedDecoder:
-    """Takes the place of the network in `sample_group`. The network itself still reads the prompt."""
+    """Takes the place of the network in `sample_group`."""
 
     def __init__(self, network: Any) -> None:
         self._network, self._decoder = network, network.get_decoder()
         self._layers = [_Layer(layer) for layer in self._decoder.layers]
         self.config, self.device = network.config, network.device
 
-    def __call__(self, ids: Tensor, *, position_ids: Tensor, group_cache: GroupCache, **options: Any) -> Any:
-        if group_cache.is_empty:
-            return self._network(ids, position_ids=position_ids, group_cache=group_cache, **options)
-        hidden = self._decoder.embed_tokens(ids[:, 0]).float()
-        # All rows are at one position, so its rotary embedding is one matrix.
-        cos, sin = (one.flatten() for one in self._decoder.rotary_emb(hidden, position_ids))
-        half = len(cos) // 2
-        rotary = cos.diag() + sin[half:].diag(half) - sin[:half].diag(-half)
+    def __call__(self, ids: Tensor, *, position_ids: Tensor, group_cache: GroupCache, **_: Any) -> Any:
+        hidden = self._decoder.embed_tokens(ids).float()
+        rotate = _rotation(*self._decoder.rotary_emb(hidden, position_ids))
         for layer in self._layers:
-            layer.add_to(hidden, rotary, group_cache)
-        return CausalLMOutput(logits=self._network.lm_head(self._decoder.norm(hidden[:, None].to(self._network.dtype))))
+            hidden = layer.add_to(hidden, rotate, group_cache, is_last=layer is self._layers[-1])
+        return CausalLMOutput(logits=self._network.lm_head(self._decoder.norm(hidden)))
+
+
+def signed(sin: Tensor) -> Tensor:
+    """The sines of a rotary embedding, as the factors of a head whose halves are swapped."""
+    first, second = sin.chunk(2, -1)
+    return torch.cat([-first, second], -1)
+
+
+def rotated(heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
+    """Apply a rotary embedding."""
+    return torch.addcmul(heads * cos, heads.roll(heads.shape[-1] // 2, -1), signed_sin)
+
+
+def _rotation(cos: Tensor, sin: Tensor) -> Callable[[Tensor], Tensor]:
+    rotate = partial(rotated, cos=cos[0, :, None], signed_sin=signed(sin[0, :, None]))
+    if cos.shape[1] > 1:
+        return rotate
+    # All rows are at one position, so its rotary embedding is one matrix.
+    return partial(torch.matmul, other=rotate(torch.eye(cos.shape[2]))[0])
 
 
 class _Layer:
@@ -65,14 +81,17 @@ class _Layer:
         self._gate_up = _NormedProduct(layer.post_attention_layernorm, mlp.gate_proj.product)
         self._output, self._down = attention.o_proj.product, mlp.down_proj.product
 
-    def add_to(self, hidden: Tensor, rotary: Tensor, cache: GroupCache) -> None:
-        heads = self._query_key_value.multiply(hidden).view(len(hidden), -1, 1, len(rotary))
-        query, key, _ = (heads @ rotary).split_with_sizes(self._heads, 1)
-        value = heads.narrow(1, -self._heads[2], self._heads[2])
+    def add_to(self, hidden: Tensor, rotate: Callable[[Tensor], Tensor], cache: GroupCache, *, is_last: bool) -> Tensor:
+        """The hidden states are [rows, tokens, width]. The last layer returns only those of the last token."""
+        heads = self._query_key_value.multiply(hidden).view(*hidden.shape[:2], sum(self._heads), -1)
+        query, key, _ = rotate(heads).transpose(1, 2).split_with_sizes(self._heads, 1)
+        value = heads.narrow(2, -self._heads[2], self._heads[2]).transpose(1, 2)
         mixed = cache.attend(self._attention, query, key, value, self._attention.scaling)
-        hidden += self._output.multiply(mixed)
+        if is_last:
+            hidden, mixed = hidden[:, -1:], mixed[:, -1:]
+        hidden += self._output.multiply(mixed).view_as(hidden)
         gate, up = self._gate_up.multiply(hidden).chunk(2, 1)
-        hidden += self._down.multiply(self._activation(gate).mul_(up))
+        return hidden.add_(self._down.multiply(self._activation(gate).mul_(up)).view_as(hidden))
 
 
 class _NormedProduct:
@@ -87,5 +106,5 @@ class _NormedProduct:
         self._product = product
 
     def multiply(self, hidden: Tensor) -> Tensor:
-        length = torch.linalg.vector_norm(hidden, 2, 1, keepdim=True).hypot_(self._least)
+        length = torch.linalg.vector_norm(hidden, 2, -1, keepdim=True).hypot_(self._least)
         return self._product.multiply((hidden * self._weight).div_(length))

@@ -61,10 +61,6 @@ class GroupCache:
     def __init__(self) -> None:
         self._layers: dict[Any, _LayerCache] = {}
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._layers
-
     def keep(self, rows: Tensor) -> None:
         """Make the batch consist of these rows. An index that is repeated branches its reply."""
         for layer in self._layers.values():

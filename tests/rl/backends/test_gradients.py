@@ -13,7 +13,16 @@ from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.system import waiting
 from skerry.evolve.types import Tokens
-from skerry.rl.backends.local import cpu_attention, cpu_layers, loading, objectives, output_layer, passes, trainer, tree_attention
+from skerry.rl.backends.local import (
+    cpu_attention,
+    cpu_layers,
+    loading,
+    objectives,
+    output_layer,
+    passes,
+    trainer,
+    tree_attention,
+)
 from skerry.rl.backends.local.cpu_products import has_onednn
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import Scored, score_replies
@@ -105,7 +114,7 @@ def test_chunks_blocks_and_checkpoints_leave_the_gradient_unchanged(kind, small_
     ("options", "written_out"),
     [
         ({"use_rslora": True, "rank_pattern": {"k_proj": 2}, "alpha_pattern": {"up_proj": 3}}, True),
-        ({"modules_to_save": ["lm_head", "embed_tokens"]}, True),
+        ({"modules_to_save": ["embed_tokens"]}, True),
         ({"use_dora": True}, False),
         ({"modules_to_save": ["input_layernorm"]}, False),
         ({"target_modules": ["q_proj", "down_proj"]}, False),
