@@ -43,6 +43,8 @@ class Learning(Section):
     """Adam's step size."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """Adam's first beta."""
+    forgetting: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Weight decay, as the share of the adapter's effect that each optimiser step takes away."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
     policy_gradient: Weight = 1

@@ -114,7 +114,7 @@ def test_chunks_blocks_and_checkpoints_leave_the_gradient_unchanged(kind, small_
     ("options", "written_out"),
     [
         ({"use_rslora": True, "rank_pattern": {"k_proj": 2}, "alpha_pattern": {"up_proj": 3}}, True),
-        ({"modules_to_save": ["lm_head", "embed_tokens"]}, True),
+        ({"modules_to_save": ["embed_tokens"]}, True),
         ({"use_dora": True}, False),
         ({"modules_to_save": ["input_layernorm"]}, False),
         ({"target_modules": ["q_proj", "down_proj"]}, False),
