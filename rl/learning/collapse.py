@@ -57,7 +57,9 @@ class CollapseDetector:
             self._first_entropy = update.stats.get("entropy")
         if _samples(self._first) < _WINDOW_SAMPLES:
             self._first.append(update.stats)
-        if not self._symptom([update.stats], margin=_MARGIN):
+        # A CPU measures the KL only now and then, and an update without it cannot vouch for a version.
+        is_measured = "kl" in update.stats or not any("kl" in stats for stats in self._window)
+        if is_measured and not self._symptom([update.stats], margin=_MARGIN):
             self.last_good = update.version - 1
         self._window.append(update.stats)
         while _samples(self._window) - self._window[0]["samples"] >= _WINDOW_SAMPLES:

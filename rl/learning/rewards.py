@@ -29,7 +29,8 @@ def make_reward(settings: Learning) -> Reward:
 def progress(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:
     """A real gain earns up to 1 by its size. A try that fails earns 0, and one that changes nothing earns less."""
     child = ranking.child_of(attempt)
-    if ranking.is_repeat(attempt):
+    # A model that is charged for copies alone learns to ramble until it is cut off.
+    if ranking.is_repeat(attempt) or attempt.outcome in (Outcome.NO_EDIT, Outcome.TRUNCATED):
         return -settings.repeat_penalty
     if child is None:
         return 0.0

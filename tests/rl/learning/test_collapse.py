@@ -36,3 +36,15 @@ def test_a_version_on_the_brink_is_not_returned_to():
 
 def test_a_loss_that_is_not_finite_undoes_one_update():
     assert rollbacks([WELL] * 10 + [WELL | {"loss": math.nan}, WELL]) == {11: 10}
+
+
+def test_a_drift_toward_negligible_changes_is_a_collapse_but_a_steady_share_is_not():
+    drifting = [WELL | {"negligible_share": share} for share in (0.05, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)]
+    detector = CollapseDetector(Update(version, stats) for version, stats in enumerate(drifting[:-1], 1))
+    assert detector.check(drifting[-1]) == (3, "most replies changed their parent only negligibly")
+    assert rollbacks([WELL | {"negligible_share": 0.7}] * 20) == {}
+
+
+def test_an_update_that_did_not_measure_the_kl_is_no_place_to_return_to():
+    unmeasured = {name: value for name, value in WELL.items() if name != "kl"} | {"samples": 16}
+    assert rollbacks([WELL, WELL, unmeasured, unmeasured, WELL | {"kl": 30.0}]) == {5: 1}
