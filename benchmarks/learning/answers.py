@@ -11,6 +11,7 @@ from skerry.compare.normalising import SAMPLES, NormalisedRuns
 from skerry.compare.pooled import contrast, differences
 from skerry.compare.statistics import pooled_mean, stratified
 from skerry.compare.text import interval
+from skerry.evolve.policy_check import signed_rank_test
 from skerry.terminal import table
 
 FROZEN, LEARNING = "frozen", "learning"
@@ -31,6 +32,9 @@ def describe_answers(named: Mapping[str, NormalisedRuns]) -> str:
         _outcomes(problems),
     ]
     factors = [_describe_factor(problems, target) for target in dict.fromkeys((samples, budget(problems, FROZEN)))]
+    if checks := [run["check"] for problem in problems for run in problem.of(LEARNING) if "check" in run]:
+        tables.append(_children(checks))
+        factors.append(_describe_checks(checks))
     return "\n\n".join([*(table(list(rows)) for rows in tables), "\n".join(factors)])
 
 
@@ -89,6 +93,23 @@ def _outcomes(problems: Problems) -> Iterator[list[str]]:
         runs: list[Row] = [dict(run) for problem in problems for run in problem.of(arm)]
         total = sum(run["samples"] for run in runs)
         yield [arm, *(f"{sum(run['outcomes'].get(name, 0) for run in runs) / total:.0%}" for name in shown)]
+
+
+def _children(checks: Sequence[Row]) -> Iterator[list[str]]:
+    yield ["children of unseen parents", "real gains", "copies or negligible", "worse", "failed"]
+    for side in ("trained", "base"):
+        shares = [np.mean([check[side][kind] for check in checks]) for kind in ("gains", "repeats", "worse", "failed")]
+        yield [side, *(f"{share:.1%}" for share in shares)]
+
+
+def _describe_checks(checks: Sequence[Row]) -> str:
+    """The parents of one run share an adapter, so the test counts runs and not parents."""
+    wins, losses, ties = (sum(check[key] for check in checks) for key in ("wins", "losses", "ties"))
+    verdict, p = signed_rank_test([check["wins"] - check["losses"] for check in checks])
+    return (
+        f"By its best of 16 children, the trained model won on {wins} parents, lost on {losses} and tied on {ties}: "
+        f"{verdict} (p = {p:.2g} over {len(checks)} runs)."
+    )
 
 
 def _describe_factor(problems: Problems, samples: int) -> str:

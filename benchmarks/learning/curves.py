@@ -36,5 +36,5 @@ def draw(curves: Mapping[str, Mapping[str, Any]]) -> str:
             f'<polyline points="{points(at, curve["value"])}" fill="none" stroke="{colour}" stroke-width="2"/>'
         )
         parts.append(f'<text x="{_RIGHT - 80}" y="{y(0.2) + 18 * index}" fill="{colour}">{arm}</text>')
-    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 336" width="640" font-family="sans-serif" font-size="13">'
+    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 336" width="640" style="font: 13px sans-serif">'
     return "\n".join([head, *parts, "</svg>\n"])

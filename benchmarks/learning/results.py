@@ -43,11 +43,14 @@ class Results:
 
 
 def _summary(folder: Path) -> Row:
-    """What `skerry compare` measures, with the run's outcomes and updates."""
+    """What `skerry compare` measures, with the run's outcomes, its updates and the check of its model."""
     with reading(folder) as run:
         updates = list(run.updates())
         rollbacks = sum(update.rolled_back_to is not None for update in updates)
-        return measure(folder) | {"outcomes": run.outcomes(), "updates": len(updates), "rollbacks": rollbacks}
+        row = measure(folder) | {"outcomes": run.outcomes(), "updates": len(updates), "rollbacks": rollbacks}
+        if check := run.meta("policy_check"):
+            row["check"] = {key: check[key] for key in ("wins", "losses", "ties", "trained", "base", "seconds")}
+        return row
 
 
 def _digest(run: PlannedRun) -> str:

@@ -1,5 +1,6 @@
 """Loading from the Hugging Face hub or a folder, with errors that a user can act on."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -36,6 +37,7 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
     With `quantized`, the linear layers are held in 4 bits (NF4), and compute in `dtype`. `bar` is a kind of tqdm,
     which then shows the download and the loading.
     """
+    gc.collect()  # The network of an earlier run in this process lies in a reference cycle.
     if extras.has_4bit():
         _import_bitsandbytes_offline()
     options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}

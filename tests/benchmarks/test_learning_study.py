@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from xml.etree import ElementTree
 
 import pytest
 import tomli_w
@@ -23,12 +24,12 @@ def study(*words):
 @pytest.mark.parametrize("name", ["cpu.toml", "gpu.toml"])
 def test_every_arm_of_a_study_has_valid_settings(name):
     config = tomllib.loads((HOME / name).read_text())
-    layers = [*config["arms"].values(), config["adapter"]["runs"], config["adapter"]["training"]]
-    assert len({validate(merge(config["settings"], layer)).model for layer in layers} - {"none"}) == 1
+    layers = [*config["arms"].values(), config["tuning"]]
+    assert {validate(merge(config["settings"], layer)).model for layer in layers} == {config["settings"]["model"]}
 
 
 def test_the_manual_gives_the_answers_of_the_committed_runs():
-    answers = study(HOME / "cpu.toml", "--show").stdout.partition("Does it learn")[2]
+    answers = study(HOME / "cpu.toml", "--show").stdout
     rows = [[cell.strip() for cell in line.split("  ") if cell] for line in answers.splitlines() if "[" in line]
     manual = (ROOT / "docs/benchmarks.md").read_text()
     assert rows
@@ -44,11 +45,12 @@ def test_a_wrong_setting_is_named_without_a_traceback(tmp_path):
 def test_a_study_goes_on_from_its_file_of_results_alone(tmp_path, tiny_model):
     config = tomllib.loads((HOME / "cpu.toml").read_text())
     config |= {"seeds": [0], "jobs": 1, "problems": {"tuning": ["formulas-1"], "test": ["integers-1"]}}
-    config["settings"] |= {"model": tiny_model, "samples": 24}
-    config["adapter"] = {"runs": {"model": "none", "edits": {"expression": 1}}, "training": {}, "epochs": 1}
+    config["settings"] |= {"model": tiny_model}
+    config["arms"]["frozen"]["samples"], config["arms"]["learning"]["samples"] = 64, 32
     (path := tmp_path / "study.toml").write_text(tomli_w.dumps(config))
-    first = study(path, "--out", tmp_path / "here")
-    assert "Does it carry over?" in first.stdout, first.stderr
+    first = study(path, "--out", tmp_path / "here", "--curves", tmp_path / "curves.svg")
+    assert "32 samples against 64 of frozen" in first.stdout, first.stderr
+    assert len(ElementTree.parse(tmp_path / "curves.svg").findall("{*}polyline")) == 3
 
     results = tmp_path / "cpu-test.jsonl"
     *kept, lost = results.read_text().splitlines()
@@ -57,6 +59,6 @@ def test_a_study_goes_on_from_its_file_of_results_alone(tmp_path, tiny_model):
     assert results.read_text().splitlines()[:-1] == kept
     assert [run.parent.name for run in tmp_path.glob("there/test/*/*/seed-0")] == [json.loads(lost)["arm"]]
 
-    config["settings"]["samples"] += 1
+    config["arms"]["learning"]["samples"] += 1
     path.write_text(tomli_w.dumps(config))
     assert "with other settings" in study(path, "--out", tmp_path / "there").stderr

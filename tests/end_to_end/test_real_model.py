@@ -31,8 +31,8 @@ def test_the_whole_loop_on_a_real_model(out):
 
 
 def test_chat_mode_rl_makes_the_rewarded_kind_of_reply_likelier(tmp_path, out):
-    """The default reward pays for a valid new program, and this model mostly answers in prose at first."""
-    templates = write_files(tmp_path / "templates", {"rewrite.txt": "$parent\n\nReturn another number."})
+    """The default reward prefers a program to prose that is cut off, which is how this model begins."""
+    templates = write_files(tmp_path / "templates", {"rewrite.txt": "$parent\n\nReplace the number. Code only."})
     problem = skerry.Problem("def value():\n    return 0\n", lambda program: program.value())
     settings = {"prompt": {"mode": "chat", "diff": 0, "crossover": 0, "examples": 0, "templates": templates}}
     settings |= {"preset": "none", "sampling": {"max_tokens": 20, "group_size": 16}, "rl": {"learning_rate": 5e-4}}
