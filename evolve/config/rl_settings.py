@@ -32,7 +32,7 @@ class Learning(Section):
     share_rollouts: bool = False
     """Size each group by how often its parent's children are gains. The mean stays `sampling.group_size`."""
     reward: Annotated[Part, one_of(("progress", "ladder"), functions=True), StoredByName] = "progress"
-    """`progress` pays for new and better behaviour. `ladder` is ThetaEvolve's. Or `module:function`."""
+    """`progress` pays for real gains, by their size. `ladder` is ThetaEvolve's. Or `module:function`."""
     score_range: Range | None = None
     """For `ladder`: the scores between which the reward rises. Default: it rises with the score's rank."""
     shaping_power: Amount = 1
@@ -76,11 +76,11 @@ class Learning(Section):
     gain_power: Weight = 0.5
     """For `progress`: a real gain earns its relative size to this power. With 0, all earn the same."""
     repeat_penalty: Weight = 0.1
-    """For `progress`: how much less than a failure a copy or a negligible change earns."""
+    """For `progress`: how much less than a failure a copy, a negligible change or a cut-off reply earns."""
     novelty: Weight = 0
     """For `progress`: the most that new behaviour earns by ranking high, even if it is no gain."""
     mask_truncated: bool = False
-    """Leave replies that reached the token limit out of training, instead of counting them as failures."""
+    """Leave replies that reached the token limit out of training, instead of charging for them."""
     sharing: Share = 0
     """For `progress`: how far the replies of a group that behave alike divide their reward. With 1, they split it."""
     dpo_beta: Amount = 0.4

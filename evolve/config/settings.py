@@ -43,7 +43,7 @@ class StopRules(Section):
     target: float | None = None
     """Stop when the best score reaches this value."""
     plateau: Positive | None = None
-    """Stop after this many samples without a new best."""
+    """Stop after this many samples in which the best score has gained no more than is negligible."""
     cost: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
     """The cap on what is spent, in US dollars, summed over resumes. Default: 10. `inf` lifts the cap."""
     no_program: Count = 16
@@ -132,7 +132,7 @@ class Islands(Section):
     case_share: Share = 0.25
     """For `boltzmann`, if the evaluator returns `cases`: share of parents drawn from the programs that lead on one."""
     patience: Count = 32
-    """For `boltzmann`: the temperature doubles after this many programs without a new best. 0 keeps it fixed."""
+    """For `boltzmann`: the temperature doubles after this many programs without a real gain. 0 keeps it fixed."""
     parsimony: Weight = 0
     """For `boltzmann`: how much a program's length counts against its score. With 0, length only breaks ties."""
     exploration: Share = 0
