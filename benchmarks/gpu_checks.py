@@ -24,9 +24,9 @@ from skerry.evolve.config.loading import validate
 from skerry.evolve.store.reader import reading
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import score_replies
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.batches import Example, Group, Step
-from skerry.rl.models import hardware, hub, lora
+from skerry.rl.models import hardware, hub, lora, pretrained
 from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
 
 SHAPES = {
@@ -120,7 +120,7 @@ class Bench:
         work = Workload(
             self.dtype, size.quantized, size.prompt, size.reply, size.replies, rl.lora_rank, rl.micro_batch_tokens
         )
-        estimate = getattr(estimate_peak(shape_of(hub.load_config(self.model(size))), work), phase)
+        estimate = getattr(estimate_peak(shape_of(pretrained.load_config(self.model(size))), work), phase)
         figures = f"{describe_peak(peak)} against an estimate of {estimate / GIB:.3g} GiB"
         require((peak or 0) <= MAX_SHARE_OF_ESTIMATE * estimate, f"{phase} of {size} ran, but with {figures}")
         return figures
@@ -165,7 +165,7 @@ def update_of(bench: Bench, model: Any, size: Size) -> str:
     prompt, replies = random_tokens(size.prompt), [random_tokens(size.reply, 1 + seed) for seed in range(size.replies)]
     before = logprobs_of(model, prompt, replies)
     examples = [Example(reply, (-1) ** index, before[index]) for index, reply in enumerate(replies)]
-    trainer = Trainer(model, validate({"rl": LEARNING}).rl, 1)
+    trainer = TorchTrainer(model, validate({"rl": LEARNING}).rl, 1)
     stats, seconds, peak = bench.measure(lambda: trainer.train([Step("grpo", [Group(prompt, examples)])]))
     require("skipped" not in stats, f"a reply of {size} did not fit in memory")
     after = logprobs_of(model, prompt, replies)
@@ -206,7 +206,7 @@ def check_trl(bench: Bench) -> str:
 
     def ours() -> float:
         model = bench.load(size)
-        trainer = Trainer(model, validate({"rl": LEARNING}).rl, 1)
+        trainer = TorchTrainer(model, validate({"rl": LEARNING}).rl, 1)
 
         def step() -> None:
             replies = sample_group(model, work.prompt, **work.options(0))

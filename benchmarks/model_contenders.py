@@ -59,12 +59,12 @@ def skerry(
 ) -> Iterator[Figures]:
     from skerry.evolve.config.rl_settings import Learning
     from skerry.rl.backends.local.policy import Sampler
-    from skerry.rl.backends.local.trainer import Trainer
+    from skerry.rl.backends.local.trainer import TorchTrainer
     from skerry.rl.learning.batches import Example, Group, Step
     from skerry.rl.models import hub, lora
 
     model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
-    sampler, trainer = Sampler(model, int8=int8), Trainer(model, Learning(learning_rate=LEARNING_RATE), 1.0)
+    sampler, trainer = Sampler(model, int8=int8), TorchTrainer(model, Learning(learning_rate=LEARNING_RATE), 1.0)
 
     def group(work: Workload, seed: int) -> Figures:
         nudge(model)

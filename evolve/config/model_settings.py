@@ -53,6 +53,8 @@ class Api(Section):
     """Cost of a million prompt tokens that the server had cached. Default: `input_price`, or the listed price."""
     output_price: Weight | None = None
     """Cost of a million reply tokens, reasoning included. Default: the listed price."""
+    train_price: Weight | None = None
+    """For `tinker:`: cost of a million trained tokens. Default: the listed price, or else twice `output_price`."""
     body: dict[str, Any] = {}
     """Further fields for each request, such as `reasoning_effort`."""
     retries: Count = 5

@@ -13,7 +13,7 @@ from skerry.evolve.config.loading import UNSET, Layer, merge
 from skerry.evolve.config.services import SERVICES, server_of, split_name
 
 DEFAULT_KEY_VARIABLE = SERVICES["openai"].key_env
-PRICES = ("input_price", "cached_input_price", "output_price")
+PRICES = ("input_price", "cached_input_price", "output_price", "train_price")
 NO_KEY = "none"  # as a value of `key_env`
 MAIN, TEACHER, JUDGE = "api", "teacher", "judge"  # the tables that hold each one's key and prices
 

@@ -10,11 +10,13 @@ class Service(NamedTuple):
     key_env: str
 
 
+TINKER = "tinker"  # This service trains its models, and the others serve frozen ones.
 SERVICES = {
     "openai": Service("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": Service("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
     "gemini": Service("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
     "openrouter": Service("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    TINKER: Service("https://tinker.thinkingmachines.dev/services/tinker-prod", "TINKER_API_KEY"),
 }
 
 

@@ -47,7 +47,7 @@ class Adapted(Protocol):
     """A policy whose adapter can be turned off."""
 
     def twin(self, costs: CostTracker, *, adapted: bool) -> Policy:
-        """The same model with or without its adapter, and with an account of its own. It is for after training."""
+        """The same model with or without its adapter, for after training. Tokens that are free go to `costs`."""
 
 
 def settings_for_size(settings: Settings, parameters: int | None) -> Settings:

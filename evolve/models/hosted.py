@@ -41,6 +41,7 @@ class Opener:
 
     def endpoint(self, route: Route) -> Endpoint:
         """A client for a route's server, which tells the user of its waits."""
+        route.require_chat()
         provider = BY_PREFIX[route.prefix]
         endpoint = Endpoint(
             provider.base_url(route.url),

@@ -51,6 +51,7 @@ class Price:
     base: Rates
     tiers: dict[int, Rates] = field(default_factory=dict)
     per_request: float = 0
+    train: float = 0  # This is for a million tokens.
 
     def cost(
         self, input_tokens: int, output_tokens: int, cached_tokens: int = 0, *, written: int = 0, reasoning: int = 0
@@ -85,7 +86,7 @@ def price_of(model: str, url: str, api: Api, options: Mapping[str, Any] | None =
     if "input" in own and "output" in own:
         return Price(Rates.of(**own))
     name = model.lower().removeprefix("models/")
-    if not is_closed(name) and _is_users_own(url):
+    if not is_closed(name) and is_users_own(url):
         return Price(Rates.of(**own))
     if (info := _find_model(name, url)) is None:
         return None
@@ -99,6 +100,12 @@ def price_of(model: str, url: str, api: Api, options: Mapping[str, Any] | None =
 def is_closed(model: str) -> bool:
     """Whether a name is that of a model whose weights are not published."""
     return bool(_CLOSED.match(model.lower().rpartition("/")[2]))
+
+
+def is_users_own(url: str) -> bool:
+    """A cloud's private endpoint has a private address too, so a service that the table knows is never the user's."""
+    host = urlsplit(url).hostname or ""
+    return is_loopback(host) or (not _provider_at(url) and is_private(host))
 
 
 def listed_models(url: str) -> list[str]:
@@ -120,12 +127,6 @@ def _provider_at(url: str) -> "Provider | None":
         return _listing().find_provider(None, None, url)
     except LookupError:
         return None
-
-
-def _is_users_own(url: str) -> bool:
-    """A cloud's private endpoint has a private address too, so a service that the table knows is never the user's."""
-    host = urlsplit(url).hostname or ""
-    return is_loopback(host) or (not _provider_at(url) and is_private(host))
 
 
 def _find_model(name: str, url: str) -> "ModelInfo | None":

@@ -21,11 +21,12 @@ from skerry.evolve.config.servers import (
     addresses,
     default_key_holder,
 )
-from skerry.evolve.config.services import SERVICES, split_name
+from skerry.evolve.config.services import SERVICES, TINKER, split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.http.hosts import is_private
 from skerry.evolve.models.prices import Price, listed_models, price_of
+from skerry.evolve.models.tinker_prices import LISTED, tinker_price
 
 _ISSUED_BY_OPENAI = re.compile(r"^sk-(proj|svcacct|admin)-|T3BlbkFJ")
 _RESELLERS = ("gemini", "openrouter")  # Nothing but a proxy of these services is called by their prefixes.
@@ -73,8 +74,16 @@ class Route(NamedTuple):
             raise InputError(f"{variable} holds characters that no key has. Set it again.")
         return key
 
+    def require_chat(self) -> None:
+        """Raise an InputError if this server does not answer chat requests."""
+        if self.prefix == TINKER:
+            setting = "--model" if self.table == MAIN else f"{self.table}.name"
+            raise InputError(f"{self.name} can only be a run's main model. Give {setting} a hosted model.")
+
     def price(self, model: str | None = None, options: Mapping[str, Any] | None = None) -> Price | None:
         """The price of this model, or of another at its server, if it is known."""
+        if self.prefix == TINKER:
+            return tinker_price(self.model, self.url, self.api)
         return price_of(model or self.model, self._seller, self.api, options)
 
     def required_price(self) -> Price:
@@ -83,7 +92,8 @@ class Route(NamedTuple):
             return price
         where = "in its [[models]] table" if self.table.startswith("models") else "with --set"
         table = "" if self.table.startswith("models") else f"{self.table}."
-        close = difflib.get_close_matches(self.model, listed_models(self._seller), n=1, cutoff=0.8)
+        priced = list(LISTED) if self.prefix == TINKER else listed_models(self._seller)
+        close = difflib.get_close_matches(self.model, priced, n=1, cutoff=0.8)
         raise InputError(
             f"No price is known for {self.name} at {self.url}, so the cost cap cannot hold. "
             + (f"Did you mean {close[0]}? " if close else "")

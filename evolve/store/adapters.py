@@ -9,6 +9,7 @@ from skerry.evolve.store.schema import DATABASE
 from skerry.evolve.system.files import read_text
 
 CONFIG, WEIGHTS, OPTIMISER = "adapter_config.json", "adapter_model.safetensors", "optimiser.pt"
+REMOTE = "tinker.json"  # It says where on a server the weights and the optimiser are.
 
 
 def find_adapter(path: Path) -> Path:
@@ -21,6 +22,11 @@ def find_adapter(path: Path) -> Path:
     if not all((path / name).is_file() for name in (CONFIG, WEIGHTS)):
         raise InputError(f"{path} is neither a run folder nor an adapter with {CONFIG} and {WEIGHTS}.")
     return path
+
+
+def is_remote(folder: Path) -> bool:
+    """Whether an adapter's weights are on a server."""
+    return (folder / REMOTE).is_file()
 
 
 def describe_adapter(folder: Path) -> tuple[str, int]:

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 
 from skerry.evolve.errors import InputError
 
-Extra = Literal["local", "vllm", "ray", "tensorboard", "wandb"]
+Extra = Literal["local", "vllm", "tinker", "ray", "tensorboard", "wandb"]
 
 _PROJECT = "skerry"
 _MODULES = {"local": ("torch", "transformers", "peft", "accelerate")}  # Any other extra is named after its module.

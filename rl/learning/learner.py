@@ -2,12 +2,8 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence, Set
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from operator import methodcaller
-from pathlib import Path
-from typing import Any, Protocol
 
 from skerry.evolve.system.waiting import Wait, showing
 from skerry.evolve.types import Attempt, Completion, Direction, Program, Update
@@ -18,20 +14,8 @@ from skerry.rl.learning.collapse import CollapseDetector
 from skerry.rl.learning.imitation import Imitation
 from skerry.rl.learning.ranking import Ranking, SeenBehaviours
 from skerry.rl.learning.rewards import Reward
+from skerry.rl.learning.trainer import Stats, Trainable, Trainer
 from skerry.rl.models.checkpoints import Checkpoints
-
-# Applies a method call to the Trainer, wherever that lives: on the model's thread, or in other processes.
-CallTrainer = Callable[[methodcaller], Awaitable[Any]]
-
-
-class Trainable(Protocol):
-    """A sampler whose adapter can be replaced while the run goes on."""
-
-    def versions_in_use(self) -> Collection[int]:
-        """The versions whose folders a request in flight may still need."""
-
-    def updating_to(self, version: int, folder: Path) -> AbstractAsyncContextManager[None]:
-        """Make room for training. When the block ends, sample from the adapter that it wrote."""
 
 
 @dataclass
@@ -53,7 +37,7 @@ class _Totals:
         self.tokens += len(rollout.tokens.logprobs)
         self.surprise -= sum(rollout.tokens.logprobs)
 
-    def means(self) -> dict[str, float]:
+    def means(self) -> Stats:
         """The sampled tokens' surprise stands in for the entropy until the trainer measures it."""
         shares = {"reward": self.reward / self.samples, "new_share": self.new / self.samples}
         shares["negligible_share"] = self.negligible / self.samples
@@ -70,10 +54,11 @@ class LoraLearner:
     algorithm: Algorithm
     imitation: Imitation
     policy: Trainable
-    trainer: CallTrainer
+    trainer: Trainer
     checkpoints: Checkpoints
     detector: CollapseDetector
     groups_per_update: int
+    max_staleness: int
     keep: int
     wait: Wait
     baseline: RunningMean | None = None
@@ -125,7 +110,11 @@ class LoraLearner:
 
     @property
     def ready(self) -> bool:
-        return len(self._groups) >= self.groups_per_update
+        # An update waits for a slow request that it would leave too stale to train on.
+        newest = self.checkpoints.newest
+        oldest = min(self.policy.versions_in_use(), default=newest)
+        is_early = oldest < newest and newest - oldest >= self.max_staleness
+        return len(self._groups) >= self.groups_per_update and not is_early
 
     async def update(self) -> Update | None:
         groups, self._groups = self._groups, []
@@ -143,30 +132,29 @@ class LoraLearner:
         ours = attempt.proposal.model == self.model and attempt.completion.tokens is not None
         return ours and attempt.counts and not (self.masks_truncated and attempt.completion.truncated)
 
-    async def _train(self, version: int, steps: Sequence[Step], stats: dict[str, float]) -> Update:
+    async def _train(self, version: int, steps: Sequence[Step], stats: Stats) -> Update:
         began, checkpoints, folder = time.monotonic(), self.checkpoints, self.checkpoints.folder(version)
         recent = range(version - self.keep, version)
-        checkpoints.prune({*recent, checkpoints.latest_up_to(self.detector.last_good), *self.policy.versions_in_use()})
+        kept = {*recent, checkpoints.latest_up_to(self.detector.last_good), *self.policy.versions_in_use()}
+        for outdated in checkpoints.other_than(kept):
+            await self.trainer.discard(outdated)
         good, note = None, ""
         async with self.policy.updating_to(version, folder):
             if self.algorithm.restarts:
-                await self.trainer(methodcaller("restore", checkpoints.stored(0)))
+                await self.trainer.restore(checkpoints.stored(0))
             stats |= await self._take(steps, version)
             if skipped := stats.get("skipped"):
                 note = describe_skipped(skipped)
             if rollback := self.detector.check(stats):
                 good = checkpoints.latest_up_to(rollback.version)
                 note = f"Rolled the adapter back to version {good}, because {rollback.reason}. {note}".strip()
-                await self.trainer(methodcaller("restore", checkpoints.stored(good)))
-            await self.trainer(methodcaller("save", folder))
+                await self.trainer.restore(checkpoints.stored(good))
+            await self.trainer.save(folder)
         checkpoints.newest = version
         finite = {name: value for name, value in stats.items() if math.isfinite(value)}
         return Update(version, finite | {"seconds": time.monotonic() - began}, good, note)
 
-    async def _take(self, steps: Sequence[Step], version: int) -> dict[str, float]:
-        progress = 0.0
-        with showing(self.wait, "training", lambda: f"training version {version}, {progress:.0%} done"):
-            await self.trainer(methodcaller("begin", steps))
-            while not isinstance(result := await self.trainer(methodcaller("advance")), dict):
-                progress = result
-        return result
+    async def _take(self, steps: Sequence[Step], version: int) -> Stats:
+        shares = [0.0]
+        with showing(self.wait, "training", lambda: f"training version {version}, {shares[-1]:.0%} done"):
+            return await self.trainer.train(steps, shares.append)

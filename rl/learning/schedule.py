@@ -16,6 +16,11 @@ def groups_per_update(settings: Settings, *, on_gpu: bool) -> int:
     return max(1, min(most, _groups(settings) // defaults.PLANNED_UPDATES))
 
 
+def groups_in_flight(settings: Settings, *, on_gpu: bool) -> int:
+    """The most groups to ask a server for at once. With more, updates would wait for them, and so be fewer."""
+    return groups_per_update(settings, on_gpu=on_gpu) * (settings.rl.max_staleness + 1)
+
+
 def planned_updates(settings: Settings, *, on_gpu: bool) -> int:
     """The most updates that the run's samples allow."""
     return _groups(settings) // groups_per_update(settings, on_gpu=on_gpu)

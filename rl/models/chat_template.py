@@ -9,7 +9,7 @@ from skerry.evolve.config.presets import TINY_MODEL
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.types import Completion, Prompt, Tokens
-from skerry.rl.models import hub
+from skerry.rl.models import pretrained
 from skerry.rl.models.chat_format import THINK, ChatFormat
 
 _SAMPLE_CODE = "def Area(x, y):\n    if x != y:\n\n\treturn {'a': x  * 0.5}  # note\n"
@@ -19,8 +19,8 @@ class ChatTemplate:
     """A model's tokenizer and chat template, with the limits on its prompts and replies."""
 
     def __init__(self, model: str, settings: Settings) -> None:
-        config = hub.load_config(model)
-        self._tokenizer, self._max_tokens = hub.load_tokenizer(model), settings.sampling.max_tokens
+        config = pretrained.load_config(model)
+        self._tokenizer, self._max_tokens = pretrained.load_tokenizer(model), settings.sampling.max_tokens
         self._check_round_trip(model)
         self._format = ChatFormat(self._tokenizer, settings.sampling.template_options)
         self.context_tokens: int = settings.sampling.context_tokens or min(
@@ -30,7 +30,7 @@ class ChatTemplate:
         self._reasoning_tokens = defaults.TINY_MODEL_REASONING_TOKENS if tiny else defaults.REASONING_TOKENS
         sources = [self._tokenizer, config, config.get_text_config()]
         with suppress(SkerryError):
-            sources.append(hub.load_generation_config(model))
+            sources.append(pretrained.load_generation_config(model))
         ends = [end for source in sources for end in _end_ids_of(source)]
         self.end_ids = set(ends)
         # An example to imitate ends as the template ends a turn, which need not be the tokenizer's own end.
@@ -67,6 +67,13 @@ class ChatTemplate:
         """Whether the model has ended its reply, or has written all that a prefill asked for."""
         end = prompt.reply_format.end
         return reply[-1] in self.end_ids or bool(end and end(prompt.prefill + self._decode(reply)) is not None)
+
+    def trimmed(self, prompt: Prompt, tokens: Tokens, stopped: bool) -> tuple[Tokens, bool]:
+        """A server's reply, and whether it finished. The server cannot see where a prefilled one is complete."""
+        for end in range(1, len(tokens.reply) + 1) if prompt.reply_format.end else ():
+            if self.is_finished(prompt, tokens.reply[:end]):
+                return Tokens(tokens.prompt, tokens.reply[:end], tokens.logprobs[:end]), True
+        return tokens, stopped
 
     def completions(
         self, prompt: Prompt, replies: Sequence[tuple[Tokens, bool]], version: int, seconds: float
@@ -111,7 +118,7 @@ class ChatTemplate:
 
 def thinks(model: str, settings: Settings) -> bool:
     """Whether the model's template, with the options of these settings, makes it think before it answers."""
-    return ChatFormat(hub.load_tokenizer(model), settings.sampling.template_options).thinks
+    return ChatFormat(pretrained.load_tokenizer(model), settings.sampling.template_options).thinks
 
 
 def _end_ids_of(source: Any) -> list[int]:

@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from skerry.evolve.store.adapters import CONFIG, WEIGHTS
+from skerry.evolve.errors import InputError
+from skerry.evolve.store.adapters import CONFIG, REMOTE, WEIGHTS, find_adapter, is_remote
 from skerry.evolve.store.schema import ADAPTERS, adapter_name
 from skerry.evolve.system.files import publish_folder
 
@@ -14,10 +15,8 @@ class Checkpoints:
 
     def __init__(self, run: Path, newest: int) -> None:
         self._root, self.newest = run.resolve() / ADAPTERS, newest
-        # Whatever has no row was left by a crash.
-        for folder in self._root.glob("*"):
-            if folder.suffix == ".draft" or (folder.name.isdigit() and int(folder.name) > newest):
-                shutil.rmtree(folder)
+        for folder in unfinished(run, newest):
+            shutil.rmtree(folder)
 
     def folder(self, version: int) -> Path:
         """Where a version is, or will be, written."""
@@ -32,17 +31,28 @@ class Checkpoints:
         kept = (int(folder.name) for folder in self._root.glob("*") if folder.name.isdigit())
         return max((other for other in kept if other <= version), default=0)
 
+    def start(self, outside: Path | None) -> Path | None:
+        """The adapter to go on from: the run's newest, or else the one in an outside folder or run."""
+        start = self.stored(self.newest) or (find_adapter(outside) if outside else None)
+        if start and not start.is_dir():
+            raise InputError(f"{start} is missing. Copy the whole run folder, with its adapters.")
+        return start
+
     def begin_from(self, adapter: Path | None) -> Path | None:
         """The newest folder. An outside adapter is copied in, so that the run can be moved and outlives it."""
         if adapter and not self.stored(self.newest):
             copy_adapter(adapter, self.folder(0))
         return self.stored(self.newest)
 
-    def prune(self, keep: Collection[int]) -> None:
-        """Remove every version but these and the one that the run began from."""
-        for folder in self._root.glob("*"):
-            if folder.name.isdigit() and int(folder.name) not in (0, *keep):
-                shutil.rmtree(folder)
+    def other_than(self, versions: Collection[int]) -> list[Path]:
+        """The folders of all versions but these and the one that the run began from."""
+        return [one for one in self._root.glob("*") if one.name.isdigit() and int(one.name) not in (0, *versions)]
+
+
+def unfinished(run: Path, newest: int) -> list[Path]:
+    """The adapter folders that have no row in the run's database, which a crash has left."""
+    folders = (run.resolve() / ADAPTERS).glob("*")
+    return [one for one in folders if one.suffix == ".draft" or (one.name.isdigit() and int(one.name) > newest)]
 
 
 def draft_of(folder: Path) -> Path:
@@ -54,8 +64,8 @@ def draft_of(folder: Path) -> Path:
 
 
 def copy_adapter(source: Path, target: Path) -> None:
-    """Copy the weights and their configuration, so that the target is either whole or absent."""
+    """Copy an adapter without its optimiser, so that the target is either whole or absent."""
     draft = draft_of(target)
-    for name in (CONFIG, WEIGHTS):
+    for name in [REMOTE] if is_remote(source) else [CONFIG, WEIGHTS]:
         shutil.copyfile(source / name, draft / name)
     publish_folder(draft, target)

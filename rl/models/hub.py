@@ -1,4 +1,4 @@
-"""Loading from the Hugging Face hub or a folder, with errors that a user can act on."""
+"""Loading a network from the Hugging Face hub or a folder."""
 
 import gc
 import importlib
@@ -9,26 +9,12 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from transformers.utils.quantization_config import Mxfp4Config
 
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.system import extras
-
-
-def load_tokenizer(name: str) -> Any:
-    """Load the tokenizer of a hub model or a folder. A cached copy is preferred, and remote code never runs."""
-    return _pretrained(AutoTokenizer, name)
-
-
-def load_config(name: str) -> Any:
-    """Load a model's configuration without fetching its weights."""
-    return _pretrained(AutoConfig, name)
-
-
-def load_generation_config(name: str) -> Any:
-    """Load a model's settings for generation. Raises SkerryError for a model that has none."""
-    return _pretrained(GenerationConfig, name)
+from skerry.rl.models import pretrained
 
 
 def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool = False, bar: Any = None) -> Any:
@@ -43,7 +29,11 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
     options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}
     usual = transformers.logging.set_tqdm_hook(bar and (lambda _, args, kwargs: bar(*args, **kwargs)))
     try:
-        network = _pretrained(AutoModelForCausalLM, name, **options, **({"tqdm_class": bar} if bar else {})).eval()
+        network = pretrained.load(AutoModelForCausalLM, name, **options, **({"tqdm_class": bar} if bar else {})).eval()
+    except SkerryError as error:
+        if isinstance(error.__cause__, torch.OutOfMemoryError):
+            raise SkerryError(f"{name} does not fit in the GPU's memory. Choose a smaller --model.") from None
+        raise
     finally:
         transformers.logging.set_tqdm_hook(usual)
     for layer in network.modules():
@@ -96,33 +86,10 @@ def _quantization(name: str, dtype: torch.dtype, quantized: bool) -> dict[str, A
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
         )
         return {"quantization_config": nf4}
-    return {"quantization_config": Mxfp4Config(dequantize=True)} if is_mxfp4(load_config(name)) else {}
+    return {"quantization_config": Mxfp4Config(dequantize=True)} if is_mxfp4(pretrained.load_config(name)) else {}
 
 
 @torch.no_grad()
 def _overflows(network: Any) -> bool:
     """Some models that were trained in bfloat16, such as Gemma 3, exceed float16's range on any input."""
     return not network(torch.arange(8, device=network.device)[None], use_cache=False).logits.isfinite().all()
-
-
-def _pretrained(kind: Any, name: str, **options: Any) -> Any:
-    transformers.logging.set_verbosity_error()
-    try:
-        return _cached_first(kind, name, options)
-    except torch.OutOfMemoryError:
-        raise SkerryError(f"{name} does not fit in the GPU's memory. Choose a smaller --model.") from None
-    except Exception as error:  # The hub, its HTTP client and each file format have errors of their own.
-        raise SkerryError(
-            f"Cannot load the model {name}: {str(error).strip().splitlines()[0][:300]}\n"
-            "--model takes a Hugging Face name or a folder. For a model on a server, add --api-base URL."
-        ) from None
-
-
-def _cached_first(kind: Any, name: str, options: dict[str, Any]) -> Any:
-    """Try the local cache before the hub, so that a resumed run gets the same weights and needs no network."""
-    try:
-        transformers.logging.disable_progress_bar()
-        return kind.from_pretrained(name, local_files_only=True, trust_remote_code=False, **options)
-    except (OSError, ValueError, AttributeError, TypeError):
-        transformers.logging.enable_progress_bar()
-        return kind.from_pretrained(name, trust_remote_code=False, **options)

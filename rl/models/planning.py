@@ -15,7 +15,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
 from skerry.evolve.system import extras
-from skerry.rl.models import hardware, hub
+from skerry.rl.models import hardware, pretrained
 from skerry.rl.models.chat_template import thinks
 from skerry.rl.models.hardware import Card
 from skerry.rl.models.memory import GIB, Peak, Shape, Workload, estimate_peak, shape_of
@@ -127,7 +127,7 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
     if settings.sampling.quantization == "4bit":
         extras.require_4bit()
     known: Any = defaults.GPU_MODELS.get(model)
-    shape = shape_of(AutoConfig.for_model(**known) if known else hub.load_config(model))
+    shape = shape_of(AutoConfig.for_model(**known) if known else pretrained.load_config(model))
     # A model that thinks follows a chat prompt, however small it is.
     reasons = settings.preset == "auto" and shape.parameters < MIN_CHAT_PARAMETERS and thinks(model, settings)
     settings = settings_for_size(settings, None if reasons else shape.parameters)

@@ -8,10 +8,11 @@ from skerry.rl.learning.algorithms import MAX_PAIRS, Algorithm, PolicyGradient, 
 from skerry.rl.learning.baseline import RunningMean
 from skerry.rl.learning.collapse import CollapseDetector
 from skerry.rl.learning.imitation import Imitation
-from skerry.rl.learning.learner import CallTrainer, LoraLearner, Trainable
+from skerry.rl.learning.learner import LoraLearner
 from skerry.rl.learning.ranking import Ranking, SeenBehaviours
 from skerry.rl.learning.rewards import make_reward
 from skerry.rl.learning.schedule import describe_few_updates, groups_per_update
+from skerry.rl.learning.trainer import Trainable, Trainer
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 
@@ -23,7 +24,7 @@ def make_learner(
     name: str,
     template: ChatTemplate,
     policy: Trainable,
-    trainer: CallTrainer,
+    trainer: Trainer,
     checkpoints: Checkpoints,
     *,
     on_gpu: bool,
@@ -48,6 +49,7 @@ def make_learner(
         checkpoints=checkpoints,
         detector=CollapseDetector(store.updates()),
         groups_per_update=groups,
+        max_staleness=settings.max_staleness,
         keep=settings.keep_adapters,
         wait=context.wait,
         baseline=RunningMean(store, settings.baseline_rewards) if settings.uses_running_mean else None,

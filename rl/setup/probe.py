@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import WEIGHTS
 from skerry.evolve.types import Prompt
 from skerry.rl.backends.local.packing import score_replies
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.backends.vllm.policy import VllmPolicy
 from skerry.rl.backends.vllm.server import Adapter, Sampled, Server
 from skerry.rl.models.checkpoints import copy_adapter
@@ -77,14 +76,14 @@ async def check_against_trainer(
     async with _temporary_adapter(policy, folder) as probe:
         async with policy.trainers_turn():
             await trainer(partial(_become_probe, prompt, plain[0]))
-            await trainer(methodcaller("save", folder))
+            await trainer(partial(TorchTrainer.save, folder=folder))
         probed = [await _sample(server, probe, prompt, 1) for server in servers]
     sampled = map(Replies, plain, probed, tempered)
     async with policy.trainers_turn():
         distances: list[Distances] = [
             await trainer(partial(_measure, prompt, replies, temperature)) for replies in sampled
         ]
-        await trainer(methodcaller("restore", start))
+        await trainer(partial(TorchTrainer.restore, folder=start))
     for server, measured in zip(policy.servers, distances, strict=True):
         if fault := diagnose(measured):
             raise SkerryError(f"{server.endpoint.url} {fault}")
@@ -148,7 +147,7 @@ async def _sample(server: Server, adapter: Adapter, prompt: list[int], temperatu
 
 
 @torch.no_grad()
-def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer) -> None:
+def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: TorchTrainer) -> None:
     """Give the LoRA random weights that move the logits by half their spread, and by more than rounding does."""
     model, generator = trainer.model, torch.Generator().manual_seed(0)
     tokens = [torch.randint(model.config.get_text_config().vocab_size, [_REPLY_TOKENS], generator=generator).tolist()]
@@ -172,7 +171,7 @@ def _become_probe(prompt: list[int], plain: Sequence[Sampled], trainer: Trainer)
 
 
 @torch.no_grad()
-def _measure(prompt: list[int], replies: Replies, temperature: float, trainer: Trainer) -> Distances:
+def _measure(prompt: list[int], replies: Replies, temperature: float, trainer: TorchTrainer) -> Distances:
     model = trainer.model
     matrices = _b_matrices(model)
 

@@ -9,11 +9,12 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.protocols import Model
-from skerry.evolve.store.adapters import describe_adapter, find_adapter
+from skerry.evolve.store.adapters import describe_adapter, find_adapter, is_remote
 from skerry.evolve.system.interrupts import interruptible
+from skerry.rl.backends.local.driver import LocalTrainer
 from skerry.rl.backends.local.loading import load_showing_progress
 from skerry.rl.backends.local.policy import LocalPolicy, ModelThread
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.models import hardware, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
@@ -24,18 +25,13 @@ from skerry.rl.setup.learner import make_learner
 async def open_trainable(context: Context) -> Ensemble:
     """The main model with the adapter that the run has reached, and its learner unless it is frozen."""
     settings, store = context.settings, context.store
-    learning = settings.rl.enabled is not False
-    if learning and settings.sampling.temperature == 0:
-        raise InputError("RL compares replies: it needs a temperature above 0.")
-    if learning and settings.sampling.group_size == 1 and not settings.rl.uses_running_mean:
-        raise InputError(
-            "RL compares a prompt's replies: it needs a group_size above 1, "
-            'or rl.baseline = "running" with the learner grpo or sao.'
-        )
     checkpoints = Checkpoints(store.folder, store.policy_version())
-    start = checkpoints.stored(checkpoints.newest) or (find_adapter(settings.adapter) if settings.adapter else None)
-    if start and not start.is_dir():
-        raise InputError(f"{start} is missing. Copy the whole run folder, with its adapters.")
+    start = checkpoints.start(settings.adapter)
+    if start and is_remote(start):
+        raise InputError(
+            f"The adapter {start} is on a Tinker server. Go on with its `tinker:` model, or fetch it with "
+            "`skerry export DIR --adapter FOLDER` and give that folder to a new run."
+        )
     device = hardware.choose_device(settings.sampling.device)
     name = settings.model or (describe_adapter(start)[0] if start else None)
 
@@ -88,10 +84,9 @@ async def _open_here(
     concurrency = defaults.GPU_CONCURRENCY if on_gpu else defaults.CPU_CONCURRENCY
     if not learning:
         return Ensemble(settings, models, concurrency)
-    trainer = Trainer(network, settings.rl, temperature, stopping=thread.stopping)
-    if warning := trainer.restore(start):
+    owner = TorchTrainer(network, settings.rl, temperature, stopping=thread.stopping)
+    trainer = LocalTrainer(lambda call: thread.run(partial(call, owner)))
+    if warning := await trainer.restore(start):
         context.say(warning)
-    learner = make_learner(
-        context, name, template, policy, lambda call: thread.run(partial(call, trainer)), checkpoints, on_gpu=on_gpu
-    )
+    learner = make_learner(context, name, template, policy, trainer, checkpoints, on_gpu=on_gpu)
     return Ensemble(settings, models, concurrency, learner)

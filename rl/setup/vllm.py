@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
-from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,14 @@ from skerry.evolve.protocols import Model
 from skerry.evolve.store.adapters import describe_adapter
 from skerry.evolve.system.interrupts import interruptible
 from skerry.evolve.system.waiting import showing
+from skerry.rl.backends.local.driver import LocalTrainer
 from skerry.rl.backends.local.replicas import Assignment, Replicas
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.backends.vllm.policy import VllmPolicy
 from skerry.rl.backends.vllm.process import VllmProcess
 from skerry.rl.backends.vllm.server import Adapter, Server
-from skerry.rl.models import hardware, hub
+from skerry.rl.learning.schedule import groups_in_flight
+from skerry.rl.models import hardware, pretrained
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
 from skerry.rl.models.planning import Plan, describe_plan, plan_model
@@ -52,7 +55,7 @@ async def open_vllm(
         name = cards[0].get("root") or cards[0]["id"]
     with interruptible():
         plan = plan_model(settings, name, _smallest(gpus), vllm_gpus=0 if urls else len(placement.server))
-        template, config = ChatTemplate(plan.model, plan.settings), hub.load_config(plan.model)
+        template, config = ChatTemplate(plan.model, plan.settings), pretrained.load_config(plan.model)
     _require_base(None if checkpoints.newest else start, plan.model, cards)
     if learning:
         _require_quantizer(config)
@@ -81,11 +84,12 @@ async def open_vllm(
     context.stack.push_async_callback(policy.close)
     replicas = await _trainers(context, plan, placement, policy, start) if learning else None
     await _check(context, plan, policy, replicas, checkpoints, start)
-    learner = None
-    if replicas:
-        learner = make_learner(context, name, template, policy, replicas.call, checkpoints, on_gpu=device != "cpu")
     models = [Model(name, policy, settings.sampling.local_group_size, settings.completing)]
-    return Ensemble(settings, models, SERVER_CONCURRENCY * len(endpoints), learner)
+    concurrency, on_gpu = SERVER_CONCURRENCY * len(endpoints), device != "cpu"
+    if not replicas:
+        return Ensemble(settings, models, concurrency)
+    learner = make_learner(context, name, template, policy, LocalTrainer(replicas.call), checkpoints, on_gpu=on_gpu)
+    return Ensemble(settings, models, min(concurrency, groups_in_flight(settings, on_gpu=on_gpu)), learner)
 
 
 async def _started(context: Context, process: VllmProcess) -> Endpoint:
@@ -109,7 +113,7 @@ async def _trainers(
         if warning := await replicas.call(job):
             context.say(warning)
     if placement.shared:
-        policy.occupy_gpu = lambda occupy: replicas.call(methodcaller("occupy_device", occupy))
+        policy.occupy_gpu = lambda occupy: replicas.call(partial(TorchTrainer.occupy_device, occupy=occupy))
     return replicas
 
 

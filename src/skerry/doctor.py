@@ -17,7 +17,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.system import extras
 from skerry.terminal import table
 
-_EXTRAS = ("torch", "vllm", "ray", "tensorboard", "wandb")
+_EXTRAS = ("torch", "vllm", "tinker", "ray", "tensorboard", "wandb")
 
 
 def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:

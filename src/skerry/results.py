@@ -165,11 +165,7 @@ class Run:
         from skerry.engine.finals import ranked_by
         from skerry.evidence.summary import add_summary, write_summary
         from skerry.evolve.methods.epochs.oracle import best_to_export
-        from skerry.evolve.system import extras
         from skerry.evolve.system.interrupts import run_to_end
-
-        if adapter:
-            extras.require("local", "Exporting an adapter")
 
         async def write(run: Reader, programs: Sequence[Program]) -> list[Path]:
             folder = Path(to) if to else self.folder / EXPORT
@@ -184,7 +180,7 @@ class Run:
                 programs = ranked_by(verdict, run, len(programs))
             try:
                 if adapter:
-                    exporting.export_adapter(self.folder, Path(adapter))
+                    run_to_end(exporting.export_adapter(run, Path(adapter)))
                 if patch:
                     exporting.export_patch(run, Path(patch), verdict)
                 if summary:

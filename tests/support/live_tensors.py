@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from skerry.evolve.config.loading import validate
 from skerry.rl.backends.local import decoding
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.batches import Example, Group, Step
 from skerry.rl.models import lora
 from skerry.rl.models.layers import has_plain_attention
@@ -100,7 +100,7 @@ def _train(model, work):
     count = max(1 + work.pairs, min(work.group_size, work.micro_batch_tokens // work.reply_tokens))
     replies = [Example([index] * work.reply_tokens, 1, [-1.0] * work.reply_tokens) for index in range(count)]
     with mock.patch.object(torch.Tensor, "to", lambda tensor, *_, **__: tensor):  # There are no values to keep.
-        trainer = Trainer(model, settings, 1.0)
+        trainer = TorchTrainer(model, settings, 1.0)
     accumulated = [torch.zeros_like(one) for one in model.parameters() if one.requires_grad]  # of earlier passes
     trainer.begin([Step("dpo" if work.pairs else "grpo", [Group([0] * work.prompt_tokens, replies)])])
     with mock.patch("skerry.rl.backends.local.trainer._gradient_of", lambda _: mock.Mock()):

@@ -14,7 +14,7 @@ from skerry.evolve.protocols import Retell
 from skerry.evolve.store.adapters import CONFIG, OPTIMISER, find_adapter
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.algorithms import cosine, shuffled_batches
 from skerry.rl.learning.batches import Example, Group, Step, describe_skipped
 from skerry.rl.learning.ranking import SeenBehaviours
@@ -52,7 +52,7 @@ def train_offline(
     say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {count} discoveries.")
     network = hub.load_network(name, device, plan.work.dtype, quantized=plan.work.quantized)
     start = find_adapter(settings.adapter) if settings.adapter else None
-    trainer = Trainer(
+    trainer = TorchTrainer(
         lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=start), settings.rl, 1.0
     )
     rng = Random(settings.seed)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from skerry.evolve.errors import SkerryError
 from skerry.rl.backends.local.replicas import Assignment
-from skerry.rl.backends.local.trainer import ProcessGroup, Trainer
+from skerry.rl.backends.local.trainer import ProcessGroup, TorchTrainer
 from skerry.rl.models import hardware, hub, lora
 
 
@@ -34,7 +34,7 @@ class DistributedGroup(ProcessGroup):
             tensor.copy_(total.view_as(tensor))
 
 
-def make_trainer(job: Assignment) -> Trainer:
+def make_trainer(job: Assignment) -> TorchTrainer:
     """Load the model and its adapter, as the coordinator's first message says."""
     settings = job.settings
     dtype = hardware.choose_dtype(settings.sampling.dtype, job.device)
@@ -42,7 +42,7 @@ def make_trainer(job: Assignment) -> Trainer:
     network = hub.load_network(job.model, "cpu" if job.shares_device else job.device, dtype, quantized=quantized)
     model = lora.attach(network, rank=settings.rl.lora_rank, seed=settings.seed, start=job.start)
     processes = DistributedGroup(job) if int(os.environ["WORLD_SIZE"]) > 1 else None
-    return Trainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)
+    return TorchTrainer(model, settings.rl, settings.sampling.local_temperature, processes=processes, device=job.device)
 
 
 def _end_with_coordinator() -> None:

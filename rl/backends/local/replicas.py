@@ -55,7 +55,7 @@ class Replicas:
     async def call(self, message: Any) -> Any:
         """Send a message to every process, wait for them all, and return the answer of rank 0.
 
-        The first message must be an Assignment, and each later one is a method call.
+        The first message must be an Assignment, and each later one is a function to call on the TorchTrainer.
         """
         return (await asyncio.gather(*(_answer(link, message) for link in self._links)))[0]
 

@@ -39,7 +39,7 @@ class ProcessGroup:
         """Replace each tensor by its sum over all the processes."""
 
 
-class Trainer:
+class TorchTrainer:
     """Owns a LoRA's optimiser. Several of them, one for each GPU, can share each step."""
 
     def __init__(

@@ -12,7 +12,7 @@ from typing import Self
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.types import Completion, Prompt, Proposal, Tokens
 from skerry.evolve.usage import Usage
-from skerry.rl.backends.vllm.server import Adapter, Sampled, Server
+from skerry.rl.backends.vllm.server import Adapter, Server
 from skerry.rl.models.chat_template import ChatTemplate
 
 _SECONDS_BETWEEN_REPORTS = 1
@@ -57,7 +57,10 @@ class VllmPolicy:
             began = time.monotonic()
             choices = await server.complete(adapter, request, self._count_tokens)
             seconds = time.monotonic() - began
-        replies = [self._reply(proposal.prompt, ids, choice) for choice in choices]
+        replies = [
+            self.template.trimmed(proposal.prompt, Tokens(ids, one.ids, one.logprobs), one.finish_reason == "stop")
+            for one in choices
+        ]
         produced = sum(len(choice.ids) for choice in choices)
         self.costs.record(proposal.model, Usage(1, len(ids), produced, 0.0, seconds))
         completions = self.template.completions(proposal.prompt, replies, adapter.version, seconds)
@@ -129,15 +132,3 @@ class VllmPolicy:
         for server in self.servers:
             for adapter in server.loaded - kept - set(self._in_flight):
                 await server.unload(adapter)
-
-    def _reply(self, prompt: Prompt, prompt_ids: list[int], choice: Sampled) -> tuple[Tokens, bool]:
-        ids, logprobs = choice.ids, choice.logprobs
-        # The server cannot see where a prefilled reply is complete, so whatever it wrote after that is dropped.
-        ends = (
-            end
-            for end in range(1, len(ids) + 1)
-            if prompt.reply_format.end and self.template.is_finished(prompt, ids[:end])
-        )
-        end = next(ends, None)
-        finished = end is not None or choice.finish_reason == "stop"
-        return Tokens(prompt_ids, ids[:end], logprobs[:end]), finished

@@ -11,6 +11,7 @@ from typing import Any
 from skerry.display import Display
 from skerry.engine import identity
 from skerry.engine.finals import Finals, ranked_by
+from skerry.engine.models import fetch_adapter
 from skerry.engine.stored_problem import problem_of
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
@@ -26,7 +27,7 @@ from skerry.evolve.errors import BudgetSpent, InputError, SkerryError, listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.speedups import describe_speedup
-from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter
+from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter, is_remote
 from skerry.evolve.store.epochs import current_epoch, describe_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.verdicts import describe_verdict, is_measured, stored_verdict
@@ -37,6 +38,7 @@ from skerry.evolve.types import Outcome, Program
 from skerry.terminal import warn
 
 DEFAULT_TOP, MANIFEST = 5, "manifest.json"
+_OF_THE_SERVER = ("model", "api_base", "api")
 
 
 async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
@@ -190,9 +192,12 @@ def _refuse_own_file(run: Reader, path: Path) -> None:
         raise InputError(f"{path} belongs to the run. Choose another name.")
 
 
-def export_adapter(run: Path, folder: Path) -> None:
-    """Copy the run's newest adapter, without the optimiser's state."""
-    adapter = find_adapter(run)
+async def export_adapter(run: Reader, folder: Path) -> None:
+    """Copy or download the run's newest adapter, without the optimiser's state."""
+    adapter = find_adapter(run.folder)
+    if is_remote(adapter):
+        await fetch_adapter(validate({key: run.meta("settings")[key] for key in _OF_THE_SERVER}), adapter, folder)
+        return
     folder.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG, WEIGHTS):
         shutil.copyfile(adapter / name, folder / name)

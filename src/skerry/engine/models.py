@@ -1,18 +1,21 @@
-"""Opening the models that a job asks for. Only a trainable one imports torch."""
+"""Opening the models that a job asks for. Only a local one imports torch."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from skerry.engine.job import Job
 from skerry.evolve.config import defaults
 from skerry.evolve.config.plugins import STORED_PREFIX
 from skerry.evolve.config.presets import ANNOUNCEMENTS
 from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
+from skerry.evolve.config.services import TINKER, split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import Context, Ensemble, settings_for_size
 from skerry.evolve.models.function import FunctionPolicy
 from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.protocols import Model
+from skerry.evolve.system import extras
 from skerry.evolve.system.calls import is_async
 
 
@@ -26,7 +29,7 @@ async def open_models(job: Job, context: Context, workers: int) -> Ensemble:
     else:
         ensemble = await _with_teacher(await _with_further_models(await _open_main(job, context), context), context)
     if not ensemble.learner and job.settings.rl.enabled is None and callable(job.settings.rl.reward):
-        context.say("rl.reward is not used, because only a local model or one on vLLM is trained.")
+        context.say("rl.reward is not used, because only a local model or one on vLLM or Tinker is trained.")
     if announcement := ANNOUNCEMENTS.get(ensemble.settings.preset):
         context.say(f"Preset: {ensemble.settings.preset}, {announcement}")
     return ensemble
@@ -54,8 +57,30 @@ def is_function(settings: Settings) -> bool:
     return (settings.model or "").startswith(STORED_PREFIX)
 
 
+def on_tinker(settings: Settings) -> bool:
+    """Whether the main model is sampled and trained through Tinker's protocol."""
+    return split_name(settings.model)[0] == TINKER
+
+
+def is_trained(settings: Settings) -> bool:
+    """Whether the main model learns. A local one and one on Tinker do, unless the settings say otherwise."""
+    if settings.model == defaults.NO_MODEL or is_function(settings):
+        return False
+    if settings.rl.enabled is None:
+        return on_tinker(settings) or not settings.server
+    return settings.rl.enabled
+
+
+async def fetch_adapter(settings: Settings, checkpoint: Path, folder: Path) -> None:
+    """Download an adapter that is on a Tinker server."""
+    extras.require("tinker", "An adapter on a Tinker server")
+    from skerry.rl.setup.tinker import fetch
+
+    await fetch(settings, checkpoint, folder)
+
+
 def _main_is_hosted(settings: Settings) -> bool:
-    return bool(settings.server and not settings.rl.enabled and not settings.adapter)
+    return bool(settings.server and not settings.rl.enabled and not settings.adapter and not on_tinker(settings))
 
 
 async def _open_hosted(context: Context, table: str, weight: float = 1) -> Model:
@@ -85,6 +110,10 @@ async def _open_main(job: Job, context: Context) -> Ensemble:
     if _main_is_hosted(settings):
         context = context.for_size(None)
         return Ensemble(context.settings, [await _open_hosted(context, MAIN)], defaults.SERVER_CONCURRENCY)
+    if on_tinker(settings):
+        from skerry.rl.setup.tinker import open_tinker
+
+        return await open_tinker(context.for_size(None))
     from skerry.rl.setup.trainable import open_trainable
 
     return await open_trainable(context)

@@ -1,12 +1,15 @@
 """Refusing a job that lacks an extra, a key or a price, before anything is scored or stored."""
 
 from skerry.engine.job import Job
-from skerry.engine.models import hosted_routes, is_function
+from skerry.engine.models import hosted_routes, is_function, is_trained, on_tinker
 from skerry.evolve.config.defaults import NO_MODEL
+from skerry.evolve.config.servers import MAIN
+from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.function import price_of_function
 from skerry.evolve.models.prices import FREE, Price, is_closed
+from skerry.evolve.models.routes import routes_of
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system import extras
 
@@ -28,7 +31,12 @@ def check_models(settings: Settings) -> bool:
     """Raise an InputError if a model lacks its extra, its key or its price, and tell whether any costs money."""
     require_for_model(settings)
     prices: list[Price | None] = [price_of_function(settings)] if is_function(settings) else []
-    for route in hosted_routes(settings).values():
+    routes = list(hosted_routes(settings).values())
+    for route in routes:
+        route.require_chat()
+    if on_tinker(settings):
+        routes.append(routes_of(settings)[MAIN])
+    for route in routes:
         route.key()
         if route.model:
             prices.append(route.price() if settings.stop.cap is None else route.required_price())
@@ -37,8 +45,18 @@ def check_models(settings: Settings) -> bool:
 
 def require_for_model(settings: Settings) -> None:
     """Raise an InputError if this install cannot run the main model of these settings."""
+    if is_trained(settings):
+        _require_learnable(settings)
+    if on_tinker(settings):
+        extras.require("tinker", str(settings.model))
+        return
     if not _needs_weights(settings):
         return
+    if split_name(settings.model)[0] and not settings.api_base:
+        raise InputError(
+            f"{settings.model} is a hosted model, which cannot learn or take an adapter. Leave out --rl and "
+            "--adapter, or choose a local model or one with the prefix `tinker:`."
+        )
     vllm, name = settings.vllm, settings.model or ""
     if not (settings.server or vllm.servers or "/" in name) and is_closed(name):
         prefix = next((prefix for start, prefix in _MAKERS.items() if name.lower().startswith(start)), None)
@@ -57,6 +75,21 @@ def samples_left(job: Job) -> int:
         return job.settings.samples
     with reading(job.folder) as run:
         return max(0, job.settings.samples - run.samples())
+
+
+def _require_learnable(settings: Settings) -> None:
+    sampling, rl = settings.sampling, settings.rl
+    if sampling.temperature == 0:
+        raise InputError("RL compares replies: it needs a temperature above 0.")
+    if sampling.group_size == 1 and not rl.uses_running_mean:
+        raise InputError(
+            "RL compares a prompt's replies: it needs a group_size above 1, "
+            'or rl.baseline = "running" with the learner grpo or sao.'
+        )
+    if on_tinker(settings) and rl.entropy:
+        raise InputError("Tinker's protocol cannot express rl.entropy, since it gives no whole distribution.")
+    if on_tinker(settings) and sampling.local_temperature != 1:
+        raise InputError("Tinker trains at a temperature of 1. Leave out sampling.temperature, or add --no-rl.")
 
 
 def _needs_weights(settings: Settings) -> bool:

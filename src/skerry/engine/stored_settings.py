@@ -11,7 +11,7 @@ from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import UNSET, Layer, flattened, merge, without
 from skerry.evolve.config.plugins import STORED_PREFIX, stored_name
 from skerry.evolve.config.servers import addresses, default_key_holder, left_behind
-from skerry.evolve.config.services import split_name
+from skerry.evolve.config.services import TINKER, split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.errors import InputError
@@ -75,7 +75,8 @@ def _left_behind(effective: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
     if moves and "model" not in new and not split_name(effective["model"])[0]:
         layer = {"model": UNSET}
     if (model := (layer | dict(new)).get("model", effective["model"])) != effective["model"]:
-        untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX) or split_name(model)[0]
+        is_frozen = split_name(model)[0] not in ("", TINKER)
+        untrainable = model == NO_MODEL or str(model).startswith(STORED_PREFIX) or is_frozen
         layer |= {"adapter": UNSET, "rl": {"enabled": UNSET}} if untrainable else {"adapter": UNSET}
     layer = merge(layer, left_behind(effective, merge(layer, new)))
     if _moves_default_key(effective, merge(effective, layer, new), new):

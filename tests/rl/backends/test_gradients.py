@@ -26,10 +26,10 @@ from skerry.rl.backends.local import (
 from skerry.rl.backends.local.cpu_products import has_onednn
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import Scored, score_replies
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.algorithms import PolicyGradient, Rollout
 from skerry.rl.learning.batches import Example, Group, Step
-from skerry.rl.models import hub, lora
+from skerry.rl.models import hub, lora, pretrained
 from skerry.rl.models.planning import plan_model
 from support.tiny_model import FAMILIES, save_tiny_model, tiny_network
 
@@ -69,7 +69,7 @@ def trained(model):
 
 def step_gradient(model, step, temperature=1.0, **settings):
     """The gradient before clipping, and the statistics. The weights stay as they are."""
-    learner, seen = Trainer(model, validate({"rl": settings}).rl, temperature), []
+    learner, seen = TorchTrainer(model, validate({"rl": settings}).rl, temperature), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(learner._optimiser, "step", lambda: seen.extend(one.grad.flatten() for one in trained(model)))
         stats = learner.train([step])
@@ -254,7 +254,7 @@ def test_the_gradient_equals_trls(average, loss_type, kl, tiny_model, tmp_path, 
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    model, tokenizer, drawn, theirs = adapted(tiny_network()), hub.load_tokenizer(tiny_model), [], []
+    model, tokenizer, drawn, theirs = adapted(tiny_network()), pretrained.load_tokenizer(tiny_model), [], []
     tokenizer.pad_token = tokenizer.eos_token
 
     def reward(completion_ids, **_):

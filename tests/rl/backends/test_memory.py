@@ -15,7 +15,7 @@ from skerry.evolve.config.defaults import GPU_MODELS
 from skerry.evolve.config.loading import read_config, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.system import extras
-from skerry.rl.models import hub
+from skerry.rl.models import hub, pretrained
 from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
 from skerry.rl.models.planning import plan_model
 from support.live_tensors import count_peaks
@@ -53,7 +53,7 @@ def card(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: found)
-    monkeypatch.setattr(hub, "load_config", lambda name: AutoConfig.for_model(**MODELS[name]))
+    monkeypatch.setattr(pretrained, "load_config", lambda name: AutoConfig.for_model(**MODELS[name]))
     monkeypatch.setattr(hub, "load_network", lambda *_, **__: pytest.fail("weights were loaded"))
     return found
 
@@ -81,7 +81,7 @@ def test_an_example_fits_its_card_by_count_and_the_estimate_is_near(card, name, 
     work = replace(plan.work, vllm_gpus=None)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: False)
-        counted = count_peaks(hub.load_config(plan.model), work)
+        counted = count_peaks(pretrained.load_config(plan.model), work)
     weights, *estimated = estimate_peak(plan.shape, work)
     assert max(counted) < (gib - 1) * GIB
     # The weights are easy to get right, so the rest must be near too.

@@ -1,10 +1,8 @@
 """The sampler and the trainer, on a tiny real network."""
 
-import asyncio
 import json
 import math
 import shutil
-from operator import methodcaller
 from statistics import fmean
 
 import pytest
@@ -26,11 +24,10 @@ from skerry.rl.backends.local import objectives
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.offline import train_offline
 from skerry.rl.backends.local.packing import score_replies
-from skerry.rl.backends.local.replicas import Assignment, Replicas
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.algorithms import PolicyGradient, Preferences, Rollout
 from skerry.rl.learning.batches import Example, Group, Step
-from skerry.rl.models import hub, lora
+from skerry.rl.models import lora
 from skerry.rl.models.chat_template import ChatTemplate
 from support.server import chat, rewrite
 from support.tiny_model import WORDS, save_tiny_model, tiny_network
@@ -107,7 +104,7 @@ def test_a_shared_prompt_gives_the_probabilities_of_separate_passes_in_bfloat16(
 
 
 def trained_weights(folder, **settings):
-    trainer = Trainer(adapted(), validate({"rl": settings}).rl, 1.0)
+    trainer = TorchTrainer(adapted(), validate({"rl": settings}).rl, 1.0)
     trainer.train([STEP])
     trainer.save(folder)
     return trainer, load_file(folder / WEIGHTS)
@@ -127,31 +124,11 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tmp_pa
     torch.testing.assert_close(parts, whole, atol=2e-5, rtol=0)
 
 
-@pytest.mark.slow
-def test_two_processes_take_the_step_of_one(tiny_model, tmp_path):
-    settings = validate({"sampling": {"dtype": "float32"}, "rl": {"learning_rate": 0.01}})
-    alone = Trainer(lora.attach(hub.load_network(tiny_model, "cpu", torch.float32), rank=16, seed=0), settings.rl, 1.0)
-    alone.train([STEP, STEP])
-    alone.save(tmp_path / "one")
-
-    async def together():
-        replicas = Replicas(["", ""])
-        try:
-            await replicas.call(Assignment(tiny_model, settings, "cpu", False, None, (tmp_path / "meet").as_uri()))
-            await replicas.call(methodcaller("train", [STEP, STEP]))
-            await replicas.call(methodcaller("save", tmp_path / "two"))
-        finally:
-            replicas.close()
-
-    asyncio.run(together())
-    torch.testing.assert_close(*(load_file(tmp_path / name / WEIGHTS) for name in ("one", "two")), atol=1e-3, rtol=0)
-
-
 @pytest.mark.parametrize("learner", ["grpo", "entropic", "dpo"])
 def test_every_learner_makes_the_better_reply_likelier(learner):
     settings, model = validate({"rl": {"learning_rate": 0.01, "dpo_percentile": 0}}).rl, adapted()
     algorithm = Preferences(settings) if learner == "dpo" else PolicyGradient(settings, learner)
-    trainer, before = Trainer(model, settings, 1.0), plain_logprobs(model, [6]).exp()
+    trainer, before = TorchTrainer(model, settings, 1.0), plain_logprobs(model, [6]).exp()
     for version in range(12):
         replies = sample_group(model, PROMPT, count=32, max_tokens=1, temperature=1, seed=version, is_finished=bool)
         scored = [(Tokens(PROMPT, reply.ids, reply.logprobs), float(reply.ids == [6])) for reply in replies]
@@ -162,8 +139,8 @@ def test_every_learner_makes_the_better_reply_likelier(learner):
 
 def test_an_imitated_reply_grows_likelier_and_is_not_measured_as_the_policys():
     model, drawn = adapted(), Example([3], 0, [-2.5])
-    trainer = Trainer(model, validate({"rl": {"learning_rate": 0.01, "kl": 1e-9}}).rl, 1.0)
-    alone = Trainer(adapted(), validate({}).rl, 1.0).train([Step("grpo", [Group(PROMPT, [drawn])])])
+    trainer = TorchTrainer(model, validate({"rl": {"learning_rate": 0.01, "kl": 1e-9}}).rl, 1.0)
+    alone = TorchTrainer(adapted(), validate({}).rl, 1.0).train([Step("grpo", [Group(PROMPT, [drawn])])])
     before = plain_logprobs(model, [6, 7]).sum()
     joined = trainer.train([Step("grpo", [Group(PROMPT, [drawn], [Example([6, 7], 1)])])])
     assert plain_logprobs(model, [6, 7]).sum() > before + 0.1
@@ -172,7 +149,7 @@ def test_an_imitated_reply_grows_likelier_and_is_not_measured_as_the_policys():
 
 
 def test_a_cpu_watches_the_kl_now_and_then_but_always_at_first_and_while_it_is_high(monkeypatch):
-    trainer, group = Trainer(adapted(), validate({}).rl, 1.0), Group(PROMPT, [Example([3], 1, [-2.5])] * 16)
+    trainer, group = TorchTrainer(adapted(), validate({}).rl, 1.0), Group(PROMPT, [Example([3], 1, [-2.5])] * 16)
 
     def watched(updates):
         return "".join("x" if "kl" in trainer.train([Step("grpo", [group])]) else "." for _ in range(updates))

@@ -22,7 +22,7 @@ from skerry.evolve.config.model_settings import Api
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.http.endpoint import Endpoint
 from skerry.evolve.types import Prompt, Proposal, ReplyFormat
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.backends.vllm import policy as vllm
 from skerry.rl.backends.vllm.server import Adapter
 from skerry.rl.backends.vllm.server import Server as Client
@@ -64,7 +64,7 @@ def sample_from(server, model, count=1, sampling=None, proposal=PROPOSAL, **opti
 
 def make_trainer(model, dtype=torch.float32, quantized=False, start=None):
     network = lora.attach(hub.load_network(model, "cpu", dtype, quantized=quantized), rank=16, seed=0, start=start)
-    return network, Trainer(network, validate({}).rl, 1)
+    return network, TorchTrainer(network, validate({}).rl, 1)
 
 
 def check(server, trainer, folder, start=None, **options):

@@ -14,7 +14,7 @@ from skerry.evolve.store.epochs import Epoch
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction, Tokens
 from skerry.rl.backends.local import losses
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning import advantages
 from skerry.rl.learning.algorithms import Rollout
 from skerry.rl.learning.baseline import RunningMean
@@ -40,7 +40,7 @@ def test_a_token_outside_the_mask_has_no_gradient_for_either_sign(advantage):
 
 @pytest.mark.parametrize(("objective", "learns"), [("grpo", True), ("sao", False)])
 def test_only_sao_ignores_a_reply_that_the_sampler_found_far_less_likely(objective, learns):
-    trainer = Trainer(lora.attach(tiny_network(), rank=4, seed=0), validate({}).rl, 1.0)
+    trainer = TorchTrainer(lora.attach(tiny_network(), rank=4, seed=0), validate({}).rl, 1.0)
     stats = trainer.train([Step(objective, [Group([3, 4], [Example([5, 6], -1, [-9.0, -9.0])])])])
     assert (stats["gradient_norm"] > 0, stats["clipped"]) == (learns, 0 if learns else 1)
 

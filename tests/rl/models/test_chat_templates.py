@@ -7,7 +7,7 @@ from skerry.evolve.code.reasoning import answer_of
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.types import Prompt, Tokens
-from skerry.rl.models import hub
+from skerry.rl.models import pretrained
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.setup.trainable import settings_for_model
 from support.tiny_model import byte_tokenizer, save_tiny_model
@@ -61,7 +61,9 @@ def test_a_model_that_thinks_gets_chat_mode_and_room_however_small(models, kind,
 def test_options_reach_the_template_and_the_users_limit_holds(models):
     sampling = {"template_options": {"reasoning_effort": "low"}, "max_tokens": 900}
     template = ChatTemplate(models["channels"], validate({"sampling": sampling}))
-    assert hub.load_tokenizer(models["channels"]).decode(template.encode(ASKED)).endswith("low<|start|>assistant")
+    assert (
+        pretrained.load_tokenizer(models["channels"]).decode(template.encode(ASKED)).endswith("low<|start|>assistant")
+    )
     assert template.reply_limit(ASKED, 100) == 900
     with pytest.raises(InputError, match="template_options cannot set tokenize"):
         settings_of(models["plain"], tokenize=True)
@@ -77,7 +79,7 @@ def test_options_reach_the_template_and_the_users_limit_holds(models):
     ],
 )
 def test_a_prefill_and_an_example_to_imitate_come_after_the_thoughts(models, kind, ending):
-    template, decode = ChatTemplate(models[kind], validate({})), hub.load_tokenizer(models[kind]).decode
+    template, decode = ChatTemplate(models[kind], validate({})), pretrained.load_tokenizer(models[kind]).decode
     assert decode(template.encode(Prompt("", "Add.", "def f"))).endswith(ending + "def f")
     ((prompt, reply),) = template.encode_pairs([(ASKED, "x = 1")])
     assert decode(prompt).endswith(ending)
@@ -85,7 +87,7 @@ def test_a_prefill_and_an_example_to_imitate_come_after_the_thoughts(models, kin
 
 
 def test_a_reply_that_never_closes_the_templates_thoughts_has_no_answer(models):
-    template, tokenizer = ChatTemplate(models["always"], validate({})), hub.load_tokenizer(models["always"])
+    template, tokenizer = ChatTemplate(models["always"], validate({})), pretrained.load_tokenizer(models["always"])
     texts = "```python\ndraft = 1\n```<turn>", "Hm.</think>final = 1<turn>"
     draft, final = template.completions(ASKED, [(Tokens([], tokenizer.encode(one), []), True) for one in texts], 0, 0)
     assert answer_of(final.text) == "final = 1"
@@ -99,6 +101,6 @@ def test_a_reply_that_never_closes_the_templates_thoughts_has_no_answer(models):
 def test_a_tokenizer_that_changes_code_is_refused(models, fault, monkeypatch):
     tokenizer = byte_tokenizer()
     tokenizer.backend_tokenizer.normalizer = fault
-    monkeypatch.setattr(hub, "load_tokenizer", lambda _: tokenizer)
+    monkeypatch.setattr(pretrained, "load_tokenizer", lambda _: tokenizer)
     with pytest.raises(InputError, match=r"tokenizer of .* changes code"):
         ChatTemplate(models["plain"], validate({}))

@@ -17,9 +17,9 @@ from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.fused_decoder import fused
 from skerry.rl.backends.local.int8 import Int8Copy, multiplies_bytes
 from skerry.rl.backends.local.policy import LocalPolicy, ModelThread
-from skerry.rl.backends.local.trainer import Trainer
+from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.batches import Example, Group, Step
-from skerry.rl.models import hub, lora
+from skerry.rl.models import hub, lora, pretrained
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.layers import Layer, has_plain_attention, layers_of
 from support.tiny_model import FAMILIES, save_tiny_model, tiny_config, tiny_network
@@ -56,11 +56,11 @@ def reward_the_first(completions):
 def test_a_family_samples_learns_and_reloads(family, tmp_path):
     name = save_tiny_model(tmp_path / "model", kind=family)
     # As in Gemma 3, only this file names the ends of a turn.
-    ends = [0, *range(2, hub.load_config(name).vocab_size, 12)]
+    ends = [0, *range(2, pretrained.load_config(name).vocab_size, 12)]
     (tmp_path / "model/generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
     template = ChatTemplate(name, SETTINGS)
     model = lora.attach(hub.load_network(name, "cpu", torch.float32), rank=4, seed=0)
-    trainer = Trainer(model, SETTINGS.rl, TEMPERATURE)
+    trainer = TorchTrainer(model, SETTINGS.rl, TEMPERATURE)
 
     for _ in range(2):  # The second group is drawn with an adapter that does something.
         completions = sample(model, template)
