@@ -1,6 +1,7 @@
 """Checks sampling, training, vLLM and the sandbox on this machine's first GPU, with no download.
 
 Each check has a process and a time limit of its own, so that a crash or a hang in one leaves the others to run.
+With --wheels, it runs from a plain copy of the repository, on a machine that has torch but not Skerry.
 """
 
 import argparse
@@ -16,12 +17,20 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from plain_copy import run_again_with_wheels
+
+if __name__ == "__main__":
+    run_again_with_wheels()  # This comes before the imports that the wheels provide.
+
 os.environ["HF_HUB_OFFLINE"] = "1"  # The hub's client reads this when it is imported.
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
 import torch
 import transformers
 from gpu_checks import CHECKS, Bench, Skipped
+
+from skerry.evolve.system import extras
+from skerry.rl.models import hardware
 
 TOTAL_SECONDS = 450  # This leaves time to import and to clean up within 8 minutes.
 Check = Callable[[Bench], str]
@@ -66,13 +75,17 @@ def main() -> int:
     parser.add_argument("checks", nargs="*", help=f"run only these, of: {', '.join(CHECKS)}")
     parser.add_argument("--cpu", action="store_true", help="run the same checks at tiny sizes on the CPU")
     parser.add_argument("--patience", type=float, default=1, help="multiply every time limit by this")
+    parser.add_argument("--wheels", metavar="DIR", help="take the packages that this machine lacks from here")
     options = parser.parse_args()
     if unknown := set(options.checks) - set(CHECKS):
         parser.error(f"there is no check named {', '.join(unknown)}")
-    if not options.cpu and not torch.cuda.is_available():
-        print(f"torch {torch.__version__} finds no GPU. With --cpu, the same checks run at tiny sizes on the CPU.")
+    if not options.cpu and hardware.choose_device("auto") != "cuda":
+        print(
+            hardware.why_no_gpu() or f"torch {torch.__version__} finds no GPU.",
+            "With --cpu, the same checks run at tiny sizes on the CPU.",
+        )
         return 1
-    if options.cpu:
+    if options.cpu and extras.has_4bit():
         import_module("bitsandbytes")  # Each forked check would otherwise take seconds to import it for PEFT.
     name = "the CPU" if options.cpu else torch.cuda.get_device_name(0)
     print(f"On {name}, with torch {torch.__version__} and transformers {transformers.__version__}", flush=True)

@@ -22,6 +22,7 @@ from skerry.evaluators.pools.local import LocalPool
 from skerry.evolve.config.defaults import GPU_MODELS
 from skerry.evolve.config.loading import validate
 from skerry.evolve.store.reader import reading
+from skerry.evolve.system import extras
 from skerry.rl.backends.local.decoding import sample_group
 from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.backends.local.trainer import TorchTrainer
@@ -102,6 +103,8 @@ class Bench:
         return str(folder)
 
     def load(self, size: Size) -> Any:
+        if size.quantized and not extras.has_4bit():
+            raise Skipped("bitsandbytes is not installed")
         network = hub.load_network(self.model(size), self.device, self.dtype, quantized=size.quantized)
         return lora.attach(network, rank=validate({}).rl.lora_rank, seed=0)
 

@@ -34,6 +34,7 @@ class Plan:
     group_size: int = 1
     until: int = sys.maxsize  # the run's samples at which to stop, if its budget lasts that long
     is_patient: bool = False  # Samples are few, so a prompt waits for the results that are on their way.
+    max_staleness: int = 0  # A reply is trained on only within this many versions of the one that drew it.
 
     @property
     def open_groups(self) -> int:
@@ -53,15 +54,16 @@ class Coordinator:
         pipeline: Pipeline,
         proposer: Proposer,
         advisors: Sequence[Advisor] = (),
-        advising_model: Model | None = None,
+        main_model: Model | None = None,
         learner: Learner | None = None,
         combiner: Combiner | None = None,
     ) -> None:
         self._plan, self._pipeline, self.proposer, self._learner = plan, pipeline, proposer, learner
         self.state, self._combiner = pipeline.state, combiner
         self._request_slots = asyncio.Semaphore(plan.concurrency)
-        self._training = asyncio.Lock()
-        self._advisors = AdvisorRunner(advisors, pipeline, advising_model, self._request_slots)
+        self._training, self._main_model = asyncio.Lock(), main_model
+        self._open_since: dict[int, int] = {}  # This is the policy's version when each of its open groups began.
+        self._advisors = AdvisorRunner(advisors, pipeline, main_model, self._request_slots)
         self._unspent = min(plan.until, self.state.progress.budget) - self.state.progress.samples
 
     async def run(self) -> str:
@@ -145,7 +147,7 @@ class Coordinator:
             group = await self._generate(operator, proposal, tasks, admit=True)
             being_judged.add(proposal.number)
             self._request_slots.release()
-            await self._learn(await group.finished())
+            await self._learn(await self._closed(proposal, group))
             being_judged.remove(proposal.number)
             judged.set()
             group_slots.release()
@@ -168,13 +170,13 @@ class Coordinator:
 
     async def _in_order(self, tasks: asyncio.TaskGroup) -> None:
         """Groups are made one at a time and admitted in order, so that timing cannot change the run."""
-        groups: deque[OpenGroup] = deque()
+        groups: deque[tuple[Proposal, OpenGroup]] = deque()
         while True:
             while len(groups) < self._plan.open_groups and (turn := self._next_turn()):
-                groups.append(await self._generate(*turn, tasks, admit=False))
+                groups.append((turn[1], await self._generate(*turn, tasks, admit=False)))
             if not groups:
                 return
-            attempts = await groups.popleft().finished()
+            attempts = await self._closed(*groups.popleft())
             for attempt in attempts:
                 await self._pipeline.admit(attempt)
             await self._learn(attempts)
@@ -192,12 +194,25 @@ class Coordinator:
         self, operator: Operator, proposal: Proposal, tasks: asyncio.TaskGroup, *, admit: bool
     ) -> OpenGroup:
         group = OpenGroup(proposal, self._pipeline, tasks, admit=admit)
+        if self._main_model and proposal.model == self._main_model.name:
+            self._open_since[proposal.number] = self.state.progress.policy_version
         # A model that refuses a prompt for its length asks for shorter ones from then on.
         with self._pipeline.stopping_on_error(), suppress(PromptTooLong):
             await operator.generate(proposal, group)
         self._unspent += group.unused
         self.proposer.give_back(operator, group.unused)
         return group
+
+    async def _closed(self, proposal: Proposal, group: OpenGroup) -> list[Attempt]:
+        attempts = await group.finished()
+        self._open_since.pop(proposal.number, None)
+        return attempts
+
+    def _may_update(self) -> bool:
+        """An update waits for an open group that it would leave too stale to train on."""
+        newest = self.state.progress.policy_version
+        age = newest - min(self._open_since.values(), default=newest)
+        return bool(self._learner and self._learner.ready) and age < max(1, self._plan.max_staleness)
 
     async def _learn(self, group: Sequence[Attempt]) -> None:
         with self._pipeline.stopping_on_error():
@@ -212,7 +227,7 @@ class Coordinator:
             if self._training.locked() and not self._learner.ready:
                 return
             async with self._training:
-                while self._learner.ready and (update := await self._learner.update()):
+                while self._may_update() and (update := await self._learner.update()):
                     self.state.publish(update)
 
     @asynccontextmanager

@@ -58,7 +58,6 @@ class LoraLearner:
     checkpoints: Checkpoints
     detector: CollapseDetector
     groups_per_update: int
-    max_staleness: int
     keep: int
     wait: Wait
     baseline: RunningMean | None = None
@@ -110,11 +109,7 @@ class LoraLearner:
 
     @property
     def ready(self) -> bool:
-        # An update waits for a slow request that it would leave too stale to train on.
-        newest = self.checkpoints.newest
-        oldest = min(self.policy.versions_in_use(), default=newest)
-        is_early = oldest < newest and newest - oldest >= self.max_staleness
-        return len(self._groups) >= self.groups_per_update and not is_early
+        return len(self._groups) >= self.groups_per_update
 
     async def update(self) -> Update | None:
         groups, self._groups = self._groups, []

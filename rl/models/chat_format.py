@@ -1,6 +1,8 @@
 """A tokenizer's chat template as text, and whether it makes the model think before it answers."""
 
+import difflib
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +23,11 @@ class ChatFormat:
         self._source: str = tokenizer.get_chat_template() if tokenizer.chat_template else ""
         if taken := options.keys() & {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters}:
             raise InputError(f"sampling.template_options cannot set {min(taken)}, which Skerry decides itself.")
+        if unread := options.keys() - (names := set(re.findall(r"\w+", self._source))):
+            raise InputError(
+                f"The chat template of {tokenizer.name_or_path} never reads {min(unread)}, which "
+                f"sampling.template_options sets. {_nearest(min(unread), names)}"
+            )
         usual, on, off = (self._render("system", "user", thinking) for thinking in (None, True, False))
         if on != off:
             self.thinks = usual != off
@@ -63,3 +70,8 @@ class ChatFormat:
         except (TemplateError, TypeError) as error:
             hint = " Check sampling.template_options." * bool(self._options)
             raise InputError(f"The chat template of {self._tokenizer.name_or_path} fails: {error}.{hint}") from None
+
+
+def _nearest(name: str, names: set[str]) -> str:
+    close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
+    return f"Did you mean {close[0]}?" if close else "Leave it out."

@@ -24,6 +24,8 @@ def load_network(name: str, device: str, dtype: torch.dtype, *, quantized: bool 
     which then shows the download and the loading.
     """
     gc.collect()  # The network of an earlier run in this process lies in a reference cycle.
+    # cuDNN's attention takes about a second to plan each new shape, and nearly every group has new ones.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     if extras.has_4bit():
         _import_bitsandbytes_offline()
     options = {"dtype": dtype, "device_map": device, **_quantization(name, dtype, quantized)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
+import psutil
 import torch
 from transformers import AutoConfig
 
@@ -21,6 +22,7 @@ from skerry.rl.models.hardware import Card
 from skerry.rl.models.memory import GIB, Peak, Shape, Workload, estimate_peak, shape_of
 
 _CONTEXT_STEP = 1024
+_HOST_GIB = 6  # The processes of vLLM and of the trainer hold about this much besides weights.
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,19 @@ def wants_vllm(settings: Settings, name: str | None, card: Card | None) -> bool:
     if unsuited or not card or not find_spec("vllm"):
         return False
     model = best_plan(settings, name, card, "cuda", None).model
-    return best_plan(settings, model, card, "cuda", len(settings.vllm.gpus) or 1).fits
+    plan = best_plan(settings, model, card, "cuda", len(settings.vllm.gpus) or 1)
+    return plan.fits and not (hardware.gpu_count() <= 1 and why_no_turns(plan))
+
+
+def why_no_turns(plan: Plan) -> str:
+    """Why the host cannot let vLLM and the trainer take turns on one GPU, if it cannot. It holds a copy for each."""
+    needed, available = 2 * plan.peak.weights + _HOST_GIB * GIB, psutil.virtual_memory().available
+    if not plan.work.lora_rank or needed <= available:
+        return ""
+    return (
+        f"For vLLM and the trainer to take turns on the GPU, the host needs about {needed / GIB:.0f} GiB of memory, "
+        f"and it has {available / GIB:.0f} GiB free. Set vllm.enabled = false to sample in the trainer's process."
+    )
 
 
 def describe_plan(plan: Plan) -> str:

@@ -49,7 +49,6 @@ def make_learner(
         checkpoints=checkpoints,
         detector=CollapseDetector(store.updates()),
         groups_per_update=groups,
-        max_staleness=settings.max_staleness,
         keep=settings.keep_adapters,
         wait=context.wait,
         baseline=RunningMean(store, settings.baseline_rewards) if settings.uses_running_mean else None,

@@ -33,6 +33,8 @@ async def open_trainable(context: Context) -> Ensemble:
             "`skerry export DIR --adapter FOLDER` and give that folder to a new run."
         )
     device = hardware.choose_device(settings.sampling.device)
+    if settings.sampling.device == "auto" and (trouble := hardware.why_no_gpu()):
+        context.say(f"{trouble} This run uses the CPU.")
     name = settings.model or (describe_adapter(start)[0] if start else None)
 
     with interruptible():

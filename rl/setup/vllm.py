@@ -32,7 +32,7 @@ from skerry.rl.learning.schedule import groups_in_flight
 from skerry.rl.models import hardware, pretrained
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.models.planning import Plan, describe_plan, plan_model
+from skerry.rl.models.planning import Plan, describe_plan, plan_model, why_no_turns
 from skerry.rl.setup import probe
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.setup.vllm_launch import Placement, make_process, place, visible_gpus
@@ -59,6 +59,8 @@ async def open_vllm(
     _require_base(None if checkpoints.newest else start, plan.model, cards)
     if learning:
         _require_quantizer(config)
+    if placement.shared and (refusal := why_no_turns(plan)):
+        raise InputError(refusal)
     context = replace(context, settings=plan.given)
     if plan.card:
         context.say(f"{describe_plan(plan)}.")

@@ -15,6 +15,7 @@ from skerry.evolve.config.loading import merge, validate
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.system import extras
+from skerry.projection import describe_hours
 from skerry.terminal import table
 
 _EXTRAS = ("torch", "vllm", "tinker", "ray", "tensorboard", "wandb")
@@ -58,7 +59,7 @@ def describe(findings: dict[str, Any]) -> str:
     memory = _describe_memory(findings["memory"]) if findings["memory"] else findings["memory_error"]
     if not memory and not findings["device"]:
         memory = extras.describe_missing("local", "A local model, such as the default one,")
-    return "\n\n".join(filter(None, [machine, findings["sandbox_refusal"], memory]))
+    return "\n\n".join(filter(None, [machine, findings["sandbox_refusal"], findings["gpu_error"], memory]))
 
 
 def _local_models(settings: Settings) -> dict[str, Any]:
@@ -69,7 +70,8 @@ def _local_models(settings: Settings) -> dict[str, Any]:
         return survey(settings, estimates=not hosted)
     asked_for = settings.model and not hosted
     failure = extras.describe_missing("local", f"The local model {settings.model}") if asked_for else None
-    return {"device": None, "gpus": None, "dtype": None, "default_model": None, "memory": [], "memory_error": failure}
+    unknown = dict.fromkeys(["device", "gpu_error", "gpus", "dtype", "default_model"])
+    return unknown | {"memory": [], "memory_error": failure}
 
 
 def _describe_device(findings: dict[str, Any]) -> list[list[str]]:
@@ -90,7 +92,10 @@ def _describe_memory(plans: list[dict[str, Any]]) -> str:
         for one in plans
     ]
     estimates = table([["estimated GiB", "model", "precision", "prompt + reply", *phases, "fits"], *rows])
-    return "\n\n".join([estimates, *(f"{one['gpu']}: {one['refusal']}" for one in plans if one["refusal"])])
+    runs = [[one["gpu"], f"{one['updates']:,}", describe_hours(*one["hours"])] for one in plans if not one["refusal"]]
+    heads = [f"{plans[0]['samples']:,} samples", "most updates", "model's time, by the replies' length"]
+    tables = [estimates, table([heads, *runs])] if runs else [estimates]
+    return "\n\n".join([*tables, *(f"{one['gpu']}: {one['refusal']}" for one in plans if one["refusal"])])
 
 
 def _sandbox(grants: Sandbox) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def describe_dry_run(
     with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
         trial = replace(job, folder=Path(folder), dry_run=True)
         text, work = run_to_end(_rehearse(trial, samples_left(job)))
-    rows = projection(job, work)
+    rows = projection(job, work._replace(has_model=not is_unnamed))
     if is_unnamed:
         rows[-1] = ["projected cost", "unknown until --model names one"]
     return f"{text}\n\n{table(rows)}"

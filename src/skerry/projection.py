@@ -1,11 +1,12 @@
-"""A range for what a run will cost, from the work that it will do."""
+"""A range for what a run will cost and how long it will take, from the work that it will do."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skerry.engine.job import Job
-from skerry.engine.models import hosted_routes
+from skerry.engine.models import hosted_routes, is_trained, on_tinker, pace_of_main_model
+from skerry.evolve.config.defaults import THINKING_REPLY_TOKENS
 from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, dollars
@@ -31,6 +32,7 @@ class Work(NamedTuple):
     judged: Sequence[int] = ()  # the length of each prompt that one evaluation sends to the judge
     prompt: Prompt | None = None
     questions_per_group: float = 0
+    has_model: bool = True  # It is false while the user has yet to name one.
 
 
 class Calls(NamedTuple):
@@ -39,12 +41,16 @@ class Calls(NamedTuple):
     number: float
     least: tuple[int, int]
     most: tuple[int, int]
+    cached_share: float = 0  # of the input
+    trainings: int = 0  # Each token is trained on this many times.
 
 
 def projection(job: Job, work: Work) -> list[Row]:
     """The rows of a table: the work, what each model's part of it costs, and the cap."""
     settings, agent = job.settings, job.settings.agent
     rows, costs = list(_work_rows(settings, work)), list[Row]()
+    if work.prompt and work.has_model:
+        rows += _pace_rows(settings, work.replies, work.prompt)
     for label, route, calls in _calls(settings, work):
         costs.append(["projected cost", f"{label}: {_cost(settings, route, calls)}"])
     if work.by_agent:
@@ -74,6 +80,31 @@ def _work_rows(settings: Settings, work: Work) -> Iterator[Row]:
         yield ["judge calls", f"about {calls:,}, at {len(work.judged):,} an evaluation; more if its scores vary"]
 
 
+def describe_hours(least: float, most: float) -> str:
+    """A rough range of time."""
+    if most < 1:
+        return f"about {math.ceil(60 * least)} to {math.ceil(60 * most)} minutes"
+    return f"about {least:,.1f} to {most:,.1f} hours"
+
+
+def _pace_rows(settings: Settings, replies: int, prompt: Prompt) -> Iterator[Row]:
+    lengths = _reply_lengths(settings, prompt)
+    hours, updates = pace_of_main_model(settings, replies, estimated_tokens(prompt.characters), lengths) or ([], 0)
+    if updates:
+        yield ["updates", f"up to {updates:,}"]
+    if hours:
+        yield ["model's time", f"{describe_hours(*hours)}, with replies of {lengths[0]:,} to {lengths[1]:,} tokens"]
+
+
+def _reply_lengths(settings: Settings, prompt: Prompt) -> tuple[int, int]:
+    """The tokens of a short reply and of a long one."""
+    code, growth = estimated_tokens(len(prompt.reply_format.code)), prompt.reply_format.growth_tokens
+    # Most of Tinker's models think, and such a model gets this room.
+    usual = max(code + _REASONING_TOKENS, THINKING_REPLY_TOKENS if on_tinker(settings) else 0)
+    longest = settings.sampling.max_tokens or (usual if growth is None else code + growth)
+    return min(_SHORT_REPLY_TOKENS, longest if growth is None else math.ceil(longest / 8)), longest
+
+
 def _questions(settings: Settings, work: Work) -> int:
     """The requests of plans, research, advisors, the selector and epochs."""
     if not work.prompt:
@@ -96,9 +127,13 @@ def _calls(settings: Settings, work: Work) -> Iterator[tuple[str, Route, list[Ca
     if work.prompt:
         group, tokens = settings.sampling.group_size or 1, estimated_tokens(work.prompt.characters)
         code = estimated_tokens(len(work.prompt.reply_format.code))
-        longest = settings.sampling.max_tokens or code + _REASONING_TOKENS
-        shortest, grown = min(_SHORT_REPLY_TOKENS, longest), tokens + 2 * code + _LATER_PROMPT_TOKENS
+        (shortest, longest), grown = _reply_lengths(settings, work.prompt), tokens + 2 * code + _LATER_PROMPT_TOKENS
         weights = {MAIN: 1.0} | {f"models.{number}": one.weight for number, one in enumerate(settings.models)}
+        if on_tinker(settings):
+            share, route = 1 / sum(weights.values()), routes_of(settings)[MAIN]
+            questions = Calls(share * _questions(settings, work), (tokens, shortest), (grown, longest))
+            replies = questions._replace(number=share * work.replies, **_training_terms(settings))
+            yield route.name, route, [replies, questions]
         for table, route in hosted_routes(settings).items():
             label, share = route.name or "the server's model", weights.get(table, 0) / sum(weights.values())
             if table == TEACHER:  # The bandit moves the work, so each side is priced as if it did all of it.
@@ -112,6 +147,13 @@ def _calls(settings: Settings, work: Work) -> Iterator[tuple[str, Route, list[Ca
         yield f"the judge {judge.name}".strip(), judge, [Calls(_evaluations(settings, work) * len(work.judged), *sizes)]
 
 
+def _training_terms(settings: Settings) -> dict[str, Any]:
+    """A group's later replies find its prompt in the cache. A step that weighs tokens here takes a pass more."""
+    rl = settings.rl
+    passes = 2 * rl.epochs - (rl.learner in ("grpo", "entropic")) if is_trained(settings) else 0
+    return {"cached_share": 1 - 1 / settings.sampling.local_group_size, "trainings": passes}
+
+
 def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
     try:
         price = route.required_price()
@@ -121,6 +163,10 @@ def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
         )
     if price == FREE:
         return "free, since its server is your own" if not route.has_own_prices else "free, by your own prices"
-    low = sum(one.number * price.cost(*one.least) for one in calls)
-    high = sum(one.number * price.cost(*one.most) for one in calls)
+
+    def cost_of(one: Calls, prompt: int, reply: int) -> float:
+        training = one.trainings * (prompt + reply) * price.train / 1e6
+        return one.number * (price.cost(prompt, reply, round(one.cached_share * prompt)) + training)
+
+    low, high = sum(cost_of(one, *one.least) for one in calls), sum(cost_of(one, *one.most) for one in calls)
     return f"{dollars(low)} with short replies, to {dollars(high)} with replies of {calls[-1].most[1]:,} tokens"

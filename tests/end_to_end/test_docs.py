@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+import tomllib
 from operator import attrgetter
 
 import docstring_parser
@@ -19,7 +20,7 @@ from support.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # test_walkthroughs.py follows the others.
-TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-"))]
+TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-", "training"))]
 
 
 def made_small(words, model, server):
@@ -85,3 +86,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             text = re.sub(r"[][,]", "", (page.parent / path).read_text().lower())
             assert f"# {anchor.replace('-', ' ')}\n" in text
+
+
+def test_every_example_has_a_stop_rule():
+    examples = {path: tomllib.loads(path.read_text()) for path in (ROOT / "examples").rglob("*.toml")}
+    assert examples and [path for path, settings in examples.items() if not settings.get("stop")] == []

@@ -283,8 +283,7 @@ def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out,
     async def open_models(job, context, workers):
         return Ensemble(job.settings, [Model("m", Policy(), 4)], 1, learner)
 
-    idle = {"policy": SimpleNamespace(versions_in_use=set), "max_staleness": 2}
-    idle |= {"trainer": None, "detector": None, "checkpoints": SimpleNamespace(newest=0), "keep": 1}
+    idle = {"policy": None, "trainer": None, "detector": None, "checkpoints": SimpleNamespace(newest=0), "keep": 1}
     learner = LoraLearner(
         model="m",
         wait=None,

@@ -50,9 +50,9 @@ def test_a_command_prints_the_line_and_writes_nothing(command, extra, advice, tm
     assert not server.requests
 
 
-def test_a_hosted_run_works_and_exports_all_but_an_adapter(problem, out, server, tmp_path):
+def test_a_hosted_run_works_and_has_no_adapter_to_export(problem, out, server, tmp_path):
     search(problem, out, server, samples=1)
-    assert extras.install_line("local") in refusal(f"export {out} --to best --adapter lora")
+    assert "has no adapter" in refusal(f"export {out} --to best --adapter lora")
     assert not (tmp_path / "best").exists()
 
 

@@ -110,8 +110,8 @@ def test_a_researcher_trains_an_adapter_and_reuses_it(follow, tmp_path, tiny_mod
         model = ["--model", tiny_model, *(f"--set={setting}" for setting in settings)] * ("--config" in words)
         return [*model, *next(iter(budget), []), *["--seeds", 1] * (words[0] == "compare")]
 
-    printed = follow(ROOT / "docs" / "start-gpu.md", more)
-    assert "fits" in printed[0]
+    printed = follow(ROOT / "docs" / "training.md", more)
+    assert "fits" in printed[0] and "model's time" in printed[1]
     assert status("runs/learning")["samples"] == 16 and status("runs/learning")["policy_version"] > 0
     assert json.loads((tmp_path / "lora" / "adapter_config.json").read_text())["peft_type"] == "LORA"
     assert status("runs/transfer")["samples"] == 8

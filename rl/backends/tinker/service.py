@@ -63,7 +63,7 @@ class Service:
 
     async def rest(self) -> Any:
         """The SDK's client for checkpoints."""
-        if hasattr(tinker.RestClient, "get_external_weights_urls"):
+        if hasattr(tinker, "RestClient"):
             return await self.call(partial(tinker.RestClient, base_url=self.route.url, api_key=self._key))
         return await self.call(self.client.create_rest_client)
 

@@ -13,7 +13,7 @@ from skerry.evolve.config.loading import Layer, given_in, layer_of, read_config,
 from skerry.evolve.config.plugins import stored_name
 from skerry.evolve.config.presets import NO_MODEL_PRESET, for_timed_run
 from skerry.evolve.config.servers import stacked
-from skerry.evolve.config.services import split_name
+from skerry.evolve.config.services import TINKER, split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
@@ -69,7 +69,7 @@ def make_job(
     _check_teacher(settings)
     if reply or settings.model == NO_MODEL:
         _refuse_training(settings, "is a Python function" if reply else f"is `{NO_MODEL}`")
-    if prefix := split_name(settings.model)[0]:
+    if (prefix := split_name(settings.model)[0]) not in ("", TINKER):
         _refuse_training(settings, f"is behind the API of `{prefix}:`")
     if settings.model == NO_MODEL or settings.preset != "auto":
         settings = with_preset(settings, "none" if has_own_operator else NO_MODEL_PRESET)

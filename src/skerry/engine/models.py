@@ -1,5 +1,6 @@
 """Opening the models that a job asks for. Only a local one imports torch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,6 +70,27 @@ def is_trained(settings: Settings) -> bool:
     if settings.rl.enabled is None:
         return on_tinker(settings) or not settings.server
     return settings.rl.enabled
+
+
+def pace_of_main_model(
+    settings: Settings, replies: int, prompt_tokens: int, reply_tokens: Sequence[int]
+) -> tuple[list[float], int] | None:
+    """The hours that it takes with replies of each length, and its most updates. A hosted model has neither."""
+    if settings.model == defaults.NO_MODEL or is_function(settings) or _main_is_hosted(settings):
+        return None
+    from skerry.rl.learning.schedule import groups_in_flight, planned_updates
+
+    if on_tinker(settings):
+        groups = groups_in_flight(settings, on_gpu=True) if is_trained(settings) else defaults.SERVER_CONCURRENCY
+        rounds = replies / settings.sampling.local_group_size / (settings.concurrency or groups)
+        hours, on_gpu = [rounds * tokens / defaults.TINKER_TOKENS_A_SECOND / 3600 for tokens in reply_tokens], True
+    elif settings.api_base:  # The server's hardware is unknown.
+        hours, on_gpu = [], True
+    else:
+        from skerry.rl.setup.survey import pace
+
+        hours, on_gpu = pace(settings, replies, prompt_tokens, reply_tokens)
+    return hours, planned_updates(settings, on_gpu=on_gpu) if is_trained(settings) else 0
 
 
 async def fetch_adapter(settings: Settings, checkpoint: Path, folder: Path) -> None:

@@ -4,7 +4,6 @@ from skerry.engine.job import Job
 from skerry.engine.models import hosted_routes, is_function, is_trained, on_tinker
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.servers import MAIN
-from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.function import price_of_function
@@ -52,11 +51,6 @@ def require_for_model(settings: Settings) -> None:
         return
     if not _needs_weights(settings):
         return
-    if split_name(settings.model)[0] and not settings.api_base:
-        raise InputError(
-            f"{settings.model} is a hosted model, which cannot learn or take an adapter. Leave out --rl and "
-            "--adapter, or choose a local model or one with the prefix `tinker:`."
-        )
     vllm, name = settings.vllm, settings.model or ""
     if not (settings.server or vllm.servers or "/" in name) and is_closed(name):
         prefix = next((prefix for start, prefix in _MAKERS.items() if name.lower().startswith(start)), None)

@@ -231,7 +231,7 @@ class OpenRun:
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
         concurrency = settings.concurrency or ensemble.concurrency
         is_patient = self.job.problem.is_timed and settings.islands.record_share == 1 and not ensemble.learner
-        plan = Plan(concurrency, self.pool.size, min(sizes, default=1), until, is_patient)
+        plan = Plan(concurrency, self.pool.size, min(sizes, default=1), until, is_patient, settings.rl.max_staleness)
         listeners = []
         if sharing := self._parts.briefing.sharing:
             sharing.recall(self.store)

@@ -1,10 +1,14 @@
 """The estimate of a run's memory against counted tensors, and the plans that rest on it."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
+import psutil
 import pytest
 import torch
 from transformers import AutoConfig
@@ -15,10 +19,11 @@ from skerry.evolve.config.defaults import GPU_MODELS
 from skerry.evolve.config.loading import read_config, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.system import extras
-from skerry.rl.models import hub, pretrained
+from skerry.rl.models import hardware, hub, planning, pretrained
 from skerry.rl.models.memory import GIB, Workload, estimate_peak, shape_of
 from skerry.rl.models.planning import plan_model
 from support.live_tensors import count_peaks
+from support.tools import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +54,8 @@ FAMILIES = {
 @pytest.fixture
 def card(monkeypatch):
     """Pretends that there is a GPU, and knows the models' shapes. Loading any weights fails the test."""
-    found = SimpleNamespace(name="Mock", total_memory=24 * GIB, major=8)
+    found = SimpleNamespace(name="Mock", total_memory=24 * GIB, major=8, minor=0)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: found)
@@ -166,3 +172,65 @@ def test_doctor_prints_the_estimate_without_a_gpu():
     text = doctor.describe(findings)
     assert re.search(r"16 GiB GPU .* 4 bits and bfloat16", text)
     assert "choose a smaller --model" in text
+
+
+def test_vllm_takes_turns_only_where_the_host_can_hold_both_copies(card, monkeypatch):
+    monkeypatch.setattr(planning, "find_spec", lambda _: True)
+    card.total_memory = 80 * GIB
+    for gib, served in ((64, True), (30, False)):
+        monkeypatch.setattr(psutil, "virtual_memory", lambda gib=gib: SimpleNamespace(available=gib * GIB))
+        assert planning.wants_vllm(validate({}), SEVEN, hardware.find_card("cuda")) == served
+    assert planning.wants_vllm(validate({"rl": False}), SEVEN, hardware.find_card("cuda"))
+    assert "needs about 34 GiB" in planning.why_no_turns(plan_model(validate({}), SEVEN, "cuda", vllm_gpus=1))
+
+
+def test_a_card_that_torch_has_no_kernels_for_is_not_chosen(card, monkeypatch):
+    card.name, card.major = "Tesla V100", 7
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_120", "compute_120"])
+    assert hardware.choose_device("auto") == "cpu"
+    with pytest.raises(InputError, match=r"V100 cannot be used: it needs kernels for sm_70.* begin at sm_75"):
+        hardware.choose_device("cuda")
+    card.minor = 5
+    assert hardware.choose_device("auto") == "cuda"
+
+
+def test_an_old_driver_is_named_before_any_model_is_loaded(problem, out, tmp_path, monkeypatch, capsys):
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA L4, 550.54.15'")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(pretrained, "load_config", Mock(side_effect=InputError("the download began")))
+    with pytest.raises(InputError, match="the download began"):
+        skerry.run(problem, out, workers=1)
+    assert "its driver is 550.54.15" in capsys.readouterr().err
+    assert "needs 580 or later" in doctor.describe(doctor.examine())
+
+
+def test_doctor_projects_more_time_for_more_samples_and_counts_the_updates():
+    short, long = (doctor.examine({"model": None, "samples": samples})["memory"][-1] for samples in (512, 2048))
+    assert (short["updates"], long["updates"]) == (64, 128)
+    assert 0 < short["hours"][0] < short["hours"][1] < long["hours"][1]
+
+
+@pytest.mark.slow
+def test_long_replies_of_a_thin_model_take_little_more_memory():
+    script = """
+import random, resource, sys
+from skerry.evolve.config.loading import validate
+from skerry.rl.backends.local.trainer import TorchTrainer
+from skerry.rl.learning.batches import Example, Group, Step
+from skerry.rl.models import lora
+from support.tiny_model import tiny_network
+
+tokens, network = int(sys.argv[1]), tiny_network(width=64, vocab_size=49_152, max_position_embeddings=8192)
+replies = [Example(random.choices(range(49_152), k=tokens), weight, [-10.0] * tokens) for weight in (1, -1)]
+trainer = TorchTrainer(lora.attach(network, rank=16, seed=0), validate({}).rl, 1)
+trainer.train([Step("grpo", [Group([1] * 300, replies)])])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+"""
+    short, long = (
+        float(subprocess.check_output([sys.executable, "-c", script, tokens], cwd=ROOT / "tests"))
+        for tokens in ("600", "4000")
+    )
+    assert long - short < 500

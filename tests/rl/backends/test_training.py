@@ -27,7 +27,7 @@ from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.backends.local.trainer import TorchTrainer
 from skerry.rl.learning.algorithms import PolicyGradient, Preferences, Rollout
 from skerry.rl.learning.batches import Example, Group, Step
-from skerry.rl.models import lora
+from skerry.rl.models import hub, lora
 from skerry.rl.models.chat_template import ChatTemplate
 from support.server import chat, rewrite
 from support.tiny_model import WORDS, save_tiny_model, tiny_network
@@ -297,3 +297,9 @@ def test_an_unknown_model_is_named_and_the_folder_stays_usable(problem, out, tin
     with pytest.raises(SkerryError, match=r"Cannot load the model .*nothing"):
         local_run(problem, out, str(tmp_path / "nothing"))
     assert local_run(problem, out, tiny_model, samples=2, rl=False).status()["samples"] == 2
+
+
+def test_loading_a_network_turns_off_the_attention_that_plans_each_shape(tiny_model):
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    hub.load_network(tiny_model, "cpu", torch.float32)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()

@@ -35,7 +35,6 @@ def test_waiting_groups_and_imitation_lose_it_and_it_no_longer_sets_the_scale():
         algorithm=algorithm,
         imitation=Imitation((1, 1), 8, None, None),
         groups_per_update=1,
-        max_staleness=2,
         keep=1,
         **parts,
     )

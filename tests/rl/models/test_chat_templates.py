@@ -48,7 +48,7 @@ def settings_of(model, **options):
         ("on", {"enable_thinking": False}, False),
         ("off", {}, False),
         ("off", {"thinking": True}, True),
-        ("always", {"enable_thinking": False}, True),
+        ("always", {}, True),
         ("channels", {"reasoning_effort": "low"}, True),
     ],
 )
@@ -56,6 +56,13 @@ def test_a_model_that_thinks_gets_chat_mode_and_room_however_small(models, kind,
     settings = settings_of(models[kind], **options)
     assert settings.completing != thinks
     assert (ChatTemplate(models[kind], settings).reply_limit(ASKED, 100) == 16_384) == thinks
+
+
+def test_an_option_that_the_template_never_reads_is_refused(models):
+    with pytest.raises(InputError, match=r"never reads enable_thinkng, .* Did you mean enable_thinking\?"):
+        settings_of(models["on"], enable_thinkng=False)
+    with pytest.raises(InputError, match=r"never reads enable_thinking, .* Leave it out"):
+        settings_of(models["always"], enable_thinking=False)
 
 
 def test_options_reach_the_template_and_the_users_limit_holds(models):
