@@ -77,7 +77,7 @@ study-gpu: $(READY)
 
 study-tinker: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[tinker]'
-	$(BIN)/python benchmarks/learning/study.py benchmarks/learning/tinker.toml
+	$(BIN)/python benchmarks/learning/study.py benchmarks/learning/tinker.toml $(STUDY)
 
 $(READY): pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv

@@ -31,7 +31,8 @@ from skerry.terminal import printable
 class Study:
     """A study's file of settings, and the folder in which its runs are kept."""
 
-    def __init__(self, path: Path, out: Path) -> None:
+    def __init__(self, path: Path, out: Path, *, may_spend: bool) -> None:
+        self._may_spend = may_spend
         self.config, self._home, self._out = read_toml(path), path.parent, out.absolute()
         self._halves = {"tuning": suite.TUNING, "test": suite.TEST} | self.config.get("problems", {})
 
@@ -40,7 +41,7 @@ class Study:
         arms = self.config["arms"] | {
             MODEL_FREE: merge(self.config["arms"][FROZEN], *parse_arms([MODEL_FREE]).values())
         }
-        results = Results(self._home / f"{self.config['results']}-test.jsonl")
+        results = Results(self._home / f"{self.config['results']}-test.jsonl", may_spend=self._may_spend)
         planned = self._plan("test", arms, self.config["seeds"])
         if run:
             results.complete(planned, self.config["jobs"])
@@ -49,7 +50,7 @@ class Study:
     def tune(self, texts: Sequence[str], seeds: Sequence[int], *, run: bool) -> str:
         """Compare arms on the tuning problems."""
         arms = {name: merge(self.config["tuning"], layer) for name, layer in parse_arms(texts).items()}
-        results = Results(self._home / f"{self.config['results']}-tuning.jsonl")
+        results = Results(self._home / f"{self.config['results']}-tuning.jsonl", may_spend=self._may_spend)
         planned = self._plan("tuning", arms, seeds)
         if run:
             results.complete(planned, self.config["jobs"])
@@ -78,8 +79,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103], help="the seeds for --tune")
     parser.add_argument("--show", action="store_true", help="run nothing, and describe the runs that have finished")
     parser.add_argument("--curves", type=Path, metavar="SVG", help="draw the test's curves into this file")
+    parser.add_argument("--yes", action="store_true", help="run it although it costs money")
     given = parser.parse_args()
-    study = Study(given.config, given.out or Path("runs", f"learning-{given.config.stem}"))
+    study = Study(given.config, given.out or Path("runs", f"learning-{given.config.stem}"), may_spend=given.yes)
     if given.tune:
         print(study.tune(given.tune, given.seeds, run=not given.show))
     elif problems := study.test(run=not given.show):

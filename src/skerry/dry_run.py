@@ -27,7 +27,7 @@ from skerry.evolve.search.state import State
 from skerry.evolve.system.files import PathName
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Completion, Prompt
-from skerry.projection import Work, projection
+from skerry.projection import Work, cost_range, projection
 from skerry.terminal import table
 
 
@@ -40,18 +40,30 @@ def describe_dry_run(
     """
     job = make_job(problem, out, None, keywords, rescore=False)
     is_unnamed = not (needs_model or job.settings.model or job.settings.server)
-    if is_unnamed:
-        job = replace(job, settings=settings_for_size(job.settings, None))
-    elif job.settings.model != NO_MODEL:
-        require_for_model(job.settings)
-        job = replace(job, settings=settings_of_main_model(job))
-    with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
-        trial = replace(job, folder=Path(folder), dry_run=True)
-        text, work = run_to_end(_rehearse(trial, samples_left(job)))
+    job = replace(job, settings=settings_for_size(job.settings, None)) if is_unnamed else _with_preset(job)
+    text, work = _rehearsed(job)
     rows = projection(job, work._replace(has_model=not is_unnamed))
     if is_unnamed:
         rows[-1] = ["projected cost", "unknown until --model names one"]
     return f"{text}\n\n{table(rows)}"
+
+
+def projected_cost(problem: Problem, out: PathName, keywords: Mapping[str, Any]) -> tuple[float, float]:
+    """The dollars that a run with these settings has left to spend, with short replies and with long ones."""
+    job = _with_preset(make_job(problem, out, None, keywords, rescore=False))
+    return cost_range(job.settings, _rehearsed(job)[1])
+
+
+def _with_preset(job: Job) -> Job:
+    if job.settings.model == NO_MODEL:
+        return job
+    require_for_model(job.settings)
+    return replace(job, settings=settings_of_main_model(job))
+
+
+def _rehearsed(job: Job) -> tuple[str, Work]:
+    with tempfile.TemporaryDirectory(prefix="skerry-") as folder:
+        return run_to_end(_rehearse(replace(job, folder=Path(folder), dry_run=True), samples_left(job)))
 
 
 async def _rehearse(job: Job, samples: int) -> tuple[str, Work]:

@@ -10,7 +10,7 @@ from skerry.evolve.config.defaults import THINKING_REPLY_TOKENS
 from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, dollars
-from skerry.evolve.models.prices import FREE
+from skerry.evolve.models.prices import FREE, Price
 from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.types import Prompt
@@ -78,6 +78,12 @@ def _work_rows(settings: Settings, work: Work) -> Iterator[Row]:
     if work.judged:
         calls = _evaluations(settings, work) * len(work.judged)
         yield ["judge calls", f"about {calls:,}, at {len(work.judged):,} an evaluation; more if its scores vary"]
+
+
+def cost_range(settings: Settings, work: Work) -> tuple[float, float]:
+    """What all the models' parts of the work cost, with short replies and with long ones."""
+    ranges = [_range(route.required_price(), calls) for _, route, calls in _calls(settings, work)]
+    return sum(low for low, _ in ranges), sum(high for _, high in ranges)
 
 
 def describe_hours(least: float, most: float) -> str:
@@ -163,10 +169,13 @@ def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
         )
     if price == FREE:
         return "free, since its server is your own" if not route.has_own_prices else "free, by your own prices"
+    low, high = _range(price, calls)
+    return f"{dollars(low)} with short replies, to {dollars(high)} with replies of {calls[-1].most[1]:,} tokens"
 
+
+def _range(price: Price, calls: Sequence[Calls]) -> tuple[float, float]:
     def cost_of(one: Calls, prompt: int, reply: int) -> float:
         training = one.trainings * (prompt + reply) * price.train / 1e6
         return one.number * (price.cost(prompt, reply, round(one.cached_share * prompt)) + training)
 
-    low, high = sum(cost_of(one, *one.least) for one in calls), sum(cost_of(one, *one.most) for one in calls)
-    return f"{dollars(low)} with short replies, to {dollars(high)} with replies of {calls[-1].most[1]:,} tokens"
+    return sum(cost_of(one, *one.least) for one in calls), sum(cost_of(one, *one.most) for one in calls)

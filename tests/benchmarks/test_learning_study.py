@@ -1,6 +1,7 @@
 """The study's script, with a random network in place of a model."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ def study(*words):
     return subprocess.run(command, capture_output=True, text=True, timeout=500)
 
 
-@pytest.mark.parametrize("name", ["cpu.toml", "gpu.toml"])
+@pytest.mark.parametrize("name", ["cpu.toml", "gpu.toml", "tinker.toml"])
 def test_every_arm_of_a_study_has_valid_settings(name):
     config = tomllib.loads((HOME / name).read_text())
     layers = [*config["arms"].values(), config["tuning"]]
@@ -62,3 +63,13 @@ def test_a_study_goes_on_from_its_file_of_results_alone(tmp_path, tiny_model):
     config["arms"]["learning"]["samples"] += 1
     path.write_text(tomli_w.dumps(config))
     assert "with other settings" in study(path, "--out", tmp_path / "there").stderr
+
+
+@pytest.mark.slow
+def test_a_study_that_costs_money_prints_its_projection_and_waits_for_consent(tmp_path):
+    config = tomllib.loads((HOME / "tinker.toml").read_text()) | {"seeds": [0, 1], "problems": {"test": ["integers-1"]}}
+    config["settings"] |= {"api_base": "http://127.0.0.1:9", "api": {"input_price": 1, "output_price": 1}}
+    (path := tmp_path / "study.toml").write_text(tomli_w.dumps(config))
+    held = study(path, "--out", tmp_path / "runs")
+    assert re.search(r"Projected cost of 4 runs: \$[\d.]+ with short replies, .* add up to \$60\.", held.stdout)
+    assert held.returncode and "Add --yes" in held.stderr and not list(tmp_path.rglob("run.db"))

@@ -21,7 +21,8 @@ ModelName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="openai:NAME, anthropic:NAME, gemini:NAME, openrouter:NAME, a server's model, a local one, or none.",
+        help="openai:NAME, anthropic:NAME, gemini:NAME, openrouter:NAME, tinker:NAME, a server's model, a local one, "
+        "or none.",
     ),
 ]
 ApiBase = Annotated[
