@@ -209,7 +209,7 @@ def check_trl(bench: Bench) -> str:
 
     def ours() -> float:
         model = bench.load(size)
-        trainer = TorchTrainer(model, validate({"rl": LEARNING}).rl, 1)
+        trainer = TorchTrainer(model, validate({"rl": LEARNING | {"kl": 0}}).rl, 1)  # TRL has no KL term either.
 
         def step() -> None:
             replies = sample_group(model, work.prompt, **work.options(0))

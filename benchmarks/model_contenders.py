@@ -64,7 +64,7 @@ def skerry(
     from skerry.rl.models import hub, lora
 
     model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
-    sampler, trainer = Sampler(model, int8=int8), TorchTrainer(model, Learning(learning_rate=LEARNING_RATE), 1.0)
+    sampler, trainer = Sampler(model, int8=int8), TorchTrainer(model, Learning(learning_rate=LEARNING_RATE, kl=0), 1.0)
 
     def group(work: Workload, seed: int) -> Figures:
         nudge(model)

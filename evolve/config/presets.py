@@ -10,8 +10,8 @@ MIN_CHAT_PARAMETERS = 1e9
 PRESETS: dict[str, dict[str, Any]] = {
     TINY_MODEL: {
         "sampling": {"group_size": 16},
-        # At a higher rate, or without sharing, a small model soon fills whole groups with one reply.
-        "rl": {"learning_rate": 3e-4, "momentum": 0.3, "sharing": 1},
+        # At a higher rate, without sharing or without the KL, a small model soon fills whole groups with one reply.
+        "rl": {"learning_rate": 3e-4, "momentum": 0.3, "sharing": 1, "kl": 0.2},
         "edits": {"constants": 0.15, "expression": 0.35},
     },
     # Edits are cheap and each gains little, so the search keeps to the best program and holds its length down.

@@ -43,8 +43,6 @@ class Learning(Section):
     """Adam's step size."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """Adam's first beta."""
-    forgetting: Annotated[float, Field(ge=0, lt=1)] = 0
-    """Weight decay, as the share of the adapter's effect that each optimiser step takes away."""
     average: Literal["tokens", "replies"] = "tokens"
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
     policy_gradient: Weight = 1
@@ -69,13 +67,13 @@ class Learning(Section):
     """Largest weight for the mismatch between sampler and trainer."""
     epochs: Positive = 1
     """Optimiser steps on the groups of one update."""
-    kl: Weight = 0
-    """Weight of the KL penalty against the model with its adapter off."""
+    kl: Weight = 0.1
+    """Weight of the KL penalty against the model with its adapter off. It undoes a habit that has stopped paying."""
     entropy: Weight = 0
     """Weight of the entropy bonus."""
     gain_power: Weight = 0.5
     """For `progress`: a real gain earns its relative size to this power. With 0, all earn the same."""
-    repeat_penalty: Weight = 0.1
+    repeat_penalty: Weight = 0.3
     """For `progress`: how much less than a failure a copy, a negligible change or a cut-off reply earns."""
     novelty: Weight = 0
     """For `progress`: the most that new behaviour earns by ranking high, even if it is no gain."""

@@ -51,7 +51,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
             "reset_interval": 0,
         },
         "prompt": _DIFFS | {"examples": 0, "variants": ["", "Try a new approach.", "Refine the current approach."]},
-        "rl": {"learner": "grpo", "reward": "ladder", "average": "replies", "momentum": 0.9, "imitation": 0},
+        "rl": {"learner": "grpo", "reward": "ladder", "average": "replies", "momentum": 0.9, "imitation": 0, "kl": 0},
     },
     "evotune": {
         "islands": {
@@ -144,7 +144,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
     },
     "sao": {
         "sampling": {"group_size": 1},
-        "rl": {"learner": "sao", "baseline": "running", "groups_per_update": 32, "imitation": 0},
+        "rl": {"learner": "sao", "baseline": "running", "groups_per_update": 32, "imitation": 0, "kl": 0},
     },
     "coba": {"sampling": {"group_size": 16}, "rl": {"share_rollouts": True}},
     "adaptive": {"adapt": ["selection", "operator", "island"], "advice": {"stagnation": 128}},

@@ -43,6 +43,7 @@ class Calls(NamedTuple):
     most: tuple[int, int]
     cached_share: float = 0  # of the input
     trainings: int = 0  # Each token is trained on this many times.
+    references: int = 0  # The base model reads each token this many times.
 
 
 def projection(job: Job, work: Work) -> list[Row]:
@@ -157,7 +158,8 @@ def _training_terms(settings: Settings) -> dict[str, Any]:
     """A group's later replies find its prompt in the cache. A step that weighs tokens here takes a pass more."""
     rl = settings.rl
     passes = 2 * rl.epochs - (rl.learner in ("grpo", "entropic")) if is_trained(settings) else 0
-    return {"cached_share": 1 - 1 / settings.sampling.local_group_size, "trainings": passes}
+    references = rl.epochs if passes and (rl.kl or rl.learner == "dpo") else 0
+    return {"cached_share": 1 - 1 / settings.sampling.local_group_size, "trainings": passes, "references": references}
 
 
 def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
@@ -175,7 +177,7 @@ def _cost(settings: Settings, route: Route, calls: Sequence[Calls]) -> str:
 
 def _range(price: Price, calls: Sequence[Calls]) -> tuple[float, float]:
     def cost_of(one: Calls, prompt: int, reply: int) -> float:
-        training = one.trainings * (prompt + reply) * price.train / 1e6
+        training = (prompt + reply) * (one.trainings * price.train + one.references * price.base.input) / 1e6
         return one.number * (price.cost(prompt, reply, round(one.cached_share * prompt)) + training)
 
     return sum(cost_of(one, *one.least) for one in calls), sum(cost_of(one, *one.most) for one in calls)

@@ -62,7 +62,9 @@ async def on_tinker(stack, model, settings, folder):
 
 def play(kind, model, folder, script, **rl):
     """Run a script, which gets a trainer and a function that saves a checkpoint and returns its weights."""
-    settings = validate({"sampling": {"dtype": "float32"}, "rl": {"learning_rate": 0.01, "lora_rank": 4, **rl}})
+    settings = validate(
+        {"sampling": {"dtype": "float32"}, "rl": {"learning_rate": 0.01, "lora_rank": 4, "kl": 0, **rl}}
+    )
 
     async def played():
         async with AsyncExitStack() as stack:

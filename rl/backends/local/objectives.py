@@ -48,8 +48,8 @@ class Objectives:
         """The sum of the replies' losses."""
         # The base model costs a pass of its own. Where no loss needs it, a few replies watch the KL.
         base: Sequence[Tensor] = []
-        drawn = len(group.examples)
-        if drawn and (objective == "dpo" or self._settings.kl):
+        drawn, kl = len(group.examples), 0 if objective == "imitation" else self._settings.kl
+        if drawn and (objective == "dpo" or kl):
             base = self._base_logprobs(group.part(0, drawn))
         elif drawn and self._watches_kl and "kl" not in self.measures:
             totals = accumulate(len(example.ids) for example in group.examples[:_WATCHED_REPLIES])
@@ -68,8 +68,8 @@ class Objectives:
             terms = [losses.forward_kl_dpo(*pair, beta=self._settings.dpo_beta) for pair in pairs]
         else:
             terms = [self._reply_loss(objective, *reply) for reply in zip(group.examples, new, strict=True)]
-            if self._settings.kl:
-                terms += [self._settings.kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
+            if kl:
+                terms += [kl * losses.kl_estimate(*both) for both in zip(new, base, strict=True)]
             if self._settings.entropy:
                 terms += [-self._settings.entropy * entropy.mean() for entropy in entropies]
         imitated = zip(group.imitated, scored.logprobs[drawn:], strict=True)

@@ -145,7 +145,6 @@ class TorchTrainer:
                 break
             if skipped.item() < _count_replies(step):
                 self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * step.rate_factor
-                self._forget()
                 self._optimiser.step()
             yield (index + 1) / len(steps)
         self._optimiser.zero_grad()
@@ -153,12 +152,6 @@ class TorchTrainer:
         if "kl" in means:
             self._watch.note(means["kl"])
         return means | ({"skipped": all_skipped} if all_skipped else {})
-
-    def _forget(self) -> None:
-        """What paid on earlier parents is used up by now. Only B decays, so that A keeps its scale."""
-        if self._settings.forgetting:
-            ups = [parameter.data for name, parameter in self.model.named_parameters() if ".lora_B." in name]
-            torch._foreach_mul_(ups, 1 - self._settings.forgetting)
 
     def _accumulate(self, step: Step, objectives: Objectives, totals: Tensor) -> Iterator[float]:
         """Add this process's gradients to the parameters', and its loss and skipped replies to `totals`."""

@@ -196,7 +196,7 @@ def test_a_dry_run_prices_training_and_counts_the_updates(problem, out):
     learning, frozen = projected(), projected(rl=False)
     assert "up to 128" in learning and "updates" not in frozen and "model's time" in frozen
     # Each of the replies has 1,000 tokens, after a prompt of 1,000 and a few hundred more.
-    assert 2048 * 2000 * 0.44e-6 < most(learning) - most(frozen) < 2048 * 2600 * 0.44e-6
+    assert 2048 * 2000 * (0.44 + 0.195) < 1e6 * (most(learning) - most(frozen)) < 2048 * 2600 * (0.44 + 0.195)
     assert "unknown, so the run is refused" in projected(model="tinker:Qwen/Unlisted-9B")
 
 
