@@ -13,6 +13,16 @@ TRAINED, BASE = SIDES = "trained", "base"
 _KINDS = "gains", "repeats", "worse", "failed"
 _SIGNIFICANT = 0.05
 _FEWEST_DECIDED = 6  # Five wins out of five happen by chance too often.
+_SAMPLES_A_PARENT, _SAMPLES_A_TIMED_PARENT = 128, 256  # Timing takes most of a timed run, and is not spared here.
+FEWEST_PARENTS, _MOST_PARENTS = 4, 32
+
+
+def parents_wanted(asked: int | None, samples: int, *, is_timed: bool) -> int:
+    """The parents of the check that ends a run of this length, with this value of `rl.check_parents`."""
+    if asked is not None:
+        return asked
+    count = min(_MOST_PARENTS, samples // (_SAMPLES_A_TIMED_PARENT if is_timed else _SAMPLES_A_PARENT))
+    return count if count >= FEWEST_PARENTS else 0
 
 
 def choose_parents(programs: Sequence[Program], trained_on: Set[int], count: int) -> list[Program]:
@@ -110,5 +120,5 @@ def describe(check: Mapping[str, Any]) -> str:
         "of the parents that it was not trained on (p = {p:.2g})."
     ).format(**check)
     if check["wins"] + check["losses"] < _FEWEST_DECIDED:
-        text += f" A verdict takes {_FEWEST_DECIDED} that are not tied, so raise rl.check_parents."
+        text += f" A verdict takes {_FEWEST_DECIDED} that are not tied. Raise rl.check_parents, or search on."
     return text

@@ -30,7 +30,7 @@ PLANNED_UPDATES = 128
 REASONING_TOKENS, TINY_MODEL_REASONING_TOKENS = 4096, 256
 THINKING_REPLY_TOKENS = 16_384  # A model that thinks before it answers may write this much.
 
-TINKER_TOKENS_A_SECOND = 50  # A projection assumes this rate for each reply.
+SHORT_REPLY_TOKENS, TINKER_TOKENS_A_SECOND = 400, 50  # A projection assumes these of a reply.
 
 DEFAULT_COST_CAP = 10.0
 # A cap holds only if replies have an end, so they get this room. It doubles whenever a reply fills it.

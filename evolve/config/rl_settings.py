@@ -22,7 +22,7 @@ class Learning(Section):
     """How a local model is trained."""
 
     enabled: bool | None = None
-    """Train the model's LoRA. Default: on for a local model."""
+    """Train the model's LoRA. Default: on for a local model, and for one on Tinker."""
     learner: Literal["grpo", "dpo", "entropic", "sao"] = "grpo"
     """The training objective."""
     baseline: Literal["group", "running"] = "group"

@@ -16,7 +16,7 @@ from skerry.rl.models.planning import Plan, best_plan, explain_refusal, wants_vl
 from skerry.rl.setup.duration import model_hours
 
 _COMMON_GIB = (8, 16, 24, 80)
-_USUAL_PROMPT_TOKENS, _USUAL_REPLY_TOKENS = 2000, (400, defaults.REASONING_TOKENS)
+_USUAL_PROMPT_TOKENS, _USUAL_REPLY_TOKENS = 2000, (defaults.SHORT_REPLY_TOKENS, defaults.REASONING_TOKENS)
 
 
 def survey(settings: Settings, *, estimates: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from skerry.evolve.config.defaults import SERVER_CONCURRENCY
 from skerry.evolve.config.servers import MAIN
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.hosted import Opener
@@ -32,7 +32,7 @@ async def open_tinker(context: Context) -> Ensemble:
     settings, store = context.settings, context.store
     route, learning = routes_of(settings)[MAIN], settings.rl.enabled is not False
     with interruptible():
-        template = ChatTemplate(_hub_name(route), settings)
+        template = _template(route, settings)
     service = Service(route, Opener.of(context))
     context.say(f"Model: {route.name} at {route.url}, {'learning' if learning else 'frozen'}. {service.describe()}")
     if service.is_paid:
@@ -69,6 +69,19 @@ async def fetch(settings: Settings, checkpoint: Path, folder: Path) -> None:
         service = Service(route, Opener(CostTracker({}, lambda *_: None, None), stack, lambda _: None))
         await service.open()
         await download(service, TinkerTrainer(service, None, settings.rl, 0), checkpoint, _hub_name(route), folder)
+
+
+def _template(route: Route, settings: Settings) -> ChatTemplate:
+    try:
+        return ChatTemplate(_hub_name(route), settings)
+    except InputError:
+        raise
+    except SkerryError as error:
+        cause = str(error).partition("\n")[0]
+        raise SkerryError(
+            f"{cause}\nA `tinker:` model's tokenizer and configuration come from Hugging Face. Check its name there, "
+            "and set HF_TOKEN if the model is gated."
+        ) from None
 
 
 def _hub_name(route: Route) -> str:

@@ -8,12 +8,15 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from skerry.catalog import built_in
+from skerry.engine.models import on_tinker, pace_of_main_model
+from skerry.engine.needs import check_models
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.sandbox.isolation import NEEDS, NETWORK, Isolation, NotIsolated, in_words
-from skerry.evolve.config.defaults import NO_MODEL
+from skerry.evolve.config.defaults import NO_MODEL, SHORT_REPLY_TOKENS, THINKING_REPLY_TOKENS
 from skerry.evolve.config.loading import merge, validate
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.errors import InputError
 from skerry.evolve.system import extras
 from skerry.projection import describe_hours
 from skerry.terminal import table
@@ -35,6 +38,7 @@ def examine(given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         "cores": usable_cores(),
         **_sandbox(settings.sandbox),
         **local_models,
+        "tinker": _tinker(settings) if on_tinker(settings) else None,
         "optional": {name: _version(name) for name in _EXTRAS} | {"cc": shutil.which("cc")},
     }
 
@@ -54,6 +58,7 @@ def describe(findings: dict[str, Any]) -> str:
             ["isolation", f"programs can {in_words(dangers)}" if dangers else "a test reached no file and no listener"],
             *_describe_device(findings),
             *optional,
+            *_describe_tinker(findings["tinker"]),
         ]
     )
     memory = _describe_memory(findings["memory"]) if findings["memory"] else findings["memory_error"]
@@ -72,6 +77,33 @@ def _local_models(settings: Settings) -> dict[str, Any]:
     failure = extras.describe_missing("local", f"The local model {settings.model}") if asked_for else None
     unknown = dict.fromkeys(["device", "gpu_error", "gpus", "dtype", "default_model"])
     return unknown | {"memory": [], "memory_error": failure}
+
+
+def _tinker(settings: Settings) -> dict[str, Any]:
+    """No server is asked."""
+    try:
+        check_models(settings)
+        refusal = None
+    except InputError as error:
+        refusal = str(error)
+    lengths = SHORT_REPLY_TOKENS, settings.sampling.max_tokens or THINKING_REPLY_TOKENS
+    hours, updates = pace_of_main_model(settings, settings.samples, 0, lengths) or ([], 0)
+    return {
+        "model": settings.model,
+        "samples": settings.samples,
+        "updates": updates,
+        "hours": hours,
+        "refusal": refusal,
+    }
+
+
+def _describe_tinker(found: Mapping[str, Any] | None) -> list[list[str]]:
+    if not found:
+        return []
+    return [
+        [found["model"], found["refusal"] or "nothing is missing for it on this machine"],
+        [f"{found['samples']:,} samples", f"up to {found['updates']:,} updates, in {describe_hours(*found['hours'])}"],
+    ]
 
 
 def _describe_device(findings: dict[str, Any]) -> list[list[str]]:

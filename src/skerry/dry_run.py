@@ -9,7 +9,7 @@ from typing import Any
 
 from skerry.engine import registry
 from skerry.engine.job import Job, make_job
-from skerry.engine.models import settings_of_main_model
+from skerry.engine.models import is_trained, settings_of_main_model
 from skerry.engine.needs import require_for_model, samples_left
 from skerry.engine.session import OpenRun, open_run
 from skerry.evolve.config.defaults import NO_MODEL
@@ -19,6 +19,7 @@ from skerry.evolve.methods.lattice.operator import BlocksOperator
 from skerry.evolve.models.absent import AbsentPolicy
 from skerry.evolve.models.ensemble import Ensemble, settings_for_size
 from skerry.evolve.operators.steps.base import SteppedOperator
+from skerry.evolve.policy_check import CHILDREN, SIDES, parents_wanted
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.bandits import RecordedChoices
@@ -42,7 +43,7 @@ def describe_dry_run(
     is_unnamed = not (needs_model or job.settings.model or job.settings.server)
     job = replace(job, settings=settings_for_size(job.settings, None)) if is_unnamed else _with_preset(job)
     text, work = _rehearsed(job)
-    rows = projection(job, work._replace(has_model=not is_unnamed))
+    rows = projection(job, work._replace(has_model=False, check_replies=0) if is_unnamed else work)
     if is_unnamed:
         rows[-1] = ["projected cost", "unknown until --model names one"]
     return f"{text}\n\n{table(rows)}"
@@ -81,6 +82,9 @@ async def _rehearse(job: Job, samples: int) -> tuple[str, Work]:
         )
         by_models, by_agent = _shares(settings, idle, has_model=bool(operators))
         work = Work(samples, round(samples * by_models), round(samples * by_agent), judged=await _judged(run))
+        if is_trained(settings):
+            parents = parents_wanted(settings.rl.check_parents, settings.samples, is_timed=job.problem.is_timed)
+            work = work._replace(check_replies=len(SIDES) * CHILDREN * parents)
         if models and not operators:
             raise InputError("There is no prompt to show. Set prompt.diff, prompt.rewrite or prompt.crossover above 0.")
         if not operators:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from skerry.engine.job import Job
 from skerry.engine.models import hosted_routes, is_trained, on_tinker, pace_of_main_model
-from skerry.evolve.config.defaults import THINKING_REPLY_TOKENS
+from skerry.evolve.config.defaults import SHORT_REPLY_TOKENS, THINKING_REPLY_TOKENS
 from skerry.evolve.config.servers import JUDGE, MAIN, TEACHER
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, dollars
@@ -16,7 +16,7 @@ from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.types import Prompt
 from skerry.evolve.usage import estimated_tokens
 
-_SHORT_REPLY_TOKENS, _REASONING_TOKENS = 400, 8000
+_REASONING_TOKENS = 8000
 _SHORT_VERDICT_TOKENS, _LONG_VERDICT_TOKENS = 20, 1000
 _LATER_PROMPT_TOKENS = 1000  # Later prompts also show earlier tries.
 
@@ -32,6 +32,7 @@ class Work(NamedTuple):
     judged: Sequence[int] = ()  # the length of each prompt that one evaluation sends to the judge
     prompt: Prompt | None = None
     questions_per_group: float = 0
+    check_replies: int = 0  # These are for the check of a trained model.
     has_model: bool = True  # It is false while the user has yet to name one.
 
 
@@ -51,7 +52,7 @@ def projection(job: Job, work: Work) -> list[Row]:
     settings, agent = job.settings, job.settings.agent
     rows, costs = list(_work_rows(settings, work)), list[Row]()
     if work.prompt and work.has_model:
-        rows += _pace_rows(settings, work.replies, work.prompt)
+        rows += _pace_rows(settings, work.replies + work.check_replies, work.prompt)
     for label, route, calls in _calls(settings, work):
         costs.append(["projected cost", f"{label}: {_cost(settings, route, calls)}"])
     if work.by_agent:
@@ -72,6 +73,8 @@ def _work_rows(settings: Settings, work: Work) -> Iterator[Row]:
     if work.prompt:
         yield ["prompt", f"about {estimated_tokens(work.prompt.characters):,} tokens"]
         yield ["replies", f"{work.replies:,}"]
+    if work.check_replies:
+        yield ["model's check", f"up to {work.check_replies:,} replies more"]
     if questions := _questions(settings, work):
         yield ["questions", f"up to about {questions:,}, which are not samples"]
     if work.by_agent:
@@ -89,9 +92,8 @@ def cost_range(settings: Settings, work: Work) -> tuple[float, float]:
 
 def describe_hours(least: float, most: float) -> str:
     """A rough range of time."""
-    if most < 1:
-        return f"about {math.ceil(60 * least)} to {math.ceil(60 * most)} minutes"
-    return f"about {least:,.1f} to {most:,.1f} hours"
+    low, high = (f"{hours:,.1f} h" if hours >= 1 else f"{math.ceil(60 * hours)} min" for hours in (least, most))
+    return f"about {high}" if low == high else f"about {low} to {high}"
 
 
 def _pace_rows(settings: Settings, replies: int, prompt: Prompt) -> Iterator[Row]:
@@ -109,7 +111,7 @@ def _reply_lengths(settings: Settings, prompt: Prompt) -> tuple[int, int]:
     # Most of Tinker's models think, and such a model gets this room.
     usual = max(code + _REASONING_TOKENS, THINKING_REPLY_TOKENS if on_tinker(settings) else 0)
     longest = settings.sampling.max_tokens or (usual if growth is None else code + growth)
-    return min(_SHORT_REPLY_TOKENS, longest if growth is None else math.ceil(longest / 8)), longest
+    return min(SHORT_REPLY_TOKENS, longest if growth is None else math.ceil(longest / 8)), longest
 
 
 def _questions(settings: Settings, work: Work) -> int:
@@ -140,7 +142,8 @@ def _calls(settings: Settings, work: Work) -> Iterator[tuple[str, Route, list[Ca
             share, route = 1 / sum(weights.values()), routes_of(settings)[MAIN]
             questions = Calls(share * _questions(settings, work), (tokens, shortest), (grown, longest))
             replies = questions._replace(number=share * work.replies, **_training_terms(settings))
-            yield route.name, route, [replies, questions]
+            check = replies._replace(number=work.check_replies, trainings=0, references=0)
+            yield route.name, route, [replies, check, questions]
         for table, route in hosted_routes(settings).items():
             label, share = route.name or "the server's model", weights.get(table, 0) / sum(weights.values())
             if table == TEACHER:  # The bandit moves the work, so each side is priced as if it did all of it.

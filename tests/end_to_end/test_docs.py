@@ -84,7 +84,7 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
         assert (page.parent / path).exists()
         if anchor:
-            text = re.sub(r"[][,]", "", (page.parent / path).read_text().lower())
+            text = re.sub(r"[][,?]", "", (page.parent / path).read_text().lower())
             assert f"# {anchor.replace('-', ' ')}\n" in text
 
 

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -30,6 +32,7 @@ print("without a GPU:", gpu.main())
 sys.argv += ["--cpu", "--patience", "10"]
 sys.exit(gpu.main())
 """
+WITNESS = "import importlib.util, sys\nprint(importlib.util.find_spec('skerry'), file=sys.stderr)"
 
 
 def run(*words, **variables):
@@ -46,6 +49,15 @@ def test_every_check_passes_on_the_cpu_whatever_happens_to_the_others():
     assert set(results.values()) == {"passed"}
     for words in ("finds no GPU", "without a GPU: 1", "status 3", "did not end", "the cause", "the reason", "TRL"):
         assert words in done.stdout
+
+
+def test_a_plain_copy_runs_with_its_own_source_and_a_folder_of_wheels(tmp_path):
+    for name in ("benchmarks", "src/skerry"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    with zipfile.ZipFile(tmp_path / "witness-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("sitecustomize.py", WITNESS)
+    done, results = run(tmp_path / "benchmarks/gpu.py", "--wheels", tmp_path, "--cpu", "--patience", "10", "sandbox")
+    assert results == {"sandbox": "passed"} and f"{tmp_path}/src/skerry/__init__.py" in done.stderr
 
 
 @pytest.mark.vllm

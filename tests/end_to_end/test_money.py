@@ -87,7 +87,7 @@ def test_an_open_model_on_the_users_own_server_is_free(server, model):
 def test_an_unknown_price_is_refused_until_it_is_given_or_the_cap_is_lifted(
     problem, out, server, model, is_remote, monkeypatch
 ):
-    monkeypatch.setattr(prices, "_is_users_own", lambda _: not is_remote)
+    monkeypatch.setattr(prices, "is_users_own", lambda _: not is_remote)
     with pytest.raises(InputError, match=r"api\.input_price.*stop\.cost=inf"):
         search(problem, out, server, model=model)
     assert not out.exists()

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 import httpx
-import tinker
 from safetensors import SafetensorError, safe_open
 
 from skerry.evolve.errors import SkerryError, listed
@@ -18,7 +17,7 @@ from skerry.evolve.store.adapters import CONFIG, WEIGHTS
 from skerry.evolve.system.calls import call_off_loop
 from skerry.evolve.system.files import read_text
 from skerry.rl.backends.tinker.checkpoint import Checkpoint
-from skerry.rl.backends.tinker.service import Service
+from skerry.rl.backends.tinker.service import IS_CURRENT_SDK, Service
 from skerry.rl.backends.tinker.trainer import TinkerTrainer
 
 _EXPORT_SECONDS = 3600  # This is the shortest life that the service gives a checkpoint.
@@ -27,7 +26,7 @@ _EXPORT_SECONDS = 3600  # This is the shortest life that the service gives a che
 async def download(service: Service, trainer: TinkerTrainer, source: Path, base_model: str, folder: Path) -> None:
     """Write the adapter of the checkpoint in `source` to the folder, which gets nothing unless all of it arrives."""
     rest = await service.rest()
-    if hasattr(tinker.TrainingClient, "save_weights_external"):
+    if IS_CURRENT_SDK:
         await trainer.restore(source)
         save = partial(trainer.client.save_weights_external, f"skerry-export-{time.time_ns()}", _EXPORT_SECONDS)
         path = (await service.call(save, "none")).path

@@ -13,7 +13,8 @@ from typing import Any
 
 import tinker
 
-from skerry.evolve.errors import SkerryError, dollars
+from skerry.evolve.config.services import SERVICES, TINKER
+from skerry.evolve.errors import InputError, SkerryError, dollars
 from skerry.evolve.models.cost import Bill
 from skerry.evolve.models.hosted import Opener
 from skerry.evolve.models.http.endpoint import Endpoint, Retry
@@ -26,7 +27,15 @@ from skerry.evolve.usage import Usage
 # Without a key of ours, the SDK would send one that it finds on this machine. It also insists on this prefix.
 _NO_KEY = "tml-none"
 _PROBE_SECONDS, _CLOSE_SECONDS = 10, 3
-_SESSION_GONE = re.compile(r"expired|(session|model)\b.{0,80}\b(not found|not loaded|finished|unloaded)", re.I)
+_REMEDIES = {
+    r"expired|(session|model)\b.{0,80}\b(not found|not loaded|finished|unloaded)": (
+        "The server has ended this session. Repeat the command to go on from the last saved version."
+    ),
+    "maximum number of LoRA adapters": (
+        "SkyRL frees an adapter 5 minutes after its run has ended. Wait for that, or raise its max_lora_adapters."
+    ),
+}
+IS_CURRENT_SDK = hasattr(tinker.TrainingClient, "save_weights_external")
 
 Request = Callable[[], Any]
 
@@ -50,6 +59,11 @@ class Service:
         self._warnings.attach()
         self._opener.stack.callback(self._warnings.detach)
         await self.wait_until_healthy()
+        if IS_CURRENT_SDK and self.route.url != SERVICES[TINKER].url and await self._needs_older_sdk():
+            raise InputError(
+                f"{self.route.url} cannot restore a checkpoint for this version of Tinker's SDK, so a run could not "
+                "be resumed or exported. SkyRL needs an older one: pip install 'tinker<0.28'"
+            )
         self.client = await self.call(partial(tinker.ServiceClient, base_url=self.route.url, api_key=self._key))
         self._opener.stack.push_async_callback(self._close)
 
@@ -63,7 +77,7 @@ class Service:
 
     async def rest(self) -> Any:
         """The SDK's client for checkpoints."""
-        if hasattr(tinker, "RestClient"):
+        if IS_CURRENT_SDK:
             return await self.call(partial(tinker.RestClient, base_url=self.route.url, api_key=self._key))
         return await self.call(self.client.create_rest_client)
 
@@ -90,6 +104,13 @@ class Service:
         with suppress(Refused):  # A server that refuses the check is at least there.
             await self._health.retrying(partial(self._health.connection.send, "/api/v1/healthz", None, lambda _: None))
 
+    async def _needs_older_sdk(self) -> bool:
+        """The current SDK restores a checkpoint without naming a model, which SkyRL's schema requires."""
+        with suppress(SkerryError, LookupError, TypeError):
+            schemas = (await self._health.json("/openapi.json", retry="none"))["components"]["schemas"]
+            return "model_id" in schemas["LoadWeightsRequest"]["required"]
+        return False
+
     @asynccontextmanager
     async def _reserving(self, account: str, cost: float) -> AsyncIterator[Bill]:
         async with self.costs.reserving(account, (lambda: cost) if cost else None) as bill:
@@ -104,10 +125,10 @@ class Service:
         try:
             return await self._requests.retrying(send, retry)
         except SkerryError as error:
-            reason = str(error).partition("\n")[0]
-            if _SESSION_GONE.search(reason) and getattr(error, "status", 0) not in (401, 403):
-                remedy = "The server has ended this session. Repeat the command to go on from the last saved version."
-                raise Refused(f"{reason}\n{remedy}", getattr(error, "status", 0), reason) from None
+            reason, status = str(error).partition("\n")[0], getattr(error, "status", 0)
+            for pattern, remedy in _REMEDIES.items():
+                if re.search(pattern, reason, re.I) and status not in (401, 403):
+                    raise Refused(f"{reason}\n{remedy}", status, reason) from None
             raise
 
     async def _once(self, request: Request) -> Any:

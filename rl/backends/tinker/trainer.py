@@ -155,7 +155,8 @@ class TinkerTrainer:
         usage = Usage(1, len(reply.ids), 1, self._service.price.cost(len(reply.ids), 1))
         request = partial(self._base.compute_logprobs, ModelInput.from_ints(reply.ids))
         logprobs, _ = await self._service.billed(self._service.route.name, request, usage, lambda _: usage)
-        return np.array(logprobs[len(reply.prompt) :], dtype=float)
+        # The service has an empty entry for the first token, and SkyRL has none.
+        return np.array(logprobs[-len(reply.example.ids) :], dtype=float)
 
     async def _forward(self, replies: Sequence[Reply]) -> list[Values]:
         data = [_datum(reply, np.zeros(len(reply.example.ids))) for reply in replies]

@@ -4,11 +4,13 @@ from skerry.engine.job import Job
 from skerry.engine.models import hosted_routes, is_function, is_trained, on_tinker
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.servers import MAIN
+from skerry.evolve.config.services import split_name
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.function import price_of_function
 from skerry.evolve.models.prices import FREE, Price, is_closed
 from skerry.evolve.models.routes import routes_of
+from skerry.evolve.store.adapters import WEIGHTS
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system import extras
 
@@ -31,8 +33,6 @@ def check_models(settings: Settings) -> bool:
     require_for_model(settings)
     prices: list[Price | None] = [price_of_function(settings)] if is_function(settings) else []
     routes = list(hosted_routes(settings).values())
-    for route in routes:
-        route.require_chat()
     if on_tinker(settings):
         routes.append(routes_of(settings)[MAIN])
     for route in routes:
@@ -44,10 +44,12 @@ def check_models(settings: Settings) -> bool:
 
 def require_for_model(settings: Settings) -> None:
     """Raise an InputError if this install cannot run the main model of these settings."""
+    for route in hosted_routes(settings).values():
+        route.require_chat()
     if is_trained(settings):
         _require_learnable(settings)
     if on_tinker(settings):
-        extras.require("tinker", str(settings.model))
+        _require_for_tinker(settings)
         return
     if not _needs_weights(settings):
         return
@@ -69,6 +71,14 @@ def samples_left(job: Job) -> int:
         return job.settings.samples
     with reading(job.folder) as run:
         return max(0, job.settings.samples - run.samples())
+
+
+def _require_for_tinker(settings: Settings) -> None:
+    extras.require("tinker", str(settings.model))
+    if not split_name(settings.model)[1]:
+        raise InputError("Name the model after the prefix, as in --model tinker:Qwen/Qwen3-8B.")
+    if settings.adapter and (settings.adapter / WEIGHTS).exists():
+        raise InputError(f"{settings.model} cannot begin from {settings.adapter}, which is not on its server.")
 
 
 def _require_learnable(settings: Settings) -> None:

@@ -20,7 +20,16 @@ from skerry.evolve.masking import masked_child
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Adapted, Ensemble
 from skerry.evolve.operators.prompted import Briefing, PromptedOperator
-from skerry.evolve.policy_check import CHILDREN, SIDES, TRAINED, Referee, choose_parents, summarise
+from skerry.evolve.policy_check import (
+    CHILDREN,
+    FEWEST_PARENTS,
+    SIDES,
+    TRAINED,
+    Referee,
+    choose_parents,
+    parents_wanted,
+    summarise,
+)
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Evaluator, Model, Policy
 from skerry.evolve.search.bandits import RecordedChoices
@@ -39,8 +48,6 @@ from skerry.evolve.system.tasks import task_group
 from skerry.evolve.system.waiting import showing
 from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Program, Proposal
 
-_SAMPLES_A_PARENT, _SAMPLES_A_TIMED_PARENT = 128, 256  # Timing takes most of a timed run, and is not spared here.
-_FEWEST_PARENTS, _MOST_PARENTS = 4, 32
 _NORMAL_ENDINGS = ("samples", "target", "plateau")
 
 Question = tuple[PromptedOperator, Proposal]
@@ -78,9 +85,7 @@ class PolicyCheck:
             return []
         if stored and stored["version"] == version and (asked or 0) <= len(stored["parents"]):
             return []
-        share = _SAMPLES_A_TIMED_PARENT if self._job.problem.is_timed else _SAMPLES_A_PARENT
-        count, fewest = asked or min(_MOST_PARENTS, store.samples() // share), 1 if asked else _FEWEST_PARENTS
-        if count < fewest:
+        if not (count := parents_wanted(asked, store.samples(), is_timed=self._job.problem.is_timed)):
             command = shlex.join(["skerry", "resume", str(store.folder), "--set", "rl.check_parents=8"])
             self._observer.say(f"To measure whether the model learned: {command}")
             return []
@@ -88,7 +93,7 @@ class PolicyCheck:
         if len(parents) < count:
             self._observer.say(f"The check wants {count} parents that training never saw, and has {len(parents)}.")
         is_repeat = stored and stored["version"] == version and len(parents) <= len(stored["parents"])
-        return [] if is_repeat or len(parents) < fewest else parents
+        return [] if is_repeat or len(parents) < (1 if asked else FEWEST_PARENTS) else parents
 
     async def hold(
         self,

@@ -93,7 +93,7 @@ def test_replies_or_tokens_weigh_equally(average, scales):
 
 def test_gains_are_imitated_even_when_no_reply_earned_more_than_another():
     gain = Group([9], [], [Example([3, 3])])
-    (step,) = PolicyGradient(learning(), "grpo").steps([[rollout(1, None), rollout(2, None)]], [gain], 0)
+    (step,) = PolicyGradient(learning(kl=0), "grpo").steps([[rollout(1, None), rollout(2, None)]], [gain], 0)
     assert [group.replies for group in step.groups] == [[[3, 3]]]
 
 

@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 
 from skerry.evolve.store.adapters import REMOTE
 from support.tiny_model import WORDS, save_tiny_model
-from support.tools import query, wait_until, write_files
+from support.tools import cli, query, wait_until, write_files
 
 pytestmark = pytest.mark.tinker
 BIN = Path(os.environ.get("SKERRY_TINKER_BIN", ""))
@@ -68,7 +68,7 @@ def test_a_rewarded_reply_grows_likelier_across_a_kill_of_the_run_and_of_the_ser
     write_files(tmp_path, {"own.py": REWARD})
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    settings = ["preset=tiny-model", "edits.constants=0", "edits.expression=0", "sampling.max_tokens=2", "rl.kl=0"]
+    settings = ["preset=tiny-model", "edits.constants=0", "edits.expression=0", "sampling.max_tokens=3"]
     settings += [f"rl.reward={tmp_path}/own.py:nines", "rl.lora_rank=8", "rl.learning_rate=0.003", "rl.check_parents=0"]
     skerry = [BIN / "python", "-P", "-m", "skerry"]
 
@@ -77,13 +77,16 @@ def test_a_rewarded_reply_grows_likelier_across_a_kill_of_the_run_and_of_the_ser
         return [json.loads(stats)["reward"] for (stats,) in rows]
 
     with skyrl(model, tmp_path, port) as url:
-        run = ["run", problem, "--out", out, "--model", f"tinker:{model}", "--api-base", url, "--samples", "640"]
+        run = ["run", problem, "--out", out, "--model", f"tinker:{model}", "--api-base", url, "--samples", "480"]
         with subprocess.Popen([*skerry, *run, *(f"--set={setting}" for setting in settings)]) as process:
             wait_until(lambda: len(rewards()) >= 6 or process.poll() is not None, 400)
             process.kill()
     before = rewards()
     assert len(before) >= 6
+    first = json.loads(query(out, "SELECT stats FROM updates WHERE version = 1")[0][0])
+    assert first["mismatch"] < 0.02 and abs(first["kl"]) < 0.02
     with skyrl(model, tmp_path, port) as url:
+        assert "tinker<0.28" in cli("export", out, "--adapter", tmp_path / "lora", status=2).stderr
         subprocess.run([*skerry, "resume", out], check=True, timeout=600)
         subprocess.run([*skerry, "export", out, "--adapter", tmp_path / "lora"], check=True, timeout=200)
         state = json.loads((max((out / "adapters").iterdir()) / REMOTE).read_text())["state"]

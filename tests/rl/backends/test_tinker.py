@@ -13,6 +13,7 @@ from aiohttp import web
 from peft import PeftModel
 
 import skerry
+from skerry import doctor
 from skerry.dry_run import describe_dry_run
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.store.adapters import REMOTE
@@ -177,12 +178,15 @@ def test_a_wrong_key_is_named_and_never_shown(run, tinker, monkeypatch):
         ({"sampling": {"temperature": 0.7}}, "temperature of 1"),
         ({"sampling": {"group_size": 1}}, "group_size above 1"),
         ({"teacher": {"name": "tinker:other", "api_base": "http://127.0.0.1:9"}}, "only be a run's main model"),
+        ({"model": "tinker:"}, "Name the model"),
     ],
 )
-def test_what_the_protocol_cannot_do_is_refused_before_any_request(run, tinker, out, settings, message):
+def test_what_the_protocol_cannot_do_is_refused_before_any_request(run, tinker, problem, out, settings, message):
     with pytest.raises(InputError, match=message):
         run(16, **settings)
     assert not tinker.paths and not out.exists()
+    with pytest.raises(InputError, match=message):
+        describe_dry_run(problem, out, {"model": "tinker:Qwen/Qwen3-8B"} | settings)
 
 
 def test_a_dry_run_prices_training_and_counts_the_updates(problem, out):
@@ -193,11 +197,17 @@ def test_a_dry_run_prices_training_and_counts_the_updates(problem, out):
     def most(text):
         return float(text.partition(", to $")[2].split()[0])
 
-    learning, frozen = projected(), projected(rl=False)
+    learning, frozen = projected(rl={"check_parents": 0}), projected(rl=False)
+    assert most(projected()) - most(learning) > 512 * 1000 * 0.6e-6
     assert "up to 128" in learning and "updates" not in frozen and "model's time" in frozen
     # Each of the replies has 1,000 tokens, after a prompt of 1,000 and a few hundred more.
     assert 2048 * 2000 * (0.44 + 0.195) < 1e6 * (most(learning) - most(frozen)) < 2048 * 2600 * (0.44 + 0.195)
     assert "unknown, so the run is refused" in projected(model="tinker:Qwen/Unlisted-9B")
+
+
+def test_doctor_names_what_is_missing_and_projects_the_run():
+    text = doctor.describe(doctor.examine({"model": "tinker:Qwen/Qwen3-8B"}))
+    assert "TINKER_API_KEY is not set" in text and re.search(r"1,024 samples +up to 128 updates, in about \d", text)
 
 
 @pytest.mark.slow

@@ -149,7 +149,8 @@ def test_an_imitated_reply_grows_likelier_and_is_not_measured_as_the_policys():
 
 
 def test_a_cpu_watches_the_kl_now_and_then_but_always_at_first_and_while_it_is_high(monkeypatch):
-    trainer, group = TorchTrainer(adapted(), validate({}).rl, 1.0), Group(PROMPT, [Example([3], 1, [-2.5])] * 16)
+    trainer = TorchTrainer(adapted(), validate({"rl": {"kl": 0}}).rl, 1.0)
+    group = Group(PROMPT, [Example([3], 1, [-2.5])] * 16)
 
     def watched(updates):
         return "".join("x" if "kl" in trainer.train([Step("grpo", [group])]) else "." for _ in range(updates))

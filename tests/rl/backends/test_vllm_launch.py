@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import metadata
 
+import psutil
 import pytest
 from transformers.utils import is_gptqmodel_available
 
@@ -26,6 +27,12 @@ getattr(importlib.import_module(module), name)(None)
 json.dump([sys.argv, dict(os.environ)], open(sys.argv[0] + ".json", "w"))
 sys.exit("recorded")
 """
+
+
+@pytest.fixture(autouse=True)
+def roomy_host(monkeypatch):
+    memory = psutil.virtual_memory()._replace(available=256 * 2**30)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
 
 
 @pytest.fixture

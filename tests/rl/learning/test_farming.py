@@ -113,7 +113,8 @@ def test_no_number_of_nudges_lowers_the_bar_faster_than_failures_do():
 def test_negligible_differences_within_a_group_teach_nothing(learner, changes):
     run = Run(learner=learner).after_gains()
     run.group(changes)
-    assert PolicyGradient(run.settings, learner).steps([run.rollouts], [], 0) == []
+    (step,) = PolicyGradient(run.settings, learner).steps([run.rollouts], [], 0)
+    assert {example.weight for group in step.groups for example in group.examples} == {0}
     assert preference_pairs(run.rollouts) == []
 
 
