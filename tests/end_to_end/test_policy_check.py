@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 
 import skerry
 from skerry.cli import app
-from skerry.engine import policy_check
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction
 from support.scripted_learner import learning_run
@@ -83,7 +82,7 @@ def test_a_resume_repeats_the_check_only_for_more_parents_or_a_newer_version(pro
 def test_the_default_follows_the_samples(problem, out, monkeypatch, capsys):
     assert not checked(learning_run(monkeypatch, problem, out, never, never, rl={}, quiet=False))
     assert f"skerry resume {out} --set rl.check_parents=8" in capsys.readouterr().err
-    monkeypatch.setattr(policy_check, "_SAMPLES_A_PARENT", 6)
+    monkeypatch.setattr("skerry.evolve.policy_check._SAMPLES_A_PARENT", 6)
     assert len(checked(learning_run(monkeypatch, problem, out, failing, failing, rl={}))["parents"]) == 5
 
 

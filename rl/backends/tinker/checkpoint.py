@@ -25,6 +25,12 @@ class Checkpoint(NamedTuple):
         except (ValueError, TypeError):
             raise InputError(f"{folder / REMOTE} does not name a checkpoint on a Tinker server.") from None
 
+    @property
+    def run_and_name(self) -> tuple[str, str]:
+        """What both copies are known by. The SDK cannot parse the path that SkyRL gives the sampler's."""
+        run, *_, name = self.state.removeprefix("tinker://").split("/")
+        return run, name
+
     def write(self, folder: Path) -> None:
         try:
             draft = draft_of(folder)

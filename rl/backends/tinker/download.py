@@ -32,7 +32,7 @@ async def download(service: Service, trainer: TinkerTrainer, source: Path, base_
         path = (await service.call(save, "none")).path
         fetch = partial(_fetch_files, (await service.call(partial(rest.get_external_weights_urls, path))).urls)
     else:  # SkyRL needs the older SDK, and knows an archive by the checkpoint's bare name.
-        run, *_, name = Checkpoint.read(source).sampler.removeprefix("tinker://").split("/")
+        run, name = Checkpoint.read(source).run_and_name
         fetch = partial(_fetch_archive, (await service.call(partial(rest.get_checkpoint_archive_url, run, name))).url)
     with tempfile.TemporaryDirectory() as temporary:
         try:

@@ -92,10 +92,10 @@ class TinkerTrainer:
 
     async def discard(self, folder: Path) -> None:
         if is_remote(folder):
-            checkpoint, rest = Checkpoint.read(folder), await self._service.rest()
-            for path in (checkpoint.sampler, checkpoint.state):
+            (run, name), rest = Checkpoint.read(folder).run_and_name, await self._service.rest()
+            for kind in ("sampler_weights", "weights"):
                 with suppress(Refused):  # It has expired, or an interrupted run removed it.
-                    await self._service.call(partial(rest.delete_checkpoint_from_tinker_path, path))
+                    await self._service.call(partial(rest.delete_checkpoint, run, f"{kind}/{name}"))
         shutil.rmtree(folder)
 
     async def _add_gradient(self, step: Step) -> float:
