@@ -99,17 +99,28 @@ def test_sampling_goes_on_during_an_update_and_no_reply_grows_too_stale(run, tin
         trained.extend(version - rollout.version for group in groups for rollout in group)
         return steps(self, groups, imitated, version)
 
+    async def until(event, times, then=0):
+        async with asyncio.timeout(60):
+            while events.count(event) < times:
+                await asyncio.sleep(0.01)
+        await asyncio.sleep(then)
+
     def before(path, body):
+        """The fifth group can only be asked for during the first update, and the third outlasts two updates."""
         events.append("group" if path == "asample" and body["num_samples"] > 1 else path)
-        if events[-1] == "group":  # One of them takes as long as several updates.
-            return asyncio.sleep(4 if events.count("group") == 3 else 0.4)
-        return asyncio.sleep(0.3) if path == "forward_backward" else None
+        match events[-1], events.count(events[-1]):
+            case "group", 2 | 4:
+                return until("forward_backward", 1)
+            case "group", 3:
+                return until("optim_step", 2, then=3)
+            case "forward_backward", 1:
+                return until("group", 5)
 
     monkeypatch.setattr(PolicyGradient, "steps", noted)
     tinker.before = before
-    run(256, concurrency=None)
-    assert re.search(r"forward_backward((?!save_weights).)* group", " ".join(events))
-    assert len(trained) == 256 and max(trained) == 2
+    run(192, concurrency=None)
+    assert "group" in events[events.index("forward_backward") : events.index("optim_step")]
+    assert len(trained) == 192 and max(trained) == 2
 
 
 @pytest.mark.slow
