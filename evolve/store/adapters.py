@@ -1,6 +1,7 @@
 """Finding and describing adapter folders, which needs no model library."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from skerry.evolve.errors import InputError
@@ -27,6 +28,15 @@ def find_adapter(path: Path) -> Path:
 def is_remote(folder: Path) -> bool:
     """Whether an adapter's weights are on a server."""
     return (folder / REMOTE).is_file()
+
+
+def require_on_tinker(folder: Path, model: str) -> None:
+    """Raise an InputError if this model on a Tinker server cannot go on from an adapter."""
+    if (folder / WEIGHTS).exists():
+        raise InputError(f"tinker:{model} cannot go on from {folder}, since that adapter is not on its server.")
+    with suppress(ValueError, LookupError, TypeError):  # Whatever reads the checkpoint says that it is damaged.
+        if is_remote(folder) and (trained := json.loads(read_text(folder / REMOTE))["model"]) != model:
+            raise InputError(f"The adapter {folder} was trained on {trained}. Use --model tinker:{trained}.")
 
 
 def describe_adapter(folder: Path) -> tuple[str, int]:

@@ -13,10 +13,9 @@ from skerry.evolve.models.ensemble import Context, Ensemble
 from skerry.evolve.models.hosted import Opener
 from skerry.evolve.models.routes import Route, routes_of
 from skerry.evolve.protocols import Model
-from skerry.evolve.store.adapters import WEIGHTS, is_remote
+from skerry.evolve.store.adapters import require_on_tinker
 from skerry.evolve.system.interrupts import interruptible
 from skerry.evolve.system.waiting import showing
-from skerry.rl.backends.tinker.checkpoint import Checkpoint
 from skerry.rl.backends.tinker.download import download
 from skerry.rl.backends.tinker.policy import TinkerPolicy
 from skerry.rl.backends.tinker.service import Service
@@ -45,7 +44,7 @@ async def open_tinker(context: Context) -> Ensemble:
             await trainer.discard(folder)
         checkpoints = Checkpoints(store.folder, store.policy_version())
         if start := checkpoints.start(settings.adapter):
-            _require_own(start, route)
+            require_on_tinker(start, route.model)
         if (learning or start) and (warning := await trainer.restore(start)):
             context.say(warning)
         # SkyRL samples only from the checkpoints of a live session, so the stored copy for sampling is not used.
@@ -64,7 +63,7 @@ async def open_tinker(context: Context) -> Ensemble:
 async def fetch(settings: Settings, checkpoint: Path, folder: Path) -> None:
     """Download the adapter of a run with these settings."""
     route = routes_of(settings)[MAIN]
-    _require_own(checkpoint, route)
+    require_on_tinker(checkpoint, route.model)
     async with AsyncExitStack() as stack:
         service = Service(route, Opener(CostTracker({}, lambda *_: None, None), stack, lambda _: None))
         await service.open()
@@ -87,10 +86,3 @@ def _template(route: Route, settings: Settings) -> ChatTemplate:
 def _hub_name(route: Route) -> str:
     """The service marks a longer context after the name, as in `:peft:131072`."""
     return route.model.partition(":peft")[0]
-
-
-def _require_own(folder: Path, route: Route) -> None:
-    if (folder / WEIGHTS).exists():
-        raise InputError(f"{route.name} cannot go on from {folder}, since that adapter is not on its server.")
-    if is_remote(folder) and (trained := Checkpoint.read(folder)).model != route.model:
-        raise InputError(f"The adapter {folder} was trained on {trained.model}. Use --model tinker:{trained.model}.")

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from skerry.catalog import built_in
-from skerry.engine.models import on_tinker, pace_of_main_model
+from skerry.engine.models import is_trained, on_tinker, pace_of_main_model
 from skerry.engine.needs import check_models
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.sandbox.isolation import NEEDS, NETWORK, Isolation, NotIsolated, in_words
@@ -17,6 +17,7 @@ from skerry.evolve.config.loading import merge, validate
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
+from skerry.evolve.policy_check import CHILDREN, SIDES, parents_wanted
 from skerry.evolve.system import extras
 from skerry.projection import describe_hours
 from skerry.terminal import table
@@ -87,7 +88,11 @@ def _tinker(settings: Settings) -> dict[str, Any]:
     except InputError as error:
         refusal = str(error)
     lengths = SHORT_REPLY_TOKENS, settings.sampling.max_tokens or THINKING_REPLY_TOKENS
-    hours, updates = pace_of_main_model(settings, settings.samples, 0, lengths) or ([], 0)
+    parents = parents_wanted(settings.rl.check_parents, settings.samples, is_timed=False) if is_trained(settings) else 0
+    hours, updates = pace_of_main_model(settings, settings.samples + len(SIDES) * CHILDREN * parents, 0, lengths) or (
+        [],
+        0,
+    )
     return {
         "model": settings.model,
         "samples": settings.samples,

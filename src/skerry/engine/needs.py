@@ -10,7 +10,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.models.function import price_of_function
 from skerry.evolve.models.prices import FREE, Price, is_closed
 from skerry.evolve.models.routes import routes_of
-from skerry.evolve.store.adapters import WEIGHTS
+from skerry.evolve.store.adapters import find_adapter, require_on_tinker
 from skerry.evolve.store.reader import reading, stored_meta
 from skerry.evolve.system import extras
 
@@ -77,8 +77,8 @@ def _require_for_tinker(settings: Settings) -> None:
     extras.require("tinker", str(settings.model))
     if not split_name(settings.model)[1]:
         raise InputError("Name the model after the prefix, as in --model tinker:Qwen/Qwen3-8B.")
-    if settings.adapter and (settings.adapter / WEIGHTS).exists():
-        raise InputError(f"{settings.model} cannot begin from {settings.adapter}, which is not on its server.")
+    if settings.adapter and settings.adapter.exists():  # A resumed run may outlive the one that it began from.
+        require_on_tinker(find_adapter(settings.adapter), split_name(settings.model)[1])
 
 
 def _require_learnable(settings: Settings) -> None:

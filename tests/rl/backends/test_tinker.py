@@ -71,6 +71,8 @@ def test_a_frozen_run_trains_nothing_and_can_begin_from_another_runs_adapter(run
     before = tinker.stored()
     run(16, tmp_path / "reused", rl=False, adapter=out)
     assert tinker.paths["load_weights"] == 1 and tinker.stored() == before
+    with pytest.raises(InputError, match=f"was trained on {tinker.model}"):
+        describe_dry_run("formula", None, {"model": "tinker:Qwen/Qwen3-8B", "adapter": out})
     with pytest.raises(InputError, match=r"is on a Tinker server.*export"):
         run(16, tmp_path / "local", model=tinker.model, api_base=None, adapter=out)
 
