@@ -57,14 +57,17 @@ def nudge(model: Any) -> None:
 def skerry(
     name: str, workloads: list[Workload], _: Path, dtype: str, int8: bool = True, trains: bool = True
 ) -> Iterator[Figures]:
-    from skerry.evolve.config.rl_settings import Learning
+    from skerry.evolve.config.rl_settings import RLSettings
     from skerry.rl.backends.local.policy import Sampler
     from skerry.rl.backends.local.trainer import TorchTrainer
     from skerry.rl.learning.batches import Example, Group, Step
     from skerry.rl.models import hub, lora
 
     model = lora.attach(hub.load_network(name, "cpu", getattr(torch, dtype)), rank=RANK, seed=0)
-    sampler, trainer = Sampler(model, int8=int8), TorchTrainer(model, Learning(learning_rate=LEARNING_RATE, kl=0), 1.0)
+    sampler, trainer = (
+        Sampler(model, int8=int8),
+        TorchTrainer(model, RLSettings(learning_rate=LEARNING_RATE, kl=0), 1.0),
+    )
 
     def group(work: Workload, seed: int) -> Figures:
         nudge(model)

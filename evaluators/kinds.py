@@ -11,6 +11,7 @@ from skerry.evaluators.worker.loading import WorkerSpec
 from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.problem import Problem
+from skerry.evolve.store.record import RunRecord
 
 INCIDENTAL = "?"  # This goes before the hash of a copied file whose mere arrival is no change.
 
@@ -80,5 +81,5 @@ class ProblemKind(Protocol):
     def patch(self, source: str) -> str:
         """A program as a unified diff against the user's files. It is empty without Feature.PATCH."""
 
-    def export_record(self) -> dict[str, Any]:
-        """What a run stores, so that it can export programs when the problem is gone."""
+    def record_for_export(self, record: RunRecord) -> None:
+        """Store what a run needs to export programs when the problem is gone."""

@@ -8,7 +8,18 @@ from typing import Any, NamedTuple, Protocol
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.gains import GainScale
 from skerry.evolve.lattice import Lattice
-from skerry.evolve.types import Attempt, Child, Completion, Credit, Evaluation, Move, Program, Prompt, Proposal, Update
+from skerry.evolve.types import (
+    Attempt,
+    Child,
+    Completion,
+    Credit,
+    Evaluation,
+    Migration,
+    Program,
+    Prompt,
+    Proposal,
+    Update,
+)
 
 
 class Choices(Protocol):
@@ -43,7 +54,7 @@ class Population(Protocol):
     lattice: Lattice | None  # the versions of each evolve block, if the run recombines them
     listeners: Sequence[Callable[[Credit], None]]  # its parts that must know how each attempt turned out
 
-    def admit(self, program: Program) -> Sequence[Move]:
+    def admit(self, program: Program) -> Sequence[Migration]:
         """Take in a program, and tell of any migrations that it set off."""
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
@@ -164,7 +175,7 @@ class Evaluator(Protocol):
         """Score a program. `start` is its parent's solution, and `record` the best fitness so far."""
 
 
-class Retell(Protocol):
+class ToDemonstration(Protocol):
     """Turns a child, whichever operator made it, into something that a model can be trained on."""
 
     def __call__(self, parent: Program, child: Program) -> Sequence[tuple[Prompt, str]]:

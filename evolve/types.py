@@ -321,7 +321,7 @@ class Credit(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class Migration:
     """A program placed on another island, by migration or to refound one after a reset."""
 
     kind: str

@@ -13,7 +13,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.gains import GainScale
 from skerry.evolve.lattice import Lattice
 from skerry.evolve.protocols import Choices, Draw, Selection
-from skerry.evolve.types import Credit, Direction, Move, Program
+from skerry.evolve.types import Credit, Direction, Migration, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.cases import CaseLeaders
 from skerry.islands.census import census_of
@@ -66,7 +66,7 @@ class Archipelago:
     def _record(self) -> Program | None:
         return self._gains.best
 
-    def admit(self, program: Program) -> list[Move]:
+    def admit(self, program: Program) -> list[Migration]:
         if self.lattice:
             self.lattice.add(program)
         if not self._record:  # Where a problem has no seed, the first program to score takes its place.
@@ -189,7 +189,7 @@ class Archipelago:
     def _new_island(self) -> Island:
         return Island(max(1, self._settings.population // self._settings.count), self._niche_size)
 
-    def _land(self, program: Program) -> list[Move]:
+    def _land(self, program: Program) -> list[Migration]:
         home, negligible = self._home(program), self._gains.negligible(program)
         self._archive(program)
         self.islands[home].arrivals += 1
@@ -215,7 +215,7 @@ class Archipelago:
     def _belongs(self, program: Program, home: int) -> bool:
         return program.island is None or self._home(program) == home
 
-    def _migrate(self, origin: int) -> list[Move]:
+    def _migrate(self, origin: int) -> list[Migration]:
         """Migrants keep their id, and one that is already there stays home, so nothing is cloned."""
         moves = []
         for destination in neighbours(self._settings.topology, origin, len(self.islands)):
@@ -223,10 +223,10 @@ class Archipelago:
             for migrant in self.islands[origin][: self._settings.migrants]:
                 if migrant.id not in island.members:
                     island.add(migrant, self._niche_of(migrant), self._gains.negligible(migrant))
-                    moves += [Move("migration", migrant.id, origin, destination)] * (migrant.id in island.members)
+                    moves += [Migration("migration", migrant.id, origin, destination)] * (migrant.id in island.members)
         return moves
 
-    def _reset_weaker_half(self) -> list[Move]:
+    def _reset_weaker_half(self) -> list[Migration]:
         rng = Random(f"{self._seed}/reset/{self._arrivals}")
         leaders = [island[0] for island in self.islands]
         order = sorted(range(len(leaders)), key=lambda index: (leaders[index].fitness, rng.random()))
@@ -237,7 +237,7 @@ class Archipelago:
             donor = index if apart else rng.choice(strong)
             self.islands[index] = self._new_island()
             self.islands[index].add(leaders[donor], self._niche_of(leaders[donor]))
-            moves.append(Move("reset", leaders[donor].id, donor, index))
+            moves.append(Migration("reset", leaders[donor].id, donor, index))
         return moves
 
 

@@ -71,7 +71,7 @@ def _summary(folder: Path) -> Row:
         updates = list(run.updates())
         rollbacks = sum(update.rolled_back_to is not None for update in updates)
         row = measure(folder) | {"outcomes": run.outcomes(), "updates": len(updates), "rollbacks": rollbacks}
-        if check := run.meta("policy_check"):
+        if check := run.record.policy_check:
             row["check"] = {key: check[key] for key in ("wins", "losses", "ties", "trained", "base", "seconds")}
         return row
 

@@ -19,6 +19,7 @@ from skerry.evolve.config.sandbox_settings import Sandbox
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, listed
 from skerry.evolve.problem import Problem
+from skerry.evolve.store.record import RunRecord
 from skerry.evolve.system.files import read_text
 from skerry.evolve.system.secrets import MASK, protected
 
@@ -67,8 +68,8 @@ class NativeKind:
     def patch(self, source: str) -> str:
         return ""
 
-    def export_record(self) -> dict[str, Any]:
-        return {}
+    def record_for_export(self, record: RunRecord) -> None:
+        """A program's source is all that its export needs."""
 
     def _about_masks(self) -> list[str]:
         masks = sorted({mask[0] for seed in self.problem.seeds for mask in MASK.finditer(seed)})

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from skerry.evaluators.hashing import text_hash
 from skerry.evaluators.kinds import Feature, WorkerSetup, Workspace
@@ -18,6 +17,7 @@ from skerry.evaluators.repository.profiling.runner import ProfilingRunner
 from skerry.evaluators.repository.runner import Checkout
 from skerry.evaluators.repository.withheld import IgnoredFiles
 from skerry.evolve.config.settings import Settings
+from skerry.evolve.store.record import RunRecord
 from skerry.evolve.system.secrets import protect
 
 _PROFILE_SECONDS = 90  # Callgrind is some 50 times slower than the benchmark, and is stopped after this long.
@@ -65,10 +65,10 @@ class RepositoryKind(NativeKind):
     def patch(self, source: str) -> str:
         return patch_of(source, self.problem.edited)
 
-    def export_record(self) -> dict[str, Any]:
+    def record_for_export(self, record: RunRecord) -> None:
         edited = [file._replace(original=masked_lines(file.original)) for file in self.problem.edited]
         commands = self.problem.table.model_dump(
             include={"build", "test", "benchmark", "holdout", "include", "exclude"}
         )
         commands["has_evaluator"] = isinstance(self.problem.evaluate, Path) and self.problem.evaluate.exists()
-        return {"edited_files": edited, "repository": self.problem.table.path, "commands": commands}
+        record.edited_files, record.repository, record.commands = edited, str(self.problem.table.path), commands

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from typing import Any, Protocol
 
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Program
 
@@ -49,7 +49,7 @@ class Advisor:
     def start(self, search: SearchView) -> None:
         """The search is about to begin or go on, and any stored state is back."""
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         """The brief for the next prompt, with whatever this advisor adds."""
         return brief
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.code.blocks import without_markers
 from skerry.evolve.models.questions import statements_in
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
 
 _APPROACHES, _USES = 3, 2
@@ -21,7 +21,7 @@ class Directions(Advisor):
         self._patience, self._description = patience, description
         self.state = {"waiting": [], "asked_at": 0}
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         if not self.state["waiting"] or brief.broken:
             return brief
         return replace(brief, notes=(*brief.notes, f"Try this approach: {self.state['waiting'].pop(0)}"))

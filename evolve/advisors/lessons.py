@@ -8,7 +8,7 @@ from itertools import product
 from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.config.settings import Advice
 from skerry.evolve.models.questions import statements_in
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.passages import most_relevant
 from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Program
@@ -25,7 +25,7 @@ class Lessons(Advisor):
         self._settings, self._description, self._notes = settings, description, notes
         self.state = {"lessons": [], "worked": [], "failed": [], "samples": 0}
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         parent = brief.current
         query = f"{self._description} {parent.source} {parent.feedback}"
         found = most_relevant([*self.state["lessons"], *self._notes], query, self._settings.lessons_shown)

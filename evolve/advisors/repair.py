@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from skerry.evolve.advisors.base import Advisor
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
 from skerry.evolve.types import ROLE, Attempt, Outcome, Program
 
@@ -45,7 +45,7 @@ class Repair(Advisor):
             if case["id"] not in ids and not (case["parent"] and case["parent"]["id"] in ids)
         ]
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         if not self.state["waiting"]:
             return brief
         case = self.state["waiting"].pop(0)

@@ -6,7 +6,7 @@ from random import Random
 
 from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.models.questions import statements_in
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Program
 
@@ -22,7 +22,7 @@ class SystemPrompts(Advisor):
         self._interval, self._description = interval, description
         self.state = {"tallies": {}, "samples": 0, "bred": 0}  # a tally is [children that improved, replies]
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         return replace(brief, system=self._draw(choices.rng)) if self.state["tallies"] else brief
 
     def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:

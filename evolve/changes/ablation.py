@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from skerry.evolve.changes.meter import Measurement, Meter
+from skerry.evolve.changes.cached_evaluator import CachedEvaluator, Measurement
 from skerry.evolve.changes.splitting import Changes
 
 _MAX_PARTNERS = 3
@@ -17,15 +17,15 @@ Numbers = frozenset[int]
 
 
 class Ablation:
-    """Measures a winner's changes, while the meter has used fewer than `limit` evaluations.
+    """Measures a winner's changes, while the evaluator has used fewer than `limit` evaluations.
 
     After the `deadline`, on the monotonic clock, it only tries to do without what it has found idle by then.
     """
 
     def __init__(
-        self, changes: Changes, meter: Meter, winner: Measurement, limit: int, deadline: float = math.inf
+        self, changes: Changes, evaluator: CachedEvaluator, winner: Measurement, limit: int, deadline: float = math.inf
     ) -> None:
-        self._changes, self._meter, self._winner, self._limit = changes, meter, winner, limit
+        self._changes, self._evaluator, self._winner, self._limit = changes, evaluator, winner, limit
         self._alone: dict[int, Measurement] = {}
         self._together: dict[int, tuple[Numbers, Measurement]] = {}
         self._deadline = deadline
@@ -58,7 +58,7 @@ class Ablation:
         """What was found about a change. `gain` is the winner's over the seed, or 0 if that is within noise."""
 
         def effect(measured: Measurement) -> dict[str, Any]:
-            loss = None if measured.score is None else self._meter.loss(measured, self._winner)
+            loss = None if measured.score is None else self._evaluator.loss(measured, self._winner)
             share = loss / gain if loss is not None and 0 < gain < math.inf else None
             return {**measured._asdict(), "loss": loss, "share": share}
 
@@ -81,22 +81,22 @@ class Ablation:
         return "no effect" if self._changes.shortens(number) or not self.is_complete else "redundant"
 
     def _loss(self, number: int) -> float:
-        return self._meter.loss(self._alone[number], self._winner)
+        return self._evaluator.loss(self._alone[number], self._winner)
 
     async def _measure(self, numbers: Numbers, *, however_late: bool = False) -> Measurement | None:
         if not self._changes.can_revert(numbers):
             return None
         source, has_time = self._changes.without(numbers), however_late or time.monotonic() < self._deadline
-        if self._meter.knows(source) or (has_time and self._meter.used + self._meter.tries <= self._limit):
-            return await self._meter.measure(source)
+        if self._evaluator.knows(source) or (has_time and self._evaluator.used + self._evaluator.tries <= self._limit):
+            return await self._evaluator.measure(source)
         self.is_complete = False
         return None
 
     async def _drop_together(self, idle: Numbers) -> None:
         """If the changes that seem idle pay together, those that account for that stay."""
         measured = await self._measure(idle, however_late=True) if idle else None
-        if measured and 0 < (loss := self._meter.loss(measured, self._winner)) < math.inf:
-            alone = {number: self._meter.shortfall(self._alone[number], self._winner) for number in idle}
+        if measured and 0 < (loss := self._evaluator.loss(measured, self._winner)) < math.inf:
+            alone = {number: self._evaluator.shortfall(self._alone[number], self._winner) for number in idle}
             self._small_gains = frozenset(number for number in idle if alone[number] > loss / len(idle) / 2)
         await self._drop(idle - self._small_gains)
 
@@ -106,7 +106,7 @@ class Ablation:
             return False
         if not (measured := await self._measure(self.reverted | numbers)):
             return False
-        if (loss := self._meter.loss(measured, self._bar)) <= 0:
+        if (loss := self._evaluator.loss(measured, self._bar)) <= 0:
             self.reverted, self._bar = self.reverted | numbers, measured if loss else self._bar
         return loss <= 0
 
@@ -119,7 +119,7 @@ class Ablation:
                 if self._loss(number) <= 0 or is_freed or self._loss(number) == math.inf:
                     await self._drop(frozenset({number}))
             for group, measured in self._together.values():
-                if self._meter.loss(measured, self._winner) <= 0:
+                if self._evaluator.loss(measured, self._winner) <= 0:
                     await self._drop(group)
             if before == self.reverted:
                 return

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 
 from skerry.evolve.changes.ablation import Ablation
+from skerry.evolve.changes.cached_evaluator import CachedEvaluator
 from skerry.evolve.changes.definitions import definitions_in
-from skerry.evolve.changes.meter import Meter
 from skerry.evolve.changes.splitting import Changes, changes_between
 from skerry.evolve.changes.statements import IMPORT, WORD, Lines, is_container
 from skerry.evolve.code.blocks import lines_of
@@ -88,17 +88,19 @@ class _LoneStatements(Changes):
         }
 
 
-async def pruned(seed: str, winner: str, filename: str, meter: Meter, deadline: float) -> tuple[str, bool]:
+async def pruned(
+    seed: str, winner: str, filename: str, evaluator: CachedEvaluator, deadline: float
+) -> tuple[str, bool]:
     """The winner without the changes that do not pay, and whether there was time to try all of them."""
-    bar, source, is_complete = await meter.measure(winner), winner, True
+    bar, source, is_complete = await evaluator.measure(winner), winner, True
     for splitting in (_WholeDefinitions, _LoneStatements):
         changes = splitting(seed, source, filename, _MAX_CHANGES)
-        ablation = Ablation(changes, meter, bar, sys.maxsize, deadline)
+        ablation = Ablation(changes, evaluator, bar, sys.maxsize, deadline)
         await ablation.drop_dead_weight()
         source, is_complete = changes.without(ablation.reverted), is_complete and ablation.is_complete
-        if meter.loss(measured := await meter.measure(source), bar) < 0:
+        if evaluator.loss(measured := await evaluator.measure(source), bar) < 0:
             bar = measured
-    return _with_layout_of(seed, source, meter.are_alike), is_complete
+    return _with_layout_of(seed, source, evaluator.are_alike), is_complete
 
 
 def _with_layout_of(seed: str, source: str, are_alike: Callable[[str, str], bool]) -> str:

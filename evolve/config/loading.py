@@ -41,12 +41,18 @@ def _overlaid(below: Any, above: Mapping[str, Any], *, opaque: bool) -> Layer:
 
 
 def _spelled_out(layer: Mapping[str, Any]) -> Mapping[str, Any]:
-    match layer.get("rl"):
-        case bool(enabled):
-            return {**layer, "rl": {"enabled": enabled}}
-        case {"rehearsal": weight, **others}:
-            return {**layer, "rl": {"imitation": weight, **others}}
-    return layer
+    return {**layer, "rl": {"enabled": layer["rl"]}} if isinstance(layer.get("rl"), bool) else layer
+
+
+def differences(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
+    """The part of a layer that the other does not hold already."""
+    found: Layer = {}
+    for key, value in layer.items():
+        if isinstance(value, Mapping) and isinstance(other.get(key), Mapping):
+            found[key] = differences(value, other[key])
+        elif key not in other or other[key] != value:
+            found[key] = value
+    return found
 
 
 def layer_of(section: Section) -> Layer:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from skerry.evolve.config.fields import (
     Amount,
@@ -18,7 +18,7 @@ from skerry.evolve.config.fields import (
 )
 
 
-class Learning(Section):
+class RLSettings(Section):
     """How a local model is trained."""
 
     enabled: bool | None = None
@@ -47,8 +47,8 @@ class Learning(Section):
     """What weighs equally in a group's policy gradient. With `replies`, a long bad reply is penalised less."""
     policy_gradient: Weight = 1
     """Weight of training on the rewards of the model's own replies. With 0, it learns by imitation alone."""
-    imitation: Weight | None = Field(default=None, validation_alias=AliasChoices("imitation", "rehearsal"))
-    """Weight of training on gains, also as `rehearsal`. Default: 1 for those of others, and 0 for the model's own."""
+    imitation: Weight | None = None
+    """Weight of training on gains. Default: 1 for those of others, and 0 for the model's own."""
     groups_per_update: Positive | None = None
     """Finished groups that start an update. Default: 1, on a GPU up to 8 in a long run, and 16 for `dpo`."""
     max_staleness: Count = 2

@@ -26,7 +26,7 @@ from skerry.evolve.config.method_settings import Plans, Research, Selector
 from skerry.evolve.config.model_settings import Api, ExtraModel, Sampling, Teacher, Vllm
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.presets import TINY_MODEL
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.evolve.config.sandbox_settings import Limits, Sandbox
 from skerry.evolve.config.scoring_settings import Checks, Judge, Noise, Ray, Timing
 from skerry.evolve.config.services import server_of
@@ -240,7 +240,7 @@ class Settings(Section):
     plans: Plans = Plans()
     research: Research = Research()
     selector: Selector = Selector()
-    rl: Learning = Learning()
+    rl: RLSettings = RLSettings()
 
     @field_validator("rl", mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from skerry.evolve.config.loading import with_preset
 from skerry.evolve.config.presets import MIN_CHAT_PARAMETERS, TINY_MODEL
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.models.cost import CostTracker
-from skerry.evolve.protocols import Learner, Model, Policy, Retell
+from skerry.evolve.protocols import Learner, Model, Policy, ToDemonstration
 from skerry.evolve.store.writer import Store
 
 
@@ -24,7 +24,7 @@ class Context:
     wait: Callable[[str, str], None]  # shows what a topic is waiting for, until it is given an empty reason
     is_stopping: Callable[[], bool]
     stack: AsyncExitStack
-    retelling: Callable[[Settings], Retell]
+    demonstrator: Callable[[Settings], ToDemonstration]
 
     def for_size(self, parameters: int | None) -> Self:
         """The context with the preset that suits the main model. A server's model is of unknown size."""

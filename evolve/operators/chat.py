@@ -6,8 +6,8 @@ from skerry.evolve.code.blocks import editable_text
 from skerry.evolve.code.diffs import diff_between
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.code.syntax import language_of
-from skerry.evolve.operators.prompted import Briefing, PromptedOperator, Task
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.operators.prompted import PromptBuilder, PromptedOperator, Task
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.types import Program, Prompt
 
 
@@ -16,17 +16,17 @@ class ChatOperator(PromptedOperator):
 
     default_examples = 1
 
-    def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
+    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
         instruction = str(task.instruction(brief.current, rng))
-        return task.name, self._briefing.prompts.render(task.template, brief, instruction=instruction)
+        return task.name, self._builder.prompts.render(task.template, brief, instruction=instruction)
 
 
-def retell_in_chat(briefing: Briefing, parent: Program, child: Program) -> list[tuple[Prompt, str]]:
+def to_chat_demonstration(builder: PromptBuilder, parent: Program, child: Program) -> list[tuple[Prompt, str]]:
     """The child as a diff if the run asks for diffs, unless most of the code changed, and else as a rewrite.
 
     Nobody knows the reason for another operator's child. The prompt asks for none, or the model would unlearn them.
     """
-    rewrite = fenced(editable_text(child.source), language_of(briefing.filename))
-    diff = diff_between(parent.source, child.source) if briefing.settings.diff else None
+    rewrite = fenced(editable_text(child.source), language_of(builder.filename))
+    diff = diff_between(parent.source, child.source) if builder.settings.diff else None
     template, reply = ("diff", diff) if diff and len(diff) < 2 * len(rewrite) else ("rewrite", rewrite)
-    return [(briefing.prompts.render(template, Brief(0, [parent]), reason=False), reply)]
+    return [(builder.prompts.render(template, PromptContext(0, [parent]), reason=False), reply)]

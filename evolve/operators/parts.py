@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.prompted import PromptBuilder
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.writer import Store
@@ -17,5 +17,5 @@ class OperatorParts:
     problem: Problem
     settings: Settings
     models: Sequence[Model]
-    briefing: Briefing
+    builder: PromptBuilder
     store: Store

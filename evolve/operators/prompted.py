@@ -1,4 +1,4 @@
-"""What the operators that ask a model share: briefing it, fitting its context window, and reading its replies."""
+"""What the operators that ask a model share: building a prompt that fits its window, and reading the replies."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from skerry.evolve.config.settings import Prompting
 from skerry.evolve.errors import InputError
 from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.alternatives import describe_alternatives
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Choices, Group, Model, Policy, SearchView, Selection
 from skerry.evolve.types import Child, Completion, Evaluation, Outcome, Owner, Program, Prompt, Proposal
@@ -40,13 +40,13 @@ FOLLOW = Task("rewrite", "instruct", 1, lambda *_: "Rewrite the current program 
 
 
 @dataclass(frozen=True)
-class Briefing:
+class PromptBuilder:
     """The parts that decide what any prompt shows, and how many replies it gets."""
 
     prompts: Prompts
     settings: Prompting
     filename: str
-    advise: Sequence[Callable[[Brief, Choices], Brief]] = ()
+    advise: Sequence[Callable[[PromptContext, Choices], PromptContext]] = ()
     sharing: RolloutSharing | None = None
 
 
@@ -55,17 +55,17 @@ class PromptedOperator(ABC):
 
     default_examples: int
 
-    def __init__(self, task: Task, model: Model, briefing: Briefing) -> None:
+    def __init__(self, task: Task, model: Model, builder: PromptBuilder) -> None:
         self.name, self.size = task.name, model.group_size
-        self._task, self._model, self._briefing = task, model, briefing
+        self._task, self._model, self._builder = task, model, builder
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
         return self.draft(search, choices)[1]
 
-    def draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
+    def draft(self, search: SearchView, choices: Choices) -> tuple[PromptContext, Proposal]:
         """A brief and its proposal."""
         brief, proposal = self._fitting_draft(search, choices)
-        if (sharing := self._briefing.sharing) and proposal.parents and not proposal.broken:
+        if (sharing := self._builder.sharing) and proposal.parents and not proposal.broken:
             proposal = replace(proposal, size=sharing.size(proposal.parents[0].id, self.size, search, choices))
         return brief, proposal
 
@@ -76,12 +76,12 @@ class PromptedOperator(ABC):
         return self.fitted(self._brief(Selection(island, [parent, *mates], examples), search, choices), choices.rng)
 
     def _select(self, search: SearchView, choices: Choices) -> Selection:
-        wanted = self._briefing.settings.examples
+        wanted = self._builder.settings.examples
         return search.population.select(
             choices, self._task.parents, self.default_examples if wanted is None else wanted
         )
 
-    def _fitting_draft(self, search: SearchView, choices: Choices) -> tuple[Brief, Proposal]:
+    def _fitting_draft(self, search: SearchView, choices: Choices) -> tuple[PromptContext, Proposal]:
         """Other parents are tried while one is too long, and last of all the seed."""
         for _ in range(_SELECTION_TRIES):
             selection = self._select(search, choices)
@@ -103,7 +103,7 @@ class PromptedOperator(ABC):
             "Shorten it, lower sampling.max_tokens, or choose a model with a longer window."
         )
 
-    def fitted(self, whole: Brief, rng: Random) -> Proposal | None:
+    def fitted(self, whole: PromptContext, rng: Random) -> Proposal | None:
         """The proposal that shows as much of the brief as the context window holds, if it holds any."""
         for brief in whole.shrinking():
             name, prompt = self._write(self._task_for(brief), brief, rng)
@@ -130,22 +130,22 @@ class PromptedOperator(ABC):
         if completion.truncated:
             return Child(Evaluation(Outcome.TRUNCATED, feedback="the reply reached the token limit"), completion)
         if not proposal.broken and not proposal.parents:
-            return Child(partial(first_program, completion.text, main=self._briefing.filename), completion)
+            return Child(partial(first_program, completion.text, main=self._builder.filename), completion)
         parent = proposal.broken or proposal.parents[0].source
         return Child(self._edit(parent, completion.text, proposal.prompt), completion)
 
     @abstractmethod
-    def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
+    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
         """The name under which the attempts are recorded, and their prompt."""
 
     def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
-        return partial(apply_reply, parent, reply, main=self._briefing.filename)
+        return partial(apply_reply, parent, reply, main=self._builder.filename)
 
-    def _brief(self, selection: Selection, search: SearchView, choices: Choices) -> Brief:
-        settings, brief = self._briefing.settings, Brief(*selection)
+    def _brief(self, selection: Selection, search: SearchView, choices: Choices) -> PromptContext:
+        settings, brief = self._builder.settings, PromptContext(*selection)
         if settings.variants:
             brief = replace(brief, notes=(choices.rng.choice(settings.variants),))
-        for advise in self._briefing.advise:
+        for advise in self._builder.advise:
             brief = advise(brief, choices)
         brief = replace(brief, hints=tuple(search.hints))
         if brief.broken:
@@ -160,7 +160,7 @@ class PromptedOperator(ABC):
         history = search.tried_on(brief.parents[0], brief.island, settings.history)
         return replace(brief, history=history, best=search.best)
 
-    def _task_for(self, brief: Brief) -> Task:
+    def _task_for(self, brief: PromptContext) -> Task:
         if brief.broken:
             return REPAIR
         if not brief.parents:

@@ -17,7 +17,7 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError, suggestion
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.breakpoints import breakpoints_of
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.differences import short_diff
 from skerry.evolve.prompting.history import describe_attempt
 from skerry.evolve.prompting.outline import outlined
@@ -51,7 +51,7 @@ class Prompts:
         self._outlined = lru_cache(16)(partial(outlined, filename=problem.filename))
 
     def render(
-        self, name: str, brief: Brief, *, instruction: str = "", function: str = "", reason: bool = True
+        self, name: str, brief: PromptContext, *, instruction: str = "", function: str = "", reason: bool = True
     ) -> Prompt:
         """The prompt of a template. `function` is the one that a prefill opens, in completion mode."""
         excerpt = "" if function else brief.excerpt
@@ -99,7 +99,7 @@ class Prompts:
     def _rules(self) -> str:
         return self._problem.rules(self._settings.checks)
 
-    def _task_fields(self, layout: Layout, brief: Brief) -> dict[str, str]:
+    def _task_fields(self, layout: Layout, brief: PromptContext) -> dict[str, str]:
         problem, limits = self._problem, self._settings.limits
         objectives = ", ".join(f"{_better(Direction(aim))} {name}" for name, aim in problem.objectives.items())
         has_frozen_text = bool(without_markers("".join(layout.frame)).strip()) and not brief.excerpt
@@ -142,7 +142,7 @@ class Prompts:
             budget //= 5
         return self._outlined(self._seeds.get(layout.frame, layout), budget).frame
 
-    def _varying_fields(self, brief: Brief, form: Template, uses: Collection[str]) -> dict[str, str]:
+    def _varying_fields(self, brief: PromptContext, form: Template, uses: Collection[str]) -> dict[str, str]:
         def whole(title: str, program: Program) -> str:
             return _described(form, title, program, fenced(editable_text(program.source), self._language))
 
@@ -205,17 +205,17 @@ def _better(direction: Direction) -> str:
     return "higher" if direction is Direction.MAXIMIZE else "lower"
 
 
-def _notes_of(brief: Brief) -> list[str]:
+def _notes_of(brief: PromptContext) -> list[str]:
     return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints), *filter(None, [brief.plan])]
 
 
-def _latest_failed_program(brief: Brief) -> str:
+def _latest_failed_program(brief: PromptContext) -> str:
     """A first program is easier to mend than to write again, so the latest is shown whole while there is room."""
     shown = brief.history if not brief.parents and brief.frozen_text else ()
     return next((attempt.source for attempt in reversed(shown) if attempt.source), "")
 
 
-def _weak_cases(brief: Brief) -> str:
+def _weak_cases(brief: PromptContext) -> str:
     lines = [
         f"\n- {' '.join(name.split())}: {'no score' if score is None else format(score, '.12g')}"
         + ("" if best is None else f" (another program reached {best:.12g})")
@@ -224,7 +224,7 @@ def _weak_cases(brief: Brief) -> str:
     return "".join(["\nIts weakest cases:", *lines]) if lines else ""
 
 
-def _best_score(brief: Brief) -> str:
+def _best_score(brief: PromptContext) -> str:
     if not brief.best:
         return ""
     whose = ", which is the current program's" * (brief.best.score == brief.current.score)

@@ -27,7 +27,7 @@ class AdvisorRunner:
         self._model, self._request_slots = model, slots
         self._consulting = asyncio.Lock()
         self._adopted: list[Attempt] = []
-        stored = self._state.store.meta("advisors") or {}
+        stored = self._state.store.record.advisors
         for advisor in advisors:
             advisor.state |= stored.get(advisor.name, {})
             if stored.get("epoch", 0) != self._state.epoch.number:
@@ -75,9 +75,11 @@ class AdvisorRunner:
                 for advisor in self._advisors:
                     await advisor.consult(self)
         states = {advisor.name: advisor.state for advisor in self._advisors}
-        self._state.store.set_meta(
-            advisors={**states, "epoch": self._state.epoch.number, "rejections": rejections.count}
-        )
+        self._state.store.record.advisors = {
+            **states,
+            "epoch": self._state.epoch.number,
+            "rejections": rejections.count,
+        }
         adopted, self._adopted = self._adopted, []
         return adopted
 

@@ -28,7 +28,7 @@ class Combiner:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._state, self._store = pipeline, pipeline.state, pipeline.state.store
-        self._filename = self._store.meta("problem")["filename"]
+        self._filename = self._store.record.problem.filename
         self._busy = asyncio.Lock()
         self._has_lost_a_change = lru_cache(256)(self._lacks_part_of)
         self._exhausted: tuple[int, list[int]] | None = None
@@ -128,7 +128,7 @@ class Combiner:
         (attempt,) = await self._pipeline.receive(proposal, [Child(source)])
         ids = " + ".join(str(parent.id) for parent in parents)
         with showing(self._state.observer.wait, COMBINE, lambda: f"timing the combination of attempts {ids}"):
-            await self._pipeline.settle(attempt, admit=True)
+            await self._pipeline.evaluate_and_store(attempt, admit=True)
 
 
 def _is_faster(program: Program, other: Program) -> bool:

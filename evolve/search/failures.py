@@ -13,7 +13,7 @@ _MAX_UNPROVEN_STREAK = 12
 _RESUME = "Nothing is lost: the programs that wait are scored when you resume."
 
 
-class Triage:
+class RetryingEvaluator:
     """An evaluator whose every result is the candidate's own or an opponent's. It raises SkerryError if it gets none.
 
     `seed` is a source that is known to score. Without one, the first source that scores takes its place.

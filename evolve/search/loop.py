@@ -26,7 +26,7 @@ _MIN_AHEAD = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConcurrencyLimits:
     """How much happens at once: groups being made, evaluations, and the attempts of the smallest usual group."""
 
     concurrency: int
@@ -50,7 +50,7 @@ class Coordinator:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: ConcurrencyLimits,
         pipeline: Pipeline,
         proposer: Proposer,
         advisors: Sequence[Advisor] = (),
@@ -85,7 +85,7 @@ class Coordinator:
 
         async def work() -> None:
             while waiting and self.state.progress.stopped != "error":
-                attempt = await self._pipeline.settle(store.attempt(waiting.popleft()), admit=True)
+                attempt = await self._pipeline.evaluate_and_store(store.attempt(waiting.popleft()), admit=True)
                 if self._learner and (program := attempt.program(store.direction)):
                     self._learner.recall(program)
 
@@ -104,7 +104,7 @@ class Coordinator:
         store, number = self.state.store, self.state.next_proposal()
         parents, frame = ((seed,), seed.source) if (seed := store.seed()) else ((), "")
         proposal = Proposal(ADDED, number % self.state.islands, parents, sampled=False, number=number)
-        return proposal, Child(partial(apply_source, frame, source, main=store.meta("problem")["filename"]))
+        return proposal, Child(partial(apply_source, frame, source, main=store.record.problem.filename))
 
     async def read_inbox(self) -> None:
         """Take the hints and the programs that other processes have left for the run."""
@@ -135,7 +135,7 @@ class Coordinator:
             await self.read_inbox()
 
     async def _settle_alone(self, attempt: Attempt) -> Attempt:
-        attempt = await self._pipeline.settle(attempt, admit=True)
+        attempt = await self._pipeline.evaluate_and_store(attempt, admit=True)
         await self._learn([attempt] if attempt.evaluation else [])
         return attempt
 

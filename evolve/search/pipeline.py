@@ -10,7 +10,7 @@ from typing import Any
 from skerry.evolve.config.settings import StopRules
 from skerry.evolve.errors import BudgetSpent, Stop
 from skerry.evolve.masking import masked_child, masked_result
-from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.failures import RetryingEvaluator
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.state import State
 from skerry.evolve.search.streaks import Streaks
@@ -26,11 +26,17 @@ class Pipeline:
         self,
         state: State,
         parsers: Parsers,
-        triage: Triage,
+        evaluator: RetryingEvaluator,
         rules: StopRules,
         callbacks: Sequence[Callable[[Attempt], Any]] = (),
     ) -> None:
-        self.state, self._parsers, self._triage, self._rules, self._callbacks = state, parsers, triage, rules, callbacks
+        self.state, self._parsers, self._evaluator, self._rules, self._callbacks = (
+            state,
+            parsers,
+            evaluator,
+            rules,
+            callbacks,
+        )
         self._failure: Exception | None = None
         self._streaks = Streaks(rules.no_program)
 
@@ -59,9 +65,9 @@ class Pipeline:
         start = self.state.store.solution(parents[0].id) if parents else None
         best = self.state.best
         record = best.fitness if best else -math.inf
-        return masked_result(await self._triage.evaluate(masked(source), start=start, record=record))
+        return masked_result(await self._evaluator.evaluate(masked(source), start=start, record=record))
 
-    async def settle(self, attempt: Attempt, *, admit: bool) -> Attempt:
+    async def evaluate_and_store(self, attempt: Attempt, *, admit: bool) -> Attempt:
         """The attempt with its evaluation, which is stored. If none can be had, the run stops and the attempt waits."""
         attempt = self.state.rejections.applied_to(attempt)
         if attempt.evaluation is None and attempt.source is not None:
@@ -134,7 +140,9 @@ class OpenGroup:
 
     async def submit(self, children: Sequence[Child]) -> None:
         for attempt in await self._pipeline.receive(self._proposal, children):
-            self._settling.append(self._tasks.create_task(self._pipeline.settle(attempt, admit=self._admit)))
+            self._settling.append(
+                self._tasks.create_task(self._pipeline.evaluate_and_store(attempt, admit=self._admit))
+            )
 
     async def score(self, source: str) -> Attempt:
         await self.submit([Child(source)])

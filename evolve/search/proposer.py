@@ -7,7 +7,7 @@ from random import Random
 from skerry.evolve.errors import InputError
 from skerry.evolve.protocols import Operator
 from skerry.evolve.search.bandits import RecordedChoices
-from skerry.evolve.search.shares import Shares
+from skerry.evolve.search.round_robin import DeficitRoundRobin
 from skerry.evolve.search.state import State
 from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.store import history
@@ -21,8 +21,10 @@ class Proposer:
 
     def __init__(self, operators: Mapping[Operator, float], state: State, teaching: TeacherBandit | None) -> None:
         self._state, self._teaching = state, teaching
-        # Shares that move have no arrears, which a resume would pay with a burst of the teacher's calls.
-        self._shares = Shares(operators, {} if teaching else history.samples_by_choice(state.store, "operator"))
+        # Shares that move have no deficit, which a resume would pay with a burst of the teacher's calls.
+        self._shares = DeficitRoundRobin(
+            operators, {} if teaching else history.samples_by_choice(state.store, "operator")
+        )
 
     def propose(self, limit: int) -> tuple[Operator, Proposal]:
         """The next group's operator and its plan, for at most `limit` samples."""

@@ -89,7 +89,7 @@ class Rejections:
         if store.attempt(id).operator == PRUNE:  # It stands for the program that it was cut from.
             twins, origins = twins | stored.twins(store, origins[0]), store.parents(origins[0])
         parents = [_nearest(stored.texts_of(store, parent), source) for parent in origins]
-        change = Change(source, parents, store.meta("problem")["filename"])
+        change = Change(source, parents, store.record.problem.filename)
         return _Rejection(id, why, change, twins, twins | stored.withdrawn_with(store, id))
 
     def _judge(self, descent: Descent, rejection: _Rejection, withdrawn: set[int]) -> None:

@@ -16,10 +16,9 @@ from skerry.evolve.search.near_duplicates import RECENT, NearDuplicates
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.search.rejections import Rejections
 from skerry.evolve.store import history
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reporting import HINT
 from skerry.evolve.store.writer import Store
-from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Move, Parsed, Program, Proposal, Update
+from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Migration, Parsed, Program, Proposal, Update
 from skerry.evolve.usage import Usage
 
 MAX_HINTS = 8
@@ -41,7 +40,7 @@ class State:
         observer: Observer,
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
-        self.rejections, self.epoch = rejections, current_epoch(store)
+        self.rejections, self.epoch = rejections, store.record.epoch
         self._new_population, self._adapted, self._other_listeners = new_population, settings.adapt, listeners
         self._start_afresh()
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
@@ -50,7 +49,7 @@ class State:
         self._finished_attempt = lru_cache(_ATTEMPTS_CACHED)(store.attempt)
         last_id, self._proposals = history.last_ids(store)
         self.deduplicator = Deduplicator(last_id, history.fingerprints(store), _near_duplicates(store, settings))
-        self.hints: Sequence[str] = store.meta("hints") or []
+        self.hints: Sequence[str] = store.record.hints
         self.progress = Progress(
             settings.samples,
             None,
@@ -122,7 +121,7 @@ class State:
     def add_hint(self, hint: str) -> None:
         """Show a hint in every later prompt, beside the latest others. An empty one withdraws them all."""
         self.hints = [*(other for other in self.hints if other != hint), hint][-MAX_HINTS:] if hint else []
-        self.store.set_meta(hints=self.hints)
+        self.store.record.hints = self.hints
         self.store.add_entry(HINT, {"text": hint, "samples": self.progress.samples})
         self.observer.say(f"Hint: {hint}" if hint else "The hints are withdrawn.")
 
@@ -181,7 +180,7 @@ class State:
             for listener in () if credit.id in waiting else listeners:
                 listener(credit._replace(negligible=negligible.get(credit.id, 0.0)))
 
-    def _enter(self, program: Program) -> Sequence[Move]:
+    def _enter(self, program: Program) -> Sequence[Migration]:
         if not self.seed_program:
             self.seed_program, self.bandits.seed_fitness = program, program.fitness
         self.gains.add(program)

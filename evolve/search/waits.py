@@ -31,4 +31,4 @@ class WaitRecorder(Observer):
             self._store.add_entry(WAIT, self._open[topic])
         elif not reason and (wait := self._open.pop(topic, None)):
             self._store.add_entry(WAIT, wait | {"seconds": time.time() - wait["began"]})
-        self._store.set_meta(waiting=reason or next((wait["reason"] for wait in self._open.values()), None))
+        self._store.record.waiting = reason or next((wait["reason"] for wait in self._open.values()), None)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from typing import NamedTuple
 
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import BLAMED, Attempt, Credit
 
@@ -32,13 +31,13 @@ def last_ids(run: Reader) -> tuple[int, int]:
 
 def fingerprints(run: Reader) -> dict[str, int]:
     """The id of the attempt that first had each source."""
-    return dict(run.query(f"SELECT fingerprint, id FROM attempts WHERE {_KNOWN}", current_epoch(run).after, BLAMED))
+    return dict(run.query(f"SELECT fingerprint, id FROM attempts WHERE {_KNOWN}", run.record.epoch.after, BLAMED))
 
 
 def samples_since(run: Reader, id: int) -> int:
     """How many samples after this attempt have finished in this epoch."""
     sql = "SELECT count(*) FROM attempts WHERE id > ? AND sampled AND outcome NOT NULL"
-    return int(run.value(sql, max(id, current_epoch(run).after)))
+    return int(run.value(sql, max(id, run.record.epoch.after)))
 
 
 def outcomes_among(run: Reader, ids: Collection[int]) -> Counter[str]:
@@ -57,7 +56,7 @@ def choice_total(run: Reader, topic: str) -> float:
     """The sum of a numeric choice over this epoch's proposals."""
     sql = """SELECT total(json_extract(choices, '$.' || ?)) FROM proposals
         WHERE number IN (SELECT proposal FROM attempts WHERE id > ?)"""
-    return float(run.value(sql, topic, current_epoch(run).after))
+    return float(run.value(sql, topic, run.record.epoch.after))
 
 
 def has_children(run: Reader, id: int) -> bool:
@@ -68,7 +67,7 @@ def has_children(run: Reader, id: int) -> bool:
 def latest_sources(run: Reader, count: int) -> list[tuple[int, str, int]]:
     """The id, source and island of the latest distinct programs, the oldest first."""
     sql = f"SELECT id, unpacked(source), island FROM {_JOINED} WHERE {_KNOWN} ORDER BY id DESC LIMIT ?"
-    return [tuple(row) for row in run.query(sql, current_epoch(run).after, BLAMED, count)][::-1]
+    return [tuple(row) for row in run.query(sql, run.record.epoch.after, BLAMED, count)][::-1]
 
 
 def latest_prefills(run: Reader, count: int) -> list[str]:
@@ -91,7 +90,7 @@ def latest_rollouts(run: Reader, model: str, count: int) -> list[Attempt]:
         AND NOT EXISTS (SELECT 1 FROM json_each(parents) JOIN attempts AS parent ON parent.id = value
             WHERE parent.outcome = 'rejected')
         ORDER BY id DESC LIMIT ?"""
-    return [run.attempt(id) for (id,) in run.query(sql, model, current_epoch(run).after, count).fetchall()][::-1]
+    return [run.attempt(id) for (id,) in run.query(sql, model, run.record.epoch.after, count).fetchall()][::-1]
 
 
 def credits(run: Reader) -> Iterator[Credit]:
@@ -101,5 +100,5 @@ def credits(run: Reader) -> Iterator[Credit]:
         JOIN attempts AS parent ON parent.id = json_extract(parents, '$[0]')
         WHERE child.id > ? AND child.outcome IS NOT NULL AND child.owner IS NULL AND parent.fitness IS NOT NULL
         ORDER BY child.id"""
-    for id, parent, parent_fitness, fitness, choices in run.query(sql, current_epoch(run).after):
+    for id, parent, parent_fitness, fitness, choices in run.query(sql, run.record.epoch.after):
         yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))

@@ -1,13 +1,16 @@
 """The tables of run.db, as the steps that bring a file of any format up to date."""
 
+import json
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from sqlite_utils import Database
 
 from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.config.loading import differences
+from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.store.texts import Texts
 
 OLD_DIGEST = "format 2"
@@ -123,15 +126,26 @@ def _to_format_3(db: Database) -> None:
     Only the problem's files can give the new hashes. So the old ones wait here for `skerry.engine.migrations`.
     """
     db.execute("ALTER TABLE usage ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
-    db.execute(
-        f"""INSERT INTO meta SELECT 'identity',
-            json_object('digest', json_object(), '{OLD_DIGEST}', json_extract(value, '$.digest'))
-            FROM meta WHERE key = 'problem'"""
-    )
-    db.execute(
-        f"""UPDATE meta SET value = json_object('digest', json_object(), '{OLD_DIGEST}', json(value))
-            WHERE key = 'rescoring' AND value != 'null'"""
-    )
+    db.execute("UPDATE attempts SET cpu_seconds = elapsed WHERE cpu_seconds IS NULL")  # Format 1 had only wall time.
+    for row in record_in_format_3(dict(db.execute("SELECT * FROM meta").fetchall())).items():
+        db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
+
+
+def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
+    """The rows of `meta`, from those of format 1 or 2."""
+    values = {key: json.loads(text) for key, text in rows.items()}
+    if problem := values.get("problem"):
+        values["identity"] = {"digest": {}, OLD_DIGEST: problem["digest"]}
+    if rescoring := values.get("rescoring"):
+        values["rescoring"] = {"digest": {}, OLD_DIGEST: rescoring}
+    if settings := values.get("settings"):
+        # Format 1 did not store what was given, so all that the strategy does not explain counts as given.
+        unexplained = differences(settings, STRATEGIES.get(settings["strategy"], {}))
+        given = values.setdefault("given", {"settings": unexplained, "by_problem": None})
+        for layer in filter(None, (settings, given["settings"], given["by_problem"])):
+            if isinstance(rl := layer.get("rl"), dict) and "rehearsal" in rl:
+                rl.setdefault("imitation", rl.pop("rehearsal"))
+    return {key: json.dumps(value) for key, value in values.items()}
 
 
 # Step n takes a file from format n to n + 1. A released step never changes: add another.

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from typing import Any
 
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 
 _TALLIES = """SELECT made_by, count(*) AS attempts, count(fitness) AS valid,
@@ -18,7 +17,7 @@ _BEST_BEFORE = """SELECT id, fitness, made_by FROM attempts INDEXED BY by_fitnes
 
 def operator_tallies(run: Reader) -> dict[str, dict[str, Any]]:
     """For each operator: its attempts, how many scored, beat their parent or set a record, and what they took."""
-    epoch = current_epoch(run)
+    epoch = run.record.epoch
     records, tallies = _records(run, epoch.after), {name: dict(tally) for name, tally in epoch.tallies.items()}
     for row in map(dict, run.query(_TALLIES, epoch.after)):
         earlier = tallies.get(name := row.pop("made_by"), {})

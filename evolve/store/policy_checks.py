@@ -3,9 +3,7 @@
 from typing import Any
 
 from skerry.evolve.policy_check import describe
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.types import Direction
 
 
 def trained_on(run: Reader) -> set[int]:
@@ -18,14 +16,14 @@ def trained_on(run: Reader) -> set[int]:
         SELECT id FROM gains UNION SELECT parent FROM gains
         UNION SELECT value FROM proposals, json_each(parents) WHERE model != ''
         UNION SELECT id FROM attempts WHERE ?1 AND id <= ?1"""
-    return {id for (id,) in run.query(sql, current_epoch(run).after)}
+    return {id for (id,) in run.query(sql, run.record.epoch.after)}
 
 
 def describe_check(run: Reader) -> dict[str, Any] | None:
     """The stored check with its verdict as `text`. It has `advice` while a child of it beats the run's best."""
-    if not (check := run.meta("policy_check")):
+    if not (check := run.record.policy_check):
         return None
-    found, goal, advice = check["found"], Direction(run.meta("problem")["direction"]), None
+    found, goal, advice = check["found"], run.record.problem.direction, None
     if found and all(goal.fitness(found["score"]) > best.fitness for best in run.best(1)):
         advice = f"{describe_find(found['score'])} `skerry add . {found['file']}` in the run's folder, and resume."
     return {**check, "text": describe(check), "advice": advice}

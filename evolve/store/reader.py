@@ -7,11 +7,13 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
+from skerry.evolve.store.record import RunRecord
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
 from skerry.evolve.store.texts import Texts
 from skerry.evolve.types import Attempt, Outcome, Program, Update
@@ -44,7 +46,7 @@ def reading(folder: Path) -> Iterator["Reader"]:
             version = schema_version(connection, folder)
             if 0 < version < VERSION:
                 connection = _migrated_copy(connection)
-            if version == 0 or Reader(connection, folder).meta("problem") is None:
+            if version == 0 or not Reader(connection, folder).record.has_problem:
                 raise InputError(f"The run in {folder} has stored nothing yet.")
             yield Reader(connection, folder)
         finally:
@@ -53,14 +55,18 @@ def reading(folder: Path) -> Iterator["Reader"]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
-def stored_meta(folder: Path, key: str) -> Any:
-    """One of a run's JSON values, read without migrating anything. It is None if the folder holds no run."""
+def stored_record(folder: Path) -> RunRecord:
+    """A run's record as it is at this moment, with nothing else migrated. It is empty if the folder holds no run."""
     try:
         with closing(_connect(folder.resolve() / DATABASE)) as connection:
-            schema_version(connection, folder)
-            return Reader(connection, folder).meta(key)
+            version, values = schema_version(connection, folder), dict(connection.execute("SELECT * FROM meta"))
     except sqlite3.DatabaseError:
-        return None
+        return RunRecord(lambda key: None)
+    if version < VERSION:
+        from skerry.evolve.store.migrations import record_in_format_3  # imports sqlite-utils
+
+        values = record_in_format_3(values)
+    return RunRecord(values.get)
 
 
 def stored_version(folder: Path) -> int:
@@ -99,6 +105,7 @@ class Reader:
     def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
         self.folder = folder
         self._connection, self._texts = connection, Texts(connection)
+        self.record = RunRecord(partial(self.value, "SELECT value FROM meta WHERE key = ?"))
 
     def query(self, sql: str, *values: Any) -> sqlite3.Cursor:
         """Rows whose columns can be read by name."""
@@ -116,10 +123,6 @@ class Reader:
         about, values = ("", [topic]) if attempt is None else ("AND attempt = ?", [topic, attempt])
         sql = f"SELECT unpacked(body) FROM journal WHERE topic = ? {about} ORDER BY id"
         return [json.loads(body) for (body,) in self.query(sql, *values)]
-
-    def meta(self, key: str) -> Any:
-        """A stored JSON value, or None."""
-        return rows.meta_of(key, self.value("SELECT value FROM meta WHERE key = ?", key))
 
     def outcomes(self) -> dict[str, int]:
         """How many samples ended in each way."""
@@ -257,7 +260,7 @@ class Reader:
             unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics, unpacked(cases) AS cases,
             feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
-        has_epochs = self.meta("epoch") is not None
+        has_epochs = self.record.epoch.number > 0
         for row in self.query(sql):
             yield dict(row) | {
                 **({"earlier_scores": self.earlier_scores(row["id"])} if has_epochs else {}),

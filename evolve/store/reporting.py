@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 
 HINT, WAIT = "hint", "wait"  # These are topics of the journal.
@@ -50,7 +49,7 @@ def searchable_texts(run: Reader) -> Iterator[dict[str, Any]]:
 
 def gains_by_model(run: Reader) -> Counter[str]:
     """Count each model's children that beat their parent, in the epoch in which they were made."""
-    return Counter(dict(run.query(_GAINS_NOW, current_epoch(run).after))) + Counter(dict(run.query(_GAINS_EARLIER)))
+    return Counter(dict(run.query(_GAINS_NOW, run.record.epoch.after))) + Counter(dict(run.query(_GAINS_EARLIER)))
 
 
 def groups_of(run: Reader, operator: str) -> list[list[int]]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skerry.evolve.cases import Cases
-from skerry.evolve.system.secrets import masked, masked_json, masked_pieces, unmasked
+from skerry.evolve.system.secrets import masked, masked_json
 from skerry.evolve.types import (
     Attempt,
     Completion,
@@ -23,24 +23,6 @@ from skerry.evolve.types import (
 
 # These may be long, and then hold a key of `texts`.
 TEXT_COLUMNS = ("source", "reply", "solution", "cases", "system", "prompt")
-# A resume needs these as they were. They hold only paths and hashes.
-_PATHS = ("identity", "rescoring", "repository")
-# These get their keys back from the environment. No text of a model's may, or a program could name a key to get it.
-_SETTINGS = ("settings", "given")
-
-
-def meta_text(key: str, value: Any) -> str:
-    """A value of `meta` as it is stored, with its secrets masked."""
-    if key == "problem":
-        return json.dumps({**value, "description": masked(value.get("description", ""))}, default=str)
-    text = json.dumps(masked_pieces(value) if key == "error" and value else value, default=str)
-    return text if key in _PATHS else masked_json(text)
-
-
-def meta_of(key: str, text: str | None) -> Any:
-    """The value of `meta` that was stored as this text."""
-    value = json.loads(text or "null")
-    return unmasked(value) if key in _SETTINGS else value
 
 
 def pack(numbers: Sequence[float], kind: str) -> bytes:

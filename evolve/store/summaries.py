@@ -53,13 +53,13 @@ def records(run: Reader) -> list[tuple[int, float]]:
     for id, fitness in run.query(sql):
         if not found or max(id, 0) < found[-1][0]:
             found.append((max(id, 0), fitness))
-    sign = 1 if run.meta("problem")["direction"] == "maximize" else -1
-    return [(id, sign * fitness) for id, fitness in reversed(found)]
+    direction = run.record.problem.direction
+    return [(id, direction.fitness(fitness)) for id, fitness in reversed(found)]
 
 
 def cpu_seconds_at(run: Reader, id: int) -> float:
-    """Give the run's CPU time when an attempt was scored. A run of format 1 has only its wall time."""
-    return float(run.value("SELECT coalesce(cpu_seconds, elapsed) FROM attempts WHERE id = ?", id) or 0)
+    """Give the run's CPU time when an attempt was scored."""
+    return float(run.value("SELECT cpu_seconds FROM attempts WHERE id = ?", id) or 0)
 
 
 def best_score_within(run: Reader, seconds: float) -> float | None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import ROLE, STUDENT, TEACHER
 
@@ -18,10 +17,10 @@ def describe_teaching(run: Reader) -> dict[str, Any] | None:
     The savings are the further samples that the teacher would have needed, at its own rate, to make the student's
     gains, and their cost. They are None until the teacher has a gain.
     """
-    teacher = (run.meta("settings") or {}).get("teacher", {})
+    teacher = run.record.settings.get("teacher", {})
     if not (teacher.get("name") or teacher.get("api_base")):
         return None
-    after = current_epoch(run).after
+    after = run.record.epoch.after
     roles = {role: {"samples": 0, "gains": 0, "cost": 0.0} for role in (TEACHER, STUDENT)}
     sql = f"SELECT role, count(*), count(nullif(is_gain, 0)), total(cost) FROM ({_WITH_ROLES}) GROUP BY role"
     for role, samples, gains, cost in run.query(sql, after):

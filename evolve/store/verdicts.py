@@ -18,13 +18,13 @@ _UNCONFIRMED = "The run has not ended, so this score has had no fresh runs. Each
 
 def stored_verdict(run: Reader) -> str | None:
     """The evidence for the best program, which is empty if its score needs none. It is None before its trial."""
-    verdict, best = run.meta("verdict"), run.best(1)
-    return str(verdict["text"]) if verdict and best and verdict["of"] == _subject(run, best[0]) else None
+    verdict, best = run.record.verdict, run.best(1)
+    return verdict["text"] if verdict and best and verdict["of"] == _subject(run, best[0]) else None
 
 
 def stored_machine(run: Reader) -> str:
-    """The machine on which the best program had its trial. It is empty before that, and in older runs."""
-    return "" if stored_verdict(run) is None else str(run.meta("verdict").get("machine", ""))
+    """The machine on which the best program had its trial. It is empty before that."""
+    return verdict["machine"] if (verdict := run.record.verdict) and stored_verdict(run) is not None else ""
 
 
 def describe_verdict(run: Reader) -> str | None:
@@ -64,7 +64,7 @@ def store_verdict(store: "Store", winner: int, text: str, results: Mapping[int, 
             fitness = math.nextafter(fitness, -math.inf)
             sql = "UPDATE attempts SET score = ?, fitness = ? WHERE id = ?"
             store.query(sql, store.direction.fitness(fitness), fitness, id)
-        store.set_meta(verdict={"of": _subject(store, best), "text": text, "machine": describe_machine()})
+        store.record.verdict = {"of": _subject(store, best), "text": text, "machine": describe_machine()}
 
 
 def _journal(store: "Store", id: int) -> None:
@@ -75,4 +75,4 @@ def _journal(store: "Store", id: int) -> None:
 def _subject(run: Reader, best: Program) -> list[Any]:
     """A verdict holds for one score of one problem. One for the seed also ends with the next attempt."""
     last = None if best.id > 0 else run.value("SELECT max(id) FROM attempts")
-    return [best.id, best.score, last, run.meta("problem")["digest"]]
+    return [best.id, best.score, last, run.record.problem.digest]

@@ -13,15 +13,16 @@ from sqlite_utils import Database
 
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.store import rows
-from skerry.evolve.store.epochs import ENDED, Epoch, current_epoch
+from skerry.evolve.store.epochs import ENDED
 from skerry.evolve.store.lock import locked
 from skerry.evolve.store.migrations import migrate
 from skerry.evolve.store.operators import operator_tallies
-from skerry.evolve.store.reader import Reader, schema_version, stored_meta
+from skerry.evolve.store.reader import Reader, schema_version, stored_record
+from skerry.evolve.store.record import Epoch, ProblemRecord
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.store.texts import Packed
 from skerry.evolve.system.secrets import masked, masked_json
-from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Move, Update
+from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Migration, Update
 from skerry.evolve.usage import Usage
 
 _RESULT = "outcome, score, fitness, signature, metrics, feedback, solution, seconds, cases"
@@ -46,7 +47,7 @@ def writing(folder: Path, direction: Direction) -> Iterator["Store"]:
 def _refuse_leftovers(folder: Path) -> None:
     """A new run would overwrite the adapters and the export of the one whose database is gone."""
     leftovers = [name for name in (ADAPTERS, EXPORT) if any((folder / name).glob("*"))]
-    if leftovers and not stored_meta(folder, "problem"):
+    if leftovers and not stored_record(folder).has_problem:
         raise InputError(
             f"{folder} holds an earlier run's {' and '.join(leftovers)}, but its {DATABASE} is missing, empty or "
             "damaged. Nothing was changed. Restore that file, or choose another --out."
@@ -72,7 +73,7 @@ class Store(Reader):
 
     def __init__(self, connection: sqlite3.Connection, folder: Path, direction: Direction) -> None:
         super().__init__(connection, folder)
-        self.direction = direction
+        self.direction, self.record.write = direction, self._write_field
         self._db = Database(connection, execute_plugins=False)
         self._earlier, self._earlier_cpu = self.seconds(), self.cpu_seconds()
         with self.transaction():  # What was in flight when an earlier process died may have been billed.
@@ -103,13 +104,7 @@ class Store(Reader):
         """Seconds of search, summed over resumes."""
         return time.monotonic() - self._started + self._earlier
 
-    def set_meta(self, **values: Any) -> None:
-        """Store each value as JSON, in place of any earlier one."""
-        with self.transaction():
-            for key, value in values.items():
-                self._insert("meta", {"key": key, "value": rows.meta_text(key, value)}, "OR REPLACE")
-
-    def begin(self, problem: Mapping[str, Any], seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
+    def begin(self, problem: ProblemRecord, seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Record the problem and its seeds, as (source, fingerprint, result), in place of any earlier ones."""
         with self.transaction():
             self._db.execute("DELETE FROM holdouts")
@@ -121,10 +116,10 @@ class Store(Reader):
             self._db.execute(
                 "UPDATE attempts SET outcome = 'duplicate', score = NULL, fitness = NULL WHERE id <= ?", [-len(seeds)]
             )
-            self.set_meta(problem=problem)
-            if (epoch := current_epoch(self)).number:  # These scores are the evaluator's own, against the seeds.
+            self.record.problem = problem
+            if (epoch := self.record.epoch).number:  # These scores are the evaluator's own, against the seeds.
                 fixed = epoch._replace(number=epoch.number + 1, objective=Epoch().objective, state={}, final=False)
-                self.set_meta(epoch=fixed._asdict())
+                self.record.epoch = fixed
 
     def add_attempts(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts of one proposal, with the results of those that need no evaluation."""
@@ -156,11 +151,11 @@ class Store(Reader):
         with self.transaction():
             if not goes_on:
                 self._db.execute("DELETE FROM rescored")
-            self.set_meta(rescoring=identity)
+            self.record.rescoring = identity
         sql = """SELECT id FROM attempts
             WHERE id > 0 AND fingerprint NOT NULL AND outcome NOT IN ('duplicate', 'rejected')
             AND (id > ? OR fitness NOT NULL) AND id NOT IN (SELECT attempt FROM rescored) ORDER BY id"""
-        return [id for (id,) in self.query(sql, current_epoch(self).after)]
+        return [id for (id,) in self.query(sql, self.record.epoch.after)]
 
     def fingerprinted(self) -> list[int]:
         """The ids of the attempts that have a program, apart from the seeds."""
@@ -174,7 +169,7 @@ class Store(Reader):
 
     def finish_rescoring(
         self,
-        problem: Mapping[str, Any],
+        problem: ProblemRecord,
         seeds: Sequence[tuple[str, str, Evaluation]],
         sources: Iterable[tuple[int, str, str]],
     ) -> None:
@@ -201,12 +196,13 @@ class Store(Reader):
                     WHERE id IN (SELECT attempt FROM rescored)"""
             )
             self._db.execute("DELETE FROM rescored")
-            self.set_meta(rescoring=None, drawing=None)
+            self.record.rescoring = None
+            self.record.drawing = None
             self.begin(problem, seeds)
 
     def begin_epoch(self, epoch: Epoch, results: Mapping[int, Evaluation]) -> None:
         """Move every standing score to `superseded`, and let only these results stand."""
-        ended, best, last = current_epoch(self), self.best(1), self.value("SELECT max(id) FROM attempts") or 0
+        ended, best, last = self.record.epoch, self.best(1), self.value("SELECT max(id) FROM attempts") or 0
         epoch = epoch._replace(after=last, samples=self.samples(), tallies=operator_tallies(self))
         with self.transaction():
             if best and last > ended.after:
@@ -226,7 +222,8 @@ class Store(Reader):
                 self._db.execute(
                     f"UPDATE attempts SET ({_RESULT}) = ({', '.join('?' * len(values))}) WHERE id = ?", [*values, id]
                 )
-            self.set_meta(epoch=epoch._asdict(), drawing=None)
+            self.record.epoch = epoch
+            self.record.drawing = None
 
     def add_entry(self, topic: str, body: Any, attempt: int | None = None) -> None:
         """Append JSON data to the journal, in which a search method keeps what it needs to resume."""
@@ -234,7 +231,7 @@ class Store(Reader):
         with self.transaction():
             self._insert("journal", {"topic": topic, "attempt": attempt, "body": self._texts.pack(text)})
 
-    def add_moves(self, attempt: int, moves: Sequence[Move]) -> None:
+    def add_moves(self, attempt: int, moves: Sequence[Migration]) -> None:
         """Store the migrations that an attempt's admission set off."""
         with self.transaction():
             for move in moves:
@@ -255,6 +252,10 @@ class Store(Reader):
         """Store a program's holdout score."""
         with self.transaction():
             self._insert("holdouts", {"attempt": id, "outcome": result.outcome, "score": result.score}, "OR REPLACE")
+
+    def _write_field(self, key: str, text: str) -> None:
+        with self.transaction():
+            self._insert("meta", {"key": key, "value": text}, "OR REPLACE")
 
     def _replace_source(self, id: int, rescoring: int, source: Packed, fingerprint: str) -> None:
         """An attempt that still waits has no result to supersede, and its reply tells what it was."""

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.evolve.types import Attempt, Tokens
 from skerry.rl.learning import advantages
 from skerry.rl.learning.batches import Example, Group, Step
@@ -62,7 +62,7 @@ class PolicyGradient:
 
     restarts = False
 
-    def __init__(self, settings: Learning, objective: Literal["grpo", "entropic", "sao"]) -> None:
+    def __init__(self, settings: RLSettings, objective: Literal["grpo", "entropic", "sao"]) -> None:
         self._settings, self._objective = settings, objective
         # Only the default reward has a known range, in which a small difference is known to matter little.
         spread = _PROGRESS_SPREAD if settings.reward == "progress" else 0.0
@@ -117,7 +117,7 @@ class Preferences:
 
     restarts = True
 
-    def __init__(self, settings: Learning) -> None:
+    def __init__(self, settings: RLSettings) -> None:
         self._settings = settings
         self._pairs: deque[tuple[Rollout, Rollout]] = deque(maxlen=MAX_PAIRS)
 

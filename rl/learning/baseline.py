@@ -3,12 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.writer import Store
 from skerry.rl.learning.advantages import above_mean
 from skerry.rl.learning.algorithms import Rollout
-
-_KEY = "baseline"
 
 
 class RunningMean:
@@ -16,15 +13,15 @@ class RunningMean:
 
     def __init__(self, store: Store, length: int) -> None:
         self._store = store
-        epoch, rewards = store.meta(_KEY) or (None, [])
-        self._rewards: deque[float] = deque(rewards if epoch == current_epoch(store).number else [], length)
+        epoch, rewards = store.record.baseline or (None, [])
+        self._rewards: deque[float] = deque(rewards if epoch == store.record.epoch.number else [], length)
 
     def with_advantages(self, group: Sequence[Rollout]) -> list[Rollout]:
         """Compare a group's rewards with the mean, and then add them to it."""
         rewards = [rollout.reward for rollout in group]
         advantages = above_mean(rewards, self._rewards)
         self._rewards.extend(rewards)
-        self._store.set_meta(**{_KEY: [current_epoch(self._store).number, list(self._rewards)]})
+        self._store.record.baseline = self._store.record.epoch.number, list(self._rewards)
         return [rollout._replace(advantage=advantage) for rollout, advantage in zip(group, advantages, strict=True)]
 
     def forget_scores(self) -> None:

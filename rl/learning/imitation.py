@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
-from skerry.evolve.protocols import Retell
+from skerry.evolve.protocols import ToDemonstration
 from skerry.evolve.types import Attempt, Program, Tokens
 from skerry.rl.learning.batches import Example, Group
 from skerry.rl.learning.ranking import Ranking
@@ -21,10 +21,12 @@ class Gain(NamedTuple):
 class Imitation:
     """Keeps the best gain of each group until the next update, and at most `capacity` of them, the fittest."""
 
-    def __init__(self, weights: tuple[float, float], capacity: int, retell: Retell, template: ChatTemplate) -> None:
+    def __init__(
+        self, weights: tuple[float, float], capacity: int, to_demonstration: ToDemonstration, template: ChatTemplate
+    ) -> None:
         """`weights` are those of the model's own gains, and of the others."""
         self._own_weight, self._other_weight = weights
-        self._capacity, self._retell, self._template = capacity, retell, template
+        self._capacity, self._to_demonstration, self._template = capacity, to_demonstration, template
         self._gains: list[Gain] = []
 
     def observe(self, group: Sequence[Attempt], ranking: Ranking) -> None:
@@ -57,7 +59,7 @@ class Imitation:
         if gain.tokens:
             yield gain.tokens.prompt, gain.tokens.reply
         else:
-            yield from self._template.encode_pairs(self._retell(gain.parent, gain.child))
+            yield from self._template.encode_pairs(self._to_demonstration(gain.parent, gain.child))
 
 
 def _order(gain: Gain) -> tuple[float, int]:

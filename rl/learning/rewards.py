@@ -6,7 +6,7 @@ from functools import partial
 from numbers import Real
 
 from skerry.evolve.config.plugins import load_plugin, name_of
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.types import Attempt, Outcome
 from skerry.rl.learning.ranking import Ranking
@@ -17,7 +17,7 @@ _LADDER_CRASH = -0.2
 Reward = Callable[[Attempt, Ranking], float]
 
 
-def make_reward(settings: Learning) -> Reward:
+def make_reward(settings: RLSettings) -> Reward:
     """The reward that `rl.reward` names."""
     if settings.reward == "progress":
         return partial(progress, settings=settings)
@@ -26,7 +26,7 @@ def make_reward(settings: Learning) -> Reward:
     return partial(_custom, function=load_plugin(settings.reward), name=name_of(settings.reward))
 
 
-def progress(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:
+def progress(attempt: Attempt, ranking: Ranking, *, settings: RLSettings) -> float:
     """A real gain earns up to 1 by its size. A try that fails earns 0, and one that changes nothing earns less."""
     child = ranking.child_of(attempt)
     # A model that is charged for copies alone learns to ramble until it is cut off.
@@ -42,7 +42,7 @@ def progress(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float
     return own * earned - (1 - own) * settings.repeat_penalty * (not size)
 
 
-def ladder(attempt: Attempt, ranking: Ranking, *, settings: Learning) -> float:
+def ladder(attempt: Attempt, ranking: Ranking, *, settings: RLSettings) -> float:
     """ThetaEvolve's: a penalty for each way to fail, and else the score's height in its range, or its rank."""
     assert attempt.outcome
     if (child := ranking.children.get(attempt.id)) is None:

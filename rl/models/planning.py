@@ -26,7 +26,7 @@ _HOST_GIB = 6  # The processes of vLLM and of the trainer hold about this much b
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     """A model, and how it is to be run.
 
     `given` is the user's settings above the preset that suits the model. A run stores those, so that it can resume on
@@ -72,7 +72,7 @@ class Plan:
         return self.card is None or self.needed <= self.card.memory
 
 
-def plan_model(settings: Settings, name: str | None, device: str, *, vllm_gpus: int | None = None) -> Plan:
+def plan_model(settings: Settings, name: str | None, device: str, *, vllm_gpus: int | None = None) -> MemoryPlan:
     """Choose what the settings leave open, so that the run fits the device. It reads only the model's configuration.
 
     Without a `name`, it chooses the model too. `vllm_gpus` counts the GPUs of the vLLM server that the run starts,
@@ -84,7 +84,9 @@ def plan_model(settings: Settings, name: str | None, device: str, *, vllm_gpus: 
     return plan
 
 
-def best_plan(settings: Settings, name: str | None, card: Card | None, device: str, vllm_gpus: int | None) -> Plan:
+def best_plan(
+    settings: Settings, name: str | None, card: Card | None, device: str, vllm_gpus: int | None
+) -> MemoryPlan:
     """The first plan that fits the card, or else the smallest that the settings allow."""
     for model in [name] if name else defaults.GPU_MODELS if card else [defaults.CPU_MODEL]:
         for plan in _plans(settings, model, card, device, vllm_gpus):
@@ -110,7 +112,7 @@ def wants_vllm(settings: Settings, name: str | None, card: Card | None) -> bool:
     return plan.fits and not (hardware.gpu_count() <= 1 and why_no_turns(plan))
 
 
-def why_no_turns(plan: Plan) -> str:
+def why_no_turns(plan: MemoryPlan) -> str:
     """Why the host cannot let vLLM and the trainer take turns on one GPU, if it cannot. It holds a copy for each."""
     needed, available = 2 * plan.peak.weights + _HOST_GIB * GIB, psutil.virtual_memory().available
     if not plan.work.lora_rank or needed <= available:
@@ -121,7 +123,7 @@ def why_no_turns(plan: Plan) -> str:
     )
 
 
-def describe_plan(plan: Plan) -> str:
+def describe_plan(plan: MemoryPlan) -> str:
     """Say what a plan has chosen, and what that needs."""
     chosen = (
         f"{plan.model} in {plan.precision}, with prompts of {plan.work.prompt_tokens:,} tokens and replies of "
@@ -130,13 +132,15 @@ def describe_plan(plan: Plan) -> str:
     return f"{chosen}. The GPU has {plan.card.memory / GIB:.1f} GiB" if plan.card else chosen
 
 
-def explain_refusal(plan: Plan) -> str:
+def explain_refusal(plan: MemoryPlan) -> str:
     """Say what a plan needs, and which single changes would make it fit."""
     changes = [change for change, other in _alternatives(plan) if other.fits]
     return f"{describe_plan(plan)}. To make it fit, {', or '.join([*changes, 'choose a smaller --model'])}."
 
 
-def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_gpus: int | None) -> Iterator[Plan]:
+def _plans(
+    settings: Settings, model: str, card: Card | None, device: str, vllm_gpus: int | None
+) -> Iterator[MemoryPlan]:
     """A shorter window is preferred to 4 bits, which sample more slowly and less exactly."""
     if settings.sampling.quantization == "4bit":
         extras.require_4bit()
@@ -163,7 +167,7 @@ def _plans(settings: Settings, model: str, card: Card | None, device: str, vllm_
                 pairs=rl.learner == "dpo",
                 vllm_gpus=vllm_gpus,
             )
-            yield Plan(model, shape, work, settings, card)
+            yield MemoryPlan(model, shape, work, settings, card)
 
 
 def _can_quantize(shape: Shape) -> bool:
@@ -176,10 +180,10 @@ def _lengths(context: int, max_tokens: int | None) -> tuple[int, int]:
     return context - reply, reply
 
 
-def _alternatives(plan: Plan) -> Iterator[tuple[str, Plan]]:
+def _alternatives(plan: MemoryPlan) -> Iterator[tuple[str, MemoryPlan]]:
     work = plan.work
 
-    def changed(**changes: Any) -> Plan:
+    def changed(**changes: Any) -> MemoryPlan:
         return replace(plan, work=replace(work, **changes))
 
     if _can_quantize(plan.shape):

@@ -8,7 +8,7 @@ import torch
 
 from skerry.evolve.config.defaults import SERVER_CONCURRENCY
 from skerry.rl.learning.schedule import groups_in_flight
-from skerry.rl.models.planning import Plan
+from skerry.rl.models.planning import MemoryPlan
 
 _SHARE_OF_BANDWIDTH, _SHARE_OF_OPERATIONS = 0.6, 0.35
 _LAUNCH_SECONDS = 0.001  # Without vLLM, Python takes about this long to start one layer's kernels.
@@ -26,7 +26,7 @@ class Speed(NamedTuple):
 _CORE, _COMMON_GPU = Speed(20e9, 400e9), Speed(1e12, 150e12)
 
 
-def model_hours(plan: Plan, device: str, replies: int, prompt_tokens: int, reply_tokens: int) -> float:
+def model_hours(plan: MemoryPlan, device: str, replies: int, prompt_tokens: int, reply_tokens: int) -> float:
     """The time to draw these replies and to train on them, without that of their evaluation."""
     work, shape, speed = plan.work, plan.shape, _speed(plan, device)
     operations, at_once = _SHARE_OF_OPERATIONS * speed.operations, work.group_size
@@ -47,7 +47,7 @@ def model_hours(plan: Plan, device: str, replies: int, prompt_tokens: int, reply
     return (sampling + training) / 3600
 
 
-def _speed(plan: Plan, device: str) -> Speed:
+def _speed(plan: MemoryPlan, device: str) -> Speed:
     if not plan.card:
         return Speed(*(value * (psutil.cpu_count(logical=False) or 1) for value in _CORE))
     if device.startswith("cuda"):

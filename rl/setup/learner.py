@@ -37,13 +37,13 @@ def make_learner(
     groups = groups_per_update(context.settings, on_gpu=on_gpu)
     if notice := describe_few_updates(context.settings, on_gpu=on_gpu):
         context.say(notice)
-    retell = context.retelling(context.settings)
+    to_demonstration = context.demonstrator(context.settings)
     return LoraLearner(
         model=name,
         direction=store.direction,
         reward=make_reward(settings),
         algorithm=algorithm,
-        imitation=Imitation(settings.imitation_weights, _GAINS_FOR_A_GROUP * groups, retell, template),
+        imitation=Imitation(settings.imitation_weights, _GAINS_FOR_A_GROUP * groups, to_demonstration, template),
         policy=policy,
         trainer=trainer,
         checkpoints=checkpoints,

@@ -12,7 +12,7 @@ from skerry.evolve.store.adapters import describe_adapter, find_adapter
 from skerry.rl.learning.schedule import planned_updates
 from skerry.rl.models import hardware
 from skerry.rl.models.memory import GIB
-from skerry.rl.models.planning import Plan, best_plan, explain_refusal, wants_vllm
+from skerry.rl.models.planning import MemoryPlan, best_plan, explain_refusal, wants_vllm
 from skerry.rl.setup.duration import model_hours
 
 _COMMON_GIB = (8, 16, 24, 80)
@@ -47,13 +47,13 @@ def pace(settings: Settings, replies: int, prompt_tokens: int, reply_tokens: Seq
     return _hours(plan, device, replies, prompt_tokens, reply_tokens), device != "cpu"
 
 
-def _plan(settings: Settings, card: hardware.Card | None, device: str) -> Plan:
+def _plan(settings: Settings, card: hardware.Card | None, device: str) -> MemoryPlan:
     name = settings.model or (describe_adapter(find_adapter(settings.adapter))[0] if settings.adapter else None)
     gpus = 0 if settings.vllm.servers else len(settings.vllm.gpus) or 1
     return best_plan(settings, name, card, device, gpus if wants_vllm(settings, name, card) else None)
 
 
-def _hours(plan: Plan, device: str, replies: int, prompt_tokens: int, reply_tokens: Sequence[int]) -> list[float]:
+def _hours(plan: MemoryPlan, device: str, replies: int, prompt_tokens: int, reply_tokens: Sequence[int]) -> list[float]:
     return [model_hours(plan, device, replies, prompt_tokens, min(one, plan.work.reply_tokens)) for one in reply_tokens]
 
 

@@ -32,7 +32,7 @@ from skerry.rl.learning.schedule import groups_in_flight
 from skerry.rl.models import hardware, pretrained
 from skerry.rl.models.chat_template import ChatTemplate
 from skerry.rl.models.checkpoints import Checkpoints
-from skerry.rl.models.planning import Plan, describe_plan, plan_model, why_no_turns
+from skerry.rl.models.planning import MemoryPlan, describe_plan, plan_model, why_no_turns
 from skerry.rl.setup import probe
 from skerry.rl.setup.learner import make_learner
 from skerry.rl.setup.vllm_launch import Placement, make_process, place, visible_gpus
@@ -104,7 +104,7 @@ async def _started(context: Context, process: VllmProcess) -> Endpoint:
 
 
 async def _trainers(
-    context: Context, plan: Plan, placement: Placement, policy: VllmPolicy, start: Path | None
+    context: Context, plan: MemoryPlan, placement: Placement, policy: VllmPolicy, start: Path | None
 ) -> Replicas:
     replicas = Replicas(placement.trainers)
     context.stack.callback(replicas.close)
@@ -121,7 +121,7 @@ async def _trainers(
 
 async def _check(
     context: Context,
-    plan: Plan,
+    plan: MemoryPlan,
     policy: VllmPolicy,
     replicas: Replicas | None,
     checkpoints: Checkpoints,

@@ -17,7 +17,7 @@ from skerry.rl.backends.vllm import key_check
 from skerry.rl.backends.vllm.process import VllmProcess
 from skerry.rl.models import hardware
 from skerry.rl.models.memory import GIB
-from skerry.rl.models.planning import Plan
+from skerry.rl.models.planning import MemoryPlan
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _MAX_UTILIZATION = 0.92  # This was vLLM's default before 0.34, which takes the whole GPU.
@@ -58,7 +58,9 @@ def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placeme
     return Placement(server, trainers[:wanted], shared=not free and not attached)
 
 
-def make_process(context: Context, plan: Plan, gpus: Sequence[str], start: Path | None, *, sleeps: bool) -> VllmProcess:
+def make_process(
+    context: Context, plan: MemoryPlan, gpus: Sequence[str], start: Path | None, *, sleeps: bool
+) -> VllmProcess:
     """The server for a plan, which is not started yet. It `sleeps` if it shares its GPUs with the trainer."""
     settings = context.settings
     rank = describe_adapter(start)[1] if start else settings.rl.lora_rank
@@ -93,7 +95,7 @@ def make_process(context: Context, plan: Plan, gpus: Sequence[str], start: Path 
     )
 
 
-def _utilization(plan: Plan, gpu: str, *, sleeps: bool) -> float:
+def _utilization(plan: MemoryPlan, gpu: str, *, sleeps: bool) -> float:
     """The share of a GPU that vLLM may take. A trainer that has left the GPU still holds its CUDA context there."""
     whole = hardware.find_card(f"cuda:{visible_gpus().index(gpu)}")
     assert plan.card and whole

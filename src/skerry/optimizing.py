@@ -13,7 +13,7 @@ from skerry.evaluators.repository.toolchains import without_compiling
 from skerry.evolve.config.loading import Layer, merge, validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
 from skerry.evolve.store.schema import PROBLEM
 from skerry.evolve.system.files import read_toml, write_files
 from skerry.problem_folder import problem_in
@@ -32,7 +32,7 @@ def split_settings(layer: Mapping[str, Any]) -> tuple[Layer, Layer]:
 
 def require_model(out: Path, given: Mapping[str, Any]) -> None:
     """Refuse a first run whose model cannot be used, before the time for profiling is spent."""
-    if stored_meta(out, "settings"):
+    if stored_record(out).settings:
         return
     if not names_model(given):
         raise InputError(
@@ -65,7 +65,7 @@ def problem_for(
         del fresh["stop"]
     stored = read_toml(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
     _refuse_another(out, folder, stored, fresh)
-    if has_begun := bool(stored and stored_meta(out, "problem")):
+    if has_begun := bool(stored and stored_record(out).has_problem):
         manifest = merge(stored, _as_stored(root, asked, stored["repository"]))
     else:  # A start that failed chooses again, and keeps whatever else its user has added to the file.
         table = {key: value for key, value in stored.get("repository", {}).items() if key not in _CHOSEN}
@@ -87,7 +87,7 @@ def _refuse_another(out: Path, folder: Path, stored: Mapping[str, Any], fresh: M
     def root_of(manifest: Mapping[str, Any]) -> Path:
         return (folder / str(manifest.get("repository", {}).get("path"))).resolve()
 
-    if root_of(stored) != root_of(fresh) and (stored or stored_meta(out, "problem")):
+    if root_of(stored) != root_of(fresh) and (stored or stored_record(out).has_problem):
         raise InputError(f"{out} holds a run of another problem. Choose another folder with --out.")
 
 

@@ -81,15 +81,15 @@ class Run:
         """
         with reading(self.folder) as run:
             running = is_locked(self.folder)
-            problem, settings, usage = run.meta("problem"), run.meta("settings") or {}, run.usage(reserved=not running)
+            problem, settings, usage = run.record.problem, run.record.settings, run.usage(reserved=not running)
             seed, best, outcomes = run.seed(), next(iter(run.best(1)), None), run.outcomes()
             return {
-                "problem": problem["name"],
-                "direction": problem["direction"],
+                "problem": problem.name,
+                "direction": problem.direction,
                 "running": running,
-                "stopped": run.meta("stopped"),
-                "error": run.meta("error"),
-                "waiting": run.meta("waiting") if running else None,
+                "stopped": run.record.stopped,
+                "error": run.record.error,
+                "waiting": run.record.waiting if running else None,
                 "samples": (samples := run.samples()),
                 "budget": settings.get("samples"),
                 "pending": samples - sum(outcomes.values()),
@@ -105,7 +105,7 @@ class Run:
                 "best_operator": operator_of(run, best.id) if best else None,
                 "operators": operator_tallies(run),
                 "teaching": describe_teaching(run),
-                "best_known": problem["best_known"],
+                "best_known": problem.best_known,
                 "model": settings.get("model"),
                 "policy_version": run.policy_version(),
                 "policy_check": describe_check(run),
@@ -114,7 +114,7 @@ class Run:
                 "cap": cost_cap(settings.get("stop", {}).get("cost")),
                 "cached_share": total_usage(usage.values()).cached_share,
                 "usage": {model: totals._asdict() for model, totals in usage.items()},
-                "protections": run.meta("protections") or {},
+                "protections": run.record.protections,
             }
 
     def dataframe(self) -> "pd.DataFrame":
@@ -195,7 +195,7 @@ class Run:
 
 
 def _front(run: Reader) -> list[Program]:
-    if not (objectives := run.meta("problem")["objectives"]):
+    if not (objectives := run.record.problem.objectives):
         raise InputError("A Pareto front needs several objectives, and this run's problem has one score.")
     return pareto_front(run.programs(), objectives)
 

@@ -20,7 +20,7 @@ from skerry.evolve.types import Direction
 from support.tools import SEED, SKERRY, alive, cli, search, traces, wait_until, write_files, write_problem
 
 PUT = 'put() { sed -i "s/return .*/return $1/" program.py; }; now=$(sed -n "s/.*return //p" program.py); '
-# The sleepers end by themselves, should the guardian fail.
+# The sleepers end by themselves, should the watchdog fail.
 SPAWN = "(trap '' TERM; setsid sleep 60 & echo $! >> {0}); echo $$ >> {0}; "
 
 

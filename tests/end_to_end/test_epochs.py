@@ -152,7 +152,7 @@ def test_cocoevo_finds_the_fault_that_the_evaluator_misses_and_drops_a_wrong_tes
     assert (coder.questions, result.status()["samples"]) == (2, 4)
     assert "assert size(-2) == 2" in prompts(out)[0]
     with reading(out) as stored:
-        assert stored.meta("epoch")["state"]["tests"] and "== 7" not in str(stored.meta("epoch")["state"]["tests"])
+        assert stored.record.epoch.state["tests"] and "== 7" not in str(stored.record.epoch.state["tests"])
 
 
 def test_each_method_of_a_test_class_is_a_test(absolute, out):

@@ -8,7 +8,7 @@ import pytest
 
 import skerry
 from skerry.evolve.methods.evox.selector import merit_of
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
 from support.server import rewrite
 from support.tools import traces
 
@@ -40,7 +40,7 @@ def run(problem, out, model, samples, strategy="evox", **selector):
 
 
 def faults(out):
-    return [strategy["fault"] for strategy in stored_meta(out, "advisors")["selector"]["strategies"]]
+    return [strategy["fault"] for strategy in stored_record(out).advisors["selector"]["strategies"]]
 
 
 def test_a_stall_brings_a_validated_strategy_which_a_resume_keeps(problem, out, tmp_path):

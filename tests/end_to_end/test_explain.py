@@ -16,7 +16,7 @@ import skerry
 from skerry import Problem, Settings
 from skerry.cli import app
 from skerry.evolve.changes.ablation import Ablation
-from skerry.evolve.changes.meter import Meter
+from skerry.evolve.changes.cached_evaluator import CachedEvaluator
 from skerry.evolve.changes.splitting import Changes
 from skerry.evolve.errors import InputError
 from skerry.evolve.types import Evaluation, Outcome
@@ -76,10 +76,10 @@ def ablate(seed, winner, *, noise=0, limit=200, timed=False):
         return Evaluation(Outcome.OK, score, {"speedup": score, "speedup_interval": [score - 0.2, score + 0.2]})
 
     async def run():
-        meter = Meter(evaluate, str, Problem(seed, len, benchmark=len if timed else None), Settings())
-        best = await meter.calibrate(winner, score_of(winner, "value()"))
-        await (ablation := Ablation(changes, meter, best, limit)).run()
-        assert meter.used <= limit
+        evaluator = CachedEvaluator(evaluate, str, Problem(seed, len, benchmark=len if timed else None), Settings())
+        best = await evaluator.calibrate(winner, score_of(winner, "value()"))
+        await (ablation := Ablation(changes, evaluator, best, limit)).run()
+        assert evaluator.used <= limit
         return [ablation.describe(number, 1) for number in changes.numbers], changes.without(ablation.reverted)
 
     changes = Changes(seed, winner, "program.py", 99)

@@ -98,7 +98,7 @@ class Faulty:
 
 def test_the_machines_failures_are_retried_and_never_blamed_on_a_candidate():
     def evaluate(*owners):
-        return asyncio.run(failures.Triage(Faulty(*owners), Observer(), "seed").evaluate("child"))
+        return asyncio.run(failures.RetryingEvaluator(Faulty(*owners), Observer(), "seed").evaluate("child"))
 
     assert evaluate(Owner.MACHINE, Owner.MACHINE, Owner.EVALUATOR, Owner.MACHINE).score == 1
     assert evaluate(*[Owner.EVALUATOR] * 4).score == 1

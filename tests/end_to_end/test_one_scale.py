@@ -173,7 +173,7 @@ def test_a_rescoring_leaves_a_rejected_attempt_rejected(problem, out):
         store.add_rescored(2, Evaluation(Outcome.OK, 2))
         store.query("UPDATE attempts SET outcome = 'rejected', score = NULL, fitness = NULL WHERE id > 0")
         assert store.begin_rescoring({}, goes_on=True) == []
-        store.finish_rescoring(store.meta("problem"), [(SEED, "seed", Evaluation(Outcome.OK, 0))], [])
+        store.finish_rescoring(store.record.problem, [(SEED, "seed", Evaluation(Outcome.OK, 0))], [])
         assert [outcome for (outcome,) in store.query("SELECT outcome FROM attempts WHERE id > 0")] == ["rejected"] * 2
 
 

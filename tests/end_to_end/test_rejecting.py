@@ -218,6 +218,6 @@ def test_an_older_skerry_that_is_running_cannot_take_one(out):
 def test_a_run_whose_seed_has_no_score_yet_is_starting(out):
     with writing(out, Direction.MAXIMIZE) as store:
         assert starting_status(out)["waiting"] == "the seed's evaluation"
-        store.set_meta(waiting="another timed run")
+        store.record.waiting = "another timed run"
         assert cli("status", out).stdout.split() == ["run", "starting", "waiting", "another", "timed", "run"]
     assert starting_status(out) is None

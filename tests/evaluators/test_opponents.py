@@ -4,7 +4,7 @@ import pytest
 
 from skerry import Problem
 from skerry.catalog import built_in
-from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.factory import PoolEvaluatorFactory
 from skerry.evolve.config.loading import validate
 from skerry.evolve.types import Owner
 from support.tools import Scorer
@@ -30,9 +30,9 @@ def ring():
 
     problem = Problem(SEED, evaluate, settings={"limits": {"seconds": 1, "evaluator_seconds": 1}})
     with Scorer(problem) as scorer:
-        scorer.arena = PoolArena(problem, validate(problem.settings), scorer.pool)
-        scorer.against = lambda source, *others: scorer.runner.run(scorer.arena.evaluator(others).evaluate(source))
-        scorer.test = lambda test, source: scorer.runner.run(scorer.arena.run_script(test, "1", source))
+        scorer.evaluators = PoolEvaluatorFactory(problem, validate(problem.settings), scorer.pool)
+        scorer.against = lambda source, *others: scorer.runner.run(scorer.evaluators.evaluator(others).evaluate(source))
+        scorer.test = lambda test, source: scorer.runner.run(scorer.evaluators.run_script(test, "1", source))
         yield scorer
 
 
@@ -120,7 +120,7 @@ def test_blotto_has_a_cycle():
     divisions = [4] * 5, [5, 5, 5, 5, 0], [6, 6, 7, 0, 1], [7, 7, 2, 2, 2]
     cycle = [f"def divide(theirs):\n    return {division}" for division in divisions]
     with Scorer(problem) as score:
-        arena = PoolArena(problem, validate(problem.settings), score.pool)
+        evaluators = PoolEvaluatorFactory(problem, validate(problem.settings), score.pool)
         pairs = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
-        assert [score.runner.run(arena.evaluator([old]).evaluate(new)).score for old, new in pairs] == [1] * 4
+        assert [score.runner.run(evaluators.evaluator([old]).evaluate(new)).score for old, new in pairs] == [1] * 4
         assert score("def divide(theirs):\n    return [21, 0, 0, 0, -1]").outcome == "invalid"

@@ -153,7 +153,7 @@ def test_granted_files_are_part_of_the_problem(tmp_path, out, grant):
 def test_files_of_python_and_packages_are_left_out(out):
     skerry.run("binpack", out, model="none", samples=1, workers=1, quiet=True)
     with reading(out) as run:
-        assert not [name for name in run.meta("identity")["data"] if "outside" in name]
+        assert not [name for name in run.record.identity["data"] if "outside" in name]
 
 
 def test_the_checks_matter_only_to_a_timed_problem(out):

@@ -66,10 +66,10 @@ def test_an_older_run_claims_no_more_than_it_stored(out):
     write_timed_run(out)
     with writing(out, Direction.MAXIMIZE) as store, store.transaction():
         store.query("UPDATE attempts SET metrics = json_remove(metrics, '$.seed_seconds', '$.peak_mb', '$.benchmarks')")
-        verdict = {name: store.meta("verdict")[name] for name in ("of", "text")}
-        store.set_meta(verdict=verdict, commands=None, profiles=None)
+        store.record.commands = None
+        store.record.profiles = None
     summary = summary_of(out)
-    assert "| Time | - | 250 ms |" in summary and "has not stored its machine" in summary
+    assert "| Time | - | 250 ms |" in summary
     assert not any(claim in summary for claim in ("memory", "test command", "skerry check", "Share"))
 
 
@@ -111,8 +111,5 @@ def test_the_command_in_a_real_summary_repeats_its_verdict(tmp_path, server):
     summary = (export := tmp_path / "runs/mylib/export").joinpath("summary.md").read_text()
     assert all(part in summary for part in ("| Holdout |", "| Peak memory |", "It matches the original", "Measured on"))
     assert str(tmp_path) not in summary
-    with writing(export.parent, Direction.MAXIMIZE) as store, store.transaction():
-        store.set_meta(commands=None)  # An older run has only their hash.
-    assert summary_of(export.parent) == summary
     subprocess.run(["git", "apply", export / "rank-1.patch"], cwd=repo, check=True)
     assert "as fast" in cli(*repeating(summary)[1:], cwd=repo).stdout

@@ -38,7 +38,9 @@ def write_timed_run(folder, name="parse"):
     benchmarks = {name: {"seconds": 2e-6, "seed_seconds": 0.004, "speedup": 2000.0, "speedup_interval": [1900, 2100]}}
     with written_run(folder, problem=name, seed_score=1.0, checks={"tolerance": 0.001}) as run:
         best = run.add(4.0, metrics=METRICS | {"harness": "criterion", "benchmarks": benchmarks})
-        run.store.set_meta(edited_files=[EditedFile("program.py", SEED)], repository="/home/ann/lib", commands=COMMANDS)
-        run.store.set_meta(profiles={"before": profile(0, 0.9), "after": profile(best, 0.2)})
+        run.store.record.edited_files = [EditedFile("program.py", SEED)]
+        run.store.record.repository = "/home/ann/lib"
+        run.store.record.commands = COMMANDS
+        run.store.record.profiles = {"before": profile(0, 0.9), "after": profile(best, 0.2)}
         store_verdict(run.store, best, VERDICT, {})
     return folder

@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 from random import Random
 
+from skerry.evolve.store.record import ProblemRecord
 from skerry.evolve.store.schema import COMPARISON
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Outcome, Program, Prompt, Proposal
@@ -43,13 +44,13 @@ class WrittenRun:
 @contextmanager
 def written_run(folder, *, problem="toy", direction="maximize", seed_score=0.0, **settings):
     """A run that is live inside the block, and has finished after it."""
-    record = {"name": problem, "description": "", "direction": direction, "objectives": {}, "filename": "program.py"}
-    record |= {"best_known": None, "digest": {"evaluator": problem}}
+    record = ProblemRecord(problem, Direction(direction), "program.py", digest={"evaluator": problem})
     with writing(folder, goal := Direction(direction)) as store:
         store.begin(record, [(SEED, "0", Evaluation(Outcome.OK, seed_score, signature="seed"))])
-        store.set_meta(settings={"samples": None, **settings})
+        store.record.settings = {"samples": None, **settings}
         yield (run := WrittenRun(store, Program(0, SEED, seed_score, goal.fitness(seed_score), "seed")))
-        store.set_meta(settings={"samples": run.last, **settings}, stopped="samples")
+        store.record.settings = {"samples": run.last, **settings}
+        store.record.stopped = "samples"
 
 
 def write_long_run(folder):

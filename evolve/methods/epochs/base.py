@@ -9,9 +9,9 @@ from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.methods.epochs.author import Author
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.failures import RetryingEvaluator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.store.epochs import Epoch
+from skerry.evolve.store.record import Epoch
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
 from skerry.evolve.system.tasks import task_group
@@ -21,7 +21,7 @@ T = TypeVar("T")
 MIN_FINALISTS = 8
 
 
-class Arena(Protocol):
+class EvaluatorFactory(Protocol):
     """The ways in which a program can be run."""
 
     size: int  # evaluations at once
@@ -35,7 +35,7 @@ class Arena(Protocol):
         """Run untrusted code that calls a program. The score is the value of the expression `result` after it."""
 
 
-class Turn(NamedTuple):
+class EpochEnd(NamedTuple):
     """The end of an epoch."""
 
     ended: Epoch
@@ -58,14 +58,14 @@ class Objective:
     problem: Problem
     settings: Epochs
     store: Store
-    arena: Arena
+    evaluators: EvaluatorFactory
     observer: Observer
 
     def evaluator(self, epoch: Epoch) -> Evaluator:
         """What scores programs in an epoch of this objective."""
-        return self.arena.evaluator()
+        return self.evaluators.evaluator()
 
-    async def advance(self, turn: Turn) -> Choice:
+    async def advance(self, end: EpochEnd) -> Choice:
         """Choose the next epoch. A kill may make this run again, so whatever it pays for goes to the journal."""
         return Choice({}, self.best_ids(final=True))
 
@@ -79,9 +79,9 @@ class Objective:
 
     async def score_all(self, evaluator: Evaluator, ids: Sequence[int]) -> list[Evaluation]:
         """Score stored programs, each from the construction that it first started from. Nothing is stored."""
-        triage = Triage(evaluator, self.observer, self.source(0) or None)
+        retrying = RetryingEvaluator(evaluator, self.observer, self.source(0) or None)
         return await _each(
-            lambda id: triage.evaluate(self.source(id), start=self.store.start(id)), ids, self.arena.size
+            lambda id: retrying.evaluate(self.source(id), start=self.store.start(id)), ids, self.evaluators.size
         )
 
 

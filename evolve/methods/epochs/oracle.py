@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import asdict
 
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.store.epochs import ORACLE, current_epoch
+from skerry.evolve.store.epochs import ORACLE
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.store.summaries import source_of
@@ -30,7 +30,7 @@ class Oracle:
 
     def note(self, source: str, result: Evaluation) -> None:
         """Count a call. Its result is kept unless the evaluator or the machine failed."""
-        entry = {"epoch": current_epoch(self._store).number, "program": _key(source), "result": asdict(result)}
+        entry = {"epoch": self._store.record.epoch.number, "program": _key(source), "result": asdict(result)}
         self._store.add_entry(ORACLE, entry)
         if result.owner is Owner.CANDIDATE:
             self._verdicts[_key(source)] = result
@@ -38,7 +38,7 @@ class Oracle:
 
 def best_to_export(run: Reader, count: int) -> list[Program]:
     """The best programs. While a scorer gives the standing scores, these are the best that the oracle has judged."""
-    epoch = current_epoch(run)
+    epoch = run.record.epoch
     if "judged" not in epoch.state or epoch.final:
         return run.best(count)
     verdicts, programs = _verdicts(run, epoch.state["since"]), []

@@ -5,7 +5,7 @@ import sys
 from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.errors import BudgetSpent, InputError
 from skerry.evolve.methods.epochs.author import Author
-from skerry.evolve.methods.epochs.base import Arena, Objective, Turn
+from skerry.evolve.methods.epochs.base import EpochEnd, EvaluatorFactory, Objective
 from skerry.evolve.methods.epochs.opponents import Opponents
 from skerry.evolve.methods.epochs.scorer import Scorer
 from skerry.evolve.methods.epochs.suite import Tests
@@ -14,7 +14,8 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store import history
-from skerry.evolve.store.epochs import Epoch, current_epoch, seed_ids
+from skerry.evolve.store.epochs import seed_ids
+from skerry.evolve.store.record import Epoch
 from skerry.evolve.store.writer import Store
 
 FIXED = Epoch().objective
@@ -24,27 +25,31 @@ _OBJECTIVES = {FIXED: Objective, "opponents": Opponents, "tests": Tests, "scorer
 class Schedule:
     """A run's epochs. All its state is in the store, and an epoch is replaced in one transaction."""
 
-    def __init__(self, problem: Problem, settings: Epochs, store: Store, arena: Arena, observer: Observer) -> None:
+    def __init__(
+        self, problem: Problem, settings: Epochs, store: Store, evaluators: EvaluatorFactory, observer: Observer
+    ) -> None:
         self._store, self._observer, self._length = store, observer, settings.samples
-        self._objectives = {name: kind(problem, settings, store, arena, observer) for name, kind in _OBJECTIVES.items()}
+        self._objectives = {
+            name: kind(problem, settings, store, evaluators, observer) for name, kind in _OBJECTIVES.items()
+        }
         self._wanted: str = settings.objective
         self._has_scorer = settings.scorer is not None
-        if self._wanted == "opponents" and not arena.takes_opponents:
+        if self._wanted == "opponents" and not evaluators.takes_opponents:
             observer.say("The evaluator takes no `opponents`, so this run has no epochs.")
             self._wanted = FIXED
-        if self._wanted in ("tests", "scorer") and not arena.runs_scripts:
+        if self._wanted in ("tests", "scorer") and not evaluators.runs_scripts:
             raise InputError(f"epochs.objective = {self._wanted} needs a Python program in Skerry's own format.")
         if self._wanted == "scorer" and problem.objectives:
             raise InputError("A scorer gives one number, so epochs.objective = scorer cannot serve `objectives`.")
 
     def evaluator(self) -> Evaluator:
         """What scores programs in the current epoch."""
-        epoch = current_epoch(self._store)
+        epoch = self._store.record.epoch
         return self._objectives[epoch.objective].evaluator(epoch)
 
     async def begin(self, ensemble: Ensemble, *, early: bool) -> int:
         """Begin the next epoch if it is due, or `early`. Returns the run's samples at which the current one ends."""
-        epoch, samples = current_epoch(self._store), self._store.samples()
+        epoch, samples = self._store.record.epoch, self._store.samples()
         if epoch.objective == self._wanted == FIXED:
             return sys.maxsize
         if not (early or epoch.final or epoch.objective != self._wanted or samples >= epoch.samples + self._length):
@@ -60,13 +65,13 @@ class Schedule:
 
     def goes_on(self, reason: str) -> bool:
         """Whether the run outlasts an epoch that stopped for this reason. A target must hold in the next one too."""
-        epoch = current_epoch(self._store)
+        epoch = self._store.record.epoch
         may_be_premature = reason == "target" and self._store.samples() > epoch.samples
         return {epoch.objective, self._wanted} != {FIXED} and (reason == "samples" or may_be_premature)
 
     async def finish(self) -> None:
         """Give the best programs their final common evaluation, unless they have had it."""
-        epoch = current_epoch(self._store)
+        epoch = self._store.record.epoch
         if epoch.objective == FIXED or (epoch.final and history.last_ids(self._store)[0] == epoch.after):
             return
         self._observer.close()  # Its last line shows a score of the epoch that ends, so it must come first.
@@ -82,9 +87,9 @@ class Schedule:
             raise InputError("This run has no model to write its scorer. Name one with --model, or set epochs.scorer.")
 
     async def _turn(self, name: str, ensemble: Ensemble | None, *, final: bool) -> None:
-        store, objective, ended = self._store, self._objectives[name], current_epoch(self._store)
+        store, objective, ended = self._store, self._objectives[name], self._store.record.epoch
         state, number = ended.state if ended.objective == name else {}, ended.number + 1
-        state, survivors = await objective.advance(Turn(ended, state, final, Author(ensemble, store, number)))
+        state, survivors = await objective.advance(EpochEnd(ended, state, final, Author(ensemble, store, number)))
         epoch = Epoch(number, name, state, final)
         # A program that an epoch dropped may have been written again since.
         ids = list({objective.source(id): id for id in [*sorted(survivors, reverse=True), *seed_ids(store)]}.values())

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from skerry.evolve.code.blocks import without_markers
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.errors import InputError
-from skerry.evolve.methods.epochs.base import MIN_FINALISTS, Arena, Choice, Objective, Turn
+from skerry.evolve.methods.epochs.base import MIN_FINALISTS, Choice, EpochEnd, EvaluatorFactory, Objective
 from skerry.evolve.methods.epochs.oracle import Oracle
 from skerry.evolve.methods.epochs.parsing import ignores_program, names_in, scorer_in
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.store.epochs import Epoch, result_of, seed_ids
+from skerry.evolve.store.epochs import result_of, seed_ids
+from skerry.evolve.store.record import Epoch
 from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.system.files import read_text
 from skerry.evolve.types import Evaluation
@@ -56,25 +57,25 @@ class Scorer(Objective):
 
     def evaluator(self, epoch: Epoch) -> Evaluator:
         if epoch.final:
-            return Oracle(self.arena.evaluator(), self.store, epoch.state["since"])
-        return _Local(self.arena, epoch.state["scorer"])
+            return Oracle(self.evaluators.evaluator(), self.store, epoch.state["since"])
+        return _Local(self.evaluators, epoch.state["scorer"])
 
-    async def advance(self, turn: Turn) -> Choice:
-        state = turn.state or {"since": turn.ended.number, "judged": [], "scorer": await self._first_scorer()}
-        oracle = Oracle(self.arena.evaluator(), self.store, state["since"])
+    async def advance(self, end: EpochEnd) -> Choice:
+        state = end.state or {"since": end.ended.number, "judged": [], "scorer": await self._first_scorer()}
+        oracle = Oracle(self.evaluators.evaluator(), self.store, state["since"])
         judged = {id: fitness for id, fitness in state["judged"] if not is_withdrawn(self.store, id)}
-        chosen = [*([] if turn.state else seed_ids(self.store)), *self._to_judge(judged)]
-        for id in chosen if turn.ended.objective == Epoch().objective else ():  # The evaluator gave these scores.
+        chosen = [*([] if end.state else seed_ids(self.store)), *self._to_judge(judged)]
+        for id in chosen if end.ended.objective == Epoch().objective else ():  # The evaluator gave these scores.
             if result := result_of(self.store, id):
                 oracle.note(self.source(id), result)
         judged |= {id: self._fitness(one) for id, one in zip(chosen, await self.score_all(oracle, chosen), strict=True)}
         best = sorted((id for id in judged if judged[id] is not None), key=lambda id: -judged[id])
         best = best[: max(self.settings.survivors, MIN_FINALISTS)]
         state = {**state, "judged": list(judged.items())}
-        if turn.final:
+        if end.final:
             return Choice(state, best)
         compared = {id: judged[id] for id in (*seed_ids(self.store), *best, *list(judged)[-_LATEST_COMPARED:])}
-        scorer, fault = await self._repaired(state["scorer"], compared, oracle, turn)
+        scorer, fault = await self._repaired(state["scorer"], compared, oracle, end)
         if fault:
             self.observer.say(f"The model's new scorer is not used, because {fault}")
         trusted = [id for id in self.best_ids(final=False) if judged.get(id, 0) is not None]
@@ -83,7 +84,7 @@ class Scorer(Objective):
     async def _first_scorer(self) -> str:
         if not (path := self.settings.scorer):
             return _NO_SCORER
-        for result in await self.score_all(_Local(self.arena, scorer := read_text(path)), seed_ids(self.store)):
+        for result in await self.score_all(_Local(self.evaluators, scorer := read_text(path)), seed_ids(self.store)):
             if result.score is None:
                 raise InputError(f"`score(program)` in {path} must score the seed:\n{result.feedback}")
         return scorer
@@ -98,23 +99,23 @@ class Scorer(Objective):
         return [one.id for one in fresh[: self.settings.oracle_calls]]
 
     async def _repaired(
-        self, scorer: str, true: dict[int, float | None], oracle: Oracle, turn: Turn
+        self, scorer: str, true: dict[int, float | None], oracle: Oracle, end: EpochEnd
     ) -> tuple[str, str]:
         """The next scorer, and why a new one was refused. It must score the seeds, and agree better with the oracle."""
         ids, fitnesses = list(true), list(true.values())
-        results = await self.score_all(_Local(self.arena, scorer), ids)
+        results = await self.score_all(_Local(self.evaluators, scorer), ids)
         standing = agreement(list(map(self._fitness, results)), fitnesses)
         if scorer != _NO_SCORER and standing.order == 1 and not standing.strictness:
             return scorer, ""
         questions = self._questions(scorer, dict(zip(ids, results, strict=True)), true, oracle)
-        refusal = f"\n\nYour last scorer was not used, because {fault}" if (fault := turn.state.get("fault")) else ""
-        if not (replies := await turn.author.write(self._task(), (question + refusal for question in questions))):
+        refusal = f"\n\nYour last scorer was not used, because {fault}" if (fault := end.state.get("fault")) else ""
+        if not (replies := await end.author.write(self._task(), (question + refusal for question in questions))):
             return scorer, ""
         if not (new := scorer_in(replies[0], names_in(self.source(0)))):
             return scorer, "the answer defines no `score(program)` in valid Python."
         if ignores_program(new):
             return scorer, "it never uses its argument, so all programs would tie."
-        results = await self.score_all(_Local(self.arena, new), ids)
+        results = await self.score_all(_Local(self.evaluators, new), ids)
         for id, result in zip(ids, results, strict=True):
             if id <= 0 and result.score is None:
                 return scorer, f"it fails on a valid program: {result.feedback[-_FEEDBACK_CHARACTERS:]}"
@@ -157,11 +158,11 @@ class Scorer(Objective):
 class _Local:
     """A scorer, in a sandbox of its own."""
 
-    arena: Arena
+    evaluators: EvaluatorFactory
     scorer: str
 
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
-        return await self.arena.run_script(self.scorer, "score(program)", source)
+        return await self.evaluators.run_script(self.scorer, "score(program)", source)
 
 
 def _or_worst(fitness: float | None) -> float:

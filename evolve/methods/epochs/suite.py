@@ -7,11 +7,11 @@ from statistics import fmean
 
 from skerry.evolve.code.blocks import without_markers
 from skerry.evolve.code.fences import fenced
-from skerry.evolve.methods.epochs.base import Arena, Choice, Objective, Turn
+from skerry.evolve.methods.epochs.base import Choice, EpochEnd, EvaluatorFactory, Objective
 from skerry.evolve.methods.epochs.parsing import names_in, tests_in
 from skerry.evolve.methods.epochs.verdicts import Table, cure_reward, program_fitness, select_tests
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.store.epochs import Epoch
+from skerry.evolve.store.record import Epoch
 from skerry.evolve.types import Direction, Evaluation, Owner
 
 OWN_SCORE, VERDICTS = "evaluator_score", "test_verdicts"
@@ -22,31 +22,31 @@ class Tests(Objective):
     """A new test counts for one epoch before it is selected, so that a fault which all programs share can be mended."""
 
     def evaluator(self, epoch: Epoch) -> Evaluator:
-        return Suite(self.arena, self.problem.goal, self.settings.test_weight, **epoch.state)
+        return Suite(self.evaluators, self.problem.goal, self.settings.test_weight, **epoch.state)
 
-    async def advance(self, turn: Turn) -> Choice:
-        old, count, survivors = list(turn.state.get("tests", ())), self.settings.tests, self.best_ids(final=True)
+    async def advance(self, end: EpochEnd) -> Choice:
+        old, count, survivors = list(end.state.get("tests", ())), self.settings.tests, self.best_ids(final=True)
         replies: list[list[str]] = []
-        if not turn.final:
+        if not end.final:
             best = self.source(survivors[0]) if survivors else ""
-            answers = await turn.author.write(self._task(), self._questions(best, old), rewarded=True)
+            answers = await end.author.write(self._task(), self._questions(best, old), rewarded=True)
             replies = [tests_in(blocks, names_in(self.source(0) or best))[:count] for blocks in answers]
             if replies and not any(replies):
                 self.observer.say("The model's answer holds no assertion or test function, so no test is added.")
         tests = list(dict.fromkeys(chain(old, *replies)))
-        suite = Suite(self.arena, self.problem.goal, self.settings.test_weight, tests, [])
+        suite = Suite(self.evaluators, self.problem.goal, self.settings.test_weight, tests, [])
         results = [one for one in await self.score_all(suite, survivors) if one.score is not None]
         table = [[mark == "1" for mark in result.metrics[VERDICTS]] for result in results]
         if any(correct := self._correct(results)):
             earned = {test: cure_reward([row[index] for row in table], correct) for index, test in enumerate(tests)}
-            turn.author.reward(rewards := [fmean([earned[test] for test in reply] or [-1]) for reply in replies])
+            end.author.reward(rewards := [fmean([earned[test] for test in reply] or [-1]) for reply in replies])
             replies = [reply for _, reply in sorted(zip(rewards, replies, strict=True), key=lambda pair: -pair[0])]
         new = [test for test in dict.fromkeys(chain(*replies)) if test not in old][:count]
         # Tests that all programs pass tie in one layer, which would otherwise grow with every epoch.
         kept = select_tests([row[: len(old)] for row in table], count)[-2 * count :] if table else range(len(old))
         columns = [*kept, *map(tests.index, new)]
         state = {"tests": [tests[at] for at in columns], "table": [[row[at] for at in columns] for row in table]}
-        return Choice(state, self.best_ids(final=turn.final))
+        return Choice(state, self.best_ids(final=end.final))
 
     def _correct(self, results: Sequence[Evaluation]) -> list[bool]:
         """The evaluator is the reference. A correct program reaches `best_known`, or else the best score there is."""
@@ -76,7 +76,7 @@ class Tests(Objective):
 class Suite:
     """Each test on a fresh copy of the program, and the evaluator. `table` holds the survivors' verdicts."""
 
-    arena: Arena
+    evaluators: EvaluatorFactory
     goal: Direction
     weight: float
     tests: Sequence[str]
@@ -85,13 +85,13 @@ class Suite:
     async def evaluate(self, source: str, *, start: str | None = None, record: float | None = None) -> Evaluation:
         runs = []
         for test in self.tests:
-            runs.append(await self.arena.run_script(test, "1", source))
+            runs.append(await self.evaluators.run_script(test, "1", source))
             if runs[-1].owner is Owner.MACHINE:
                 return runs[-1]
         verdicts = [run.score is not None for run in runs]
         bonus = self.weight * program_fitness(verdicts, self.table)
         # The tests come first, since only their share tells which of the evaluator's scores would be a new best.
-        result = await self.arena.evaluator().evaluate(
+        result = await self.evaluators.evaluator().evaluate(
             source, start=start, record=None if record is None else record - bonus
         )
         if result.score is None:

@@ -16,7 +16,7 @@ from skerry.evolve.code.syntax import imported_modules
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import NoEdit
 from skerry.evolve.methods.evox.prompts import MODES, UNIFORM, modes_question, rewrite_question
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Draw, SearchView
 from skerry.evolve.types import Attempt, Evaluation, Owner, Program
 
@@ -61,7 +61,7 @@ class Selector(Advisor):
     def start(self, search: SearchView) -> None:
         self._follow(search, self.state["draws"])
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         if brief.broken or not (mode := choices.made.get("mode")):
             return brief
         return replace(brief, notes=(*brief.notes, self.state["modes"].get(mode, MODES[mode])))

@@ -16,10 +16,9 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.steps.answers import records_in
 from skerry.evolve.operators.steps.base import Draft, SteppedOperator
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Group
 from skerry.evolve.store.choices import choices_of, groups_by_choice
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.types import Attempt, Program
 
 TOPIC = "plan"
@@ -69,7 +68,7 @@ class PlanOperator(SteppedOperator):
         tree.end_if_spent(plan)
         return fits
 
-    def _opening(self, draft: Draft) -> tuple[Brief, str]:
+    def _opening(self, draft: Draft) -> tuple[PromptContext, str]:
         tree = self._tree(draft)
         leader = tree.leader
         assert leader and leader.program
@@ -82,7 +81,7 @@ class PlanOperator(SteppedOperator):
         plans = f"The tree of plans:\n{tree.describe()}\n\nThe current program is that of plan {leader.id}."
         return self._about(draft, leader.program), f"{plans} {request}"
 
-    def _brief(self, draft: Draft, tree: PlanTree, plan: Plan) -> Brief:
+    def _brief(self, draft: Draft, tree: PlanTree, plan: Plan) -> PromptContext:
         """A try edits the better of the plan's parent and its best so far, and sees how the latest try ended."""
         base, latest = tree.base(plan), plan.latest
         assert base
@@ -95,7 +94,7 @@ class PlanOperator(SteppedOperator):
         notes = [f"The latest try at the plan was attempt {latest.id}:\n{code}"] * bool(code)
         return replace(brief, history=[latest], notes=(*brief.notes, *notes))
 
-    def _about(self, draft: Draft, program: Program) -> Brief:
+    def _about(self, draft: Draft, program: Program) -> PromptContext:
         count, rng = self._parts.settings.prompt.cases, Random(draft.seed)
         cases = draft.search.population.weakest_cases(program, count, rng)
         return replace(draft.brief, parents=[program], examples=(), history=(), weak_cases=cases)
@@ -126,7 +125,7 @@ class PlanOperator(SteppedOperator):
         latest = {entry["id"]: entry for entry in store.entries(topic)}
         plans = [Plan(**entry | {"program": store.program(entry["program"])}) for entry in latest.values()]
         tree = PlanTree(self._settings, plans, lambda plan: store.add_entry(topic, plan.stored()))
-        tries, epoch = groups_by_choice(store, TOPIC), current_epoch(store)
+        tries, epoch = groups_by_choice(store, TOPIC), store.record.epoch
         for plan in plans:
             groups = tries.get(self._mark(island, plan)[TOPIC], [])
             if groups and groups[0][0] <= epoch.after:

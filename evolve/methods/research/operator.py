@@ -11,7 +11,7 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.steps.answers import number_in, records_in
 from skerry.evolve.operators.steps.base import Draft, SteppedOperator
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.store.choices import choices_of, groups_by_choice
 from skerry.evolve.store.rejections import is_withdrawn
@@ -58,7 +58,7 @@ class ResearchOperator(SteppedOperator):
         brief, choices = found
         return await self._code(draft, brief, group, choices)
 
-    def _resumed(self, draft: Draft) -> tuple[Brief, Mapping[str, str]] | None:
+    def _resumed(self, draft: Draft) -> tuple[PromptContext, Mapping[str, str]] | None:
         while self._uncoded:
             number, entry = self._uncoded.popleft()
             if parent := self._store.program(entry["parent"]):
@@ -67,7 +67,7 @@ class ResearchOperator(SteppedOperator):
                 return self._with_idea(brief, number, {**draft.choices, "island": str(island)})
         return None
 
-    async def _researched(self, draft: Draft) -> tuple[Brief, Mapping[str, str]] | None:
+    async def _researched(self, draft: Draft) -> tuple[PromptContext, Mapping[str, str]] | None:
         brief, opening = self._opening(draft)
         findings: dict[str, str] = {}
         if self._sources:
@@ -91,7 +91,7 @@ class ResearchOperator(SteppedOperator):
         self._ideas.append(idea)
         return self._with_idea(replace(draft.brief, examples=()), len(self._ideas) - 1, draft.choices)
 
-    def _opening(self, draft: Draft) -> tuple[Brief, str]:
+    def _opening(self, draft: Draft) -> tuple[PromptContext, str]:
         brief = draft.brief
         inspirations = [
             f"The idea of the earlier program that scores {example.score:.12g}: {idea}"
@@ -121,7 +121,7 @@ class ResearchOperator(SteppedOperator):
                 findings[query] = found
         return len(findings) > before
 
-    async def _best_idea(self, draft: Draft, brief: Brief, findings: Mapping[str, str]) -> str:
+    async def _best_idea(self, draft: Draft, brief: PromptContext, findings: Mapping[str, str]) -> str:
         """A young line of programs needs ideas that are easy, and a mature one ideas that are new."""
         shown, progress = list(findings.items()), self._progress(brief.current)
         while shown and not self._prompt(draft, brief, self._request_for_ideas(brief, dict(shown))):
@@ -135,12 +135,14 @@ class ResearchOperator(SteppedOperator):
         ideas = [record for record in records_in(answer, "idea") if record["idea"]]
         return max(ideas, key=merit)["idea"] if ideas else ""
 
-    def _request_for_ideas(self, brief: Brief, findings: Mapping[str, str]) -> str:
+    def _request_for_ideas(self, brief: PromptContext, findings: Mapping[str, str]) -> str:
         is_early = self._progress(brief.current) < 0.5
         kind = "simple, and sure to work" if is_early else "bold, since the easy gains have been made"
         return f"{_findings(findings)}Propose 3 to 10 ideas to improve the program. Make them {kind}.\n\n{_IDEA_FORMAT}"
 
-    def _with_idea(self, brief: Brief, number: int, choices: Mapping[str, str]) -> tuple[Brief, Mapping[str, str]]:
+    def _with_idea(
+        self, brief: PromptContext, number: int, choices: Mapping[str, str]
+    ) -> tuple[PromptContext, Mapping[str, str]]:
         notes, plan = (*brief.notes, *self._history_of(brief.current)), f"Carry out this idea: {self._ideas[number]}"
         return replace(brief, notes=notes, plan=plan), {**choices, TOPIC: str(number)}
 

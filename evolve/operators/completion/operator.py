@@ -8,8 +8,8 @@ from skerry.evolve.operators.chat import ChatOperator
 from skerry.evolve.operators.completion.functions import FENCE, Function, extends_result
 from skerry.evolve.operators.completion.prefills import Prefill, TriedPrefills, draw_prefill
 from skerry.evolve.operators.completion.replies import apply_completion, reply_end
-from skerry.evolve.operators.prompted import CROSSOVER, DIFF, Briefing, Task
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.operators.prompted import CROSSOVER, DIFF, PromptBuilder, Task
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model
 from skerry.evolve.system.files import plain_newlines
@@ -28,23 +28,23 @@ class CompletionOperator(ChatOperator):
 
     default_examples = 0
 
-    def __init__(self, task: Task, model: Model, briefing: Briefing, tried: TriedPrefills) -> None:
-        super().__init__(task, model, briefing)
+    def __init__(self, task: Task, model: Model, builder: PromptBuilder, tried: TriedPrefills) -> None:
+        super().__init__(task, model, builder)
         self._tried = tried
 
-    def fitted(self, whole: Brief, rng: Random) -> Proposal | None:
+    def fitted(self, whole: PromptContext, rng: Random) -> Proposal | None:
         if proposal := super().fitted(whole, rng):
             self._tried.add(proposal.prompt.prefill)
         return proposal
 
-    def _write(self, task: Task, brief: Brief, rng: Random) -> tuple[str, Prompt]:
+    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
         # A small model can neither write a diff nor merge two texts, but it can go on from one.
         drawn = self._untried_prefill(brief.current.source, rng, continuing=task in (DIFF, CROSSOVER))
         if not drawn:
             return super()._write(task, brief, rng)
         name = task.name if task is not DIFF else "continue" if drawn.continues else "rewrite"
         template, instruction = _TEMPLATES.get(task.template, "complete"), str(task.instruction(brief.current, rng))
-        return name, prefilled(self._briefing.prompts, template, brief, drawn.function, drawn.text, instruction)
+        return name, prefilled(self._builder.prompts, template, brief, drawn.function, drawn.text, instruction)
 
     def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
         if not prompt.prefill:
@@ -59,7 +59,7 @@ class CompletionOperator(ChatOperator):
 
 
 def prefilled(
-    prompts: Prompts, template: str, brief: Brief, function: Function, prefill: str, instruction: str = ""
+    prompts: Prompts, template: str, brief: PromptContext, function: Function, prefill: str, instruction: str = ""
 ) -> Prompt:
     """A prompt whose reply starts with the prefill, and ends where the function does."""
     if extends_result(prefill) and brief.parents:

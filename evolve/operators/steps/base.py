@@ -12,7 +12,7 @@ from skerry.evolve.models.questions import ask
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import PromptedOperator
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 
@@ -21,7 +21,7 @@ from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 class Draft(Proposal):
     """An ordinary proposal with what it was made from, so that it can be made again when the questions are answered."""
 
-    brief: Brief
+    brief: PromptContext
     coder: PromptedOperator
     search: SearchView
     rejections: int  # how many the user had made by then
@@ -72,14 +72,14 @@ class SteppedOperator(ABC):
         return self._prompt(draft, *self._opening(draft)) if draft.parents else None
 
     @abstractmethod
-    def _opening(self, draft: Draft) -> tuple[Brief, str]:
+    def _opening(self, draft: Draft) -> tuple[PromptContext, str]:
         """The first question, with the brief that it is about."""
 
     @abstractmethod
     async def _work(self, draft: Draft, group: Group) -> bool:
         """Ask the questions that are due, and `_code` the answer. False leaves the group to the draft."""
 
-    async def _ask(self, draft: Draft, brief: Brief, question: str) -> str:
+    async def _ask(self, draft: Draft, brief: PromptContext, question: str) -> str:
         """The answer to a question below the task and the brief's programs. It is empty if nothing fits."""
         prompt = self._prompt(draft, brief, question)
         return await self._ask_alone(draft, prompt) if prompt else ""
@@ -90,7 +90,7 @@ class SteppedOperator(ABC):
         draft.check()
         return answer
 
-    async def _code(self, draft: Draft, brief: Brief, group: Group, choices: Mapping[str, str]) -> bool:
+    async def _code(self, draft: Draft, brief: PromptContext, group: Group, choices: Mapping[str, str]) -> bool:
         """Fill the group with replies to the brief, if it fits. Only these are credited to this operator."""
         draft.check()
         if fitted := draft.coder.fitted(brief, Random(draft.seed)):
@@ -98,8 +98,8 @@ class SteppedOperator(ABC):
             await _fill(group, draft.coder, replace(fitted, operator=self.name, choices=choices, **drafted))
         return fitted is not None
 
-    def _prompt(self, draft: Draft, whole: Brief, question: str) -> Prompt | None:
-        render, policy = self._parts.briefing.prompts.render, self._models[draft.model].policy
+    def _prompt(self, draft: Draft, whole: PromptContext, question: str) -> Prompt | None:
+        render, policy = self._parts.builder.prompts.render, self._models[draft.model].policy
         prompts = (render("question", brief, instruction=question) for brief in whole.shrinking())
         # The answer holds no code, so it needs no room for any.
         return next(filter(policy.fits, (replace(prompt, reply_format=ReplyFormat()) for prompt in prompts)), None)

@@ -11,10 +11,10 @@ from skerry.evolve.system.calls import call_off_loop
 from skerry.evolve.system.waiting import Wait, showing
 from skerry.rl.backends.local.decoding import Interrupted
 from skerry.rl.models import hub
-from skerry.rl.models.planning import Plan
+from skerry.rl.models.planning import MemoryPlan
 
 
-async def load_showing_progress(plan: Plan, device: str, wait: Wait) -> Any:
+async def load_showing_progress(plan: MemoryPlan, device: str, wait: Wait) -> Any:
     """Download and load a plan's network in a thread, which stops at its next progress if this is cancelled."""
     bars: list[Any] = []
     abandoned = threading.Event()

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.rl.backends.local import losses
 from skerry.rl.backends.local.packing import score_replies
 from skerry.rl.learning.batches import Example, Group, Objective
@@ -36,10 +36,10 @@ class KlWatch:
         self._due = self._replies + rests * _REPLIES_BETWEEN_WATCHES
 
 
-class Objectives:
+class Losses:
     """Lives for one update, because it remembers what the policy was when the update began."""
 
-    def __init__(self, model: Any, settings: Learning, temperature: float, *, watches_kl: bool = True) -> None:
+    def __init__(self, model: Any, settings: RLSettings, temperature: float, *, watches_kl: bool = True) -> None:
         self._model, self._settings, self._temperature, self._watches_kl = model, settings, temperature, watches_kl
         self._old: dict[int, Tensor] = {}
         self.measures: defaultdict[str, list[float]] = defaultdict(list)

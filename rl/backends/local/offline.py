@@ -1,6 +1,6 @@
 """An adapter from stored runs: the model learns to write the children that were discoveries.
 
-Another model made them, perhaps as diffs. So each is retold as the prompt and reply of the model that learns.
+Another model made them, perhaps as diffs. So each is demonstration as the prompt and reply of the model that learns.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from random import Random
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.evolve.protocols import Retell
+from skerry.evolve.protocols import ToDemonstration
 from skerry.evolve.store.adapters import CONFIG, OPTIMISER, find_adapter
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.types import Program
@@ -31,7 +31,7 @@ def train_offline(
     target: Path,
     settings: Settings,
     epochs: int,
-    retelling: Callable[[Problem, Settings], Retell],
+    demonstrator: Callable[[Problem, Settings], ToDemonstration],
     say: Callable[[str], None],
 ) -> None:
     """Train a new adapter on the discoveries of these runs, and write it to `target`."""
@@ -48,7 +48,9 @@ def train_offline(
     device = hardware.choose_device(settings.sampling.device)
     plan = plan_model(settings, settings.model, device)
     name, settings = plan.model, plan.settings
-    groups = _groups([(retelling(problem, settings), pairs) for problem, pairs in found], ChatTemplate(name, settings))
+    groups = _groups(
+        [(demonstrator(problem, settings), pairs) for problem, pairs in found], ChatTemplate(name, settings)
+    )
     say(f"Training {name} on {sum(len(group.examples) for group in groups)} of {count} discoveries.")
     network = hub.load_network(name, device, plan.work.dtype, quantized=plan.work.quantized)
     start = find_adapter(settings.adapter) if settings.adapter else None
@@ -84,18 +86,24 @@ def discoveries(run: Reader) -> Iterator[tuple[Program, Program]]:
 
 def _problem_of(run: Reader) -> Problem:
     """Enough of the run's problem to write prompts."""
-    record, seed = run.meta("problem"), run.seed()
+    record, seed = run.record.problem, run.seed()
     return Problem(
         seed.source if seed else None,
         run.folder,
-        **{key: record[key] for key in ("description", "direction", "filename")},
+        description=record.description,
+        direction=record.direction,
+        filename=record.filename,
     )
 
 
-def _groups(found: Sequence[tuple[Retell, Sequence[tuple[Program, Program]]]], template: ChatTemplate) -> list[Group]:
+def _groups(
+    found: Sequence[tuple[ToDemonstration, Sequence[tuple[Program, Program]]]], template: ChatTemplate
+) -> list[Group]:
     replies: dict[tuple[int, ...], list[Example]] = {}
-    for retell, pairs in found:
-        for prompt, reply in template.encode_pairs(retold for pair in pairs for retold in retell(*pair)):
+    for to_demonstration, pairs in found:
+        for prompt, reply in template.encode_pairs(
+            demonstration for pair in pairs for demonstration in to_demonstration(*pair)
+        ):
             replies.setdefault(tuple(prompt), []).append(Example(reply))
     if not replies:
         raise InputError("No discovery of these runs fits the model's prompts and context window.")

@@ -13,12 +13,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.utils import get_total_norm
 
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.adapters import OPTIMISER
 from skerry.evolve.system.files import publish_folder
 from skerry.rl.backends.local.decoding import Interrupted
-from skerry.rl.backends.local.objectives import KlWatch, Objectives
+from skerry.rl.backends.local.objectives import KlWatch, Losses
 from skerry.rl.backends.local.passes import TrainingPasses
 from skerry.rl.backends.local.tree_attention import packs_replies, tree_attention
 from skerry.rl.learning.batches import Group, Objective, Step
@@ -45,7 +45,7 @@ class TorchTrainer:
     def __init__(
         self,
         model: Any,
-        settings: Learning,
+        settings: RLSettings,
         temperature: float,
         *,
         processes: ProcessGroup | None = None,
@@ -126,7 +126,7 @@ class TorchTrainer:
     def _take(self, steps: Sequence[Step]) -> Generator[float, None, dict[str, float]]:
         # Beside the rest of an update on a GPU, the base model's pass costs little.
         due = self._watch.is_due(sum(map(_count_replies, steps))) or self._device.type != "cpu"
-        objectives = Objectives(self.model, self._settings, self._temperature, watches_kl=due)
+        objectives = Losses(self.model, self._settings, self._temperature, watches_kl=due)
         self._loss_scale = min(2 * self._loss_scale, self._max_loss_scale)
         history, all_skipped = defaultdict(list), 0.0
         for index, step in enumerate(steps):
@@ -153,7 +153,7 @@ class TorchTrainer:
             self._watch.note(means["kl"])
         return means | ({"skipped": all_skipped} if all_skipped else {})
 
-    def _accumulate(self, step: Step, objectives: Objectives, totals: Tensor) -> Iterator[float]:
+    def _accumulate(self, step: Step, objectives: Losses, totals: Tensor) -> Iterator[float]:
         """Add this process's gradients to the parameters', and its loss and skipped replies to `totals`."""
         unit = 2 if step.objective == "dpo" else 1
         terms, done = _count_replies(step), 0
@@ -175,7 +175,7 @@ class TorchTrainer:
             done += len(part.replies)
             yield done / terms
 
-    def _backward(self, objectives: Objectives, objective: Objective, part: Group, weight: float) -> Tensor | None:
+    def _backward(self, objectives: Losses, objective: Objective, part: Group, weight: float) -> Tensor | None:
         """Add a micro-batch's gradient, and return its loss. If memory runs out, nothing is added or returned."""
         try:
             loss, gradients = self._gradients(objectives, objective, part, weight)
@@ -190,7 +190,7 @@ class TorchTrainer:
         return None
 
     def _gradients(
-        self, objectives: Objectives, objective: Objective, part: Group, weight: float
+        self, objectives: Losses, objective: Objective, part: Group, weight: float
     ) -> tuple[Tensor, Sequence[Tensor]]:
         while True:
             with self._passes.applied(), tree_attention(self.model):

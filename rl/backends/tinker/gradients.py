@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.rl.learning.batches import Example, Objective
 
 Values = NDArray[np.float64]
 _MAX_EXPONENT = 20.0
 
 
-def policy_gradient(objective: Objective, example: Example, new: Values, old: Values, settings: Learning) -> Values:
+def policy_gradient(objective: Objective, example: Example, new: Values, old: Values, settings: RLSettings) -> Values:
     """`old` holds the log-probabilities from when the update began."""
     sampler, advantage = np.array(example.sampler_logprobs), example.weight / len(new)
     if objective == "sao":

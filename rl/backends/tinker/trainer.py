@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tinker import AdamParams, Datum, ModelInput
 
-from skerry.evolve.config.rl_settings import Learning
+from skerry.evolve.config.rl_settings import RLSettings
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.models.http.failures import Refused
 from skerry.evolve.store.adapters import REMOTE, is_remote
@@ -44,7 +44,7 @@ class Reply(NamedTuple):
 class TinkerTrainer:
     """`base` is the SDK's sampling client for the model without an adapter. Training begins with a `restore`."""
 
-    def __init__(self, service: Service, base: Any, settings: Learning, seed: int) -> None:
+    def __init__(self, service: Service, base: Any, settings: RLSettings, seed: int) -> None:
         self._service, self._base, self._settings, self._seed = service, base, settings, seed
         self._account = f"{service.route.name} (training)"
         self._old: dict[int, Values] = {}

@@ -21,9 +21,8 @@ from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.gains import GainScale
 from skerry.evolve.models.ensemble import Context
 from skerry.evolve.operators.parts import OperatorParts
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Group, SearchView
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.operators import operator_tallies
 from skerry.evolve.types import Prompt, Proposal
 from skerry.evolve.usage import Usage
@@ -48,13 +47,15 @@ class AgentOperator:
         self._gains = search.gains
         self._notes.drop(search.rejections.is_quoted_in)
         island, parents, _ = search.population.select(choices, 1, 0)
-        briefing = self._parts.briefing
-        weak = search.population.weakest_cases(parents[0], briefing.settings.cases, choices.rng) if parents else ()
-        brief = Brief(island, parents, weak_cases=weak, best=search.best, hints=tuple(search.hints), frozen_text=False)
+        builder = self._parts.builder
+        weak = search.population.weakest_cases(parents[0], builder.settings.cases, choices.rng) if parents else ()
+        brief = PromptContext(
+            island, parents, weak_cases=weak, best=search.best, hints=tuple(search.hints), frozen_text=False
+        )
         source = brief.current.source
-        files, epoch = list(split_files(source, briefing.filename)), current_epoch(self._parts.store)
+        files, epoch = list(split_files(source, builder.filename)), self._parts.store.record.epoch
         how = instructions(self._settings, source, files, has_epochs=epoch.number > 1)
-        task = briefing.prompts.render("agent", brief, instruction=how).user
+        task = builder.prompts.render("agent", brief, instruction=how).user
         return Proposal(self.name, island, tuple(parents), Prompt(user=f"{task}\n"))
 
     async def generate(self, proposal: Proposal, group: Group) -> None:

@@ -1,4 +1,4 @@
-"""An agent's command and its scratch folder, as the coordinator sees them through the guardian."""
+"""An agent's command and its scratch folder, as the coordinator sees them through the watchdog."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from skerry.agent import guardian
+from skerry.agent import watchdog
 from skerry.agent.access import Rules
 from skerry.agent.confinement import WORK, Layer
 from skerry.evolve.errors import SkerryError
@@ -65,10 +65,10 @@ class AgentProcess:
 
 @asynccontextmanager
 async def agent_process(layer: Layer | None, rules: Rules) -> AsyncIterator[AgentProcess]:
-    """Make an empty scratch folder and its guardian. Neither outlasts the block, even if this process is killed."""
+    """Make an empty scratch folder and its watchdog. Neither outlasts the block, even if this process is killed."""
     # The search path is not set in the environment, which the agent inherits.
     path = list(map(os.path.abspath, sys.path))
-    code = f"import sys; sys.path[:] = {path!r}; from {guardian.__name__} import main; main(sys.argv[1])"
+    code = f"import sys; sys.path[:] = {path!r}; from {watchdog.__name__} import main; main(sys.argv[1])"
     try:
         folder = Path(tempfile.mkdtemp(prefix="skerry-agent-")).resolve()
         (folder / WORK).mkdir()

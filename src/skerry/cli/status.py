@@ -7,7 +7,7 @@ from typing import Any
 from skerry.evolve.errors import dollars
 from skerry.evolve.policy_check import SIDES
 from skerry.evolve.store.lock import is_locked
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
 from skerry.evolve.usage import Usage
 from skerry.terminal import duration, number, table
 
@@ -22,9 +22,9 @@ def describe_status(state: dict[str, Any], further_rows: Sequence[list[str]] = (
 
 def starting_status(folder: Path) -> dict[str, Any] | None:
     """The status of a live run whose seed has no score yet, or None for any other folder."""
-    if not is_locked(folder) or stored_meta(folder, "problem"):
+    if not is_locked(folder) or stored_record(folder).has_problem:
         return None
-    return {"running": True, "starting": True, "waiting": stored_meta(folder, "waiting") or "the seed's evaluation"}
+    return {"running": True, "starting": True, "waiting": stored_record(folder).waiting or "the seed's evaluation"}
 
 
 def describe_start(state: dict[str, Any]) -> str:

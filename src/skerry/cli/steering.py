@@ -57,7 +57,7 @@ def add(
     from skerry.scoring import read_program
 
     with reading(folder) as run:
-        seed, filename = program.source if (program := run.seed()) else "", run.meta("problem")["filename"]
+        seed, filename = program.source if (program := run.seed()) else "", run.record.problem.filename
     if len(source := read_program(file, seed, filename)) > MAX_SOURCE_CHARACTERS:
         raise InputError(f"{file} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters.")
     try:

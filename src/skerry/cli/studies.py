@@ -70,7 +70,7 @@ def train(
 ) -> None:
     """Train an adapter on what stored runs discovered, whichever model made them."""
     from skerry.compare.layout import runs_in
-    from skerry.engine.registry import retelling
+    from skerry.engine.registry import demonstrator
     from skerry.evolve.config.loading import validate
     from skerry.evolve.system import extras
 
@@ -79,5 +79,5 @@ def train(
 
     settings = validate(given_settings(config, assignments, model=model))
     runs = [run for folder in folders for arm in runs_in(folder).values() for run in arm]
-    train_offline(runs, to.absolute(), settings, epochs, retelling, warn)
+    train_offline(runs, to.absolute(), settings, epochs, demonstrator, warn)
     say(f"Wrote {to}. Give it to `skerry run` as --adapter.")

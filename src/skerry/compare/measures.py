@@ -5,12 +5,12 @@ from typing import Any
 
 from skerry.evolve.store import summaries
 from skerry.evolve.store.lock import is_locked
-from skerry.evolve.store.reader import reading, stored_meta
+from skerry.evolve.store.reader import reading, stored_record
 
 
 def is_finished(folder: Path) -> bool:
     """Whether the folder holds a run that has come to a stop. One that the shared cap cut short had less budget."""
-    return stored_meta(folder, "stopped") not in (None, "cost") and not is_locked(folder)
+    return stored_record(folder).stopped not in (None, "cost") and not is_locked(folder)
 
 
 def measure(folder: Path) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def measure(folder: Path) -> dict[str, Any]:
     with reading(folder) as run:
         seed, best = run.seed(), next(iter(run.best(1)), None)
         return {
-            "direction": run.meta("problem")["direction"],
-            "budget": run.meta("settings")["samples"],
+            "direction": run.record.problem.direction,
+            "budget": run.record.settings["samples"],
             "samples": run.samples(),
             "seconds": run.seconds(),
             "cpu_seconds": run.cpu_seconds(),

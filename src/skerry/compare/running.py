@@ -23,7 +23,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.models.cost import describe_cap
 from skerry.evolve.problem import Problem
 from skerry.evolve.store.lock import locked
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
 from skerry.evolve.store.schema import COMPARISON
 from skerry.evolve.system.secrets import masked_json
 from skerry.results import Run
@@ -73,7 +73,7 @@ def run_arms(
             best = "no score" if (score := state["best"]["score"]) is None else f"best {score:.6g}"
             cut_short = ", cut short by the cap" if state["stopped"] == "cost" else ""
             say(f"{done}/{len(planned)} {name}: {best} in {state['seconds']:.0f} s{cut_short}")
-    if unfinished := sum(stored_meta(run.folder, "stopped") == "cost" for run in planned):
+    if unfinished := sum(stored_record(run.folder).stopped == "cost" for run in planned):
         say(
             f"The cost cap, which covers the whole comparison, cut {unfinished} of its {len(planned)} runs short. "
             "Their seeds are left out of the figures. To go on, repeat the command with a higher stop.cost."

@@ -17,7 +17,7 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.reply import evaluator_failure
 from skerry.evaluators.repository.edits import EditedFile, masked_lines, patch_of
-from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.factory import PoolEvaluatorFactory
 from skerry.evaluators.scoring.trials import describe_comparison
 from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evolve.code.blocks import split_files
@@ -28,7 +28,7 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter, is_remote
-from skerry.evolve.store.epochs import current_epoch, describe_epoch
+from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.verdicts import describe_verdict, is_measured, stored_verdict
 from skerry.evolve.store.writer import Store
@@ -54,18 +54,18 @@ async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
             if result.outcome is not Outcome.OK:
                 observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
     if "draw" in pool.functions and (solution := store.solution(best[0].id)):
-        store.set_meta(drawing={"id": best[0].id, "svg": await pool.draw(solution)})
+        store.record.drawing = {"id": best[0].id, "svg": await pool.draw(solution)}
 
 
 async def verdict_for_export(run: Reader) -> Verdict | None:
     """Try the best programs of a run that is live or was interrupted, as its end would have. Nothing is stored."""
-    is_in_doubt = is_measured(run) or run.meta("edited_files")
+    is_in_doubt = is_measured(run) or run.record.edited_files
     if not is_in_doubt or stored_verdict(run) is not None or all(best.id <= 0 for best in run.best(1)):
         return None
     if opened := _unchanged_problem(run):
         async with LocalPool(*opened, hidden=[run.folder]) as pool:
             if "llm" not in pool.functions:  # An export spends no money.
-                return await Finals(*opened, PoolArena(*opened, pool), Display()).verdict(run)
+                return await Finals(*opened, PoolEvaluatorFactory(*opened, pool), Display()).verdict(run)
     reason = "an export asks no judge" if opened else "the problem has changed or is gone"
     warn(f"The best program has had no fresh runs. It cannot get them here, since {reason}. A resume gives it those.")
     return None
@@ -73,7 +73,7 @@ async def verdict_for_export(run: Reader) -> Verdict | None:
 
 def _unchanged_problem(run: Reader) -> tuple[Problem, Settings] | None:
     try:
-        problem, settings = problem_of(run.folder), validate(run.meta("settings") or {})
+        problem, settings = problem_of(run.folder), validate(run.record.settings)
     except InputError:
         return None
     return None if identity.changes(problem, settings, run) else (problem, settings)
@@ -91,12 +91,12 @@ async def export_programs(
     run: Reader, programs: Sequence[Program], folder: Path, pool: Pool | None, verdict: Verdict | None = None
 ) -> list[Path]:
     """Each file is the exact source that was scored, and the manifest holds the rest. A `verdict` is not stored."""
-    record = run.meta("problem")
+    record = run.record.problem
     entries, texts = [], {}
     for rank, program in enumerate(programs, 1):
-        stem, files = f"rank-{rank}", split_files(program.source, record["filename"])
+        stem, files = f"rank-{rank}", split_files(program.source, record.filename)
         if len(files) == 1:
-            texts[name := stem + Path(record["filename"]).suffix] = program.source
+            texts[name := stem + Path(record.filename).suffix] = program.source
         else:
             name = stem
             texts |= {f"{stem}/{path}": text for path, text in files.items()}
@@ -106,7 +106,7 @@ async def export_programs(
             entry["timing"] = speedup
         if evidence := _evidence(run, program, verdict):
             entry["verdict"] = evidence
-        if run.meta("edited_files") and (patch := _patch(run, program, verdict)):
+        if run.record.edited_files and (patch := _patch(run, program, verdict)):
             texts[f"{stem}.patch"], entry["patch"] = patch, f"{stem}.patch"
         entry |= {"cases": dict(program.cases)} if program.cases else {}
         if solution := run.solution(program.id):
@@ -115,9 +115,14 @@ async def export_programs(
         if pool and "start" in pool.functions and (start := run.start(program.id)):
             texts[f"{stem}.start.json"] = start + "\n"
         entries.append(entry | {"lineage": run.lineage(program.id)})
-    manifest = {"problem": record["name"], "direction": record["direction"], "programs": entries, "files": list(texts)}
+    manifest: dict[str, Any] = {
+        "problem": record.name,
+        "direction": record.direction,
+        "programs": entries,
+        "files": list(texts),
+    }
     if epoch := describe_epoch(run):  # The state holds the opponents' ids, the tests or the scorer.
-        manifest["epoch"] = epoch | dict(current_epoch(run).state)
+        manifest["epoch"] = epoch | dict(run.record.epoch.state)
     _replace_export(folder, texts | {MANIFEST: json.dumps(manifest, indent=2, allow_nan=False) + "\n"})
     return [folder / str(entry["file"]) for entry in entries]
 
@@ -139,7 +144,7 @@ def export_text(run: Reader, path: Path, text: str) -> None:
 
 def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
     """Write the best program as a patch for its repository. It is empty if the seed is the best."""
-    if not run.meta("edited_files"):
+    if not run.record.edited_files:
         raise InputError("--patch is for a run on a repository. `skerry show DIR --diff` shows any run's changes.")
     _refuse_own_file(run, path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -157,9 +162,9 @@ def export_patch(run: Reader, path: Path, verdict: Verdict | None) -> None:
 def _repository_changes(run: Reader) -> str:
     """If the problem can no longer be read, the edited files can still be compared."""
     with suppress(InputError):
-        changed = identity.changes(problem_of(run.folder), validate(run.meta("settings") or {}), run)
+        changed = identity.changes(problem_of(run.folder), validate(run.record.settings), run)
         return ", ".join(part for part in changed if part.startswith(identity.REPOSITORY))
-    root, edited = run.meta("repository"), [EditedFile(*file) for file in run.meta("edited_files")]
+    root, edited = run.record.repository, [EditedFile(*file) for file in run.record.edited_files]
     return listed([file.name for file in edited if root and not _holds(Path(root, file.name), file.original)])
 
 
@@ -177,7 +182,7 @@ def _evidence(run: Reader, program: Program, verdict: Verdict | None) -> str | N
 
 def _patch(run: Reader, program: Program, verdict: Verdict | None) -> str:
     """The line above the diff says what it gains, and `git apply` skips it."""
-    diff = patch_of(program.source, [EditedFile(*file) for file in run.meta("edited_files")])
+    diff = patch_of(program.source, [EditedFile(*file) for file in run.record.edited_files])
     seed = run.seed()
     assert seed
     result = describe_speedup(program.metrics) or f"score {program.score:.10g}, against {seed.score:.10g} before"
@@ -196,7 +201,7 @@ async def export_adapter(run: Reader, folder: Path) -> None:
     """Copy or download the run's newest adapter, without the optimiser's state."""
     adapter = find_adapter(run.folder)
     if is_remote(adapter):
-        await fetch_adapter(validate({key: run.meta("settings")[key] for key in _OF_THE_SERVER}), adapter, folder)
+        await fetch_adapter(validate({key: run.record.settings[key] for key in _OF_THE_SERVER}), adapter, folder)
         return
     folder.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG, WEIGHTS):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from skerry.engine.pruning import Pruner
-from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.factory import PoolEvaluatorFactory
 from skerry.evaluators.scoring.timing import Timed
 from skerry.evaluators.scoring.trials import Finalist, NoisyTrial, TimedTrial, Trial, Unmeasured
 from skerry.evaluators.scoring.verdicts import Verdict, reach_verdict
@@ -14,7 +14,7 @@ from skerry.evolve.methods.epochs.suite import OWN_SCORE
 from skerry.evolve.problem import Problem
 from skerry.evolve.search.combiner import Combiner
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.store.epochs import current_epoch, seed_ids
+from skerry.evolve.store.epochs import seed_ids
 from skerry.evolve.store.history import last_ids
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.summaries import best_ids, source_of
@@ -29,8 +29,10 @@ _SEEDS_APART = 1000  # A search uses the lowest random seeds, and each ending of
 class Finals:
     """The trials of one run."""
 
-    def __init__(self, problem: Problem, settings: Settings, arena: PoolArena, observer: Observer) -> None:
-        self._problem, self._settings, self._arena, self._observer = problem, settings, arena, observer
+    def __init__(
+        self, problem: Problem, settings: Settings, evaluators: PoolEvaluatorFactory, observer: Observer
+    ) -> None:
+        self._problem, self._settings, self._evaluators, self._observer = problem, settings, evaluators, observer
 
     async def hold(self, store: Store, combiner: Combiner | None = None, pruner: Pruner | None = None) -> None:
         """Store a verdict, unless the best program has one. A winner that is rejected meanwhile calls for another."""
@@ -51,14 +53,14 @@ class Finals:
 
     async def verdict(self, run: Reader) -> Verdict | None:
         """Try the finalists, and store nothing. The result is None if they cannot be tried."""
-        epoch = current_epoch(run)
+        epoch = run.record.epoch
         seeds = list(filter(None, map(run.program, seed_ids(run))))
         # Without a seed, the first program that scored stands in for one.
         seed = max(seeds, key=lambda seed: seed.fitness) if seeds else next(run.programs(), None)
         if not seed or (epoch.objective == "scorer" and not epoch.final):
             return None
-        recall_noise(self._arena, run)
-        trial, is_noisy = self._trial(run, seed), self._arena.variation.is_found
+        recall_noise(self._evaluators, run)
+        trial, is_noisy = self._trial(run, seed), self._evaluators.variation.is_found
         if (is_noisy or self._problem.is_timed) and trial.takes(run.best(1)[0]):
             self._observer.close()  # Its last line shows a score that may not stand.
             self._observer.say("Measuring the best programs afresh.")
@@ -73,19 +75,21 @@ class Finals:
 
     def _trial(self, run: Reader, seed: Program) -> Trial:
         goal, settings = self._problem.goal, self._settings
-        pool = self._arena.against([source_of(run, id) or "" for id in current_epoch(run).state.get("opponents", ())])
+        pool = self._evaluators.against(
+            [source_of(run, id) or "" for id in run.record.epoch.state.get("opponents", ())]
+        )
         if self._problem.is_timed:
             timed = Timed(pool, self._problem.seeds[0], settings.timing, goal, self._observer.wait)
             return TimedTrial(pool, timed, seed, goal)
         first_seed = _SEEDS_APART * (1 + last_ids(run)[0] % 2_000_000)
-        is_noisy = self._arena.variation.is_found
+        is_noisy = self._evaluators.variation.is_found
         return NoisyTrial(pool, _finalist(run, seed), goal, settings.noise.final, first_seed, is_noisy=is_noisy)
 
 
-def recall_noise(arena: PoolArena, run: Reader) -> None:
+def recall_noise(evaluators: PoolEvaluatorFactory, run: Reader) -> None:
     """Tell the evaluators what the stored seed and the stored best program show of the noise."""
     for program in filter(None, [run.seed(), *run.best(1)]):
-        arena.variation.recall(program.metrics)
+        evaluators.variation.recall(program.metrics)
 
 
 def ranked_by(verdict: Verdict, run: Reader, count: int) -> list[Program]:
@@ -108,5 +112,5 @@ def _finalists(run: Reader, seed: Program) -> Iterator[Finalist]:
 
 
 def _finalist(run: Reader, program: Program) -> Finalist:
-    bonus = program.score - program.metrics[OWN_SCORE] if current_epoch(run).objective == "tests" else 0
+    bonus = program.score - program.metrics[OWN_SCORE] if run.record.epoch.objective == "tests" else 0
     return Finalist(program, run.start(program.id), run.solution(program.id), bonus)

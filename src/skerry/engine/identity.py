@@ -52,11 +52,11 @@ class Identity:
 
         A part that the record lacks decided none of its scores.
         """
-        record = record or run.meta("identity")
+        record = record or run.record.identity
         stored, now = dict(record["digest"]), dict(self.digest)
         if "judge" in stored or "judge" in now:
             # A run that names no model learns the name from its server, after the seeds are scored.
-            stored["judge"] = stored.get("judge") or _judge_of(run.meta("settings") or {})
+            stored["judge"] = stored.get("judge") or _judge_of(run.record.settings)
             now["judge"] = _judge_of(self._settings.model_dump(include={"model", "judge"}))
         changed = [part for part in stored if now.get(part) != stored[part]]
         if OLD_DIGEST in record:

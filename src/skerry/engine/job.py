@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.catalog import find_problem
-from skerry.engine.stored_settings import with_remembered
+from skerry.engine.stored_settings import with_stored_settings
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.loading import Layer, given_in, layer_of, read_config, validate, with_preset
 from skerry.evolve.config.plugins import stored_name
@@ -55,7 +55,7 @@ def make_job(
     given = stacked(
         _layer(config), given_in(Path.cwd(), {**keywords, **({"model": stored_name(reply)} if reply else {})})
     )
-    given = with_remembered(folder, problem, given)
+    given = with_stored_settings(folder, problem, given)
     layer = stacked(problem.defaults(given), given)
     settings = validate(layer, others=("operators", "callbacks"))
     if problem.is_timed:

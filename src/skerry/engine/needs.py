@@ -11,7 +11,7 @@ from skerry.evolve.models.function import price_of_function
 from skerry.evolve.models.prices import FREE, Price, is_closed
 from skerry.evolve.models.routes import routes_of
 from skerry.evolve.store.adapters import find_adapter, require_on_tinker
-from skerry.evolve.store.reader import reading, stored_meta
+from skerry.evolve.store.reader import reading, stored_record
 from skerry.evolve.system import extras
 
 _HOSTED = "--model openai:NAME or --model anthropic:NAME"
@@ -67,7 +67,7 @@ def require_for_model(settings: Settings) -> None:
 
 def samples_left(job: Job) -> int:
     """How much of the job's budget its folder does not hold yet."""
-    if not stored_meta(job.folder, "problem"):
+    if not stored_record(job.folder).has_problem:
         return job.settings.samples
     with reading(job.folder) as run:
         return max(0, job.settings.samples - run.samples())

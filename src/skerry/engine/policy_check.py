@@ -19,7 +19,7 @@ from skerry.evolve.errors import InputError
 from skerry.evolve.masking import masked_child
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Adapted, Ensemble
-from skerry.evolve.operators.prompted import Briefing, PromptedOperator
+from skerry.evolve.operators.prompted import PromptBuilder, PromptedOperator
 from skerry.evolve.policy_check import (
     CHILDREN,
     FEWEST_PARENTS,
@@ -33,7 +33,7 @@ from skerry.evolve.policy_check import (
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Evaluator, Model, Policy
 from skerry.evolve.search.bandits import RecordedChoices
-from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.failures import RetryingEvaluator
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
@@ -79,7 +79,7 @@ class PolicyCheck:
 
     def parents_due(self, reason: str) -> list[Program]:
         """The parents of a check, if one is due now that the search has ended for this reason."""
-        store, asked, stored = self._store, self._job.settings.rl.check_parents, self._store.meta("policy_check")
+        store, asked, stored = self._store, self._job.settings.rl.check_parents, self._store.record.policy_check
         version, has_ended = store.policy_version(), reason in _NORMAL_ENDINGS or (asked and reason == "time")
         if asked == 0 or not version or not has_ended:
             return []
@@ -110,8 +110,10 @@ class PolicyCheck:
         questions = list(self._questions(parents, main, state, profiles))
         if not questions:
             raise InputError("No parent fits the model's context window. Lower sampling.max_tokens.")
-        triage = Triage(evaluator, self._observer, state.seed_program.source if state.seed_program else None)
-        pipeline = Pipeline(state, self._parsers, triage, ensemble.settings.stop)
+        retrying = RetryingEvaluator(
+            evaluator, self._observer, state.seed_program.source if state.seed_program else None
+        )
+        pipeline = Pipeline(state, self._parsers, retrying, ensemble.settings.stop)
         referee = Referee(list(store.programs()))
         maker = _ChildMaker(pipeline, self._parsers, ensemble.concurrency, self._workers, self._job.problem.filename)
         costs, total, children = CostTracker({}, lambda *_: None, None), len(SIDES) * CHILDREN * len(questions), {}
@@ -129,7 +131,7 @@ class PolicyCheck:
             for index, (_, proposal) in enumerate(questions)
         ]
         measured = {"version": store.policy_version(), "children": CHILDREN, "seconds": time.monotonic() - began}
-        store.set_meta(policy_check={**measured, **summarise(pairs), "found": maker.found, "parents": pairs})
+        store.record.policy_check = {**measured, **summarise(pairs), "found": maker.found, "parents": pairs}
 
     def _questions(
         self, parents: Sequence[Program], main: Model, state: State, profiles: Profiles | None
@@ -137,8 +139,8 @@ class PolicyCheck:
         """Advice is left out, since a repair or a new direction is meant for one prompt of the search."""
         problem, settings = self._job.problem, self._job.settings
         advise = [profiles.advise] if profiles else []
-        briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise)
-        mixtures = registry.model_operators(registry.tasks_of(settings.prompt), [main], briefing, ())
+        builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename, advise)
+        mixtures = registry.model_operators(registry.tasks_of(settings.prompt), [main], builder, ())
         for parent in parents if mixtures else ():
             rng = Random(f"{settings.seed}/check/{parent.id}")
             (mixture,) = rng.choices(list(mixtures), list(mixtures.values()))

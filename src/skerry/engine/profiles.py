@@ -14,7 +14,7 @@ from skerry.evaluators.repository.profiling.showing import Showing
 from skerry.evaluators.requests import TakeProfile
 from skerry.evolve.advisors.base import Advisor, AdvisorContext
 from skerry.evolve.config.settings import Settings
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.writer import Store
@@ -50,13 +50,13 @@ class Profiles(Advisor):
     async def begin(self, bench: Bench) -> None:
         """Profile the seed, unless a resumed run has done so."""
         self._bench, store = bench, bench.store
-        if (stored := store.meta("profiling")) and stored["digest"] == store.meta("problem")["digest"]:
+        if (stored := store.record.profiling) and stored["digest"] == store.record.problem.digest:
             self._profiles = {int(id): Profile.from_json(data) for id, data in stored["profiles"].items()}
         elif (seed := store.seed()) and (reason := await self._take(seed)):
             bench.observer.say(f"Prompts will show no profile. {reason.splitlines()[0].removesuffix(' Its output:')}")
         self._reference = self._showing.reference(self._profiles.get(0))
 
-    def advise(self, brief: Brief, choices: Choices) -> Brief:
+    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
         excerpt, times = (
             self._shown(brief.current.source, brief.current.id, self._latest) if self._profiles else ("", "")
         )
@@ -111,8 +111,6 @@ class Profiles(Advisor):
         """Until the run ends, it is not known which program comes `after`."""
         store, last = self._bench.store, self._profiles.get(after) if after else None
         profiles = {id: asdict(profile) for id, profile in self._profiles.items()}
-        store.set_meta(
-            profiling={"digest": store.meta("problem")["digest"], "profiles": profiles},
-            profiles={"before": self._profiles[0].summary(0), "after": last.summary(after) if last else None},
-        )
+        store.record.profiling = {"digest": store.record.problem.digest, "profiles": profiles}
+        store.record.profiles = {"before": self._profiles[0].summary(0), "after": last.summary(after) if last else None}
         self._shown.cache_clear()

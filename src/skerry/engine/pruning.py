@@ -8,7 +8,7 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.scoring.timing import Timed
 from skerry.evaluators.scoring.trials import Finalist, Finding, Trial, Unmeasured
 from skerry.evolve.changes import PRUNE
-from skerry.evolve.changes.meter import Measurement, Meter
+from skerry.evolve.changes.cached_evaluator import CachedEvaluator, Measurement
 from skerry.evolve.changes.pruning import pruned
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.scoring_settings import Timing
@@ -69,13 +69,13 @@ class Pruner:
             return await self._against(winner, source, timed)
 
         def progress() -> str:
-            return f"looking for changes that do not pay, for about {self._seconds:g} s at most: variant {meter.used}"
+            return f"looking for changes that do not pay, for about {self._seconds:g} s at most: variant {cached.used}"
 
-        meter = Meter(evaluate, self._key, self._problem, self._settings)
-        meter.assume(winner.source, Measurement("ok", 1.0))
+        cached = CachedEvaluator(evaluate, self._key, self._problem, self._settings)
+        cached.assume(winner.source, Measurement("ok", 1.0))
         with showing(self._observer.wait, PRUNE, progress):
             deadline = time.monotonic() + self._seconds
-            source, is_complete = await pruned(seed.source, winner.source, self._problem.filename, meter, deadline)
+            source, is_complete = await pruned(seed.source, winner.source, self._problem.filename, cached, deadline)
         if not is_complete:
             self._observer.say(
                 "There was no time to try the winner without each change. edits.prune_seconds gives more."

@@ -12,19 +12,19 @@ from skerry.evolve.methods.lattice.operator import BlocksOperator
 from skerry.evolve.methods.plans.operator import PlanOperator
 from skerry.evolve.methods.research.operator import ResearchOperator
 from skerry.evolve.methods.teacher.operator import in_roles
-from skerry.evolve.operators.chat import ChatOperator, retell_in_chat
+from skerry.evolve.operators.chat import ChatOperator, to_chat_demonstration
+from skerry.evolve.operators.completion.demonstrations import to_completion_demonstrations
 from skerry.evolve.operators.completion.operator import CompletionOperator
 from skerry.evolve.operators.completion.prefills import TriedPrefills
-from skerry.evolve.operators.completion.retelling import retell_as_completions
 from skerry.evolve.operators.constants.operator import ConstantsOperator
 from skerry.evolve.operators.expression.operator import ExpressionOperator
 from skerry.evolve.operators.function import FunctionOperator
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
-from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, Briefing, PromptedOperator, Task
+from skerry.evolve.operators.prompted import CROSSOVER, DIFF, REWRITE, PromptBuilder, PromptedOperator, Task
 from skerry.evolve.problem import Problem
 from skerry.evolve.prompting.prompts import Prompts
-from skerry.evolve.protocols import Model, Operator, Retell
+from skerry.evolve.protocols import Model, Operator, ToDemonstration
 
 
 def tasks_of(settings: Prompting) -> dict[Task, float]:
@@ -36,15 +36,15 @@ def tasks_of(settings: Prompting) -> dict[Task, float]:
 
 
 def model_operators(
-    tasks: Mapping[Task, float], models: Sequence[Model], briefing: Briefing, prefills: Iterable[str]
+    tasks: Mapping[Task, float], models: Sequence[Model], builder: PromptBuilder, prefills: Iterable[str]
 ) -> dict[ModelMixture, float]:
     """An operator for each task, with weights that add up to 1. `prefills` are the latest that were tried."""
     tried = TriedPrefills(prefills)
 
     def operator(task: Task, model: Model) -> PromptedOperator:
         if model.completing:
-            return CompletionOperator(task, model, briefing, tried)
-        return ChatOperator(task, model, briefing)
+            return CompletionOperator(task, model, builder, tried)
+        return ChatOperator(task, model, builder)
 
     return {
         ModelMixture(models, {model.name: operator(task, model) for model in models}): weight / sum(tasks.values())
@@ -113,10 +113,10 @@ def _teaching_edits(fixed: dict[str, tuple[Operator, float]]) -> dict[Operator, 
     return taken if any(taken.values()) else {operator: usual[operator.name] for operator in taken}
 
 
-def retelling(problem: Problem, settings: Settings) -> Retell:
+def demonstrator(problem: Problem, settings: Settings) -> ToDemonstration:
     """How a child is put as a reply of the main model, in the mode that the settings give it."""
-    briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename)
-    return partial(retell_as_completions if settings.completing else retell_in_chat, briefing)
+    builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename)
+    return partial(to_completion_demonstrations if settings.completing else to_chat_demonstration, builder)
 
 
 def _number_namesakes(operators: Iterable[Operator]) -> None:

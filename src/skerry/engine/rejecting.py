@@ -27,7 +27,7 @@ def reject(folder: Path, id: int, why: str, say: Callable[[str], None]) -> bool:
     """Have an attempt withdrawn. Returns False if a live run has not got to it yet, and the request still waits."""
     with reading(folder) as run:
         check_rejectable(run, id)
-        direction = Direction(run.meta("problem")["direction"])
+        direction = run.record.problem.direction
     if stored_version(folder) < VERSION:
         if is_locked(folder):
             raise InputError(f"An older Skerry is running in {folder}. Stop it, and then reject the attempt.")

@@ -3,9 +3,8 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from skerry.engine.pools import WatchedPool
 from skerry.evaluators.hashing import text_hash
@@ -13,6 +12,7 @@ from skerry.evolve.code.reframing import reframed
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.record import ProblemRecord
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
@@ -29,7 +29,7 @@ class Rescoring:
     """Gives each program the seed's new frozen text and a new result. The old ones stand until every new one is in."""
 
     def __init__(
-        self, store: Store, pool: WatchedPool, problem: Mapping[str, Any], seeds: Seeds, observer: Observer
+        self, store: Store, pool: WatchedPool, problem: ProblemRecord, seeds: Seeds, observer: Observer
     ) -> None:
         self._store, self._pool, self._problem, self._seeds, self._observer = store, pool, problem, seeds, observer
         self._old_seeds = list(itertools.takewhile(bool, (source_of(store, -id) or "" for id in itertools.count())))
@@ -39,7 +39,7 @@ class Rescoring:
         """Score all that lacks a new result. With `goes_on`, those of an unfinished rescoring are kept."""
         store, pool = self._store, self._pool
         waiting = deque(store.begin_rescoring(pool.record(), goes_on=goes_on))
-        pool.on_news = lambda: store.set_meta(rescoring=pool.record())
+        pool.on_news = lambda: setattr(store.record, "rescoring", pool.record())
         self._observer.say(f"Scoring {len(waiting):,} stored programs again.")
 
         async def work() -> None:
@@ -75,7 +75,7 @@ class Rescoring:
                 if not self._reframed(id):
                     store.add_result(id, _NO_PLACE)
             store.finish_rescoring(self._problem, self._seeds, self._new_sources())
-            store.set_meta(identity=self._pool.record())
+            store.record.identity = self._pool.record()
 
     def _new_sources(self) -> Iterator[tuple[int, str, str]]:
         for id in self._store.fingerprinted():
@@ -87,5 +87,5 @@ class Rescoring:
 
     def _fingerprint(self, source: str) -> str:
         with suppress(SyntaxError):
-            return fingerprint(source, self._problem["filename"], verbatim="source" in self._pool.functions)
+            return fingerprint(source, self._problem.filename, verbatim="source" in self._pool.functions)
         return text_hash(source)

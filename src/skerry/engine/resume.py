@@ -1,6 +1,6 @@
 """Before the first sample: scoring the seeds, proving that the stored scores still hold, or scoring them again."""
 
-from typing import Any
+from dataclasses import replace
 
 from skerry.catalog import location_of
 from skerry.engine.identity import remedy
@@ -13,8 +13,9 @@ from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.errors import InputError, listed
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.failures import RetryingEvaluator
 from skerry.evolve.search.progress import Observer
+from skerry.evolve.store.record import ProblemRecord
 from skerry.evolve.store.schema import PROBLEM
 from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Evaluation, Outcome
@@ -23,29 +24,29 @@ from skerry.evolve.types import Evaluation, Outcome
 async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observer: Observer) -> None:
     """Store the problem and its seeds' scores, or check that it is the one whose scores are stored."""
     assert isinstance(pool, WatchedPool)
-    problem, stored = job.problem, store.meta("problem")
-    record = _record_of(problem)
+    problem, record = job.problem, _record_of(job.problem)
+    stored = store.record.problem if store.record.has_problem else None
     if stored and problem.folder == store.folder.resolve() / PROBLEM:
-        record |= {key: stored[key] for key in ("name", "location")}
-        observer.say(f"The problem is no longer in {stored['location']}, so the run's copy is used: {problem.folder}")
-    unfinished = store.meta("rescoring")
+        record = replace(record, name=stored.name, location=stored.location)
+        observer.say(f"The problem is no longer in {stored.location}, so the run's copy is used: {problem.folder}")
+    unfinished = store.record.rescoring or {}
     goes_on = bool(unfinished) and not pool.identity.changes_since(store, unfinished)
     if stored and store.has_attempts() and not (job.rescore or goes_on):
-        _go_on(store, pool, stored | record)
+        _go_on(store, pool, replace(record, digest=stored.digest))
     else:
         if goes_on:
             pool.identity.continue_from(unfinished)
         sources = [] if problem.seed is None else problem.seeds
-        triage = Triage(evaluator, observer, next(iter(sources), None))
-        seeds = [await _scored_seed(source, problem, triage, "source" in pool.functions) for source in sources]
-        record["digest"] = pool.identity.summary()
+        retrying = RetryingEvaluator(evaluator, observer, next(iter(sources), None))
+        seeds = [await _scored_seed(source, problem, retrying, "source" in pool.functions) for source in sources]
+        record = replace(record, digest=pool.identity.summary())
         if store.has_attempts():
-            await Rescoring(store, pool, record, seeds, observer).run(triage, goes_on=goes_on)
+            await Rescoring(store, pool, record, seeds, observer).run(retrying, goes_on=goes_on)
         else:
             with store.transaction():
                 store.begin(record, seeds)
-                store.set_meta(identity=pool.record())
-    pool.on_news = lambda: store.set_meta(identity=pool.record())
+                store.record.identity = pool.record()
+    pool.on_news = lambda: setattr(store.record, "identity", pool.record())
     if job.settings.islands.selection == "cases" and any(not best.cases for best in store.best(1)):
         observer.say("The best program has no table of `cases`. Without any, parents are drawn by their score alone.")
     keep_copy(problem, store.folder)
@@ -55,34 +56,39 @@ async def note_files_read(job: Job, store: Store, pool: Pool) -> None:
     """Without a seed, the summary by which reports tell problems apart was made before any data was read."""
     assert isinstance(pool, WatchedPool)
     if job.problem.seed is None:
-        record = store.meta("problem")
-        store.set_meta(problem=record | {"digest": pool.identity.summary() | record["digest"]})
+        record = store.record.problem
+        store.record.problem = replace(record, digest={**pool.identity.summary(), **record.digest})
 
 
-def _go_on(store: Store, pool: WatchedPool, record: dict[str, Any]) -> None:
+def _go_on(store: Store, pool: WatchedPool, record: ProblemRecord) -> None:
     if changed := pool.identity.changes_since(store):
         raise InputError(
             f"The problem changed since the run in {store.folder} began: {listed(changed)}.\n{remedy(changed)}"
         )
-    pool.identity.continue_from(stored := store.meta("identity"))
+    pool.identity.continue_from(stored := store.record.identity)
     pool.is_learning = stored.get("is_learning", True)
-    store.set_meta(problem=record, identity=pool.record(), rescoring=None)
+    with store.transaction():
+        store.record.problem = record
+        store.record.identity = pool.record()
+        store.record.rescoring = None
 
 
-def _record_of(problem: Problem) -> dict[str, Any]:
-    return {
-        "name": problem.name,
-        "location": location_of(problem),
-        "description": problem.description,
-        "direction": problem.direction,
-        "objectives": dict(problem.objectives),
-        "filename": problem.filename,
-        "best_known": problem.best_known,
-    }
+def _record_of(problem: Problem) -> ProblemRecord:
+    return ProblemRecord(
+        problem.name,
+        problem.goal,
+        problem.filename,
+        problem.description,
+        location_of(problem),
+        dict(problem.objectives),
+        problem.best_known,
+    )
 
 
-async def _scored_seed(source: str, problem: Problem, triage: Triage, verbatim: bool) -> tuple[str, str, Evaluation]:
-    result = await triage.on_a_sound_machine(source)
+async def _scored_seed(
+    source: str, problem: Problem, retrying: RetryingEvaluator, verbatim: bool
+) -> tuple[str, str, Evaluation]:
+    result = await retrying.on_a_sound_machine(source)
     if result.outcome is Outcome.EVALUATOR_ERROR:
         raise InputError(f"The evaluator failed on the seed:\n{result.feedback}")
     if result.outcome is not Outcome.OK:

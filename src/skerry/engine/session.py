@@ -33,8 +33,8 @@ from skerry.evaluators.pools.selectors import selector_pool
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.sandbox.isolation import describe_protections
-from skerry.evaluators.scoring.arena import PoolArena
 from skerry.evaluators.scoring.choice import Unscored
+from skerry.evaluators.scoring.factory import PoolEvaluatorFactory
 from skerry.evaluators.scoring.timing import Timed
 from skerry.evaluators.scoring.trials import prove_checks
 from skerry.evolve.advisors import make_advisors
@@ -51,13 +51,13 @@ from skerry.evolve.models.judge import open_judge
 from skerry.evolve.operators.completion.prefills import REMEMBERED
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
-from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.prompted import PromptBuilder
 from skerry.evolve.operators.sharing import RolloutSharing
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model, Operator
 from skerry.evolve.search.combiner import Combiner
-from skerry.evolve.search.failures import Triage
-from skerry.evolve.search.loop import Coordinator, Plan
+from skerry.evolve.search.failures import RetryingEvaluator
+from skerry.evolve.search.loop import ConcurrencyLimits, Coordinator
 from skerry.evolve.search.parsers import Parsers
 from skerry.evolve.search.pipeline import Pipeline
 from skerry.evolve.search.progress import Observer
@@ -67,7 +67,6 @@ from skerry.evolve.search.state import State
 from skerry.evolve.search.teacher_bandit import TeacherBandit
 from skerry.evolve.search.waits import WaitRecorder
 from skerry.evolve.store import history, inbox, summaries
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.writer import Store, writing
@@ -93,7 +92,7 @@ class Parts:
         self.tasks = registry.tasks_of(settings.prompt)
         advise = [advisor.advise for advisor in self.advisors]
         sharing = RolloutSharing() if settings.rl.share_rollouts else None
-        self.briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename, advise, sharing)
+        self.builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename, advise, sharing)
 
 
 class OpenRun:
@@ -110,9 +109,9 @@ class OpenRun:
         self.rejection_inbox = RejectionInbox(store, self._rejections, self._on_rejection)
         self._agent: Operator | None = None
         self._costs = CostTracker(store.usage(), store.set_usage, job.settings.stop.cap, Ledger(job.folder))
-        self._arena = arena = PoolArena(job.problem, job.settings, pool, self._wait)
-        self.evaluator = arena.evaluator()
-        self._schedule = Schedule(job.problem, job.settings.epochs, store, arena, self.observer)
+        self._evaluators = evaluators = PoolEvaluatorFactory(job.problem, job.settings, pool, self._wait)
+        self.evaluator = evaluators.evaluator()
+        self._schedule = Schedule(job.problem, job.settings.epochs, store, evaluators, self.observer)
         self.policy_check = PolicyCheck(job, store, parsers, pool.size, self.observer)
 
     async def begin(self, stack: AsyncExitStack) -> None:
@@ -126,18 +125,18 @@ class OpenRun:
                 raise InputError("An evaluator that takes `llm` cannot run on Ray. Raise `workers` instead.")
             display = {"say": self.observer.say, "wait": self._wait, "is_stopping": self._is_stopping}
             pool.judge = await open_judge(job.settings, job.reply, self._costs, stack, **display)
-        digest = (store.meta("problem") or {}).get("digest")
+        digest = store.record.problem.digest if store.record.has_problem else None
         if not job.dry_run:
-            self._arena.variation.untried.update(job.problem.seeds)
+            self._evaluators.variation.untried.update(job.problem.seeds)
         await begin(job, store, pool, self.evaluator, self.observer)
-        self._arena.variation.untried.clear()  # A resume does not score the seeds.
-        recall_noise(self._arena, store)
+        self._evaluators.variation.untried.clear()  # A resume does not score the seeds.
+        recall_noise(self._evaluators, store)
         if not job.dry_run:
             self.evaluator = self._schedule.evaluator()
         # The stored scores now follow from these settings, whether or not the model can be opened.
-        if not store.has_attempts() or store.meta("problem")["digest"] != digest:
+        if not store.has_attempts() or store.record.problem.digest != digest:
             self.record_settings()
-            if self._arena.variation.is_found:
+            if self._evaluators.variation.is_found:
                 self.observer.say("The seed's score varies from run to run, so each new best is measured afresh.")
             with showing(self._wait, "probe", lambda: "proving that the checks can fail"):
                 notice = await prove_checks(pool) if job.problem.needs_proof else ""
@@ -145,16 +144,19 @@ class OpenRun:
                 self.observer.say(notice)
         if profiles := self._parts.profiles:
             await profiles.begin(Bench(pool, store, self.observer, self._alone))
-        store.set_meta(**kind_of(job.problem).export_record())
-        store.set_meta(protections=pool.protections, stopped=None, error=None, waiting=None)
+        kind_of(job.problem).record_for_export(store.record)
+        store.record.protections = pool.protections
+        store.record.stopped = None
+        store.record.error = None
+        store.record.waiting = None
 
     async def search(self) -> str:
         """Open the models, search, and check what was learned. Returns the name of the rule that ended the search."""
         job, store = self.job, self.store
         async with AsyncExitStack() as stack:
-            retelling = partial(registry.retelling, job.problem)
+            demonstrator = partial(registry.demonstrator, job.problem)
             context = Context(
-                job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, retelling
+                job.settings, store, self._costs, self.observer.say, self._wait, self._is_stopping, stack, demonstrator
             )
             reason, ensemble = "samples", None
             if store.samples() >= job.settings.samples:
@@ -185,7 +187,7 @@ class OpenRun:
         """Run a coordinator for each epoch. Most runs have only one. The next is built by replay, as on a resume."""
         reason = ""
         while True:
-            epoch = current_epoch(self.store)
+            epoch = self.store.record.epoch
             try:
                 until = await self._schedule.begin(ensemble, early=reason == "target")
             except BudgetSpent as spent:
@@ -193,7 +195,7 @@ class OpenRun:
                 return "cost"
             except Stop:
                 return "requested"
-            if reason or current_epoch(self.store) != epoch:
+            if reason or self.store.record.epoch != epoch:
                 await self._close_parts()
                 self._parts, self.evaluator = Parts(self.job, self._parts.profiles), self._schedule.evaluator()
                 operators = self._operators(ensemble)
@@ -203,25 +205,28 @@ class OpenRun:
 
     def record_settings(self, ensemble: Ensemble | None = None) -> None:
         """Store the settings, and tell the user of each change. A model that cannot be opened never gets this far."""
-        job, before = self.job, self.store.meta("settings") or {}
+        job, before = self.job, self.store.record.settings
         settings = ensemble.settings if ensemble else with_preset(job.settings, before.get("preset", "auto"))
         # The run keeps to its model, even if another becomes the default or the server's only one.
         model = {"model": ensemble.models[0].name if ensemble.models else NO_MODEL} if ensemble else {}
         after, functions = as_json(settings.model_dump()) | model, list(map(name_of, job.operators))
         if self.store.has_attempts():
-            earlier = before | {"operators": self.store.meta("operators") or []}
+            earlier = {**before, "operators": self.store.record.operators}
             for line in describe_changes(earlier, after | {"operators": functions}):
                 self.observer.say(line)
-        self.store.set_meta(settings=after, given=record_of(job.problem, job.given | model), operators=functions)
+        with self.store.transaction():
+            self.store.record.settings = after
+            self.store.record.given = record_of(job.problem, job.given | model)
+            self.store.record.operators = functions
 
     def operator_parts(self, ensemble: Ensemble) -> OperatorParts:
         """What operators are built from."""
-        return OperatorParts(self.job.problem, ensemble.settings, ensemble.models, self._parts.briefing, self.store)
+        return OperatorParts(self.job.problem, ensemble.settings, ensemble.models, self._parts.builder, self.store)
 
     def model_operators(self, models: Sequence[Model]) -> dict[ModelMixture, float]:
         """The operators that ask these models, with their weights."""
         prefills = history.latest_prefills(self.store, REMEMBERED)
-        return registry.model_operators(self._parts.tasks, models, self._parts.briefing, prefills)
+        return registry.model_operators(self._parts.tasks, models, self._parts.builder, prefills)
 
     def coordinator(
         self, ensemble: Ensemble, operators: Mapping[Operator, float], until: int = sys.maxsize
@@ -231,9 +236,11 @@ class OpenRun:
         sizes = [model.group_size for model in ensemble.models] or [operator.size for operator in operators]
         concurrency = settings.concurrency or ensemble.concurrency
         is_patient = self.job.problem.is_timed and settings.islands.record_share == 1 and not ensemble.learner
-        plan = Plan(concurrency, self.pool.size, min(sizes, default=1), until, is_patient, settings.rl.max_staleness)
+        plan = ConcurrencyLimits(
+            concurrency, self.pool.size, min(sizes, default=1), until, is_patient, settings.rl.max_staleness
+        )
         listeners = []
-        if sharing := self._parts.briefing.sharing:
+        if sharing := self._parts.builder.sharing:
             sharing.recall(self.store)
             listeners.append(sharing.credit)
         teaching = None
@@ -247,8 +254,10 @@ class OpenRun:
         if ensemble.learner and rejections.count:  # One may have come while the learner was being made.
             ensemble.learner.withdraw(rejections.withdrawn)
         state.replay(ensemble.learner, by_id=plan.concurrency == 1)
-        triage = Triage(self.evaluator, self.observer, state.seed_program.source if state.seed_program else None)
-        self._pipeline = pipeline = Pipeline(state, self._parsers, triage, settings.stop, self.job.callbacks)
+        retrying = RetryingEvaluator(
+            self.evaluator, self.observer, state.seed_program.source if state.seed_program else None
+        )
+        self._pipeline = pipeline = Pipeline(state, self._parsers, retrying, settings.stop, self.job.callbacks)
         main, proposer = next(iter(ensemble.models), None), Proposer(operators, state, teaching)
         self._coordinator = Coordinator(
             plan, pipeline, proposer, self._parts.advisors, main, ensemble.learner, self._combiner(pipeline)
@@ -261,7 +270,8 @@ class OpenRun:
         await self._schedule.finish()
         await note_files_read(self.job, store, pool)
         await self._hold_finals()
-        store.set_meta(protections=pool.protections, stopped=reason)
+        store.record.protections = pool.protections
+        store.record.stopped = reason
         if not store.best(1):
             self.observer.say(summaries.why_nothing_scored(store))
             return
@@ -275,7 +285,7 @@ class OpenRun:
 
     async def _hold_finals(self) -> None:
         problem, settings = self.job.problem, self.job.settings
-        finals = Finals(problem, settings, self._arena, self.observer)
+        finals = Finals(problem, settings, self._evaluators, self.observer)
         if not problem.is_timed or settings.epochs.objective != "fixed":
             await finals.hold(self.store)
             return
@@ -334,7 +344,7 @@ def _recording_errors(store: Store) -> Iterator[None]:
     except SkerryError as error:
         with suppress(SkerryError):  # The error may be that the disk is full.
             if not isinstance(error, InputError):
-                store.set_meta(error=str(error))
+                store.record.error = str(error)
         raise
 
 

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from skerry.catalog import built_in, built_in_names, find_problem, holds_problem, location_of
 from skerry.evaluators.credentials import is_credential
@@ -13,7 +12,8 @@ from skerry.evaluators.pools.bundle import Bundle
 from skerry.evaluators.registry import kind_of
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
+from skerry.evolve.store.record import RunRecord
 from skerry.evolve.store.schema import DATABASE, PROBLEM
 from skerry.evolve.system.secrets import masked
 
@@ -47,7 +47,7 @@ def problem_of(folder: Path, named: Mapping[str, Path] | None = None) -> Problem
 
     The files in `named` take the place of those that the run remembers.
     """
-    if not (record := stored_meta(folder := folder.expanduser(), "problem")):
+    if not (record := stored_record(folder := folder.expanduser())).has_problem:
         if (folder / DATABASE).exists():
             raise InputError(f"{folder / DATABASE} is empty or damaged. Restore it, or start a run in another folder.")
         raise InputError(f"{folder} holds no run to go on with. Start one with `skerry run PROBLEM --out {folder}`.")
@@ -66,12 +66,13 @@ def problem_of(folder: Path, named: Mapping[str, Path] | None = None) -> Problem
 def problem_to_run(problem: str, out: Path | None, named: Mapping[str, Path]) -> Problem:
     """Find a problem. If the run in `out` is of the same folder, its files need not be named again."""
     home = Path(problem).expanduser().resolve()
-    location, files = _location_in(stored_meta((out or Path("runs", home.name)).expanduser(), "problem") or {})
+    location, files = _location_in(stored_record((out or Path("runs", home.name)).expanduser()))
     return find_problem(problem, {**files, **named} if location == str(home) else named)
 
 
-def _location_in(record: Mapping[str, Any]) -> tuple[str | None, dict[str, Path]]:
-    if not isinstance(location := record.get("location"), dict):
+def _location_in(record: RunRecord) -> tuple[str | None, dict[str, Path]]:
+    location = record.problem.location if record.has_problem else None
+    if not isinstance(location, Mapping):
         return location, {}
     folder = location["folder"]
     return folder, {role: Path(folder, path) for role, path in location.items() if role != "folder"}

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from skerry.evolve.config.defaults import NO_MODEL
-from skerry.evolve.config.loading import UNSET, Layer, flattened, merge, without
+from skerry.evolve.config.loading import UNSET, Layer, differences, flattened, merge, without
 from skerry.evolve.config.plugins import STORED_PREFIX, stored_name
 from skerry.evolve.config.servers import addresses, default_key_holder, left_behind
 from skerry.evolve.config.services import TINKER, split_name
@@ -16,30 +16,31 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.errors import InputError
 from skerry.evolve.problem import Problem
-from skerry.evolve.store.reader import stored_meta
+from skerry.evolve.store.reader import stored_record
+from skerry.evolve.store.record import GivenSettings
 from skerry.evolve.system.secrets import MASK, masked
 
 
-def with_remembered(folder: Path, problem: Problem, given: Layer) -> Layer:
+def with_stored_settings(folder: Path, problem: Problem, given: Layer) -> Layer:
     """All that the run in the folder was ever given, beneath what it is given now.
 
-    Defaults, presets and strategies are not remembered as values, so that they can follow a new model or strategy.
+    Defaults, presets and strategies are not stored as values, so that they can follow a new model or strategy.
     """
-    if not (effective := stored_meta(folder, "settings")):
+    record = stored_record(folder)
+    if not (effective := record.settings):
         return given
-    record = stored_meta(folder, "given")
-    remembered = record["settings"] if record else _differences(effective, STRATEGIES.get(effective["strategy"], {}))
+    stored, by_problem = dict(record.given["settings"]), record.given["by_problem"]
     # A value that was changed in the problem's own file is given anew.
-    edited = _differences(as_json(problem.settings), record["by_problem"]) if record else {}
+    edited = {} if by_problem is None else differences(as_json(problem.settings), by_problem)
     new = merge(edited, given)
     if new.get("strategy", effective["strategy"]) != effective["strategy"]:
-        remembered = without(remembered, STRATEGIES.get(new["strategy"], {}))
-    layer = merge(remembered, _functions_in(remembered), _left_behind(effective, new), new)
+        stored = without(stored, STRATEGIES.get(new["strategy"], {}))
+    layer = merge(stored, _functions_in(stored), _left_behind(effective, new), new)
     _refuse_masks(layer)
     return layer
 
 
-def record_of(problem: Problem, given: Layer) -> dict[str, Any]:
+def record_of(problem: Problem, given: Layer) -> GivenSettings:
     """What is stored, so that a later resume can tell what was given."""
     return {"settings": as_json(given), "by_problem": as_json(problem.settings)}
 
@@ -93,24 +94,13 @@ def _moves_default_key(before: Mapping[str, Any], after: Mapping[str, Any], new:
     return (not earlier or earlier[0] != role) and not (isinstance(table, Mapping) and "key_env" in table)
 
 
-def _functions_in(remembered: Layer) -> Layer:
+def _functions_in(stored: Layer) -> Layer:
     """Only the names of Python functions are stored, so their settings go back to the defaults."""
     return {
         section: {key: UNSET}
         for section, key in (("rl", "reward"), ("islands", "selection"), ("research", "function"))
-        if str(remembered.get(section, {}).get(key)).startswith(STORED_PREFIX)
+        if str(stored.get(section, {}).get(key)).startswith(STORED_PREFIX)
     }
-
-
-def _differences(layer: Mapping[str, Any], other: Mapping[str, Any]) -> Layer:
-    """The part of a layer that the other does not hold already."""
-    differences: Layer = {}
-    for key, value in layer.items():
-        if isinstance(value, Mapping) and isinstance(other.get(key), Mapping):
-            differences[key] = _differences(value, other[key])
-        elif key not in other or other[key] != value:
-            differences[key] = value
-    return differences
 
 
 def _shown(value: object) -> str:

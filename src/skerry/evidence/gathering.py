@@ -14,7 +14,7 @@ from skerry.evaluators.repository.parts.part import Role
 from skerry.evaluators.scoring.verdicts import Verdict
 from skerry.evidence import coverage
 from skerry.evidence.figures import UNKNOWN, Figure, is_timed, ratio, score_figure, seconds, time_figure, timed_figures
-from skerry.evidence.repeating import check_command, commands_of, portable
+from skerry.evidence.repeating import check_command, portable
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.store.epochs import seed_ids
 from skerry.evolve.store.reader import Reader
@@ -59,19 +59,19 @@ def evidence_for(run: Reader, best: Program, verdict: Verdict | None = None) -> 
     """Gather it. A `verdict` was reached just now, for a run that has stored none."""
     seed = max(filter(None, map(run.program, seed_ids(run))), key=lambda seed: seed.fitness, default=None)
     found = portable(verdict.text if verdict else describe_verdict(run) or "", run)
-    evidence = Evidence("Nothing beat the original", run.meta("problem")["name"], verdict=found)
+    evidence = Evidence("Nothing beat the original", run.record.problem.name, verdict=found)
     evidence.machine = describe_machine() if verdict else stored_machine(run)
     if seed and best.fitness <= seed.fitness:
-        evidence.profile = _profile(run.meta("profiles") or {}, None)
+        evidence.profile = _profile(run.record.profiles, None)
         return evidence
     is_tried = bool(verdict or stored_verdict(run))
     evidence.attempt, evidence.title = best.id, _title(run, best, seed)
     evidence.verdict = "" if is_timed(best.metrics) and is_tried else found
     evidence.figures = _figures(run, best, seed, found)
     evidence.changes = _changes(run, best, seed)
-    evidence.profile = _profile(run.meta("profiles") or {}, best.id)
-    commands, metrics = commands_of(run), {**best.metrics, **_counts_in(found)}
-    if run.meta("edited_files"):
+    evidence.profile = _profile(run.record.profiles, best.id)
+    commands, metrics = run.record.commands, {**best.metrics, **_counts_in(found)}
+    if run.record.edited_files:
         evidence.compared = coverage.compared(metrics, commands)
         evidence.not_compared = coverage.not_compared(metrics, commands, [file.name for file in evidence.changes])
     else:
@@ -84,7 +84,7 @@ def evidence_for(run: Reader, best: Program, verdict: Verdict | None = None) -> 
 def _title(run: Reader, best: Program, seed: Program | None) -> str:
     if is_timed(best.metrics):
         return f"{ratio(best.metrics['speedup'])} as fast as the original"
-    better = "higher" if run.meta("problem")["direction"] == "maximize" else "lower"
+    better = "higher" if run.record.problem.direction == "maximize" else "lower"
     against = f", against the original's {seed.score:.7g}" if seed else ""
     return f"A score of {best.score:.7g}{against} ({better} is better)"
 
@@ -109,10 +109,10 @@ def _counts_in(found: str) -> dict[str, int]:
 
 
 def _changes(run: Reader, best: Program, seed: Program | None) -> list[ChangedFile]:
-    if edited := [EditedFile(*file) for file in run.meta("edited_files") or ()]:
+    if edited := [EditedFile(*file) for file in run.record.edited_files]:
         before, after = {file.name: file.original for file in edited}, files_of(best.source, edited)
     else:
-        main = run.meta("problem")["filename"]
+        main = run.record.problem.filename
         before, after = split_files(seed.source if seed else "", main), split_files(best.source, main)
     return [_changed(name, before.get(name, ""), text) for name, text in after.items() if text != before.get(name)]
 
@@ -148,9 +148,7 @@ def _repetition(run: Reader, best: Program, commands: Mapping[str, Any]) -> tupl
     if commands and is_timed(best.metrics) and not commands["has_evaluator"]:
         how = "Run this in the repository, with the patch applied. If it is committed, add --against and its base."
         return how, check_command(run, commands)
-    record = run.meta("problem")
-    is_one_file = len(split_files(best.source, record["filename"])) == 1
-    program = f"rank-1{PurePosixPath(record['filename']).suffix if is_one_file else ''}"
-    return "Run this with the problem and the exported program.", shlex.join(
-        ["skerry", "eval", record["name"], program]
-    )
+    record = run.record.problem
+    is_one_file = len(split_files(best.source, record.filename)) == 1
+    program = f"rank-1{PurePosixPath(record.filename).suffix if is_one_file else ''}"
+    return "Run this with the problem and the exported program.", shlex.join(["skerry", "eval", record.name, program])

@@ -4,30 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from skerry.engine.stored_problem import problem_of
-from skerry.evaluators.registry import kind_of
 from skerry.evolve.config.scoring_settings import Checks, Timing
-from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import Reader
 
 _PATH = re.compile(r"(?:(?<![\w./:~$})*-])|(?<=\s-[IL])|(?<=:)(?!//))/[\w.@+-]+(?:/[\w.@+-]+)+")
 _ON_EVERY_MACHINE = re.compile(r"/(dev|proc|sys|etc|bin|lib|usr)/.*|/tmp/[^/]*")
-
-
-def commands_of(run: Reader) -> dict[str, Any]:
-    """A repository's commands. An older run stored only their hash, which the problem's own must match."""
-    if (stored := run.meta("commands")) or not run.meta("edited_files"):
-        return dict(stored or {})
-    with suppress(SkerryError):
-        kind, digest = kind_of(problem_of(run.folder)), run.meta("problem")["digest"]
-        known = {name: value for name, value in kind.digest().items() if name in digest}
-        if known and known.items() <= digest.items():
-            return dict(kind.export_record().get("commands", {}))
-    return {}
 
 
 def check_command(run: Reader, commands: Mapping[str, Any]) -> str:
@@ -36,14 +20,14 @@ def check_command(run: Reader, commands: Mapping[str, Any]) -> str:
     options = [(name, commands[name]) for name in ("benchmark", "test", "build")]
     options += [("holdout", commands["holdout"])] if commands["holdout"] else []
     options += [(name, pattern) for name in ("include", "exclude") for pattern in commands[name]]
-    options += [("set", assignment) for assignment in _assignments(run.meta("settings") or {})]
+    options += [("set", assignment) for assignment in _assignments(run.record.settings)]
     words = (f"--{name} {shlex.quote(portable(value, run))}" for name, value in options)
     return " \\\n  ".join(["skerry check .", *words])
 
 
 def portable(text: str, run: Reader) -> str:
     """Take out the user's own paths. One in the repository becomes relative, and a program keeps its name."""
-    if root := run.meta("repository"):
+    if root := run.record.repository:
         text = text.replace(f"{root}/", "./")
 
     def shortened(match: re.Match[str]) -> str:

@@ -24,5 +24,5 @@ def write_summary(run: Reader, path: Path, verdict: Verdict | None = None) -> No
 
 def add_summary(run: Reader, export: Path, verdict: Verdict | None = None) -> None:
     """Every export of a repository's run has its summary, so that none is left beside a newer patch."""
-    if run.meta("edited_files"):
+    if run.record.edited_files:
         write_summary(run, export / SUMMARY, verdict)

@@ -15,9 +15,9 @@ from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.pools.local import LocalPool
 from skerry.evaluators.registry import kind_of
 from skerry.evaluators.sandbox import scratch
-from skerry.evaluators.scoring.arena import PoolArena
+from skerry.evaluators.scoring.factory import PoolEvaluatorFactory
 from skerry.evolve.changes.ablation import Ablation
-from skerry.evolve.changes.meter import MIN_EVALUATIONS, Measurement, Meter
+from skerry.evolve.changes.cached_evaluator import MIN_EVALUATIONS, CachedEvaluator, Measurement
 from skerry.evolve.changes.splitting import Changes
 from skerry.evolve.code.blocks import split_files
 from skerry.evolve.code.syntax import fingerprint
@@ -29,9 +29,8 @@ from skerry.evolve.methods.epochs.suite import Suite
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
 from skerry.evolve.protocols import Evaluator
-from skerry.evolve.search.failures import Triage
+from skerry.evolve.search.failures import RetryingEvaluator
 from skerry.evolve.search.progress import Observer
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.ledger import Ledger
 from skerry.evolve.store.reader import reading
 from skerry.evolve.store.summaries import source_of, why_nothing_scored
@@ -52,7 +51,7 @@ class Explainer:
             if not (best := best_to_export(run, 1)):
                 raise SkerryError(why_nothing_scored(run).replace("export", "explain", 1))
             self._winner, self._start = best[0], run.start(best[0].id)
-            self._seed_id, self._epoch = run.lineage(best[0].id)[0]["id"], current_epoch(run)
+            self._seed_id, self._epoch = run.lineage(best[0].id)[0]["id"], run.record.epoch
             self._seed, usage = source_of(run, self._seed_id) or "", run.usage(reserved=True)
             self._opponents = [source_of(run, id) or "" for id in self._epoch.state.get("opponents", ())]
         self._folder, self._problem, self._say = folder, problem_of(folder), say
@@ -98,45 +97,45 @@ class Explainer:
 
     def _evaluator(self, pool: Pool) -> Evaluator:
         """What ranks the export: the evaluator, with the latest epoch's opponents or tests, and never a scorer."""
-        arena, epoch = PoolArena(self._problem, self._settings, pool), self._epoch
+        evaluators, epoch = PoolEvaluatorFactory(self._problem, self._settings, pool), self._epoch
         when = "the final evaluation" if epoch.final else f"epoch {epoch.number}"
         if epoch.objective == "tests":
             self._notes.append(f"These scores include the tests of {when}, which a model wrote.")
-            return Suite(arena, self._problem.goal, self._settings.epochs.test_weight, **epoch.state)
-        if not arena.takes_opponents:
-            return arena.evaluator()
+            return Suite(evaluators, self._problem.goal, self._settings.epochs.test_weight, **epoch.state)
+        if not evaluators.takes_opponents:
+            return evaluators.evaluator()
         field = f"the opponents of {when}" if self._opponents else "the seeds"
         self._notes.append(f"These scores are against {field}.")
-        return arena.evaluator(self._opponents)
+        return evaluators.evaluator(self._opponents)
 
-    def _meter(self, pool: Pool, evaluations: int) -> Meter:
-        triage = Triage(self._evaluator(pool), Observer(), None)
+    def _cached(self, pool: Pool, evaluations: int) -> CachedEvaluator:
+        retrying = RetryingEvaluator(self._evaluator(pool), Observer(), None)
 
         async def evaluate(source: str) -> Evaluation:
-            if meter.used % (1 if self._problem.is_timed else 20) == 0:
-                self._say(f"Evaluation {meter.used} of at most {evaluations}.")
-            return await triage.on_a_sound_machine(source, self._start)
+            if evaluator.used % (1 if self._problem.is_timed else 20) == 0:
+                self._say(f"Evaluation {evaluator.used} of at most {evaluations}.")
+            return await retrying.on_a_sound_machine(source, self._start)
 
         def key(source: str) -> str:
             with suppress(SyntaxError):
                 return fingerprint(source, self._problem.filename, verbatim="source" in pool.functions)
             return source
 
-        meter = Meter(evaluate, key, self._problem, self._settings)
-        return meter
+        evaluator = CachedEvaluator(evaluate, key, self._problem, self._settings)
+        return evaluator
 
     async def _measure(self, pool: Pool, evaluations: int) -> dict[str, Any]:
-        meter, problem = self._meter(pool, evaluations), self._problem
-        winner = await meter.calibrate(self._winner.source, self._winner.score)
+        evaluator, problem = self._cached(pool, evaluations), self._problem
+        winner = await evaluator.calibrate(self._winner.source, self._winner.score)
         if winner.score is None:
             raise SkerryError(f"Attempt {self._winner.id} no longer scores ({winner.outcome}): {winner.feedback}")
-        seed = await meter.measure(self._seed)
-        gain = meter.loss(seed, winner)
+        seed = await evaluator.measure(self._seed)
+        gain = evaluator.loss(seed, winner)
         # The last evaluations are kept for the smaller program and two holdouts, and half of the rest for pruning.
-        limit = evaluations - meter.tries - 2
-        most_changes = (limit - meter.used) // meter.tries // 2
+        limit = evaluations - evaluator.tries - 2
+        most_changes = (limit - evaluator.used) // evaluator.tries // 2
         changes = Changes(self._seed, self._winner.source, problem.filename, most_changes)
-        ablation = Ablation(changes, meter, winner, limit)
+        ablation = Ablation(changes, evaluator, winner, limit)
         await ablation.run()
         if not ablation.is_complete:
             self._notes.append("The evaluations ran out, so more may be dead weight. --evaluations gives more.")
@@ -147,16 +146,16 @@ class Explainer:
             "winner": _entry(self._winner.source, winner, id=self._winner.id, stored_score=self._winner.score),
             "gain": gain if math.isfinite(gain) else None,
             "changes": [ablation.describe(number, gain) for number in changes.numbers],
-            "smaller": await self._smaller(changes.without(ablation.reverted), meter, winner),
+            "smaller": await self._smaller(changes.without(ablation.reverted), evaluator, winner),
         }
         holdouts = await self._add_holdouts(pool, explanation, changes.without(ablation.reverted))
-        return explanation | {"evaluations": meter.used + holdouts, "account": None, "notes": self._notes}
+        return explanation | {"evaluations": evaluator.used + holdouts, "account": None, "notes": self._notes}
 
-    async def _smaller(self, source: str, meter: Meter, winner: Measurement) -> dict[str, Any] | None:
+    async def _smaller(self, source: str, evaluator: CachedEvaluator, winner: Measurement) -> dict[str, Any] | None:
         """The measurement that chose it may have been a lucky one, so it is offered only after a fresh one."""
         if source == self._winner.source:
             return None
-        if meter.loss(measured := await meter.measure(source, again=True), winner) > 0:
+        if evaluator.loss(measured := await evaluator.measure(source, again=True), winner) > 0:
             self._notes.append("Without its dead weight the program did worse when scored again, so trust no verdict.")
             return None
         files, patch = split_files(source, self._problem.filename), None

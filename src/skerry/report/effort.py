@@ -48,7 +48,7 @@ def waits_of(run: Reader) -> dict[str, Any] | None:
 
 def steering_of(run: Reader, rows: Sequence[AttemptRow]) -> dict[str, Any]:
     """List the user's latest hints and programs, and count those that the run has not taken yet."""
-    in_force, given = run.meta("hints") or [], {hint["text"]: hint["samples"] for hint in run.entries(HINT)}
+    in_force, given = run.record.hints, {hint["text"]: hint["samples"] for hint in run.entries(HINT)}
     hints = [
         {"text": text, "samples": samples, "in_force": text in in_force}
         for text, samples in (dict.fromkeys(in_force) | given).items()

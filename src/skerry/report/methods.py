@@ -6,10 +6,8 @@ from typing import Any
 
 from skerry.evolve.store import summaries
 from skerry.evolve.store.choices import groups_by_choice
-from skerry.evolve.store.epochs import current_epoch
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.reporting import AttemptRow, groups_of, topics_under
-from skerry.evolve.types import Direction
 from skerry.report.attempts import clipped
 
 _MAX_LISTED, _MAX_NOTES, _MAX_CHARACTERS = 100, 20, 2000
@@ -17,7 +15,7 @@ _MAX_LISTED, _MAX_NOTES, _MAX_CHARACTERS = 100, 20, 2000
 
 def objective_of(run: Reader) -> dict[str, Any] | None:
     """Give what the current epoch scores programs against: its opponents, its tests or its scorer."""
-    if not (epoch := current_epoch(run)).number:
+    if not (epoch := run.record.epoch).number:
         return None
     texts = [*epoch.state.get("tests", ()), *filter(None, [epoch.state.get("scorer")])]
     return {
@@ -40,7 +38,7 @@ class Methods:
     """Reads the journals of the operators that work in several steps. Each list holds only its latest items."""
 
     def __init__(self, run: Reader, rows: Sequence[AttemptRow]) -> None:
-        self._run, self._rows, self._goal = run, rows, Direction(run.meta("problem")["direction"])
+        self._run, self._rows, self._goal = run, rows, run.record.problem.direction
 
     def plans(self) -> list[dict[str, Any]]:
         """List each island's plans, with the best attempt at each."""
@@ -69,7 +67,7 @@ class Methods:
 
     def strategies(self) -> list[dict[str, Any]]:
         """List the selection strategies that the model wrote. The first is the islands' own rule, and is left out."""
-        written = (self._run.meta("advisors") or {}).get("selector", {}).get("strategies", [])[1:]
+        written = self._run.record.advisors.get("selector", {}).get("strategies", [])[1:]
         return [
             {"number": one["number"], "fault": one["fault"], "source": clipped(one["source"], 10 * _MAX_CHARACTERS)}
             for one in written[-_MAX_NOTES:]

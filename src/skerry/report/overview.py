@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skerry.evolve.store import summaries
-from skerry.evolve.store.epochs import ENDED, current_epoch
+from skerry.evolve.store.epochs import ENDED
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.rejections import rejections
 from skerry.evolve.store.reporting import AttemptRow, attempt_rows
@@ -47,7 +47,7 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
 
 def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
     """The best program, the way to it, and the state of the population and of the learner."""
-    best, problem, updates = next(iter(run.best(1)), None), run.meta("problem"), updates_of(run)
+    best, problem, updates = next(iter(run.best(1)), None), run.record.problem, updates_of(run)
     line, records, moves = run.lineage(best.id) if best else [], summaries.records(run), summaries.moves(run)
     kept_moves = population.select_moves(moves, ancestors={step["id"] for step in line})
     counts = {
@@ -56,7 +56,7 @@ def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
         "records": (_MAX_RECORDS, len(records)),
     }
     return {
-        "description": problem["description"][:2000],
+        "description": problem.description[:2000],
         "scale": _scale(run),
         "result": result.result_of(run, best, root=line[0]["id"]) if best else None,
         "drawing": result.drawing_of(run, best) if best else None,
@@ -78,9 +78,9 @@ def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
 
 def _scale(run: Reader) -> str:
     """Runs may share an axis only if this is equal. An objective that changes between epochs is a run's own."""
-    problem, own = run.meta("problem"), run.folder.resolve() if current_epoch(run).number else None
-    scoring = sorted(item for item in problem["digest"].items() if item[0] != "seed")
-    return sha256(repr([problem["name"], problem["direction"], scoring, own]).encode()).hexdigest()[:16]
+    problem, own = run.record.problem, run.folder.resolve() if run.record.epoch.number else None
+    scoring = sorted(item for item in problem.digest.items() if item[0] != "seed")
+    return sha256(repr([problem.name, problem.direction, scoring, own]).encode()).hexdigest()[:16]
 
 
 def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) ->
     return {
         "operators": effort.operators_of(rows, status),
         "models": effort.models_of(run, rows, status),
-        "cap": (run.meta("settings") or {}).get("stop", {}).get("cost"),
+        "cap": run.record.settings.get("stop", {}).get("cost"),
         "sampling_seconds": total_usage(run.usage().values()).seconds,
         "evaluation_seconds": summaries.evaluation_seconds(run),
         "waits": effort.waits_of(run),

@@ -20,7 +20,7 @@ def select_moves(moves: Sequence[dict[str, Any]], ancestors: Container[int]) -> 
 
 def grid_of(run: Reader) -> dict[str, Any] | None:
     """Find the best program of each MAP-Elites cell on any island, over the grid's first two axes."""
-    islands = (run.meta("settings") or {}).get("islands", {})
+    islands = run.record.settings.get("islands", {})
     if islands.get("niches") != "grid":
         return None
     from skerry.evolve.config.loading import validate  # The settings are slow to import, and few runs have a grid.
@@ -42,7 +42,7 @@ def grid_of(run: Reader) -> dict[str, Any] | None:
 
 def front_of(run: Reader) -> dict[str, Any] | None:
     """Give the Pareto front as points (id, x, y) over the first two objectives."""
-    if len(objectives := run.meta("problem")["objectives"]) < 2:
+    if len(objectives := run.record.problem.objectives) < 2:
         return None
     axes, front = list(objectives)[:2], pareto_front(run.programs(), objectives)
     points = [[one.id, *({**one.metrics, "score": one.score}[name] for name in axes)] for one in front]

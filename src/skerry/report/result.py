@@ -38,7 +38,7 @@ def result_of(run: Reader, best: Program, root: int) -> dict[str, Any]:
         "root": root,
         "diff": clipped(diff(summaries.source_of(run, root) or "", best.source)),
         **_downloads(run, best),
-        "cases": _cases(baseline.cases if baseline else {}, best.cases, Direction(run.meta("problem")["direction"])),
+        "cases": _cases(baseline.cases if baseline else {}, best.cases, run.record.problem.direction),
         "case_count": len(best.cases),
     }
 
@@ -67,7 +67,7 @@ def explanation_of(folder: Path) -> dict[str, Any] | None:
 
 def drawing_of(run: Reader, best: Program) -> str | None:
     """Give the evaluator's picture of the best solution. A run that has not ended has stored none, so it is drawn."""
-    stored, key = run.meta("drawing"), (run.folder, best.id)
+    stored, key = run.record.drawing, (run.folder, best.id)
     if stored and stored["id"] == best.id:
         _drawings[key] = stored["svg"]
     elif key not in _drawings:
@@ -93,8 +93,8 @@ def _draw(run: Reader, solution: str) -> str | None:
 
 def _downloads(run: Reader, best: Program) -> dict[str, Any]:
     """A repository's files come as its tests saw them, without the markers that Skerry added."""
-    if not (stored := run.meta("edited_files")):
-        return {"files": list(split_files(best.source, run.meta("problem")["filename"]).items()), "patch": ""}
+    if not (stored := run.record.edited_files):
+        return {"files": list(split_files(best.source, run.record.problem.filename).items()), "patch": ""}
     from skerry.evaluators.repository.edits import EditedFile, files_of, patch_of
 
     edited = [EditedFile(*file) for file in stored]

@@ -80,11 +80,12 @@ class _Handler(BaseHTTPRequestHandler):
             return page_html(self.server.data())
         if path == "/data":
             return as_script_text(self.server.data())
-        runs = labelled_runs(self.server.folders)
-        if (match := re.fullmatch(r"/attempt/(\d{1,6})/(-?\d{1,15})", path)) and int(match[1]) < len(runs):
-            return _attempt(runs[int(match[1])][2], int(match[2]))
         # A run's place in the list moves when a comparison begins a seed, so the page names runs by their labels.
-        if not (folder := {label: folder for _, label, folder in runs}.get(query.get("run", ""))):
+        if not (
+            folder := {label: folder for _, label, folder in labelled_runs(self.server.folders)}.get(
+                query.get("run", "")
+            )
+        ):
             return None
         if match := re.fullmatch(r"/attempt/(-?\d{1,15})", path):
             return _attempt(folder, int(match[1]))

@@ -53,7 +53,7 @@ class Charts:
             totals[f"usage/{name}"] = sum(usage[name] for usage in status["usage"].values())
         self._log(sum(status["outcomes"].values()), totals)
         with reading(self._folder) as run:
-            settings = json.loads(masked_json(json.dumps(run.meta("settings") or {})))
+            settings = json.loads(masked_json(json.dumps(run.record.settings)))
             self._target.config.update({"problem": status["problem"], **settings}, allow_val_change=True)
             updates = [one for one in run.updates() if logged_version < one.version <= status["policy_version"]]
             samples = samples_by_version(run) if updates else {}

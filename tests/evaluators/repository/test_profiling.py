@@ -207,6 +207,6 @@ def test_the_profile_follows_the_best_program_and_survives_a_resume(tmp_path, mo
         skerry.run(problem, tmp_path / "run", model=model, samples=samples, concurrency=1)
     assert "%  time.sleep(4 * PAUSE)" in prompts[0] and BENCH in prompts[0]
     with reading(tmp_path / "run") as run:
-        before, after = (run.meta("profiles")[key] for key in ("before", "after"))
+        before, after = (run.record.profiles[key] for key in ("before", "after"))
     assert [one["functions"][0]["name"] for one in (before, after)] == ["first", "second"] and after["attempt"] > 0
     assert "- second in lib.py" in prompts[-1]

@@ -7,7 +7,7 @@ import pytest
 
 from skerry import Problem, Settings
 from skerry.engine.pruning import keeps_the_gain
-from skerry.evolve.changes.meter import Meter
+from skerry.evolve.changes.cached_evaluator import CachedEvaluator
 from skerry.evolve.changes.pruning import pruned
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.scoring_settings import Timing
@@ -39,8 +39,10 @@ def prune(winner, seed=SEED, deadline=math.inf):
             return Evaluation(Outcome.ERROR)
         return Evaluation(Outcome.OK, ratio, {"speedup": ratio, "speedup_interval": [ratio, ratio]})
 
-    meter = Meter(evaluate, lambda source: fingerprint(source, "p.py"), Problem(seed, len, benchmark=len), Settings())
-    source, is_complete = asyncio.run(pruned(seed, winner, "p.py", meter, deadline))
+    evaluator = CachedEvaluator(
+        evaluate, lambda source: fingerprint(source, "p.py"), Problem(seed, len, benchmark=len), Settings()
+    )
+    source, is_complete = asyncio.run(pruned(seed, winner, "p.py", evaluator, deadline))
     assert is_complete == (deadline == math.inf)
     return source
 

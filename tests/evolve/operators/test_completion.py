@@ -1,4 +1,4 @@
-"""Completion mode: where a prefilled reply ends, what its prompt shows, and retelling a child as one."""
+"""Completion mode: where a prefilled reply ends, what its prompt shows, and a child as a demonstration."""
 
 from contextlib import suppress
 
@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from skerry import Problem, Settings
 from skerry.evolve.code.blocks import Layout, without_markers
 from skerry.evolve.errors import NoEdit
+from skerry.evolve.operators.completion.demonstrations import as_continuation
 from skerry.evolve.operators.completion.functions import FENCE, functions_of
 from skerry.evolve.operators.completion.operator import prefilled
 from skerry.evolve.operators.completion.replies import apply_completion, reply_end
-from skerry.evolve.operators.completion.retelling import as_continuation
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.prompts import Prompts
 from support.tools import program
 
@@ -25,7 +25,7 @@ PIECES = [START, END, "```", "\n", '"""', "    ", "\t", "### FILE: a\n", "\x00",
 
 @pytest.mark.parametrize(("cut", "shown"), [(0, PARENT), (-1, HEAD + TAIL)])
 def test_a_function_that_the_prefill_holds_is_not_shown_twice(cut, shown):
-    (function,), brief = functions_of(PARENT), Brief(0, [program(0, 1.5, source=PARENT, feedback="too low")])
+    (function,), brief = functions_of(PARENT), PromptContext(0, [program(0, 1.5, source=PARENT, feedback="too low")])
     prompts = Prompts(Problem(PARENT, len), Settings())
     prompt = prefilled(prompts, "complete", brief, function, function.prefill(function.cuts[cut]))
     assert f"(score 1.5):\n```python\n{without_markers(shown)}```\nFeedback: too low" in prompt.user

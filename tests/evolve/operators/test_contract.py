@@ -10,7 +10,7 @@ from skerry import Problem, Settings
 from skerry.engine import registry
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.operators.parts import OperatorParts
-from skerry.evolve.operators.prompted import Briefing
+from skerry.evolve.operators.prompted import PromptBuilder
 from skerry.evolve.operators.steps.base import Draft
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model
@@ -71,11 +71,11 @@ def make_operator(request, tmp_path):
     )
 
     def make():
-        briefing = Briefing(Prompts(problem, settings), settings.prompt, problem.filename)
+        builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename)
         models = [Model("scripted", Scripted(), 4, completing)]
-        prompted = registry.model_operators(registry.tasks_of(settings.prompt), models, briefing, [])
+        prompted = registry.model_operators(registry.tasks_of(settings.prompt), models, builder, [])
         store = stack.enter_context(writing(tmp_path / f"run-{next(runs)}", problem.goal))
-        parts = OperatorParts(problem, settings, models, briefing, store)
+        parts = OperatorParts(problem, settings, models, builder, store)
         operators = {one.name: one for one in registry.share_samples(parts, prompted, [mutate])}
         assert set(operators) == set(NAMES) - {"completion"}
         return operators["diff" if completing else request.param]

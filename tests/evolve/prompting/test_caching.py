@@ -12,7 +12,7 @@ from skerry.evolve.code.blocks import editable_text
 from skerry.evolve.code.fences import fenced
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.prompting.breakpoints import question_prompt
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.differences import short_diff
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.types import Program
@@ -58,28 +58,32 @@ def patched(text, diff):
 
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_prompts_on_one_parent_are_equal_up_to_its_end_and_all_are_equal_up_to_its_start(name):
-    plain = render(name, Brief(0, [PARENT]), "Ask.")
-    full = Brief(1, [PARENT, STRANGER], [RELATIVE], weak_cases=[("a", 1, 2)], best=RELATIVE, notes=("N",), hints=("H",))
+    plain = render(name, PromptContext(0, [PARENT]), "Ask.")
+    full = PromptContext(
+        1, [PARENT, STRANGER], [RELATIVE], weak_cases=[("a", 1, 2)], best=RELATIVE, notes=("N",), hints=("H",)
+    )
     task, stable, parent = marked(render(name, full, "Answer."))
     assert marked(plain) == [task, stable, parent]
     assert "def step" in task and stable.endswith("# Programs") and parent.endswith("1.5\nFeedback: too low")
     assert fenced(editable_text(PARENT.source), "python") in parent
-    assert marked(render(name, Brief(0, [STRANGER])))[:2] == [task, stable]
+    assert marked(render(name, PromptContext(0, [STRANGER])))[:2] == [task, stable]
     assert marked(render("diff", full))[0] == task
 
 
 def test_prompts_on_relatives_are_equal_up_to_the_first_line_that_differs():
-    start = render("diff", Brief(0, [PARENT])).user.partition("31 *")[0]
-    assert "29 * step" in start and render("diff", Brief(0, [RELATIVE])).user.startswith(start)
+    start = render("diff", PromptContext(0, [PARENT])).user.partition("31 *")[0]
+    assert "29 * step" in start and render("diff", PromptContext(0, [RELATIVE])).user.startswith(start)
 
 
 def test_a_program_that_will_not_be_shown_again_gets_no_breakpoint():
-    assert marked(render("instruct", Brief(0, [PARENT], broken=RELATIVE), "Mend it."))[-1].endswith("# Programs")
-    assert marked(render("write", Brief(0, [], hints=("H",))))[-1].endswith("in one fenced block of python.")
+    assert marked(render("instruct", PromptContext(0, [PARENT], broken=RELATIVE), "Mend it."))[-1].endswith(
+        "# Programs"
+    )
+    assert marked(render("write", PromptContext(0, [], hints=("H",))))[-1].endswith("in one fenced block of python.")
 
 
 def test_a_relative_is_a_diff_and_a_stranger_or_a_second_parent_is_whole():
-    text = render("crossover", Brief(0, [PARENT, program(4, "+= 9 *", "-= 9 *")], [RELATIVE, STRANGER])).user
+    text = render("crossover", PromptContext(0, [PARENT, program(4, "+= 9 *", "-= 9 *")], [RELATIVE, STRANGER])).user
     (diff,) = re.findall(r"```diff\n(.*?)```\nIts results: score 2.5", text, re.DOTALL)
     assert patched(editable_text(PARENT.source), diff) == editable_text(RELATIVE.source)
     assert f"Earlier program:\n```python\n{editable_text(STRANGER.source)}```\nIts results: score 3.5" in text
@@ -98,11 +102,11 @@ def test_a_diff_leaves_nothing_out(seed):
 
 def test_a_users_template_keeps_its_order_and_its_whole_examples(tmp_path):
     files = {"diff.txt": "$$1 $description\n\n$examples$parent\n\nGo.", "program.txt": "$title has $score\n$code"}
-    folder, brief = write_files(tmp_path, files), Brief(0, [PARENT], [RELATIVE])
+    folder, brief = write_files(tmp_path, files), PromptContext(0, [PARENT], [RELATIVE])
     prompt = render("diff", brief, templates=folder)
     assert marked(prompt) == [f"$1 {PROBLEM.description}"]
     assert f"Earlier program has 2.5\n```python\n{editable_text(RELATIVE.source)}```" in prompt.user
-    assert marked(render("diff", Brief(0, [PARENT], notes=("N",)), templates=folder)) == ["$1"]
+    assert marked(render("diff", PromptContext(0, [PARENT], notes=("N",)), templates=folder)) == ["$1"]
     completion = Prompts(PROBLEM, Settings(prompt={"templates": folder})).render("complete", brief, function="value")
     assert "Current program has 1.5" in completion.user
 

@@ -9,7 +9,7 @@ from skerry.evolve.store.writer import migrate
 
 # The problem is minimised, so each fitness is the negated score.
 ROWS = """
-INSERT INTO meta VALUES ('problem', '{"direction": "minimize"}');
+INSERT INTO meta VALUES ('problem', '{"name": "p", "direction": "minimize", "filename": "program.py"}');
 INSERT INTO proposals (number, island, operator, parents, seed, model, choices, system, prompt, prefill) VALUES
     (1, 0, 'diff', '[0]', 0, 'small', '{}', 'Be brief.', 'Improve it.', ''),
     (2, 1, 'edit', '[1]', 0, '', '{}', '', '', '');

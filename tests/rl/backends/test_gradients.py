@@ -79,7 +79,7 @@ def step_gradient(model, step, temperature=1.0, **settings):
 def plain_gradient(model, step, temperature=1.0, **settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(objectives, "score_replies", plain_scores)
-        losses = objectives.Objectives(model, validate({"rl": settings}).rl, temperature)
+        losses = objectives.Losses(model, validate({"rl": settings}).rl, temperature)
         loss = losses.summed_loss(step.objective, step.groups[0]) / len(step.groups[0].replies)
     gradients = torch.autograd.grad(loss * (2 if step.objective == "dpo" else 1), trained(model))
     return torch.cat([one.flatten() for one in gradients])
@@ -219,7 +219,7 @@ def test_a_run_shows_a_slow_update_and_says_what_it_skipped(problem, out, tiny_m
         raise torch.OutOfMemoryError
 
     shown = []
-    monkeypatch.setattr(trainer.Objectives, "summed_loss", exhausted)
+    monkeypatch.setattr(trainer.Losses, "summed_loss", exhausted)
     monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_REPORTS", 0.01)
     monkeypatch.setattr("skerry.display.Display.wait", lambda _, topic, reason: shown.append((topic, reason)))
     run_locally(problem, out, tiny_model, samples=16, rl={"imitation": 0})

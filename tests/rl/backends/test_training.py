@@ -14,7 +14,7 @@ from skerry import SkerryError
 from skerry.catalog import find_problem
 from skerry.compare.arms import arms_for
 from skerry.compare.running import run_arms
-from skerry.engine.registry import retelling
+from skerry.engine.registry import demonstrator
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
@@ -158,7 +158,7 @@ def test_a_cpu_watches_the_kl_now_and_then_but_always_at_first_and_while_it_is_h
     assert watched(9) == "xxxx...x."
     trainer.restore(None)
     assert watched(5) == "xxxx."
-    monkeypatch.setattr(objectives.Objectives, "_base_logprobs", lambda *_: [torch.tensor([-20.0])])
+    monkeypatch.setattr(objectives.Losses, "_base_logprobs", lambda *_: [torch.tensor([-20.0])])
     assert watched(6) == "..xxxx"
 
 
@@ -250,7 +250,12 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     server.respond = lambda _: chat(rewrite("0" + " + 7" * len(server.requests)))
     search(problem, out, server, samples=8, concurrency=1)
     train_offline(
-        [out], tmp_path / "lora", validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}), 10, retelling, print
+        [out],
+        tmp_path / "lora",
+        validate({"model": tiny_model, "rl": {"learning_rate": 0.02}}),
+        10,
+        demonstrator,
+        print,
     )
     prompt = traces(out)[-1]["prompt"]
     ids = ChatTemplate(tiny_model, validate({})).encode(Prompt("", prompt, "def value():\n    return 0 + 7 +"))
@@ -260,13 +265,12 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     assert local_run(problem, tmp_path / "next", None, samples=2, adapter=tmp_path / "lora").status()["samples"] == 2
 
 
-@pytest.mark.parametrize("key", ["imitation", "rehearsal"])
-def test_a_model_imitates_the_gains_of_another_operator(key, problem, tmp_path, tiny_model):
+def test_a_model_imitates_the_gains_of_another_operator(problem, tmp_path, tiny_model):
     def add_seven(parents, rng):
         return parents[0].source.replace("\n# EVOLVE-BLOCK-END", " + 7\n# EVOLVE-BLOCK-END")
 
     def chance_of_seven(weight):
-        rl = {key: weight, "reward": lambda *_: 0, "learning_rate": 0.02}
+        rl = {"imitation": weight, "reward": lambda *_: 0, "learning_rate": 0.02}
         out, sampling = tmp_path / str(weight), {"group_size": 2}
         local_run(problem, out, tiny_model, samples=40, operators=[add_seven], rl=rl, sampling=sampling)
         network, adapters = tiny_network(), sorted(out.glob("adapters/*"))

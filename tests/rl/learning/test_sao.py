@@ -10,7 +10,7 @@ from pytest import approx
 import skerry
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
-from skerry.evolve.store.epochs import Epoch
+from skerry.evolve.store.record import Epoch
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Direction, Tokens
 from skerry.rl.backends.local import losses
@@ -59,7 +59,7 @@ def test_the_mean_slides_and_survives_a_resume_but_not_an_epoch(out):
     with writing(out, Direction.MAXIMIZE) as store:
         assert advantages_of(RunningMean(store, 2), 1, 3, 8) == [0, 2, 6]
         assert advantages_of(RunningMean(store, 2), 6) == [0.5]
-        store.set_meta(epoch=Epoch(1)._asdict())
+        store.record.epoch = Epoch(1)
         assert advantages_of(RunningMean(store, 2), 100, 101) == [0, 1]
 
 

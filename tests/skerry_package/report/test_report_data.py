@@ -69,7 +69,6 @@ def test_watch_is_read_only_and_answers_only_to_its_own_name(hostile_run):
             return (answer := connection.getresponse()).status, answer.read()
 
     with watching(hostile_run) as address:
-        assert json.loads(ask("GET", "/attempt/0/1")[1])["score"] == 5
         assert json.loads(ask("GET", "/attempt/1?run=run")[1])["score"] == 5
         refused = [ask("POST", "/data"), ask("GET", "/run.db"), ask("GET", "/data", Host="elsewhere.invalid")]
         refused += [ask("GET", "/attempt/1?run=other"), ask("GET", "/search?run=run&q=a&limit=-1")]

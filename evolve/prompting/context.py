@@ -11,7 +11,7 @@ _BLANK = Program(0, "", math.nan, math.nan, "")
 
 
 @dataclass(frozen=True)
-class Brief:
+class PromptContext:
     """What a prompt is to hold. One without parents asks for a first program."""
 
     island: int
@@ -36,7 +36,7 @@ class Brief:
         """The program that the reply will edit. It is blank, and has no score, if there is none yet."""
         return self.broken or next(iter(self.parents), _BLANK)
 
-    def shrinking(self) -> Iterator["Brief"]:
+    def shrinking(self) -> Iterator["PromptContext"]:
         """Ever shorter briefs. The last shows only the part of the parent that may change."""
         for kept in range(len(self.examples), -1, -1):
             yield replace(self, examples=self.examples[:kept])

@@ -25,7 +25,7 @@ class Measurement(NamedTuple):
     feedback: str = ""
 
 
-class Meter:
+class CachedEvaluator:
     """Measures programs with `evaluate`, and counts the calls. Programs with the same `key` are measured once."""
 
     def __init__(

@@ -17,7 +17,7 @@ from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Evaluation, Owner
 
 
-class PoolArena:
+class PoolEvaluatorFactory:
     """The ways in which an objective can have a program run."""
 
     def __init__(self, problem: Problem, settings: Settings, pool: Pool, wait: Wait | None = None) -> None:

@@ -1,24 +1,26 @@
 """A child as the completion that would have made it."""
 
-from skerry.evolve.operators.chat import retell_in_chat
+from skerry.evolve.operators.chat import to_chat_demonstration
 from skerry.evolve.operators.completion.functions import FENCE, Function, functions_of
 from skerry.evolve.operators.completion.operator import prefilled
-from skerry.evolve.operators.prompted import Briefing
-from skerry.evolve.prompting.brief import Brief
+from skerry.evolve.operators.prompted import PromptBuilder
+from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.types import Program, Prompt
 
 
-def retell_as_completions(briefing: Briefing, parent: Program, child: Program) -> list[tuple[Prompt, str]]:
+def to_completion_demonstrations(builder: PromptBuilder, parent: Program, child: Program) -> list[tuple[Prompt, str]]:
     """A prefilled prompt and its reply for each function that the child changed."""
     if not (functions := functions_of(parent.source)):
-        return retell_in_chat(briefing, parent, child)
+        return to_chat_demonstration(builder, parent, child)
     after = {function.signature: function for function in functions_of(child.source)}
-    retold = []
+    demonstrations = []
     for before in functions:
         if (changed := after.get(before.signature)) and changed.body != before.body:
             prefill, reply = as_continuation(before, changed)
-            retold.append((prefilled(briefing.prompts, "complete", Brief(0, [parent]), before, prefill), reply))
-    return retold
+            demonstrations.append(
+                (prefilled(builder.prompts, "complete", PromptContext(0, [parent]), before, prefill), reply)
+            )
+    return demonstrations
 
 
 def as_continuation(before: Function, after: Function) -> tuple[str, str]:

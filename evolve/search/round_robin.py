@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from skerry.evolve.protocols import Operator
 
 # When a resume changes the shares, an operator makes up for no more than this many samples.
-_MAX_ARREARS = 64
+_MAX_DEFICIT = 64
 _SAMPLES_AHEAD = 64
 
 
-class Shares:
+class DeficitRoundRobin:
     """A weighted round robin over the operators. Random draws would miss a small share by far."""
 
     def __init__(self, shares: Mapping[Operator, float], used: Mapping[str, int]) -> None:
         whole, total = sum(shares.values()), sum(used.values())
         self._shares = {operator: share / whole for operator, share in shares.items()}
         self._used = {
-            operator: min(max(used.get(operator.name, 0), share * total - _MAX_ARREARS), share * total + _MAX_ARREARS)
+            operator: min(max(used.get(operator.name, 0), share * total - _MAX_DEFICIT), share * total + _MAX_DEFICIT)
             for operator, share in self._shares.items()
         }
         self._factors = dict.fromkeys(shares, 1.0)
