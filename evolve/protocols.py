@@ -1,13 +1,14 @@
 """The parts that the loop is composed of, and what it offers them."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.gains import GainScale
-from skerry.evolve.lattice import Lattice
+from skerry.evolve.origin import Origin, Topic
+from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import (
     Attempt,
     Child,
@@ -23,13 +24,13 @@ from skerry.evolve.types import (
 
 
 class Choices(Protocol):
-    """The random choices behind one proposal. They are stored with it, so that a bandit can credit them."""
+    """The random choices behind one proposal, as they are being made."""
 
     rng: Random
-    made: dict[str, str]
+    origin: Origin
 
-    def pick(self, topic: str, weights: Mapping[str, float]) -> str:
-        """One of the options: by its weight, or by the topic's bandit if it has one."""
+    def pick(self, topic: Topic, weights: Mapping[str, float]) -> str:
+        """One of the options: by its weight, or by the topic's bandit if it has one. The origin records it."""
 
 
 class Selection(NamedTuple):
@@ -40,22 +41,33 @@ class Selection(NamedTuple):
     examples: list[Program]
 
 
-class Draw(NamedTuple):
-    """A selection that was made ahead of time, as ids. `mode` names an instruction for the prompt, or is empty."""
+class IslandView(Protocol):
+    """The programs of one island."""
 
-    parent: int
-    examples: Sequence[int]
-    mode: str
+    @property
+    def members(self) -> Mapping[int, Program]:
+        """All of them, by their ids."""
+
+    def leaders(self, count: int) -> list[Program]:
+        """One program of each of the fittest niches, the best first."""
 
 
 class Population(Protocol):
     """The programs that can become parents. Admitting the same ones in the same order restores it."""
 
-    lattice: Lattice | None  # the versions of each evolve block, if the run recombines them
-    listeners: Sequence[Callable[[Credit], None]]  # its parts that must know how each attempt turned out
+    @property
+    def islands(self) -> Sequence[IslandView]:
+        """Its islands as they are now."""
+
+    @property
+    def needs_credits(self) -> bool:
+        """Whether `credit` has any effect. If not, a resume need not replay the failures."""
 
     def admit(self, program: Program) -> Sequence[Migration]:
         """Take in a program, and tell of any migrations that it set off."""
+
+    def credit(self, credit: Credit) -> None:
+        """Note how an attempt compares with its parent."""
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
         """At most as many different programs as were asked for. There is a parent once any program has scored."""
@@ -65,12 +77,6 @@ class Population(Protocol):
 
     def mark_tried(self, program: Program) -> None:
         """Note that a program was a parent before the run was resumed."""
-
-    def census(self) -> list[list[dict[str, Any]]]:
-        """The best and the latest programs of each island as plain data, the fittest first."""
-
-    def follow(self, draws: Sequence[Sequence[Draw]]) -> None:
-        """Select by taking each island's draws in turn. With none, the islands' own rule selects again."""
 
 
 class RejectionsView(Protocol):
@@ -99,6 +105,10 @@ class SearchView(Protocol):
     @property
     def best(self) -> Program | None:
         """The best program so far, if any has scored."""
+
+    @property
+    def store(self) -> Reader:
+        """All that the run has stored."""
 
     @property
     def rejections(self) -> RejectionsView:
@@ -145,6 +155,9 @@ class Operator(Protocol):
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
         """Hand in the children: at most `group.remaining`, and none only if the next turn is sure to differ."""
+
+
+Weights = Mapping[Operator, float]
 
 
 class Policy(Protocol):
@@ -194,7 +207,7 @@ class Learner(Protocol):
     def reinforce(self, replies: Sequence[Completion], rewards: Sequence[float]) -> None:
         """Take the main model's replies to one question that asked for no program, with what each earned."""
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         """A new epoch begins, with whose scores the earlier ones cannot be compared."""
 
     def withdraw(self, ids: Set[int]) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from skerry.evolve.cases import Cases
+from skerry.evolve.origin import Origin
 from skerry.evolve.system.secrets import masked
 
 
@@ -138,7 +139,7 @@ class Proposal:
     keeps_neutral: bool = True  # if not, a child that behaves as its parent does is a duplicate
     number: int = 0
     seed: int = 0
-    choices: Mapping[str, str] = field(default_factory=dict)  # what was picked, by topic, for credit later
+    origin: Origin = field(default_factory=Origin)
 
 
 @dataclass(frozen=True, slots=True)
@@ -300,10 +301,6 @@ class Attempt:
         )
 
 
-# A run with a teacher stores, among a proposal's choices, whether the teacher or the student made it.
-ROLE, TEACHER, STUDENT = "role", "teacher", "student"
-
-
 class Credit(NamedTuple):
     """How one sample turned out, in brief: enough to judge the choices that led to it."""
 
@@ -311,7 +308,7 @@ class Credit(NamedTuple):
     parent: int
     parent_fitness: float
     fitness: float | None
-    choices: Mapping[str, str]
+    origin: Origin
     negligible: float = 0.0  # A difference in fitness up to this said nothing when the sample was scored.
 
     def gain(self, floor: float = -math.inf) -> float:

@@ -1,22 +1,19 @@
 """Islands with migration, reset and an elite archive."""
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, cycle, islice
+from itertools import chain, islice
 from random import Random
-from typing import Any
 
 from skerry.evolve.cases import WeakCase
 from skerry.evolve.config.plugins import name_of
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.gains import GainScale
-from skerry.evolve.lattice import Lattice
-from skerry.evolve.protocols import Choices, Draw, Selection
+from skerry.evolve.origin import ISLAND, SELECTION
+from skerry.evolve.protocols import Choices, Selection
 from skerry.evolve.types import Credit, Direction, Migration, Program
 from skerry.islands.archives import EliteArchive, ParetoArchive
 from skerry.islands.cases import CaseLeaders
-from skerry.islands.census import census_of
 from skerry.islands.draws import boltzmann_rank
 from skerry.islands.island import Island
 from skerry.islands.niches import make_niches
@@ -25,6 +22,7 @@ from skerry.islands.topology import neighbours
 from skerry.islands.tree import Tree
 
 _ADAPTIVE_RULES = ("boltzmann", "power-law", "weighted", "puct")
+_FROM_THE_TREE = ("ancestors", "branches")
 _DRAWS_FOR_ONE = 4
 
 
@@ -34,29 +32,22 @@ class Archipelago:
     def __init__(
         self, settings: Settings, objectives: Mapping[str, str] | None = None, direction: Direction = Direction.MAXIMIZE
     ) -> None:
-        self._settings, self._seed, self._examples_from = (
-            settings.islands,
-            settings.seed,
-            settings.prompt.examples_from,
-        )
+        self._settings, self._seed = settings.islands, settings.seed
+        self._examples_from = settings.prompt.examples_from
         self._niche_of, self._niche_size = make_niches(settings.islands)
         self.islands = [self._new_island() for _ in range(settings.islands.count)]
         size = settings.islands.archive
         self.archive = ParetoArchive(size, objectives) if objectives else EliteArchive(size)
         self.case_leaders = CaseLeaders(direction)
         self.tree = Tree(settings.samples)
-        names = dict.fromkeys([settings.islands.selection, *_ADAPTIVE_RULES * ("selection" in settings.adapt)])
-        self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in names}
-        # Only then is it worth replaying every stored sample into the tree.
-        uses_tree = any(name in TREE_RULES for name in names) or self._examples_from in ("ancestors", "branches")
-        self.listeners: Sequence[Callable[[Credit], None]] = []
-        if uses_tree or settings.selector.enabled:
-            self.listeners = [self.tree.credit]
-        self.lattice = Lattice(direction) if settings.edits.blocks else None
-        self._queues: list[deque[tuple[list[Program], str]]] = []
+        names = [settings.islands.selection]
+        if SELECTION in settings.adapt:
+            names += _ADAPTIVE_RULES
+        self._rules = {name_of(name): Rules(settings.islands, self.tree).named(name) for name in dict.fromkeys(names)}
+        self.needs_credits = any(name in TREE_RULES for name in names) or self._examples_from in _FROM_THE_TREE
         self._waiting: list[Program] = []
         self._arrivals = 0
-        self._record_share = settings.islands.record_share * (settings.islands.selection == "boltzmann")
+        self._record_share = settings.islands.record_share if settings.islands.selection == "boltzmann" else 0
         self._record_is_untried = False
         self._gains = GainScale()
         # The other rules and niches keep to the methods that they come from.
@@ -67,8 +58,6 @@ class Archipelago:
         return self._gains.best
 
     def admit(self, program: Program) -> list[Migration]:
-        if self.lattice:
-            self.lattice.add(program)
         if not self._record:  # Where a problem has no seed, the first program to score takes its place.
             program = replace(program, island=None)
         if program.island is None:
@@ -82,18 +71,21 @@ class Archipelago:
         arrivals, self._waiting = self._waiting, []
         return [move for arrival in arrivals for move in self._land(arrival)]
 
+    def credit(self, credit: Credit) -> None:
+        if self.needs_credits:
+            self.tree.credit(credit)
+
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
-        if self._queues:
-            return self._next_in_queue(choices, parents, examples)
         rng, record = choices.rng, self._record_to_follow(choices.rng)
         islands = dict.fromkeys(map(str, range(len(self.islands))), 1)
-        home = self._home(record) if record else int(choices.pick("island", islands))
+        home = self._home(record) if record else int(choices.pick(ISLAND, islands))
         if not self._record:
             return Selection(home, [], [])
-        name = "boltzmann" if record else choices.pick("selection", dict.fromkeys(self._rules, 1))
+        name = "boltzmann" if record else choices.pick(SELECTION, dict.fromkeys(self._rules, 1))
         rule, leader = self._rules[name], None if record else self._case_leader(name, rng)
         if leader and leader.island is not None:
-            choices.made["island"] = str(home := self._home(leader))
+            home = self._home(leader)
+            choices.origin = choices.origin.with_pick(ISLAND, str(home))
         island, first = self.islands[home], record or leader or self._first_parent(home, rule, rng)
         taken = {first.signature}
 
@@ -116,29 +108,11 @@ class Archipelago:
         return Selection(home, chosen, sorted(shown, key=lambda program: program.fitness))
 
     def mark_tried(self, program: Program) -> None:
-        self._record_is_untried &= not self._record or self._record.id != program.id
+        if self._record and self._record.id == program.id:
+            self._record_is_untried = False
 
     def weakest_cases(self, program: Program, count: int, rng: Random) -> list[WeakCase]:
         return self.case_leaders.weakest(program, count, rng)
-
-    def census(self) -> list[list[dict[str, Any]]]:
-        return [census_of(island, self.tree) for island in self.islands]
-
-    def follow(self, draws: Sequence[Sequence[Draw]]) -> None:
-        """A program may have left its island since the draws were made, and the island's best then stands in."""
-        self._queues = []
-        for island, drawn in zip(self.islands, cycle(draws)):  # A run may be resumed with more islands.
-            self._queues.append(deque())
-            for parent, examples, mode in drawn:
-                others = (island.members[id] for id in dict.fromkeys(examples) if id in island.members and id != parent)
-                self._queues[-1].append(([island.members.get(parent, island[0]), *others], mode))
-
-    def _next_in_queue(self, choices: Choices, parents: int, examples: int) -> Selection:
-        """A queue starts again when it runs out, so selection never waits for new draws."""
-        home = int(choices.pick("island", dict.fromkeys(map(str, range(len(self.islands))), 1)))
-        programs, choices.made["mode"] = self._queues[home][0]
-        self._queues[home].rotate(-1)
-        return Selection(home, programs[:parents], programs[parents:][:examples])
 
     def _case_leader(self, rule: str, rng: Random) -> Program | None:
         """A program that leads on some case, if the draw falls to their share under this rule."""
@@ -154,7 +128,8 @@ class Archipelago:
         self.archive.add(program)
         self.case_leaders.add(program)
         self._gains.add(program)
-        self._record_is_untried |= self._gains.milestone is program
+        if self._gains.milestone is program:
+            self._record_is_untried = True
 
     def _record_to_follow(self, rng: Random) -> Program | None:
         """The best program, after a gain or if the draw falls to its share. A seed has no island to be followed on."""
@@ -223,7 +198,8 @@ class Archipelago:
             for migrant in self.islands[origin][: self._settings.migrants]:
                 if migrant.id not in island.members:
                     island.add(migrant, self._niche_of(migrant), self._gains.negligible(migrant))
-                    moves += [Migration("migration", migrant.id, origin, destination)] * (migrant.id in island.members)
+                    if migrant.id in island.members:  # A full island may have turned it away.
+                        moves.append(Migration("migration", migrant.id, origin, destination))
         return moves
 
     def _reset_weaker_half(self) -> list[Migration]:

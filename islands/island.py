@@ -50,6 +50,10 @@ class Island(Sequence[Program]):
         leader: Program = self._ranked[rank].programs[0]
         return leader
 
+    def leaders(self, count: int) -> list[Program]:
+        """The shortest program of each of the fittest niches."""
+        return self[:count]
+
     @property
     def stagnation(self) -> int:
         """Arrivals since the island's best score last made a real gain."""

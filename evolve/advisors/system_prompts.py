@@ -4,7 +4,8 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from random import Random
 
-from skerry.evolve.advisors.base import Advisor, AdvisorContext
+from skerry.evolve.config.settings import Settings
+from skerry.evolve.method import LoopView, Method, Setup
 from skerry.evolve.models.questions import statements_in
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
@@ -13,19 +14,23 @@ from skerry.evolve.types import Attempt, Program
 POPULATION = 6
 
 
-class SystemPrompts(Advisor):
-    """Keeps a small population of system prompts, and has the model breed another every `interval` samples."""
+class SystemPrompts(Method):
+    """Keeps a small population of system prompts, and has the model breed another now and then."""
 
     name = "system prompts"
 
-    def __init__(self, interval: int, description: str) -> None:
-        self._interval, self._description = interval, description
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         self.state = {"tallies": {}, "samples": 0, "bred": 0}  # a tally is [children that improved, replies]
 
-    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
-        return replace(brief, system=self._draw(choices.rng)) if self.state["tallies"] else brief
+    @staticmethod
+    def is_wanted(settings: Settings) -> bool:
+        return bool(settings.advice.prompts_interval)
 
-    def observe(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
+    def advise(self, context: PromptContext, choices: Choices) -> PromptContext:
+        return replace(context, system=self._draw(choices.rng)) if self.state["tallies"] else context
+
+    def on_group_end(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
         proposal, tallies = group[0].proposal, self.state["tallies"]
         self.state["samples"] += len(group)
         if not tallies:
@@ -34,16 +39,16 @@ class SystemPrompts(Advisor):
             tally[0] += len(gains)
             tally[1] += len(group)
 
-    async def consult(self, context: AdvisorContext) -> None:
-        if self.state["samples"] < self._interval:
+    async def consult(self, loop: LoopView) -> None:
+        if self.state["samples"] < self.settings.advice.prompts_interval:
             return
         self.state |= {"samples": 0, "bred": self.state["bred"] + 1}
         rng = Random(self.state["bred"])
         parents = list(dict.fromkeys(self._draw(rng) for _ in range(2)))
         task = "Merge the best of both into one" if len(parents) == 2 else "Write a better one"
         shown = "\n".join(f"Instruction: {parent}" for parent in parents)
-        answer = await context.ask(
-            f"A programmer works on this task:\n{self._description}",
+        answer = await loop.ask(
+            f"A programmer works on this task:\n{self.problem.description}",
             f"{shown}\n\n{task}, so that the programmer finds better programs. Answer with the instruction alone.",
         )
         tallies = self.state["tallies"]

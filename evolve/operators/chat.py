@@ -16,9 +16,9 @@ class ChatOperator(PromptedOperator):
 
     default_examples = 1
 
-    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
-        instruction = str(task.instruction(brief.current, rng))
-        return task.name, self._builder.prompts.render(task.template, brief, instruction=instruction)
+    def _write(self, task: Task, context: PromptContext, rng: Random) -> tuple[str, Prompt]:
+        instruction = str(task.instruction(context.current, rng))
+        return task.name, self._builder.prompts.render(task.template, context, instruction=instruction)
 
 
 def to_chat_demonstration(builder: PromptBuilder, parent: Program, child: Program) -> list[tuple[Prompt, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from skerry.evolve.operators.prompted import PromptedOperator
+from skerry.evolve.origin import MODEL
 from skerry.evolve.protocols import Choices, Group, Model, SearchView
 from skerry.evolve.types import Proposal
 
@@ -18,7 +19,7 @@ class ModelMixture:
 
     def pick(self, choices: Choices) -> PromptedOperator:
         """The operator of the model whose turn it is."""
-        return self.by_model[choices.pick("model", self._weights)]
+        return self.by_model[choices.pick(MODEL, self._weights)]
 
     def propose(self, search: SearchView, choices: Choices) -> Proposal:
         return self.pick(choices).propose(search, choices)

@@ -11,8 +11,6 @@ from skerry.evolve.code.first_program import first_program
 from skerry.evolve.code.replies import apply_reply
 from skerry.evolve.config.settings import Prompting
 from skerry.evolve.errors import InputError
-from skerry.evolve.operators.sharing import RolloutSharing
-from skerry.evolve.prompting.alternatives import describe_alternatives
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Choices, Group, Model, Policy, SearchView, Selection
@@ -47,7 +45,7 @@ class PromptBuilder:
     settings: Prompting
     filename: str
     advise: Sequence[Callable[[PromptContext, Choices], PromptContext]] = ()
-    sharing: RolloutSharing | None = None
+    group_sizes: Sequence[Callable[[Proposal, SearchView, Choices], int]] = ()
 
 
 class PromptedOperator(ABC):
@@ -63,17 +61,17 @@ class PromptedOperator(ABC):
         return self.draft(search, choices)[1]
 
     def draft(self, search: SearchView, choices: Choices) -> tuple[PromptContext, Proposal]:
-        """A brief and its proposal."""
-        brief, proposal = self._fitting_draft(search, choices)
-        if (sharing := self._builder.sharing) and proposal.parents and not proposal.broken:
-            proposal = replace(proposal, size=sharing.size(proposal.parents[0].id, self.size, search, choices))
-        return brief, proposal
+        """A context and its proposal."""
+        context, proposal = self._fitting_draft(search, choices)
+        for group_size in self._builder.group_sizes:
+            proposal = replace(proposal, size=group_size(proposal, search, choices))
+        return context, proposal
 
     def propose_for(self, parent: Program, search: SearchView, choices: Choices) -> Proposal | None:
         """The proposal that this parent would get if selection drew it, unless it is too long."""
         island, (_, *mates), examples = self._select(search, choices)
         mates, examples = ([other for other in others if other.id != parent.id] for others in (mates, examples))
-        return self.fitted(self._brief(Selection(island, [parent, *mates], examples), search, choices), choices.rng)
+        return self.fitted(self._context(Selection(island, [parent, *mates], examples), search, choices), choices.rng)
 
     def _select(self, search: SearchView, choices: Choices) -> Selection:
         wanted = self._builder.settings.examples
@@ -85,8 +83,8 @@ class PromptedOperator(ABC):
         """Other parents are tried while one is too long, and last of all the seed."""
         for _ in range(_SELECTION_TRIES):
             selection = self._select(search, choices)
-            if proposal := self.fitted(brief := self._brief(selection, search, choices), choices.rng):
-                return brief, proposal
+            if proposal := self.fitted(context := self._context(selection, search, choices), choices.rng):
+                return context, proposal
             if not selection.parents:
                 break
             search.say_once(
@@ -96,20 +94,22 @@ class PromptedOperator(ABC):
                 "Lower sampling.max_tokens, or choose a model with a longer window.",
             )
         seed = Selection(selection.island, list(filter(None, [search.seed_program])), [])
-        if proposal := self.fitted(brief := self._brief(seed, search, choices), choices.rng):
-            return brief, proposal
+        if proposal := self.fitted(context := self._context(seed, search, choices), choices.rng):
+            return context, proposal
         raise InputError(
             f"The {'seed' if seed.parents else 'description'} and a reply do not fit the model's context window. "
             "Shorten it, lower sampling.max_tokens, or choose a model with a longer window."
         )
 
     def fitted(self, whole: PromptContext, rng: Random) -> Proposal | None:
-        """The proposal that shows as much of the brief as the context window holds, if it holds any."""
-        for brief in whole.shrinking():
-            name, prompt = self._write(self._task_for(brief), brief, rng)
+        """The proposal that shows as much of the context as the context window holds, if it holds any."""
+        for context in whole.shrinking():
+            name, prompt = self._write(self._task_for(context), context, rng)
             if self._model.policy.fits(prompt):
-                broken = brief.broken.source if brief.broken else None
-                return Proposal(name, brief.island, tuple(brief.parents), prompt, self._model.name, self.size, broken)
+                broken = context.broken.source if context.broken else None
+                return Proposal(
+                    name, context.island, tuple(context.parents), prompt, self._model.name, self.size, broken
+                )
         return None
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
@@ -135,35 +135,37 @@ class PromptedOperator(ABC):
         return Child(self._edit(parent, completion.text, proposal.prompt), completion)
 
     @abstractmethod
-    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
+    def _write(self, task: Task, context: PromptContext, rng: Random) -> tuple[str, Prompt]:
         """The name under which the attempts are recorded, and their prompt."""
 
     def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
         return partial(apply_reply, parent, reply, main=self._builder.filename)
 
-    def _brief(self, selection: Selection, search: SearchView, choices: Choices) -> PromptContext:
-        settings, brief = self._builder.settings, PromptContext(*selection)
+    def _context(self, selection: Selection, search: SearchView, choices: Choices) -> PromptContext:
+        settings, context = self._builder.settings, PromptContext(*selection)
         if settings.variants:
-            brief = replace(brief, notes=(choices.rng.choice(settings.variants),))
+            context = replace(context, notes=(choices.rng.choice(settings.variants),))
         for advise in self._builder.advise:
-            brief = advise(brief, choices)
-        brief = replace(brief, hints=tuple(search.hints))
-        if brief.broken:
-            return brief
-        if not brief.parents:  # Only its failures can tell the model what the evaluator calls, so one is always shown.
-            return replace(brief, history=search.tried_on(None, brief.island, settings.history or 1))
-        brief = replace(brief, weak_cases=search.population.weakest_cases(brief.current, settings.cases, choices.rng))
-        if lattice := search.population.lattice:
-            brief = replace(brief, notes=(*describe_alternatives(lattice, brief.current), *brief.notes))
+            context = advise(context, choices)
+        context = replace(context, hints=tuple(search.hints))
+        if context.broken:
+            return context
+        if (
+            not context.parents
+        ):  # Only its failures can tell the model what the evaluator calls, so one is always shown.
+            return replace(context, history=search.tried_on(None, context.island, settings.history or 1))
+        context = replace(
+            context, weak_cases=search.population.weakest_cases(context.current, settings.cases, choices.rng)
+        )
         if not settings.history:
-            return brief
-        history = search.tried_on(brief.parents[0], brief.island, settings.history)
-        return replace(brief, history=history, best=search.best)
+            return context
+        history = search.tried_on(context.parents[0], context.island, settings.history)
+        return replace(context, history=history, best=search.best)
 
-    def _task_for(self, brief: PromptContext) -> Task:
-        if brief.broken:
+    def _task_for(self, context: PromptContext) -> Task:
+        if context.broken:
             return REPAIR
-        if not brief.parents:
+        if not context.parents:
             return WRITE
-        task = REWRITE if len(brief.parents) < self._task.parents else self._task
-        return FOLLOW if brief.plan and task is REWRITE else task
+        task = REWRITE if len(context.parents) < self._task.parents else self._task
+        return FOLLOW if context.plan and task is REWRITE else task

@@ -37,9 +37,9 @@ class PromptContext:
         return self.broken or next(iter(self.parents), _BLANK)
 
     def shrinking(self) -> Iterator["PromptContext"]:
-        """Ever shorter briefs. The last shows only the part of the parent that may change."""
+        """Ever shorter contexts. The last shows only the part of the parent that may change."""
         for kept in range(len(self.examples), -1, -1):
             yield replace(self, examples=self.examples[:kept])
-        yield (brief := replace(self, parents=self.parents[:1], examples=(), notes=(), history=self.history[-1:]))
-        yield (brief := replace(brief, frozen_text=False, reference=""))
-        yield replace(brief, history=(), weak_cases=(), feedback=False, profile="")
+        yield (context := replace(self, parents=self.parents[:1], examples=(), notes=(), history=self.history[-1:]))
+        yield (context := replace(context, frozen_text=False, reference=""))
+        yield replace(context, history=(), weak_cases=(), feedback=False, profile="")

@@ -41,7 +41,7 @@ _WITHOUT_REASON = "Write no explanation."
 
 
 class Prompts:
-    """Puts briefs into words, for one problem."""
+    """Puts contexts into words, for one problem."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings = problem, settings
@@ -51,15 +51,15 @@ class Prompts:
         self._outlined = lru_cache(16)(partial(outlined, filename=problem.filename))
 
     def render(
-        self, name: str, brief: PromptContext, *, instruction: str = "", function: str = "", reason: bool = True
+        self, name: str, context: PromptContext, *, instruction: str = "", function: str = "", reason: bool = True
     ) -> Prompt:
         """The prompt of a template. `function` is the one that a prefill opens, in completion mode."""
-        excerpt = "" if function else brief.excerpt
+        excerpt = "" if function else context.excerpt
         if excerpt and name in ("rewrite", "crossover"):  # No reply could hold the whole program.
             name = "diff"
-        template, layout = self._templates[name], Layout.of(brief.current.source)
+        template, layout = self._templates[name], Layout.of(context.current.source)
         uses = template.get_identifiers()
-        fields = self._task_fields(layout, brief)
+        fields = self._task_fields(layout, context)
         fields |= {
             "task": self._templates["task"].safe_substitute(fields),
             "reason": _WITH_REASON if reason else _WITHOUT_REASON,
@@ -69,43 +69,43 @@ class Prompts:
             "instruction": instruction,
         }
         # A template without the task's frozen text shows it around the parent, and one without notes adds them on top.
-        code = excerpt or editable_text(brief.current.source)
-        is_bare = excerpt or {"task", "context"}.intersection(uses) or not brief.frozen_text
+        code = excerpt or editable_text(context.current.source)
+        is_bare = excerpt or {"task", "context"}.intersection(uses) or not context.frozen_text
         shown = code if is_bare else self._in_frame(layout)
         if "notes" not in uses:
             fields["description"] = "\n\n".join(
-                filter(None, [self._problem.description, self._rules, *_notes_of(brief)])
+                filter(None, [self._problem.description, self._rules, *_notes_of(context)])
             )
         form = self._templates["complete_program" if function else "program"]
         fenced_code = fenced(without_markers(shown) if function else shown, self._language)
         parent = _described(
-            form, _EXCERPT if excerpt else "Current program", brief.current, fenced_code, feedback=brief.feedback
+            form, _EXCERPT if excerpt else "Current program", context.current, fenced_code, feedback=context.feedback
         )
         fields |= {
-            "parent": parent + _weak_cases(brief) + _paragraph(brief.profile),
-            **self._varying_fields(brief, form, uses),
+            "parent": parent + _weak_cases(context) + _paragraph(context.profile),
+            **self._varying_fields(context, form, uses),
         }
         system, user = (one.safe_substitute(fields).strip() for one in (self._templates["system"], template))
-        failed = _latest_failed_program(brief)
-        mates = () if excerpt else brief.parents[1:]
+        failed = _latest_failed_program(context)
+        mates = () if excerpt else context.parents[1:]
         longest = max([code, failed, *(editable_text(mate.source) for mate in mates)], key=len)
-        has_notes_on_top = "notes" not in uses and _notes_of(brief)
+        has_notes_on_top = "notes" not in uses and _notes_of(context)
         varying = (*_VARYING_FIELDS, "description") if has_notes_on_top else _VARYING_FIELDS
         # A failed program is not shown again, so a provider would charge in vain for caching it.
-        breakpoints = breakpoints_of(template, fields, varying, "" if brief.broken else parent)
-        return Prompt(brief.system or system, user, reply_format=ReplyFormat(longest), breakpoints=breakpoints)
+        breakpoints = breakpoints_of(template, fields, varying, "" if context.broken else parent)
+        return Prompt(context.system or system, user, reply_format=ReplyFormat(longest), breakpoints=breakpoints)
 
     @property
     def _rules(self) -> str:
         return self._problem.rules(self._settings.checks)
 
-    def _task_fields(self, layout: Layout, brief: PromptContext) -> dict[str, str]:
+    def _task_fields(self, layout: Layout, context: PromptContext) -> dict[str, str]:
         problem, limits = self._problem, self._settings.limits
         objectives = ", ".join(f"{_better(Direction(aim))} {name}" for name, aim in problem.objectives.items())
-        has_frozen_text = bool(without_markers("".join(layout.frame)).strip()) and not brief.excerpt
+        has_frozen_text = bool(without_markers("".join(layout.frame)).strip()) and not context.excerpt
         frozen = (
-            self._frozen_section(layout, is_short=bool(brief.reference))
-            if has_frozen_text and brief.frozen_text
+            self._frozen_section(layout, is_short=bool(context.reference))
+            if has_frozen_text and context.frozen_text
             else ""
         )
         return {
@@ -116,8 +116,8 @@ class Prompts:
             "objectives": f" It is also judged on these: {objectives}." if objectives else "",
             "seconds": f"{limits.seconds:g}",
             "memory": f"{limits.memory_mb:,}",
-            "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in brief.current.source),
-            "context": frozen + _paragraph(brief.reference),
+            "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in context.current.source),
+            "context": frozen + _paragraph(context.reference),
         }
 
     def _frozen_section(self, layout: Layout, *, is_short: bool) -> str:
@@ -142,7 +142,7 @@ class Prompts:
             budget //= 5
         return self._outlined(self._seeds.get(layout.frame, layout), budget).frame
 
-    def _varying_fields(self, brief: PromptContext, form: Template, uses: Collection[str]) -> dict[str, str]:
+    def _varying_fields(self, context: PromptContext, form: Template, uses: Collection[str]) -> dict[str, str]:
         def whole(title: str, program: Program) -> str:
             return _described(form, title, program, fenced(editable_text(program.source), self._language))
 
@@ -154,21 +154,21 @@ class Prompts:
                     program,
                     fenced(diff, "diff"),
                 )
-            return "" if brief.excerpt else whole("Earlier program", program)
+            return "" if context.excerpt else whole("Earlier program", program)
 
-        parent, mates = brief.current, () if brief.broken else brief.parents[1:]
-        tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in brief.history]
-        if failed := _latest_failed_program(brief):
+        parent, mates = context.current, () if context.broken else context.parents[1:]
+        tried = [describe_attempt(attempt, parent, self._problem.goal) for attempt in context.history]
+        if failed := _latest_failed_program(context):
             tried.append(f"The latest program that failed:\n{fenced(failed, self._language)}")
-        second = [shortest(mate) if brief.excerpt else whole("Second program", mate) for mate in mates]
-        earlier = list(map(shortest, brief.examples)) if "others" in uses else []
+        second = [shortest(mate) if context.excerpt else whole("Second program", mate) for mate in mates]
+        earlier = list(map(shortest, context.examples)) if "others" in uses else []
         return {
             "history": _section("Already tried on this program" if parent.source else "Already tried", tried),
             "others": _section("Other programs, for ideas", list(filter(None, [*earlier, *second]))),
-            "examples": "".join(f"{whole('Earlier program', example)}\n\n" for example in brief.examples),
+            "examples": "".join(f"{whole('Earlier program', example)}\n\n" for example in context.examples),
             "mate": "".join(second),
-            "best": _best_score(brief),
-            "notes": "".join(f"{note}\n\n" for note in _notes_of(brief) if note),
+            "best": _best_score(context),
+            "notes": "".join(f"{note}\n\n" for note in _notes_of(context) if note),
         }
 
 
@@ -205,30 +205,30 @@ def _better(direction: Direction) -> str:
     return "higher" if direction is Direction.MAXIMIZE else "lower"
 
 
-def _notes_of(brief: PromptContext) -> list[str]:
-    return [*brief.notes, *(f"A hint from the user: {hint}" for hint in brief.hints), *filter(None, [brief.plan])]
+def _notes_of(context: PromptContext) -> list[str]:
+    return [*context.notes, *(f"A hint from the user: {hint}" for hint in context.hints), *filter(None, [context.plan])]
 
 
-def _latest_failed_program(brief: PromptContext) -> str:
+def _latest_failed_program(context: PromptContext) -> str:
     """A first program is easier to mend than to write again, so the latest is shown whole while there is room."""
-    shown = brief.history if not brief.parents and brief.frozen_text else ()
+    shown = context.history if not context.parents and context.frozen_text else ()
     return next((attempt.source for attempt in reversed(shown) if attempt.source), "")
 
 
-def _weak_cases(brief: PromptContext) -> str:
+def _weak_cases(context: PromptContext) -> str:
     lines = [
         f"\n- {' '.join(name.split())}: {'no score' if score is None else format(score, '.12g')}"
         + ("" if best is None else f" (another program reached {best:.12g})")
-        for name, score, best in brief.weak_cases
+        for name, score, best in context.weak_cases
     ]
     return "".join(["\nIts weakest cases:", *lines]) if lines else ""
 
 
-def _best_score(brief: PromptContext) -> str:
-    if not brief.best:
+def _best_score(context: PromptContext) -> str:
+    if not context.best:
         return ""
-    whose = ", which is the current program's" * (brief.best.score == brief.current.score)
-    return f"The best score so far is {brief.best.score:.12g}{whose}. "
+    whose = ", which is the current program's" * (context.best.score == context.current.score)
+    return f"The best score so far is {context.best.score:.12g}{whose}. "
 
 
 def _what_to_rewrite(layout: Layout) -> str:

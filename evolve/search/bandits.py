@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from random import Random
 
+from skerry.evolve.origin import Origin, Topic
 from skerry.evolve.types import Credit
 
 _DECAY, _LEADER_SHARE, _LARGEST_EXPONENT = 0.995, 0.8, 50
@@ -45,33 +46,33 @@ class Bandits:
     """A bandit for each topic that adapts. Their state is a replay of the stored credits."""
 
     def __init__(self, topics: Collection[str], seed_fitness: float) -> None:
-        self.by_topic = {topic: Bandit() for topic in topics}
+        self.by_topic = {Topic(topic): Bandit() for topic in topics}
         self.seed_fitness = seed_fitness
 
     def credit(self, credit: Credit) -> None:
         """Reward the choices behind an attempt by its gain over its parent and the seed."""
         reward = math.expm1(min(credit.gain(self.seed_fitness) / (abs(self.seed_fitness) or 1), _LARGEST_EXPONENT))
         for topic, bandit in self.by_topic.items():
-            if topic in credit.choices:
-                bandit.reward(credit.choices[topic], reward)
+            if topic in credit.origin.picks:
+                bandit.reward(credit.origin.picks[topic], reward)
 
 
 class RecordedChoices:
     """The choices behind one proposal. A topic that has a bandit is left to it."""
 
-    def __init__(self, rng: Random, bandits: Mapping[str, Bandit] | None = None) -> None:
-        self.rng, self._bandits = rng, bandits or {}
-        self.made: dict[str, str] = {}
+    def __init__(self, rng: Random, bandits: Mapping[Topic, Bandit] | None = None) -> None:
+        self.rng, self.origin, self._bandits = rng, Origin(), bandits or {}
 
-    def pick(self, topic: str, weights: Mapping[str, float]) -> str:
-        if topic in self._bandits:
-            self.made[topic] = self._bandits[topic].pick([arm for arm in weights if weights[arm]], self.rng)
-        else:
-            (self.made[topic],) = self.rng.choices(list(weights), list(weights.values()))
-        return self.made[topic]
+    def pick(self, topic: Topic, weights: Mapping[str, float]) -> str:
+        if bandit := self._bandits.get(topic):
+            return self._recorded(topic, bandit.pick([arm for arm in weights if weights[arm]], self.rng))
+        return self._recorded(topic, self.rng.choices(list(weights), list(weights.values()))[0])
 
-    def first_or_best(self, topic: str, options: Sequence[str]) -> str:
+    def first_or_best(self, topic: Topic, options: Sequence[str]) -> str:
         """The first of the options, or the bandit's choice if the topic has one."""
         bandit = self._bandits.get(topic)
-        self.made[topic] = bandit.pick(sorted(options), self.rng) if bandit else options[0]
-        return self.made[topic]
+        return self._recorded(topic, bandit.pick(sorted(options), self.rng) if bandit else options[0])
+
+    def _recorded(self, topic: Topic, option: str) -> str:
+        self.origin = self.origin.with_pick(topic, option)
+        return option

@@ -20,7 +20,7 @@ from skerry.evolve.types import Attempt, Child, Evaluation, Outcome, Parsed, Pro
 
 
 class Pipeline:
-    """Settles attempts, and knows whether the run should go on."""
+    """Takes attempts to their outcome, and knows whether the run should go on."""
 
     def __init__(
         self,
@@ -82,7 +82,9 @@ class Pipeline:
     async def admit(self, attempt: Attempt) -> None:
         """Let a finished attempt take effect, and show it to the callbacks."""
         self.state.admit(attempt := self.state.rejections.applied_to(attempt))
-        for callback in () if self._failure else self._callbacks:
+        if self._failure:
+            return
+        for callback in self._callbacks:
             with self.stopping_on_error():
                 await call_on_loop(callback, attempt)
 
@@ -115,42 +117,42 @@ class Pipeline:
 
 
 class OpenGroup:
-    """The attempts of one proposal, from the first child that is handed in until the last is settled."""
+    """The attempts of one proposal, from the first child that is handed in until the last has its outcome."""
 
     def __init__(self, proposal: Proposal, pipeline: Pipeline, tasks: asyncio.TaskGroup, *, admit: bool) -> None:
-        self._proposal, self._pipeline, self._tasks, self._admit = proposal, pipeline, tasks, admit
+        self.proposal, self._pipeline, self._tasks, self.admits_at_once = proposal, pipeline, tasks, admit
         self._rejections = pipeline.state.rejections
-        self._settling: list[asyncio.Task[Attempt]] = []
+        self._evaluations: list[asyncio.Task[Attempt]] = []
 
     @property
     def unused(self) -> int:
         """How many of the proposal's samples have no child."""
-        return self._proposal.size - len(self._settling)
+        return self.proposal.size - len(self._evaluations)
 
     @property
     def remaining(self) -> int:
-        is_over = self._pipeline.stop_reason or self._rejections.has_withdrawn_parent(self._proposal.parents)
-        return 0 if self._settling and is_over else self.unused
+        is_over = self._pipeline.stop_reason or self._rejections.has_withdrawn_parent(self.proposal.parents)
+        return 0 if self._evaluations and is_over else self.unused
 
     async def is_known(self, source: str) -> bool:
         return await self._pipeline.is_known(source)
 
     def revise(self, proposal: Proposal) -> None:
-        self._proposal = proposal
+        self.proposal = proposal
 
     async def submit(self, children: Sequence[Child]) -> None:
-        for attempt in await self._pipeline.receive(self._proposal, children):
-            self._settling.append(
-                self._tasks.create_task(self._pipeline.evaluate_and_store(attempt, admit=self._admit))
+        for attempt in await self._pipeline.receive(self.proposal, children):
+            self._evaluations.append(
+                self._tasks.create_task(self._pipeline.evaluate_and_store(attempt, admit=self.admits_at_once))
             )
 
     async def score(self, source: str) -> Attempt:
         await self.submit([Child(source)])
-        return await self._settling[-1]
+        return await self._evaluations[-1]
 
     async def finished(self) -> list[Attempt]:
         """Its attempts, when each has an outcome. One that waits for a resume is left out."""
-        attempts = [await task for task in self._settling]
+        attempts = [await task for task in self._evaluations]
         return [self._rejections.applied_to(attempt) for attempt in attempts if attempt.evaluation]
 
 

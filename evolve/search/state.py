@@ -9,6 +9,7 @@ from itertools import islice
 
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.gains import GainScale
+from skerry.evolve.method import Method
 from skerry.evolve.protocols import Learner, Population
 from skerry.evolve.search.bandits import Bandits
 from skerry.evolve.search.deduplication import Deduplicator
@@ -21,13 +22,14 @@ from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Attempt, Completion, Credit, Evaluation, Migration, Parsed, Program, Proposal, Update
 from skerry.evolve.usage import Usage
 
+Listener = Callable[[Credit], None]
 MAX_HINTS = 8
 _ATTEMPTS_CACHED = 256  # A favoured parent's history is shown again and again.
 _MAX_ATTEMPTS_RECALLED = 64  # a parent may have thousands of children, and a prompt must not cost more for that
 
 
 class State:
-    """The coordinator's state. `listeners` are told how each attempt compares with its parent."""
+    """The coordinator's state. The `methods` wrap its population, and are told of each result."""
 
     def __init__(
         self,
@@ -35,13 +37,14 @@ class State:
         settings: Settings,
         new_population: Callable[[], Population],
         rejections: Rejections,
-        listeners: Sequence[Callable[[Credit], None]],
+        methods: Sequence[Method],
         usage: Mapping[str, Usage],
         observer: Observer,
     ) -> None:
         self.store, self.observer, self.seed = store, observer, settings.seed
         self.rejections, self.epoch = rejections, store.record.epoch
-        self._new_population, self._adapted, self._other_listeners = new_population, settings.adapt, listeners
+        self._new_population, self._adapted, self._methods = new_population, settings.adapt, methods
+        self._other_listeners = [method.on_result for method in methods if method.needs_credits]
         self._start_afresh()
         self.islands, self._islands_are_apart = settings.islands.count, not settings.islands.migration_interval
         self._unadmitted = set(store.pending())
@@ -63,6 +66,11 @@ class State:
     def best(self) -> Program | None:
         """The best program that has been admitted. A problem without a seed starts with none."""
         return self.progress.best
+
+    @property
+    def seed_source(self) -> str | None:
+        """A source that is known to score, if there is one."""
+        return self.seed_program.source if self.seed_program else None
 
     def replay(self, learner: Learner | None, *, by_id: bool) -> None:
         """Bring the population, the bandits and the learner to where the stored attempts had left them."""
@@ -89,7 +97,8 @@ class State:
             self.store.add_attempts(attempts)
             self.rejections.screen(attempts)
         self._unadmitted.update(attempt.id for attempt in attempts)
-        self.progress.samples += len(attempts) * proposal.sampled
+        if proposal.sampled:
+            self.progress.samples += len(attempts)
         return list(map(self.rejections.applied_to, attempts))
 
     def admit(self, attempt: Attempt) -> None:
@@ -115,7 +124,7 @@ class State:
         if attempt.counts and proposal.parents and (parent := proposal.parents[0]).id not in self.rejections.withdrawn:
             fitness = program.fitness if program else None
             for listener in (*self._own_listeners, *self._other_listeners):
-                listener(Credit(attempt.id, parent.id, parent.fitness, fitness, proposal.choices, negligible))
+                listener(Credit(attempt.id, parent.id, parent.fitness, fitness, proposal.origin, negligible))
         self.observer.show(progress)
 
     def add_hint(self, hint: str) -> None:
@@ -155,13 +164,17 @@ class State:
 
     def _start_afresh(self) -> None:
         self.population, self.seed_program = self._new_population(), self.store.seed()
+        for method in self._methods:
+            self.population = method.wrap(self.population)
         self.gains = GainScale()
         self.bandits = Bandits(self._adapted, self.seed_program.fitness if self.seed_program else 0)
-        self._own_listeners = list(self.population.listeners)
+        self._own_listeners: list[Listener] = []
+        if self.population.needs_credits:
+            self._own_listeners.append(self.population.credit)
         if self._adapted:
             self._own_listeners.append(self.bandits.credit)
 
-    def _replay(self, learner: Learner | None, listeners: Sequence[Callable[[Credit], None]], *, by_id: bool) -> None:
+    def _replay(self, learner: Learner | None, listeners: Sequence[Listener], *, by_id: bool) -> None:
         """Attempts that wait for their admission are left out, since that will count them."""
         store, progress, waiting = self.store, self.progress, self._unadmitted
         progress.best = best = next((one for one in store.best(len(waiting) + 1) if one.id not in waiting), None)
@@ -176,9 +189,13 @@ class State:
         progress.since_best = history.samples_since(store, self.gains.milestone.id if self.gains.milestone else 0)
         if best and history.has_children(store, best.id):
             self.population.mark_tried(best)
-        for credit in history.credits(store) if listeners else ():
-            for listener in () if credit.id in waiting else listeners:
-                listener(credit._replace(negligible=negligible.get(credit.id, 0.0)))
+        if not listeners:
+            return
+        for stored in history.credits(store):
+            if stored.id not in waiting:
+                credit = stored._replace(negligible=negligible.get(stored.id, 0.0))
+                for listener in listeners:
+                    listener(credit)
 
     def _enter(self, program: Program) -> Sequence[Migration]:
         if not self.seed_program:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from typing import NamedTuple
 
+from skerry.evolve.origin import Topic
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.rows import origin_from
 from skerry.evolve.types import BLAMED, Attempt, Credit
 
 _JOINED = "attempts JOIN proposals ON number = proposal"
@@ -46,13 +48,13 @@ def outcomes_among(run: Reader, ids: Collection[int]) -> Counter[str]:
     return Counter(outcome for (outcome,) in run.query(sql, json.dumps(list(ids))))
 
 
-def samples_by_choice(run: Reader, topic: str) -> dict[str, int]:
+def samples_by_choice(run: Reader, topic: Topic) -> dict[str, int]:
     """How many samples each option of a topic has led to."""
     sql = f"SELECT json_extract(choices, '$.' || ?), count(*) FROM {_JOINED} WHERE sampled GROUP BY 1"
     return dict(run.query(sql, topic))
 
 
-def choice_total(run: Reader, topic: str) -> float:
+def choice_total(run: Reader, topic: Topic) -> float:
     """The sum of a numeric choice over this epoch's proposals."""
     sql = """SELECT total(json_extract(choices, '$.' || ?)) FROM proposals
         WHERE number IN (SELECT proposal FROM attempts WHERE id > ?)"""
@@ -101,4 +103,4 @@ def credits(run: Reader) -> Iterator[Credit]:
         WHERE child.id > ? AND child.outcome IS NOT NULL AND child.owner IS NULL AND parent.fitness IS NOT NULL
         ORDER BY child.id"""
     for id, parent, parent_fitness, fitness, choices in run.query(sql, run.record.epoch.after):
-        yield Credit(id, parent, parent_fitness, fitness, json.loads(choices))
+        yield Credit(id, parent, parent_fitness, fitness, origin_from(choices))

@@ -138,6 +138,8 @@ def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
         values["identity"] = {"digest": {}, OLD_DIGEST: problem["digest"]}
     if rescoring := values.get("rescoring"):
         values["rescoring"] = {"digest": {}, OLD_DIGEST: rescoring}
+    if selector := (values.get("advisors") or {}).get("selector"):
+        selector["is_rated"] = True
     if settings := values.get("settings"):
         # Format 1 did not store what was given, so all that the strategy does not explain counts as given.
         unexplained = differences(settings, STRATEGIES.get(settings["strategy"], {}))

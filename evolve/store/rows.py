@@ -4,9 +4,11 @@ import json
 import sqlite3
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from skerry.evolve.cases import Cases
+from skerry.evolve.origin import Origin, RepairOf, Role
 from skerry.evolve.system.secrets import masked, masked_json
 from skerry.evolve.types import (
     Attempt,
@@ -23,6 +25,8 @@ from skerry.evolve.types import (
 
 # These may be long, and then hold a key of `texts`.
 TEXT_COLUMNS = ("source", "reply", "solution", "cases", "system", "prompt")
+# An origin's role and repair have these keys, beside the topics of its picks.
+ROLE, _TRIES, _MENDS = "role", "repair", "mends"
 
 
 def pack(numbers: Sequence[float], kind: str) -> bytes:
@@ -35,6 +39,24 @@ def unpack(blob: bytes, kind: str) -> list[Any]:
     return list(struct.unpack(f"<{len(blob) // 4}{kind}", blob))
 
 
+def origin_text(origin: Origin) -> str:
+    """One flat JSON object of texts, which SQL can group by."""
+    values: dict[str, str] = {str(topic): option for topic, option in origin.picks.items()}
+    if origin.role:
+        values[ROLE] = origin.role
+    if origin.repair:
+        values |= {_TRIES: str(origin.repair.tries), _MENDS: str(origin.repair.attempt)}
+    return json.dumps(values)
+
+
+@lru_cache(1024)  # A replay meets the same few texts again and again.
+def origin_from(text: str) -> Origin:
+    """The origin that `origin_text` was given."""
+    values = json.loads(text)
+    role, tries, mends = (values.pop(key, None) for key in (ROLE, _TRIES, _MENDS))
+    return Origin(values, Role(role) if role else None, RepairOf(int(mends), int(tries)) if mends else None)
+
+
 def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[str, Any]:
     """A row of `proposals`."""
     return {
@@ -44,7 +66,7 @@ def proposal_row(proposal: Proposal, prompt_ids: Sequence[int] | None) -> dict[s
         "parents": json.dumps([parent.id for parent in proposal.parents]),
         "seed": proposal.seed,
         "model": proposal.model,
-        "choices": masked_json(json.dumps(proposal.choices)),
+        "choices": masked_json(origin_text(proposal.origin)),
         "system": proposal.prompt.system,
         "prompt": proposal.prompt.user,
         "prefill": proposal.prompt.prefill,
@@ -102,7 +124,7 @@ def attempt_of(row: Mapping[str, Any], parents: Sequence[Program]) -> Attempt:
         sampled=bool(row["sampled"]),
         number=row["number"],
         seed=row["seed"],
-        choices=json.loads(row["choices"]),
+        origin=origin_from(row["choices"]),
     )
     tokens = None
     if row["reply_ids"]:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from skerry.evolve.origin import Role
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.types import ROLE, STUDENT, TEACHER
+from skerry.evolve.store.rows import ROLE
 
+TEACHER, STUDENT = Role.TEACHER.value, Role.STUDENT.value
 _RECENT_SAMPLES = 200
 _WITH_ROLES = f"""SELECT id, json_extract(choices, '$.{ROLE}') AS role, cost,
         fitness > (SELECT fitness FROM attempts WHERE id = child.parent) AS is_gain

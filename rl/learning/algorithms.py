@@ -50,7 +50,7 @@ class Algorithm(Protocol):
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         """The steps that make the next version from this one. There are none if there is nothing to learn."""
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         """Drop whatever was kept because of its fitness, since a new epoch begins."""
 
     def withdraw(self, ids: Set[int]) -> None:
@@ -85,7 +85,7 @@ class PolicyGradient:
         batch = [self._averaged(group) for group in _sharing_prompts([*batch, *imitated])]
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         """It keeps nothing between updates."""
 
     def withdraw(self, ids: Set[int]) -> None:
@@ -125,7 +125,7 @@ class Preferences:
         """Keep a group's pairs, in place of the oldest if there is no room."""
         self._pairs.extend(preference_pairs(group))
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         self._pairs.clear()
 
     def withdraw(self, ids: Set[int]) -> None:

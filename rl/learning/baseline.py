@@ -24,6 +24,6 @@ class RunningMean:
         self._store.record.baseline = self._store.record.epoch.number, list(self._rewards)
         return [rollout._replace(advantage=advantage) for rollout, advantage in zip(group, advantages, strict=True)]
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         """Start afresh, since a new epoch begins."""
         self._rewards.clear()

@@ -92,14 +92,14 @@ class LoraLearner:
             for rollout in group:
                 self._totals.add(rollout, new=rollout.reward > 0)
 
-    def forget_scores(self) -> None:
+    def begin_epoch(self) -> None:
         # The rewards of waiting groups were settled within their own epoch, so they still hold.
         self._groups = [[rollout._replace(fitness=None) for rollout in group] for group in self._groups]
         self._known = SeenBehaviours()
         self.imitation.take()
-        self.algorithm.forget_scores()
+        self.algorithm.begin_epoch()
         if self.baseline:
-            self.baseline.forget_scores()
+            self.baseline.begin_epoch()
 
     def withdraw(self, ids: Set[int]) -> None:
         groups = ([rollout for rollout in group if ids.isdisjoint(rollout.attempts)] for group in self._groups)

@@ -7,7 +7,7 @@ from typing import Any
 from skerry.display import Display
 from skerry.engine.job import make_job
 from skerry.engine.needs import check_needs
-from skerry.engine.session import open_run
+from skerry.engine.session import open_session
 from skerry.evidence.summary import add_summary
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import Stop
@@ -85,11 +85,11 @@ async def arun(
     check_needs(job)
     async with AsyncExitStack() as endings:
         with Observer() if quiet else Display() as observer:
-            async with open_run(job, observer) as opened:
+            async with open_session(job, observer) as session:
                 goes_on = await _start_callbacks(callbacks, Run.open(job.folder), endings)
-                await opened.finish(await opened.search() if goes_on else "requested")
-                add_summary(opened.store, job.folder / EXPORT)
-                opened.policy_check.raise_interruption()
+                await session.finish(await session.search() if goes_on else "requested")
+                add_summary(session.store, job.folder / EXPORT)
+                session.policy_check.raise_interruption()
     return Run.open(job.folder)
 
 

@@ -8,15 +8,15 @@ from typing import Any, Self, TypeVar
 from anyio.from_thread import start_blocking_portal
 
 from skerry.engine.job import Job, make_job
-from skerry.engine.session import open_run
+from skerry.engine.resume import store_settings
+from skerry.engine.session import open_session
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
-from skerry.evolve.models.absent import AbsentPolicy
+from skerry.evolve.models.absent import absent_ensemble
 from skerry.evolve.models.answers import completion_of
-from skerry.evolve.models.ensemble import Ensemble
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.problem import Problem
-from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.protocols import Weights
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.system.files import PathName, storable
 from skerry.evolve.types import Attempt, Program, Proposal
@@ -99,7 +99,7 @@ class Search:
         """
 
         async def propose() -> Request:
-            await self._coordinator.read_inbox()
+            await self._coordinator.steering.read_inbox()
             operator, proposal = self._coordinator.proposer.propose(1)
             assert isinstance(operator, ModelMixture)
             return Request(proposal.prompt.messages, list(proposal.parents), operator, proposal)
@@ -135,7 +135,7 @@ class Search:
         _require_text(source, "A program")
 
         async def take() -> Attempt:
-            return await self._coordinator.take(*self._coordinator.added(storable(source)))
+            return await self._coordinator.take(*self._coordinator.steering.child_of(storable(source)))
 
         return self._call(take)
 
@@ -157,19 +157,18 @@ class Search:
 
     @asynccontextmanager
     async def _opened(self, job: Job) -> AsyncIterator[None]:
-        models = [Model(_MODEL, AbsentPolicy(), completing=job.settings.completing)]
-        async with open_run(job, Observer()) as run:
-            operators: dict[Operator, float] = dict(run.model_operators(models).items())
-            if not operators:
+        async with open_session(job, Observer()) as session:
+            ensemble = absent_ensemble(job.settings, _MODEL, session.pool.size + 1)
+            self._operators: Weights = dict(session.operator_mix(ensemble).prompted.items())
+            if not self._operators:
                 raise InputError(
                     "There is nothing to ask. Set prompt.diff, prompt.rewrite or prompt.crossover above 0."
                 )
-            self._operators = operators
-            run.record_settings()
-            self._coordinator = run.coordinator(Ensemble(job.settings, models, run.pool.size + 1), operators)
+            store_settings(job, session.store, session.observer)
+            self._coordinator = session.build(ensemble, self._operators)
             await self._coordinator.start()
             yield
-            await run.finish("closed")
+            await session.finish("closed")
 
 
 def _require_text(value: object, what: str) -> None:

@@ -7,21 +7,20 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from skerry.engine import registry
 from skerry.engine.job import Job, make_job
 from skerry.engine.models import is_trained, settings_of_main_model
 from skerry.engine.needs import require_for_model, samples_left
-from skerry.engine.session import OpenRun, open_run
+from skerry.engine.session import Session, open_session
 from skerry.evolve.config.defaults import NO_MODEL
 from skerry.evolve.config.settings import Settings
 from skerry.evolve.errors import InputError
 from skerry.evolve.methods.lattice.operator import BlocksOperator
-from skerry.evolve.models.absent import AbsentPolicy
+from skerry.evolve.models.absent import absent_ensemble
 from skerry.evolve.models.ensemble import Ensemble, settings_for_size
 from skerry.evolve.operators.steps.base import SteppedOperator
 from skerry.evolve.policy_check import CHILDREN, SIDES, parents_wanted
 from skerry.evolve.problem import Problem
-from skerry.evolve.protocols import Model, Operator
+from skerry.evolve.protocols import Operator
 from skerry.evolve.search.bandits import RecordedChoices
 from skerry.evolve.search.progress import Observer
 from skerry.evolve.search.state import State
@@ -69,23 +68,21 @@ def _rehearsed(job: Job) -> tuple[str, Work]:
 
 async def _rehearse(job: Job, samples: int) -> tuple[str, Work]:
     settings = job.settings
-    models = [] if settings.model == NO_MODEL else [Model("model", AbsentPolicy(), completing=settings.completing)]
-    ensemble = Ensemble(settings, models, 1)
-    async with open_run(job, Observer()) as run:
-        parts = run.operator_parts(ensemble)
-        operators = registry.with_steps(parts, run.model_operators(models))
-        coordinator = run.coordinator(ensemble, operators)
+    ensemble = Ensemble(settings, [], 1) if settings.model == NO_MODEL else absent_ensemble(settings, "model")
+    # The projection prices a teacher by itself, and the first prompt is the same with one and without.
+    untaught = replace(job, settings=settings.model_copy(update={"teacher": Settings().teacher}))
+    async with open_session(untaught, Observer()) as session:
+        mix = session.operator_mix(ensemble)
+        coordinator = session.build(ensemble, operators := mix.models)
         idle = sum(
-            share
-            for operator, share in registry.operators_with_shares(parts).values()
-            if share and not _has_work(operator, coordinator.state)
+            share for operator, share in mix.fixed.values() if share and not _has_work(operator, coordinator.state)
         )
         by_models, by_agent = _shares(settings, idle, has_model=bool(operators))
-        work = Work(samples, round(samples * by_models), round(samples * by_agent), judged=await _judged(run))
+        work = Work(samples, round(samples * by_models), round(samples * by_agent), judged=await _judged(session))
         if is_trained(settings):
             parents = parents_wanted(settings.rl.check_parents, settings.samples, is_timed=job.problem.is_timed)
             work = work._replace(check_replies=len(SIDES) * CHILDREN * parents)
-        if models and not operators:
+        if ensemble.models and not operators:
             raise InputError("There is no prompt to show. Set prompt.diff, prompt.rewrite or prompt.crossover above 0.")
         if not operators:
             return "This run asks no model for programs, so it has no prompt.", work
@@ -112,11 +109,11 @@ def _shares(settings: Settings, idle: float, *, has_model: bool) -> tuple[float,
 def _has_work(operator: Operator, state: State) -> bool:
     """Whether an operator that needs no model will find anything to change in this problem's programs."""
     if isinstance(operator, BlocksOperator):  # It has nothing to recombine until there are children.
-        return bool(state.population.lattice and state.population.lattice.programs)
+        return operator.lattice().programs > 0
     return not state.best or operator.propose(state, RecordedChoices(Random(0), {})) is not None
 
 
-async def _judged(run: OpenRun) -> list[int]:
+async def _judged(session: Session) -> list[int]:
     """The lengths of the prompts that one evaluation sends to its judge, when every answer is made up."""
     lengths: list[int] = []
 
@@ -124,12 +121,12 @@ async def _judged(run: OpenRun) -> list[int]:
         lengths.extend(map(len, prompts))
         return [Completion("1")] * len(prompts)
 
-    if "llm" not in run.pool.functions:
+    if "llm" not in session.pool.functions:
         return []
-    if run.job.problem.seed is not None:
-        run.pool.judge = judge
-        await run.pool.evaluate(run.job.problem.seeds[0])
-    return lengths or [len(run.job.problem.description)]
+    if session.job.problem.seed is not None:
+        session.pool.judge = judge
+        await session.pool.evaluate(session.job.problem.seeds[0])
+    return lengths or [len(session.job.problem.description)]
 
 
 def _shown(prompt: Prompt) -> str:

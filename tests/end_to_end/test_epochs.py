@@ -277,7 +277,7 @@ def test_a_learner_is_paid_for_tests_and_starts_each_epoch_afresh(absolute, out,
             self.rewards += [[rollout.reward for rollout in group] for group in groups]
             return []
 
-        def forget_scores(self):
+        def begin_epoch(self):
             self.forgotten += 1
 
     async def open_models(job, context, workers):

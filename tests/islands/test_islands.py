@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from skerry.evolve.config.loading import validate
+from skerry.evolve.origin import Origin
 from skerry.evolve.search.bandits import Bandit, RecordedChoices
 from skerry.evolve.types import Credit
 from skerry.islands.archipelago import Archipelago
@@ -46,7 +47,7 @@ def sigmoid(x):
 )
 def test_rules_follow_their_formulas(rule, weights):
     rules, island, tree = rules_and_island(temperature=0.5, patience=0)
-    tree.credit(Credit(20, 1, 3.0, None, {}))
+    tree.credit(Credit(20, 1, 3.0, None, Origin()))
     rng, draw = Random(0), rules.named(rule)
     counts = Counter(draw(island, rng) for _ in range(10_000))
     assert [counts[rank] / 10_000 for rank in range(10)] == pytest.approx(
@@ -57,10 +58,10 @@ def test_rules_follow_their_formulas(rule, weights):
 def test_puct_leaves_a_program_whose_children_fail():
     rules, island, tree = rules_and_island(temperature=1)
     assert rules.puct(island, Random(0)) == 0
-    tree.credit(Credit(20, 1, 3.0, None, {}))
+    tree.credit(Credit(20, 1, 3.0, None, Origin()))
     # 3 + b * 10/55 / 2 against 2.8 + b * 9/55, with b = 0.91 * 3 * sqrt(2): 3.35 against 3.43.
     assert rules.puct(island, Random(0)) == 1
-    tree.credit(Credit(21, 9, 0.2, 9.0, {}))
+    tree.credit(Credit(21, 9, 0.2, 9.0, Origin()))
     assert rules.puct(island, Random(0)) == 8
 
 
@@ -125,7 +126,7 @@ def test_examples_come_from_the_right_part_of_the_tree(source, shown):
     population = archipelago(source, count=1, elite_share=0, temperature=0.001)
     for id, parent in ((1, 0), (2, 0), (3, 1)):
         population.admit(program(id, id))
-        population.tree.credit(Credit(id, parent, parent, id, {}))
+        population.tree.credit(Credit(id, parent, parent, id, Origin()))
     _, (parent,), examples = population.select(RecordedChoices(Random(0)), 1, 3)
     assert (parent.id, {example.id for example in examples}) == (3, shown)
 

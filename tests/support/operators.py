@@ -30,12 +30,11 @@ class Greedy:
     hints, gains = (), GainScale()
     rejections = SimpleNamespace(count=0, withdrawn=frozenset(), is_quoted_in=lambda text: False)
 
-    def __init__(self, seed, call, **edits):
+    def __init__(self, seed, call, wrap=lambda population: population):
         self.call, self.children, self.remaining = call, [], 0
         self.seed_program = self.best = program(0, score_of(seed, call), None, source=seed)
-        self.population = Archipelago(
-            Settings(islands={"count": 1, "temperature": 1e-9, "patience": 0, "elite_share": 0}, edits=edits)
-        )
+        islands = {"count": 1, "temperature": 1e-9, "patience": 0, "elite_share": 0}
+        self.population = wrap(Archipelago(Settings(islands=islands)))
         self.population.admit(self.seed_program)
 
     def turn(self, operator, seed, size=None):

@@ -1,9 +1,8 @@
 """What an objective is, and what it may use at the end of an epoch."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from skerry.evolve.config.epoch_settings import Epochs
 from skerry.evolve.methods.epochs.author import Author
@@ -14,10 +13,9 @@ from skerry.evolve.search.progress import Observer
 from skerry.evolve.store.record import Epoch
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
-from skerry.evolve.system.tasks import task_group
+from skerry.evolve.system.tasks import for_each
 from skerry.evolve.types import Evaluation
 
-T = TypeVar("T")
 MIN_FINALISTS = 8
 
 
@@ -80,18 +78,6 @@ class Objective:
     async def score_all(self, evaluator: Evaluator, ids: Sequence[int]) -> list[Evaluation]:
         """Score stored programs, each from the construction that it first started from. Nothing is stored."""
         retrying = RetryingEvaluator(evaluator, self.observer, self.source(0) or None)
-        return await _each(
+        return await for_each(
             lambda id: retrying.evaluate(self.source(id), start=self.store.start(id)), ids, self.evaluators.size
         )
-
-
-async def _each(work: Callable[[int], Awaitable[T]], ids: Sequence[int], at_once: int) -> list[T]:
-    slots = asyncio.Semaphore(at_once)
-
-    async def one(id: int) -> T:
-        async with slots:
-            return await work(id)
-
-    async with task_group() as group:
-        tasks = [group.create_task(one(id)) for id in ids]
-    return [task.result() for task in tasks]

@@ -1,9 +1,10 @@
 """When an epoch ends, and what happens then. Each epoch is one run of the coordinator, which knows nothing of this."""
 
 import sys
+from collections.abc import Awaitable, Callable
 
 from skerry.evolve.config.epoch_settings import Epochs
-from skerry.evolve.errors import BudgetSpent, InputError
+from skerry.evolve.errors import BudgetSpent, InputError, Stop
 from skerry.evolve.methods.epochs.author import Author
 from skerry.evolve.methods.epochs.base import EpochEnd, EvaluatorFactory, Objective
 from skerry.evolve.methods.epochs.opponents import Opponents
@@ -47,7 +48,25 @@ class Schedule:
         epoch = self._store.record.epoch
         return self._objectives[epoch.objective].evaluator(epoch)
 
-    async def begin(self, ensemble: Ensemble, *, early: bool) -> int:
+    async def run(self, ensemble: Ensemble, search: Callable[[int], Awaitable[str]]) -> str:
+        """Search epoch by epoch, and name the rule that ended the last. Most runs have only one.
+
+        `search` builds a search from the store, as a resume does, and runs it until the run has so many samples.
+        """
+        reason = ""
+        while True:
+            try:
+                until = await self._begin(ensemble, early=reason == "target")
+            except BudgetSpent as spent:
+                self._observer.say(str(spent))
+                return "cost"
+            except Stop:
+                return "requested"
+            reason = await search(until)
+            if self._store.samples() >= ensemble.settings.samples or not self._goes_on(reason):
+                return reason
+
+    async def _begin(self, ensemble: Ensemble, *, early: bool) -> int:
         """Begin the next epoch if it is due, or `early`. Returns the run's samples at which the current one ends."""
         epoch, samples = self._store.record.epoch, self._store.samples()
         if epoch.objective == self._wanted == FIXED:
@@ -58,12 +77,12 @@ class Schedule:
             return samples
         if not ensemble.models and epoch.objective != self._wanted:
             self._check_without_a_model()
-        await self._turn(self._wanted, ensemble, final=False)
+        await self._end_epoch(self._wanted, ensemble, final=False)
         if ensemble.learner:
-            ensemble.learner.forget_scores()
+            ensemble.learner.begin_epoch()
         return sys.maxsize if self._wanted == FIXED else samples + self._length
 
-    def goes_on(self, reason: str) -> bool:
+    def _goes_on(self, reason: str) -> bool:
         """Whether the run outlasts an epoch that stopped for this reason. A target must hold in the next one too."""
         epoch = self._store.record.epoch
         may_be_premature = reason == "target" and self._store.samples() > epoch.samples
@@ -76,7 +95,7 @@ class Schedule:
             return
         self._observer.close()  # Its last line shows a score of the epoch that ends, so it must come first.
         try:
-            await self._turn(epoch.objective, None, final=True)
+            await self._end_epoch(epoch.objective, None, final=True)
         except BudgetSpent:
             self._observer.say("The final evaluation could pass stop.cost. Raise it and resume to have one.")
 
@@ -86,7 +105,7 @@ class Schedule:
         elif self._wanted == "scorer" and not self._has_scorer:
             raise InputError("This run has no model to write its scorer. Name one with --model, or set epochs.scorer.")
 
-    async def _turn(self, name: str, ensemble: Ensemble | None, *, final: bool) -> None:
+    async def _end_epoch(self, name: str, ensemble: Ensemble | None, *, final: bool) -> None:
         store, objective, ended = self._store, self._objectives[name], self._store.record.epoch
         state, number = ended.state if ended.objective == name else {}, ended.number + 1
         state, survivors = await objective.advance(EpochEnd(ended, state, final, Author(ensemble, store, number)))

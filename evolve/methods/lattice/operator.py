@@ -1,7 +1,9 @@
 """The `blocks` operator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from skerry.evolve.methods.lattice.lattice import Lattice
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.types import Child, Proposal
 
@@ -23,10 +25,13 @@ class BlocksOperator:
 
     name, size = "blocks", 1
 
+    def __init__(self, lattice: Callable[[], Lattice]) -> None:
+        self.lattice = lattice  # A rejection replaces it.
+
     def propose(self, search: SearchView, choices: Choices) -> Proposal | None:
-        if not search.best or not (lattice := search.population.lattice):
+        if not search.best:
             return None
-        if not lattice.programs:
+        if not (lattice := self.lattice()).programs:
             search.say_once("one block", _ONE_BLOCK)
             return None
         island, parents, _ = search.population.select(choices, 1, 0)

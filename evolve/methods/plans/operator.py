@@ -16,12 +16,13 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.steps.answers import records_in
 from skerry.evolve.operators.steps.base import Draft, SteppedOperator
+from skerry.evolve.origin import SELECTION, Topic
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Group
-from skerry.evolve.store.choices import choices_of, groups_by_choice
+from skerry.evolve.store.choices import groups_by_choice, origin_of
 from skerry.evolve.types import Attempt, Program
 
-TOPIC = "plan"
+TOPIC = Topic("plan")
 _FORMAT = """Write no code. Give one JSON object on a line for each new plan, with these keys:
 - "plan": one specific change, in a sentence or two
 - "after": the number of the plan whose program it changes
@@ -55,11 +56,10 @@ class PlanOperator(SteppedOperator):
         plan = tree.next()
         assert plan
         # The tree chose the parent, so the selection that was drafted earns no credit.
-        choices = {topic: option for topic, option in draft.choices.items() if topic != "selection"}
-        choices |= self._mark(draft.island, plan)
+        origin = draft.origin.without(SELECTION).with_pick(TOPIC, _mark(draft.island, plan))
         plan.in_flight += 1
         try:
-            if fits := await self._code(draft, self._brief(draft, tree, plan), group, choices):
+            if fits := await self._code(draft, self._context(draft, tree, plan), group, origin):
                 self._note_try(tree, plan, await group.finished(), draft.search.gains)
             else:
                 plan.tries_since_best += 1
@@ -81,23 +81,23 @@ class PlanOperator(SteppedOperator):
         plans = f"The tree of plans:\n{tree.describe()}\n\nThe current program is that of plan {leader.id}."
         return self._about(draft, leader.program), f"{plans} {request}"
 
-    def _brief(self, draft: Draft, tree: PlanTree, plan: Plan) -> PromptContext:
+    def _context(self, draft: Draft, tree: PlanTree, plan: Plan) -> PromptContext:
         """A try edits the better of the plan's parent and its best so far, and sees how the latest try ended."""
         base, latest = tree.base(plan), plan.latest
         assert base
         current = plan.program if plan.program and plan.program.fitness > base.fitness else base
         aim = "Carry out this plan" if current is base else "The current program follows this plan. Do it better"
-        brief = replace(self._about(draft, current), plan=f"{aim}: {plan.action}")
+        context = replace(self._about(draft, current), plan=f"{aim}: {plan.action}")
         if not latest or latest.id == current.id:
-            return brief
+            return context
         code = fenced(editable_text(latest.source), language_of(self._parts.problem.filename)) if latest.source else ""
-        notes = [f"The latest try at the plan was attempt {latest.id}:\n{code}"] * bool(code)
-        return replace(brief, history=[latest], notes=(*brief.notes, *notes))
+        notes = [f"The latest try at the plan was attempt {latest.id}:\n{code}"] if code else []
+        return replace(context, history=[latest], notes=(*context.notes, *notes))
 
     def _about(self, draft: Draft, program: Program) -> PromptContext:
         count, rng = self._parts.settings.prompt.cases, Random(draft.seed)
         cases = draft.search.population.weakest_cases(program, count, rng)
-        return replace(draft.brief, parents=[program], examples=(), history=(), weak_cases=cases)
+        return replace(draft.context, parents=[program], examples=(), history=(), weak_cases=cases)
 
     def _tree(self, draft: Draft) -> PlanTree:
         """The island's tree, which takes in a selected program that has overtaken it, such as a user's own."""
@@ -109,7 +109,7 @@ class PlanOperator(SteppedOperator):
             self._rejections_seen[draft.island] = draft.rejections
             self._withdraw(tree, draft.island, draft.search.rejections.withdrawn)
         best = leader.program if (leader := tree.leader) else None
-        if not best or (parent.fitness > best.fitness and TOPIC not in choices_of(self._store, parent.id)):
+        if not best or (parent.fitness > best.fitness and TOPIC not in origin_of(self._store, parent.id).picks):
             tree.add_root(parent)
         return tree
 
@@ -117,7 +117,7 @@ class PlanOperator(SteppedOperator):
         tries = groups_by_choice(self._store, TOPIC)
         for plan in tree.plans.values():
             is_its_best = plan.program is not None and plan.program.id in ids
-            if is_its_best or not ids.isdisjoint(chain(*tries.get(self._mark(island, plan)[TOPIC], []))):
+            if is_its_best or not ids.isdisjoint(chain(*tries.get(_mark(island, plan), []))):
                 tree.withdraw(plan)
 
     def _stored_tree(self, island: int, gains: GainScale) -> PlanTree:
@@ -127,7 +127,7 @@ class PlanOperator(SteppedOperator):
         tree = PlanTree(self._settings, plans, lambda plan: store.add_entry(topic, plan.stored()))
         tries, epoch = groups_by_choice(store, TOPIC), store.record.epoch
         for plan in plans:
-            groups = tries.get(self._mark(island, plan)[TOPIC], [])
+            groups = tries.get(_mark(island, plan), [])
             if groups and groups[0][0] <= epoch.after:
                 tree.end_with_epoch(plan, filter(None, map(store.program, chain(*groups))))
             for ids in () if plan.ended else groups:
@@ -140,7 +140,7 @@ class PlanOperator(SteppedOperator):
             programs = (attempt.program(self._store.direction) for attempt in counted)
             tree.note_try(plan, counted, list(filter(None, programs)), gains)
 
-    @staticmethod
-    def _mark(island: int, plan: Plan) -> dict[str, str]:
-        """The choice by which a stored attempt is known as a try at this plan."""
-        return {TOPIC: f"{island}/{plan.id}"}
+
+def _mark(island: int, plan: Plan) -> str:
+    """The pick by which a stored attempt is known as a try at this plan."""
+    return f"{island}/{plan.id}"

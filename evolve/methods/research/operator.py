@@ -11,13 +11,14 @@ from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.steps.answers import number_in, records_in
 from skerry.evolve.operators.steps.base import Draft, SteppedOperator
+from skerry.evolve.origin import ISLAND, Origin, Topic
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Group, SearchView
-from skerry.evolve.store.choices import choices_of, groups_by_choice
+from skerry.evolve.store.choices import groups_by_choice, origin_of
 from skerry.evolve.store.rejections import is_withdrawn
 from skerry.evolve.types import Program, Prompt
 
-TOPIC = "idea"
+TOPIC = Topic("idea")
 _MATURE_CHAIN, _MAX_GENERATIONS, _SUMMARY_WORDS, _MAX_QUERY_CHARACTERS = 10, 64, 300, 300
 _QUERY_FORMAT = 'Give each on a line of its own, as a JSON object with the key "query". Write no code.'
 _IDEA_FORMAT = """Write no code. Give one JSON object on a line for each idea, with these keys:
@@ -32,7 +33,7 @@ _NO_SOURCE = (
 class ResearchOperator(SteppedOperator):
     """Has the model write queries, read what they find, and rate some ideas. The best idea is then coded.
 
-    The journal holds each idea with its research, and a proposal's choices name the idea that it codes.
+    The journal holds each idea with its research, and a proposal's origin names the idea that it codes.
     """
 
     name = "research"
@@ -55,54 +56,64 @@ class ResearchOperator(SteppedOperator):
     async def _work(self, draft: Draft, group: Group) -> bool:
         if not (found := self._resumed(draft) or await self._researched(draft)):
             return False
-        brief, choices = found
-        return await self._code(draft, brief, group, choices)
+        context, origin = found
+        return await self._code(draft, context, group, origin)
 
-    def _resumed(self, draft: Draft) -> tuple[PromptContext, Mapping[str, str]] | None:
+    def _resumed(self, draft: Draft) -> tuple[PromptContext, Origin] | None:
         while self._uncoded:
             number, entry = self._uncoded.popleft()
             if parent := self._store.program(entry["parent"]):
                 island = entry["island"] % self._parts.settings.islands.count
-                brief = replace(draft.brief, island=island, parents=[parent], examples=(), history=(), weak_cases=())
-                return self._with_idea(brief, number, {**draft.choices, "island": str(island)})
+                context = replace(
+                    draft.context, island=island, parents=[parent], examples=(), history=(), weak_cases=()
+                )
+                return self._with_idea(context, number, draft.origin.with_pick(ISLAND, str(island)))
         return None
 
-    async def _researched(self, draft: Draft) -> tuple[PromptContext, Mapping[str, str]] | None:
-        brief, opening = self._opening(draft)
+    async def _researched(self, draft: Draft) -> tuple[PromptContext, Origin] | None:
+        context, opening = self._opening(draft)
         findings: dict[str, str] = {}
         if self._sources:
-            await self._look_up(draft, await self._ask(draft, brief, opening), findings)
-        idea = await self._best_idea(draft, brief, findings)
+            await self._look_up(draft, await self._ask(draft, context, opening), findings)
+        idea = await self._best_idea(draft, context, findings)
         for _ in range(self._settings.reflections if idea and self._sources else 0):
             question = (
                 f"{_findings(findings)}The next idea: {idea}\n\nIf it is sound and specific enough to code, answer "
                 f"READY. If not, write up to {self._settings.queries} queries for what is missing. {_QUERY_FORMAT}"
             )
-            answer = await self._ask(draft, brief, question)
+            answer = await self._ask(draft, context, question)
             if re.search(r"(?<!NOT )\bREADY\b", answer):
                 break
             if not await self._look_up(draft, answer, findings):
                 break
-            idea = await self._best_idea(draft, brief, findings) or idea
+            idea = await self._best_idea(draft, context, findings) or idea
         if not idea:
             return None
-        entry: dict[str, Any] = {"idea": idea, "parent": brief.current.id, "island": brief.island, "findings": findings}
+        entry: dict[str, Any] = {
+            "idea": idea,
+            "parent": context.current.id,
+            "island": context.island,
+            "findings": findings,
+        }
         self._store.add_entry(TOPIC, entry)
         self._ideas.append(idea)
-        return self._with_idea(replace(draft.brief, examples=()), len(self._ideas) - 1, draft.choices)
+        return self._with_idea(replace(draft.context, examples=()), len(self._ideas) - 1, draft.origin)
 
     def _opening(self, draft: Draft) -> tuple[PromptContext, str]:
-        brief = draft.brief
+        context = draft.context
         inspirations = [
             f"The idea of the earlier program that scores {example.score:.12g}: {idea}"
-            for example in brief.examples
+            for example in context.examples
             if (idea := self._idea_of(example.id))
         ]
-        brief = replace(brief, notes=(*brief.notes, *inspirations, *self._history_of(brief.current)))
+        context = replace(context, notes=(*context.notes, *inspirations, *self._history_of(context.current)))
         if not self._sources:
-            return brief, self._request_for_ideas(brief, {})
+            return context, self._request_for_ideas(context, {})
         count = self._settings.queries
-        return brief, f"Write up to {count} search queries for knowledge that would improve the score. {_QUERY_FORMAT}"
+        return (
+            context,
+            f"Write up to {count} search queries for knowledge that would improve the score. {_QUERY_FORMAT}",
+        )
 
     async def _look_up(self, draft: Draft, answer: str, findings: dict[str, str]) -> bool:
         """Add what the answer's queries find, and tell whether they found anything new."""
@@ -121,12 +132,12 @@ class ResearchOperator(SteppedOperator):
                 findings[query] = found
         return len(findings) > before
 
-    async def _best_idea(self, draft: Draft, brief: PromptContext, findings: Mapping[str, str]) -> str:
+    async def _best_idea(self, draft: Draft, context: PromptContext, findings: Mapping[str, str]) -> str:
         """A young line of programs needs ideas that are easy, and a mature one ideas that are new."""
-        shown, progress = list(findings.items()), self._progress(brief.current)
-        while shown and not self._prompt(draft, brief, self._request_for_ideas(brief, dict(shown))):
+        shown, progress = list(findings.items()), self._progress(context.current)
+        while shown and not self._prompt(draft, context, self._request_for_ideas(context, dict(shown))):
             shown.pop(0)
-        answer = await self._ask(draft, brief, self._request_for_ideas(brief, dict(shown)))
+        answer = await self._ask(draft, context, self._request_for_ideas(context, dict(shown)))
 
         def merit(record: Mapping[str, str]) -> float:
             new, gain, hard = (number_in(record, key, 5, 0, 10) for key in ("originality", "potential", "difficulty"))
@@ -135,16 +146,17 @@ class ResearchOperator(SteppedOperator):
         ideas = [record for record in records_in(answer, "idea") if record["idea"]]
         return max(ideas, key=merit)["idea"] if ideas else ""
 
-    def _request_for_ideas(self, brief: PromptContext, findings: Mapping[str, str]) -> str:
-        is_early = self._progress(brief.current) < 0.5
+    def _request_for_ideas(self, context: PromptContext, findings: Mapping[str, str]) -> str:
+        is_early = self._progress(context.current) < 0.5
         kind = "simple, and sure to work" if is_early else "bold, since the easy gains have been made"
         return f"{_findings(findings)}Propose 3 to 10 ideas to improve the program. Make them {kind}.\n\n{_IDEA_FORMAT}"
 
-    def _with_idea(
-        self, brief: PromptContext, number: int, choices: Mapping[str, str]
-    ) -> tuple[PromptContext, Mapping[str, str]]:
-        notes, plan = (*brief.notes, *self._history_of(brief.current)), f"Carry out this idea: {self._ideas[number]}"
-        return replace(brief, notes=notes, plan=plan), {**choices, TOPIC: str(number)}
+    def _with_idea(self, context: PromptContext, number: int, origin: Origin) -> tuple[PromptContext, Origin]:
+        notes, plan = (
+            (*context.notes, *self._history_of(context.current)),
+            f"Carry out this idea: {self._ideas[number]}",
+        )
+        return replace(context, notes=notes, plan=plan), origin.with_pick(TOPIC, str(number))
 
     def _progress(self, program: Program) -> float:
         return len(self._chain(program)) / _MATURE_CHAIN
@@ -164,10 +176,10 @@ class ResearchOperator(SteppedOperator):
         """A repair has the idea of the attempt that it mends. That of a withdrawn attempt is not shown."""
         if is_withdrawn(self._store, id):
             return ""
-        choices = choices_of(self._store, id)
-        while "mends" in choices:
-            choices = choices_of(self._store, int(choices["mends"]))
-        return self._ideas[int(choices[TOPIC])] if TOPIC in choices else ""
+        origin = origin_of(self._store, id)
+        while origin.repair:
+            origin = origin_of(self._store, origin.repair.attempt)
+        return self._ideas[int(origin.picks[TOPIC])] if TOPIC in origin.picks else ""
 
 
 def _findings(findings: Mapping[str, str]) -> str:

@@ -37,14 +37,14 @@ class CompletionOperator(ChatOperator):
             self._tried.add(proposal.prompt.prefill)
         return proposal
 
-    def _write(self, task: Task, brief: PromptContext, rng: Random) -> tuple[str, Prompt]:
+    def _write(self, task: Task, context: PromptContext, rng: Random) -> tuple[str, Prompt]:
         # A small model can neither write a diff nor merge two texts, but it can go on from one.
-        drawn = self._untried_prefill(brief.current.source, rng, continuing=task in (DIFF, CROSSOVER))
+        drawn = self._untried_prefill(context.current.source, rng, continuing=task in (DIFF, CROSSOVER))
         if not drawn:
-            return super()._write(task, brief, rng)
+            return super()._write(task, context, rng)
         name = task.name if task is not DIFF else "continue" if drawn.continues else "rewrite"
-        template, instruction = _TEMPLATES.get(task.template, "complete"), str(task.instruction(brief.current, rng))
-        return name, prefilled(self._builder.prompts, template, brief, drawn.function, drawn.text, instruction)
+        template, instruction = _TEMPLATES.get(task.template, "complete"), str(task.instruction(context.current, rng))
+        return name, prefilled(self._builder.prompts, template, context, drawn.function, drawn.text, instruction)
 
     def _edit(self, parent: str, reply: str, prompt: Prompt) -> "partial[str]":
         if not prompt.prefill:
@@ -59,15 +59,15 @@ class CompletionOperator(ChatOperator):
 
 
 def prefilled(
-    prompts: Prompts, template: str, brief: PromptContext, function: Function, prefill: str, instruction: str = ""
+    prompts: Prompts, template: str, context: PromptContext, function: Function, prefill: str, instruction: str = ""
 ) -> Prompt:
     """A prompt whose reply starts with the prefill, and ends where the function does."""
-    if extends_result(prefill) and brief.parents:
+    if extends_result(prefill) and context.parents:
         # The prefill holds the function. A small model that has seen it twice only copies it.
-        parent, *mates = brief.parents
+        parent, *mates = context.parents
         shown = replace(parent, source=function.replaced_in(parent.source, ""))
-        brief = replace(brief, parents=[shown, *mates])
-    prompt = prompts.render(template, brief, instruction=instruction, function=function.name)
+        context = replace(context, parents=[shown, *mates])
+    prompt = prompts.render(template, context, instruction=instruction, function=function.name)
     growth = _TERM_TOKENS if "return" in prefill.rpartition("\n")[2] else _STATEMENT_TOKENS
     whole = FENCE + function.signature + function.body
     reply_format = ReplyFormat(whole, growth, partial(reply_end, prefill=prefill), stop=("```",))

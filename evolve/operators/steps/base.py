@@ -12,6 +12,7 @@ from skerry.evolve.models.questions import ask
 from skerry.evolve.operators.mixture import ModelMixture
 from skerry.evolve.operators.parts import OperatorParts
 from skerry.evolve.operators.prompted import PromptedOperator
+from skerry.evolve.origin import Origin
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices, Group, SearchView
 from skerry.evolve.types import Prompt, Proposal, ReplyFormat
@@ -21,7 +22,7 @@ from skerry.evolve.types import Prompt, Proposal, ReplyFormat
 class Draft(Proposal):
     """An ordinary proposal with what it was made from, so that it can be made again when the questions are answered."""
 
-    brief: PromptContext
+    context: PromptContext
     coder: PromptedOperator
     search: SearchView
     rejections: int  # how many the user had made by then
@@ -40,7 +41,7 @@ class SteppedOperator(ABC):
     """Asks questions, which are not samples, and has one of the run's prompted operators code the answer.
 
     A group has one prompt, as RL needs. Work that spans several prompts therefore spans several groups, and is tied
-    together by their stored choices. First programs, repairs and groups without a usable answer stay as drafted.
+    together by their stored origins. First programs, repairs and groups without a usable answer stay as drafted.
     """
 
     name: str
@@ -48,15 +49,15 @@ class SteppedOperator(ABC):
 
     def __init__(self, parts: OperatorParts, coders: Mapping[ModelMixture, float]) -> None:
         self._parts, self._store, self._coders = parts, parts.store, coders
-        self._models = {model.name: model for model in parts.models}
-        self.size = parts.models[0].group_size
+        self._models = {model.name: model for model in parts.ensemble.models}
+        self.size = parts.ensemble.models[0].group_size
 
     def propose(self, search: SearchView, choices: Choices) -> Draft:
         (mixture,) = choices.rng.choices(list(self._coders), list(self._coders.values()))
         coder = mixture.pick(choices)
-        brief, proposal = coder.draft(search, choices)
+        context, proposal = coder.draft(search, choices)
         return Draft(
-            **_fields_of(proposal), brief=brief, coder=coder, search=search, rejections=search.rejections.count
+            **_fields_of(proposal), context=context, coder=coder, search=search, rejections=search.rejections.count
         )
 
     async def generate(self, proposal: Proposal, group: Group) -> None:
@@ -73,15 +74,15 @@ class SteppedOperator(ABC):
 
     @abstractmethod
     def _opening(self, draft: Draft) -> tuple[PromptContext, str]:
-        """The first question, with the brief that it is about."""
+        """The first question, with the context that it is about."""
 
     @abstractmethod
     async def _work(self, draft: Draft, group: Group) -> bool:
         """Ask the questions that are due, and `_code` the answer. False leaves the group to the draft."""
 
-    async def _ask(self, draft: Draft, brief: PromptContext, question: str) -> str:
-        """The answer to a question below the task and the brief's programs. It is empty if nothing fits."""
-        prompt = self._prompt(draft, brief, question)
+    async def _ask(self, draft: Draft, context: PromptContext, question: str) -> str:
+        """The answer to a question below the task and the context's programs. It is empty if nothing fits."""
+        prompt = self._prompt(draft, context, question)
         return await self._ask_alone(draft, prompt) if prompt else ""
 
     async def _ask_alone(self, draft: Draft, prompt: Prompt) -> str:
@@ -90,17 +91,17 @@ class SteppedOperator(ABC):
         draft.check()
         return answer
 
-    async def _code(self, draft: Draft, brief: PromptContext, group: Group, choices: Mapping[str, str]) -> bool:
-        """Fill the group with replies to the brief, if it fits. Only these are credited to this operator."""
+    async def _code(self, draft: Draft, context: PromptContext, group: Group, origin: Origin) -> bool:
+        """Fill the group with replies to the context, if it fits. Only these are credited to this operator."""
         draft.check()
-        if fitted := draft.coder.fitted(brief, Random(draft.seed)):
+        if fitted := draft.coder.fitted(context, Random(draft.seed)):
             drafted: dict[str, Any] = {"size": draft.size, "number": draft.number, "seed": draft.seed}
-            await _fill(group, draft.coder, replace(fitted, operator=self.name, choices=choices, **drafted))
+            await _fill(group, draft.coder, replace(fitted, operator=self.name, origin=origin, **drafted))
         return fitted is not None
 
     def _prompt(self, draft: Draft, whole: PromptContext, question: str) -> Prompt | None:
         render, policy = self._parts.builder.prompts.render, self._models[draft.model].policy
-        prompts = (render("question", brief, instruction=question) for brief in whole.shrinking())
+        prompts = (render("question", context, instruction=question) for context in whole.shrinking())
         # The answer holds no code, so it needs no room for any.
         return next(filter(policy.fits, (replace(prompt, reply_format=ReplyFormat()) for prompt in prompts)), None)
 

@@ -49,13 +49,13 @@ class AgentOperator:
         island, parents, _ = search.population.select(choices, 1, 0)
         builder = self._parts.builder
         weak = search.population.weakest_cases(parents[0], builder.settings.cases, choices.rng) if parents else ()
-        brief = PromptContext(
+        context = PromptContext(
             island, parents, weak_cases=weak, best=search.best, hints=tuple(search.hints), frozen_text=False
         )
-        source = brief.current.source
+        source = context.current.source
         files, epoch = list(split_files(source, builder.filename)), self._parts.store.record.epoch
         how = instructions(self._settings, source, files, has_epochs=epoch.number > 1)
-        task = builder.prompts.render("agent", brief, instruction=how).user
+        task = builder.prompts.render("agent", context, instruction=how).user
         return Proposal(self.name, island, tuple(parents), Prompt(user=f"{task}\n"))
 
     async def generate(self, proposal: Proposal, group: Group) -> None:

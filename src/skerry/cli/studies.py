@@ -70,8 +70,8 @@ def train(
 ) -> None:
     """Train an adapter on what stored runs discovered, whichever model made them."""
     from skerry.compare.layout import runs_in
-    from skerry.engine.registry import demonstrator
     from skerry.evolve.config.loading import validate
+    from skerry.evolve.operators.tasks import demonstrator
     from skerry.evolve.system import extras
 
     extras.require("local", "`skerry train`")

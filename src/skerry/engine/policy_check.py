@@ -12,14 +12,14 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from skerry.engine import registry
 from skerry.engine.job import Job
-from skerry.engine.profiles import Profiles
 from skerry.evolve.errors import InputError
 from skerry.evolve.masking import masked_child
+from skerry.evolve.method import Method
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.ensemble import Adapted, Ensemble
 from skerry.evolve.operators.prompted import PromptBuilder, PromptedOperator
+from skerry.evolve.operators.tasks import model_operators, tasks_of
 from skerry.evolve.policy_check import (
     CHILDREN,
     FEWEST_PARENTS,
@@ -101,18 +101,16 @@ class PolicyCheck:
         ensemble: Ensemble,
         state: State,
         evaluator: Evaluator,
-        profiles: Profiles | None,
+        methods: Sequence[Method],
     ) -> None:
         """Measure and store. The evaluator must be the check's own, since one that times programs keeps a record."""
         store, began, main = self._store, time.monotonic(), next(iter(ensemble.models), None)
         if not main or not isinstance(main.policy, Adapted):  # The run has gone on with another kind of model.
             return
-        questions = list(self._questions(parents, main, state, profiles))
+        questions = list(self._questions(parents, main, state, methods))
         if not questions:
             raise InputError("No parent fits the model's context window. Lower sampling.max_tokens.")
-        retrying = RetryingEvaluator(
-            evaluator, self._observer, state.seed_program.source if state.seed_program else None
-        )
+        retrying = RetryingEvaluator(evaluator, self._observer, state.seed_source)
         pipeline = Pipeline(state, self._parsers, retrying, ensemble.settings.stop)
         referee = Referee(list(store.programs()))
         maker = _ChildMaker(pipeline, self._parsers, ensemble.concurrency, self._workers, self._job.problem.filename)
@@ -134,13 +132,13 @@ class PolicyCheck:
         store.record.policy_check = {**measured, **summarise(pairs), "found": maker.found, "parents": pairs}
 
     def _questions(
-        self, parents: Sequence[Program], main: Model, state: State, profiles: Profiles | None
+        self, parents: Sequence[Program], main: Model, state: State, methods: Sequence[Method]
     ) -> Iterator[Question]:
-        """Advice is left out, since a repair or a new direction is meant for one prompt of the search."""
+        """Other advice is left out, since a repair or a new direction is meant for one prompt of the search."""
         problem, settings = self._job.problem, self._job.settings
-        advise = [profiles.advise] if profiles else []
+        advise = [method.advise for method in methods if method.is_repeatable]
         builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename, advise)
-        mixtures = registry.model_operators(registry.tasks_of(settings.prompt), [main], builder, ())
+        mixtures = model_operators(tasks_of(settings.prompt), [main], builder, ())
         for parent in parents if mixtures else ():
             rng = Random(f"{settings.seed}/check/{parent.id}")
             (mixture,) = rng.choices(list(mixtures), list(mixtures.values()))

@@ -5,15 +5,13 @@ from collections.abc import Callable, Set
 from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.repository.problem import RepositoryProblem
 from skerry.evaluators.repository.profiling.profile import Profile
 from skerry.evaluators.repository.profiling.showing import Showing
 from skerry.evaluators.requests import TakeProfile
-from skerry.evolve.advisors.base import Advisor, AdvisorContext
-from skerry.evolve.config.settings import Settings
+from skerry.evolve.method import LoopView, Method, Setup
 from skerry.evolve.prompting.context import PromptContext
 from skerry.evolve.protocols import Choices
 from skerry.evolve.search.progress import Observer
@@ -35,14 +33,15 @@ class Bench:
     alone: Callable[[], AbstractAsyncContextManager[object]]
 
 
-class Profiles(Advisor):
+class Profiles(Method):
     """Adds the benchmark, the hot code's helpers and the latest profile to the prompts of a timed repository."""
 
-    name = "profiles"
+    name, is_repeatable = "profiles", True
 
-    def __init__(self, problem: RepositoryProblem, settings: Settings) -> None:
-        self.state: dict[str, Any] = {}
-        self._showing = Showing(problem, settings.prompt.frozen_characters)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        assert isinstance(setup.problem, RepositoryProblem)
+        self._showing = Showing(setup.problem, setup.settings.prompt.frozen_characters)
         self._shown = lru_cache(32)(self._show)
         self._profiles: dict[int, Profile] = {}  # They are the seed's and the latest, by attempt.
         self._reference, self._due = "", 0.0
@@ -56,19 +55,19 @@ class Profiles(Advisor):
             bench.observer.say(f"Prompts will show no profile. {reason.splitlines()[0].removesuffix(' Its output:')}")
         self._reference = self._showing.reference(self._profiles.get(0))
 
-    def advise(self, brief: PromptContext, choices: Choices) -> PromptContext:
+    def advise(self, context: PromptContext, choices: Choices) -> PromptContext:
         excerpt, times = (
-            self._shown(brief.current.source, brief.current.id, self._latest) if self._profiles else ("", "")
+            self._shown(context.current.source, context.current.id, self._latest) if self._profiles else ("", "")
         )
-        return replace(brief, reference=self._reference, excerpt=excerpt, profile=times)
+        return replace(context, reference=self._reference, excerpt=excerpt, profile=times)
 
-    def forget_withdrawn(self, ids: Set[int]) -> None:
+    def on_rejection(self, ids: Set[int]) -> None:
         if self._profiles and self._latest in ids:
             del self._profiles[self._latest]
             self._store()
 
-    async def consult(self, context: AdvisorContext) -> None:
-        if self._profiles and (best := context.best) and time.monotonic() >= self._due:
+    async def consult(self, loop: LoopView) -> None:
+        if self._profiles and (best := loop.best) and time.monotonic() >= self._due:
             profiled = self._bench.store.program(self._latest)
             if not profiled or best.fitness - profiled.fitness >= _MIN_GAIN * abs(profiled.fitness):
                 await self._take(best)

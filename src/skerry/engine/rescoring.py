@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -16,7 +15,7 @@ from skerry.evolve.store.record import ProblemRecord
 from skerry.evolve.store.schema import EXPORT
 from skerry.evolve.store.summaries import source_of
 from skerry.evolve.store.writer import Store
-from skerry.evolve.system.tasks import task_group
+from skerry.evolve.system.tasks import for_each
 from skerry.evolve.types import Evaluation, Outcome
 
 Seeds = Sequence[tuple[str, str, Evaluation]]
@@ -38,22 +37,16 @@ class Rescoring:
     async def run(self, evaluator: Evaluator, *, goes_on: bool) -> None:
         """Score all that lacks a new result. With `goes_on`, those of an unfinished rescoring are kept."""
         store, pool = self._store, self._pool
-        waiting = deque(store.begin_rescoring(pool.record(), goes_on=goes_on))
+        waiting = store.begin_rescoring(pool.record(), goes_on=goes_on)
         pool.on_news = lambda: setattr(store.record, "rescoring", pool.record())
         self._observer.say(f"Scoring {len(waiting):,} stored programs again.")
-
-        async def work() -> None:
-            while waiting:
-                await self._score(waiting.popleft(), evaluator)
 
         # Without a seed, the former best goes first, as the likeliest to prove that the evaluator works.
         for former in () if self._seeds else store.best(1):
             if former.id in waiting:
                 waiting.remove(former.id)
                 await self._score(former.id, evaluator)
-        async with task_group() as tasks:
-            for _ in range(pool.size):
-                tasks.create_task(work())
+        await for_each(lambda id: self._score(id, evaluator), waiting, pool.size)
         self._finish()
 
     async def _score(self, id: int, evaluator: Evaluator) -> None:

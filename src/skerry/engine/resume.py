@@ -8,9 +8,14 @@ from skerry.engine.job import Job
 from skerry.engine.pools import WatchedPool
 from skerry.engine.rescoring import Rescoring
 from skerry.engine.stored_problem import keep_copy
+from skerry.engine.stored_settings import as_json, describe_changes, record_of
 from skerry.evaluators.pools.base import Pool
 from skerry.evolve.code.syntax import fingerprint
+from skerry.evolve.config.defaults import NO_MODEL
+from skerry.evolve.config.loading import with_preset
+from skerry.evolve.config.plugins import name_of
 from skerry.evolve.errors import InputError, listed
+from skerry.evolve.models.ensemble import Ensemble
 from skerry.evolve.problem import Problem
 from skerry.evolve.protocols import Evaluator
 from skerry.evolve.search.failures import RetryingEvaluator
@@ -50,6 +55,20 @@ async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observ
     if job.settings.islands.selection == "cases" and any(not best.cases for best in store.best(1)):
         observer.say("The best program has no table of `cases`. Without any, parents are drawn by their score alone.")
     keep_copy(problem, store.folder)
+
+
+def store_settings(job: Job, store: Store, observer: Observer, ensemble: Ensemble | None = None) -> None:
+    """Store the settings, and tell the user of each change. A model that cannot be opened never gets this far."""
+    record, before, model = store.record, store.record.settings, {}
+    settings = ensemble.settings if ensemble else with_preset(job.settings, before.get("preset", "auto"))
+    if ensemble:  # The run keeps to its model, even if another becomes the default or the server's only one.
+        model["model"] = ensemble.models[0].name if ensemble.models else NO_MODEL
+    after, functions = as_json(settings.model_dump()) | model, list(map(name_of, job.operators))
+    if store.has_attempts():
+        for line in describe_changes({**before, "operators": record.operators}, after | {"operators": functions}):
+            observer.say(line)
+    with store.transaction():
+        record.settings, record.given, record.operators = after, record_of(job.problem, job.given | model), functions
 
 
 async def note_files_read(job: Job, store: Store, pool: Pool) -> None:

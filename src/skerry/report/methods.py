@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from skerry.evolve.origin import Topic
 from skerry.evolve.store import summaries
 from skerry.evolve.store.choices import groups_by_choice
 from skerry.evolve.store.reader import Reader
@@ -44,7 +45,7 @@ class Methods:
         """List each island's plans, with the best attempt at each."""
         if not (topics := topics_under(self._run, "plan")):
             return []
-        tries, plans = groups_by_choice(self._run, "plan"), []
+        tries, plans = groups_by_choice(self._run, Topic("plan")), []
         for topic in topics:
             island = topic.partition("/")[2]
             latest = {entry["id"]: entry for entry in self._run.entries(topic)}
@@ -58,7 +59,7 @@ class Methods:
         """List the ideas that research chose, with the queries behind each and the best attempt at it."""
         if not (entries := self._run.entries("idea")):
             return []
-        tries = groups_by_choice(self._run, "idea")
+        tries = groups_by_choice(self._run, Topic("idea"))
         return [
             {"number": number + 1, "idea": clipped(entry["idea"], _MAX_CHARACTERS), "queries": list(entry["findings"])}
             | self._result_of(id for group in tries.get(str(number), ()) for id in group)

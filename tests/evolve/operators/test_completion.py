@@ -25,9 +25,9 @@ PIECES = [START, END, "```", "\n", '"""', "    ", "\t", "### FILE: a\n", "\x00",
 
 @pytest.mark.parametrize(("cut", "shown"), [(0, PARENT), (-1, HEAD + TAIL)])
 def test_a_function_that_the_prefill_holds_is_not_shown_twice(cut, shown):
-    (function,), brief = functions_of(PARENT), PromptContext(0, [program(0, 1.5, source=PARENT, feedback="too low")])
+    (function,), context = functions_of(PARENT), PromptContext(0, [program(0, 1.5, source=PARENT, feedback="too low")])
     prompts = Prompts(Problem(PARENT, len), Settings())
-    prompt = prefilled(prompts, "complete", brief, function, function.prefill(function.cuts[cut]))
+    prompt = prefilled(prompts, "complete", context, function, function.prefill(function.cuts[cut]))
     assert f"(score 1.5):\n```python\n{without_markers(shown)}```\nFeedback: too low" in prompt.user
 
 

@@ -33,8 +33,8 @@ PARENT, RELATIVE = program(1, "30 *", "31 *", "too low"), program(2, "35 *", "36
 STRANGER = program(3, BODY, "    total = 7\n")
 
 
-def render(name, brief, instruction="", **settings):
-    return Prompts(PROBLEM, Settings(prompt=settings)).render(name, brief, instruction=instruction)
+def render(name, context, instruction="", **settings):
+    return Prompts(PROBLEM, Settings(prompt=settings)).render(name, context, instruction=instruction)
 
 
 def marked(prompt):
@@ -102,12 +102,12 @@ def test_a_diff_leaves_nothing_out(seed):
 
 def test_a_users_template_keeps_its_order_and_its_whole_examples(tmp_path):
     files = {"diff.txt": "$$1 $description\n\n$examples$parent\n\nGo.", "program.txt": "$title has $score\n$code"}
-    folder, brief = write_files(tmp_path, files), PromptContext(0, [PARENT], [RELATIVE])
-    prompt = render("diff", brief, templates=folder)
+    folder, context = write_files(tmp_path, files), PromptContext(0, [PARENT], [RELATIVE])
+    prompt = render("diff", context, templates=folder)
     assert marked(prompt) == [f"$1 {PROBLEM.description}"]
     assert f"Earlier program has 2.5\n```python\n{editable_text(RELATIVE.source)}```" in prompt.user
     assert marked(render("diff", PromptContext(0, [PARENT], notes=("N",)), templates=folder)) == ["$1"]
-    completion = Prompts(PROBLEM, Settings(prompt={"templates": folder})).render("complete", brief, function="value")
+    completion = Prompts(PROBLEM, Settings(prompt={"templates": folder})).render("complete", context, function="value")
     assert "Current program has 1.5" in completion.user
 
 

@@ -7,9 +7,10 @@ import pytest
 
 import skerry
 from skerry.evolve.config.loading import validate
+from skerry.evolve.methods.teacher.bandit import TeacherBandit
+from skerry.evolve.origin import OPERATOR, Origin, Role
 from skerry.evolve.search.bandits import Bandits, RecordedChoices
-from skerry.evolve.search.teacher_bandit import TeacherBandit
-from skerry.evolve.types import ROLE, STUDENT, TEACHER, Credit, Program
+from skerry.evolve.types import Credit, Program
 from skerry.islands.archipelago import Archipelago
 from support.server import rewrite
 
@@ -70,8 +71,8 @@ def test_the_bandits_get_nothing_for_a_negligible_gain():
     bandits, teaching = Bandits(["operator"], 0), TeacherBandit(1, 0, student_learns=False)
     for id in range(20):
         for listener in (bandits.credit, teaching.credit):
-            listener(Credit(id, 0, 3, 3.001, {"operator": "nudging", ROLE: STUDENT}, negligible=0.03))
-            listener(Credit(id, 0, 3, None, {"operator": "failing", ROLE: TEACHER}))
+            listener(Credit(id, 0, 3, 3.001, Origin({OPERATOR: "nudging"}, Role.STUDENT), negligible=0.03))
+            listener(Credit(id, 0, 3, None, Origin({OPERATOR: "failing"}, Role.TEACHER)))
     bounds = bandits.by_topic["operator"].bounds(["nudging", "failing"])
     assert bounds["nudging"] == pytest.approx(bounds["failing"], rel=0.01)
-    assert teaching.share(STUDENT) == pytest.approx(0.5, abs=0.01)
+    assert teaching.share(Role.STUDENT) == pytest.approx(0.5, abs=0.01)

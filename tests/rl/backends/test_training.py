@@ -14,10 +14,10 @@ from skerry import SkerryError
 from skerry.catalog import find_problem
 from skerry.compare.arms import arms_for
 from skerry.compare.running import run_arms
-from skerry.engine.registry import demonstrator
 from skerry.evolve.config.loading import validate
 from skerry.evolve.errors import InputError
 from skerry.evolve.models.ensemble import settings_for_size
+from skerry.evolve.operators.tasks import demonstrator
 from skerry.evolve.store.adapters import OPTIMISER, WEIGHTS
 from skerry.evolve.types import Prompt, Tokens
 from skerry.rl.backends.local import objectives

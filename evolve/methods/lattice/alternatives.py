@@ -1,7 +1,7 @@
 """The versions of a parent's evolve blocks, with their statistics, as a prompt shows them."""
 
 from skerry.evolve.code.blocks import Layout
-from skerry.evolve.lattice import Alternative, Lattice
+from skerry.evolve.methods.lattice.lattice import Alternative, Lattice
 from skerry.evolve.prompting.history import change_between
 from skerry.evolve.types import Program
 

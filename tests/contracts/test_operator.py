@@ -7,12 +7,11 @@ from random import Random
 import pytest
 
 from skerry import Problem, Settings
-from skerry.engine import registry
+from skerry.engine.build import Blueprint
+from skerry.engine.job import Job
 from skerry.evolve.code.blocks import Layout
-from skerry.evolve.operators.parts import OperatorParts
-from skerry.evolve.operators.prompted import PromptBuilder
+from skerry.evolve.models.ensemble import Ensemble
 from skerry.evolve.operators.steps.base import Draft
-from skerry.evolve.prompting.prompts import Prompts
 from skerry.evolve.protocols import Model
 from skerry.evolve.store.writer import writing
 from skerry.evolve.types import Completion
@@ -37,7 +36,7 @@ def search_for(operator):
     """Recombination needs several blocks, and programs that differ in them."""
     if operator.name != "blocks":
         return Greedy(SEED, "-loss()")
-    search = Greedy(TWO_BLOCKS, "-loss()", blocks=1)
+    search = Greedy(TWO_BLOCKS, "-loss()", operator.wrap)
     for number in range(1, 25):
         source = TWO_BLOCKS.replace("* 4", f"* {number}.5").replace("+ 1.5", f"+ {number}.25")
         search.population.admit(program(-number, score_of(source, "-loss()"), source=source))
@@ -71,12 +70,13 @@ def make_operator(request, tmp_path):
     )
 
     def make():
-        builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename)
-        models = [Model("scripted", Scripted(), 4, completing)]
-        prompted = registry.model_operators(registry.tasks_of(settings.prompt), models, builder, [])
         store = stack.enter_context(writing(tmp_path / f"run-{next(runs)}", problem.goal))
-        parts = OperatorParts(problem, settings, models, builder, store)
-        operators = {one.name: one for one in registry.share_samples(parts, prompted, [mutate])}
+        blueprint = Blueprint(Job(problem, store.folder, settings, {}, operators=[mutate]))
+        mix = blueprint.operator_mix(Ensemble(settings, [Model("scripted", Scripted(), 4, completing)], 1), store)
+        operators = {one.name: one for one in mix.shares()}
+        (lattice,) = (method for method in blueprint.methods if method.name == "lattice")
+        lattice.wrap(None)
+        operators["blocks"].wrap = lattice.wrap
         assert set(operators) == set(NAMES) - {"completion"}
         return operators["diff" if completing else request.param]
 

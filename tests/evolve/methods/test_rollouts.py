@@ -9,12 +9,13 @@ import pytest
 from pytest import approx
 
 import skerry
-from skerry.evolve.operators.allocation import allocate, preference, value
-from skerry.evolve.operators.sharing import RolloutSharing
+from skerry.evolve.method import Setup
+from skerry.evolve.methods.rollouts.allocation import allocate, preference, value
+from skerry.evolve.methods.rollouts.method import RolloutSharing
 from skerry.evolve.search.bandits import RecordedChoices
-from skerry.evolve.types import Credit
+from skerry.evolve.types import Credit, Proposal
 from support.server import rewrite
-from support.tools import SEED, query
+from support.tools import SEED, program, query
 
 
 def test_the_preference_and_the_value():
@@ -46,12 +47,12 @@ def test_a_weak_model_favours_easy_prompts_and_a_strong_one_hard_prompts():
 
 @pytest.mark.parametrize("parents", [1, 3, 40, 10**9])
 def test_the_mean_size_is_kept_however_often_parents_recur(parents):
-    sharing, rng, sizes = RolloutSharing(), Random(0), []
+    sharing, rng, sizes = RolloutSharing(Setup(None, None, None)), Random(0), []
     for _ in range(300):
         parent, choices = rng.randrange(parents), RecordedChoices(rng)
-        sizes.append(sharing.size(parent, 8, None, choices))
+        sizes.append(sharing.group_size(Proposal("diff", 0, (program(parent, 0),), size=8), None, choices))
         for _ in range(sizes[-1]):
-            sharing.credit(Credit(0, parent, 0, float(rng.random() < parent % 3 / 4), choices.made))
+            sharing.on_result(Credit(0, parent, 0, float(rng.random() < parent % 3 / 4), choices.origin))
     assert fmean(sizes) == approx(8, rel=0.05)
     assert 2 <= min(sizes) <= max(sizes) <= 64
 
@@ -106,7 +107,7 @@ def test_a_large_group_is_drawn_in_usual_batches_that_differ(problem, out, tiny_
         return sample(policy, proposal, size)
 
     monkeypatch.setattr(LocalPolicy, "sample", spy)
-    monkeypatch.setattr(RolloutSharing, "size", lambda *_: 10)
+    monkeypatch.setattr(RolloutSharing, "group_size", lambda *_: 10)
     settings = {"sampling": {"group_size": 4}, "edits": {"constants": 0, "expression": 0}, "strategy": "coba"}
     skerry.run(problem, out, model=tiny_model, quiet=True, workers=1, samples=10, **settings)
     assert [size for _, size in asked] == [4, 4, 2]
