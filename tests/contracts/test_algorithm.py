@@ -11,7 +11,7 @@ GOOD, BAD = [7, 7], [8]
 
 @pytest.fixture(params=["grpo", "entropic", "sao", "dpo"])
 def algorithm(request):
-    settings = validate({"rl": {"learner": request.param}}).rl
+    settings = validate({"rl": {"learner": request.param, "kl": 0}}).rl
     return Preferences(settings) if request.param == "dpo" else PolicyGradient(settings, request.param)
 
 
