@@ -1,6 +1,5 @@
 """A bounded memory of what worked and what failed, and the user's notes. The relevant ones enter prompts."""
 
-import difflib
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import product
@@ -9,11 +8,12 @@ from skerry.evolve.config.settings import Settings
 from skerry.evolve.method import LoopView, Method, Setup
 from skerry.evolve.models.questions import statements_in
 from skerry.evolve.prompting.context import PromptContext
+from skerry.evolve.prompting.history import change_between
 from skerry.evolve.prompting.passages import most_relevant, read_notes
 from skerry.evolve.protocols import Choices
 from skerry.evolve.types import Attempt, Program
 
-_EVIDENCE_KEPT, _EVIDENCE_CHARACTERS, _NEW_LESSONS = 4, 500, 3
+_EVIDENCE_KEPT, _FEEDBACK_CHARACTERS, _NEW_LESSONS = 4, 500, 3
 
 
 class Lessons(Method):
@@ -45,7 +45,7 @@ class Lessons(Method):
             self._keep("worked" if child.id in gains else "failed", _change(parent, child))
         for attempt in group:
             if attempt.fingerprint and attempt.evaluation and attempt.evaluation.score is None:
-                self._keep("failed", attempt.evaluation.feedback)
+                self._keep("failed", attempt.evaluation.feedback[:_FEEDBACK_CHARACTERS])
 
     def on_rejection(self, ids: Set[int]) -> None:
         """A lesson does not say which attempts taught it, so all of them go."""
@@ -65,9 +65,8 @@ class Lessons(Method):
         self.state["lessons"] = list(lessons)[-self._settings.lessons_kept :]
 
     def _keep(self, kind: str, evidence: str) -> None:
-        self.epoch_state[kind] = [*self.epoch_state[kind], evidence[:_EVIDENCE_CHARACTERS]][-_EVIDENCE_KEPT:]
+        self.epoch_state[kind] = [*self.epoch_state[kind], evidence][-_EVIDENCE_KEPT:]
 
 
 def _change(parent: Program, child: Program) -> str:
-    lines = difflib.unified_diff(parent.source.splitlines(), child.source.splitlines(), n=0, lineterm="")
-    return "\n".join([f"Score {parent.score:.5g} to {child.score:.5g}:", *list(lines)[3:]])
+    return f"Score {parent.score:.5g} to {child.score:.5g}:\n{change_between(parent.source, child.source)}"

@@ -14,10 +14,7 @@ def estimate(values: np.ndarray, statistic: Callable[..., Any], resamples: int =
         return None
     low = high = value = float(statistic(values))
     if np.ptp(values):
-        from scipy.stats import bootstrap  # It is slow to import, and a report of one run never needs it.
-
-        result = bootstrap((values,), statistic, n_resamples=resamples, method="percentile", rng=0)
-        low, high = map(float, result.confidence_interval)
+        low, high = _interval([values], lambda drawn: statistic(drawn, axis=-1), resamples)
     return {"value": value, "low": low, "high": high}
 
 
@@ -66,17 +63,19 @@ def stratified(
 
     The interval is None where a stratum has too few runs to show their spread.
     """
-    from scipy.stats import bootstrap
-
     value = statistic(*strata).tolist()
     if min(stratum.shape[-1] for stratum in strata) < _MIN_SEEDS:
         return {"value": value, "low": None, "high": None}
-    options: dict[str, Any] = {
-        "n_resamples": resamples,
-        "axis": -1,
-        "vectorized": True,
-        "method": "percentile",
-        "rng": 0,
-    }
-    low, high = bootstrap(strata, lambda *drawn, axis: statistic(*drawn), **options).confidence_interval
-    return {"value": value, "low": low.tolist(), "high": high.tolist()}
+    low, high = _interval(strata, statistic, resamples)
+    return {"value": value, "low": low, "high": high}
+
+
+def _interval(strata: Sequence[np.ndarray], statistic: Callable[..., Any], resamples: int) -> list[Any]:
+    """The ends of the 95% percentile bootstrap interval of a statistic that works along the last axis."""
+    from scipy.stats import bootstrap  # It is slow to import, and a report of one run never needs it.
+
+    def of_draws(*drawn: np.ndarray, axis: int) -> Any:
+        return statistic(*drawn)
+
+    result = bootstrap(strata, of_draws, n_resamples=resamples, axis=-1, vectorized=True, method="percentile", rng=0)
+    return [end.tolist() for end in result.confidence_interval]
