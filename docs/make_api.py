@@ -16,7 +16,7 @@ from skerry.ask_tell import Request
 
 INTRODUCTION = """# Python API reference
 
-This page describes each public name, and the Request that a Search gives. [The Python API](python.md) shows them
+This page describes each public name, and the Request that a Search gives. [Skerry from Python](python.md) shows them
 at work, and [Settings](settings.md) lists every setting.
 
 `python docs/make_api.py` writes this page from the docstrings."""

@@ -1,59 +1,49 @@
-"""Runs each page's examples and commands in order, with a tiny model and small budgets."""
+"""Runs each page's examples in order, with a tiny model, and compares what they print with what the page shows."""
 
 import inspect
 import re
 import runpy
-import subprocess
-import sys
 import tomllib
 from operator import attrgetter
 
 import docstring_parser
 import pytest
-from typer.testing import CliRunner
 
 import skerry
-from skerry.cli import app
-from support.manual import commands_of
-from support.server import chat
+from support.manual import BLOCK, follow_page, missing_line
 from support.tools import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # test_walkthroughs.py follows the others.
-TOPICS = [page for page in PAGES if not page.name.startswith(("README", "start-", "training"))]
+TOPICS = [page for page in PAGES if page.stem not in ("README", "optimize", "training")]
 
 
-def made_small(words, model, server):
-    if "--dry-run" in words:
-        return words
-    if "--api-base" in words:
-        return [*words, "--api-base", server.url, "--samples", "2"]
-    if "none" in words or words[0] == "resume":
-        return [*words, "--samples", "8"]
-    sampling = ["--model", model, "--samples", "32" if "runs/first" in words else "4", "--set", "sampling.group_size=4"]
-    if words[0] == "train":  # a tiny model may discover nothing, so add a run that does
-        server.respond = lambda _: chat("```python\ndef acceleration(x, v, t):\n    return -x - v\n```")
-        skerry.run("formula", "served", api_base=server.url, samples=1, quiet=True)
-        return [*words, "served", "--model", model]
-    extra = {"run": sampling, "compare": [*sampling, "--seeds", "1", "--jobs", "1"]}
-    return [*words, *extra.get(words[0], [])]
+@pytest.mark.parametrize("page", [page for page in TOPICS if "```sh\n" in page.read_text()], ids=lambda page: page.name)
+@pytest.mark.slow
+@pytest.mark.usefixtures("offline_wandb")
+def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, tiny_model, server):
+    def more(words):
+        if words[0] != "run" or "none" in words or "--dry-run" in words:
+            return []
+        if "--api-base" in words:
+            return ["--api-base", server.url, "--samples", 2]
+        return ["--model", tiny_model, "--samples", 4, "--set", "sampling.group_size=4"]
+
+    monkeypatch.chdir(tmp_path)
+    follow_page(page, more, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    "page",
-    [page for page in TOPICS if re.search("```sh\n(skerry|python)", page.read_text())],
-    ids=lambda page: page.name,
+    ("shown", "missing"),
+    [
+        ("outcome ok\n\n...\nscore    -9...", None),
+        ("score -98", "score -98"),
+        ("score -98.5\noutcome ok", "outcome ok"),
+        ("outcome .k", "outcome .k"),
+    ],
 )
-@pytest.mark.slow
-@pytest.mark.usefixtures("offline_wandb")
-def test_commands_run(page, tmp_path, monkeypatch, tiny_model, server):
-    monkeypatch.chdir(tmp_path)
-    for program, *words in commands_of(page, tmp_path):
-        if program == "python":
-            subprocess.run([sys.executable, *words], check=True)
-        elif program == "skerry":
-            result = CliRunner().invoke(app, made_small(words, tiny_model, server), catch_exceptions=False)
-            assert result.exit_code == 0, (words, result.output)
+def test_shown_lines_must_be_printed_whole_and_in_order(shown, missing):
+    assert missing_line(shown, "outcome  ok\ncount  2\nscore  -98.5\n") == missing
 
 
 @pytest.mark.parametrize("name", ["settings", "api"])
@@ -79,13 +69,34 @@ def test_a_method_describes_each_of_its_arguments(method):
     assert described == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
+def prose_of(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
-        assert (page.parent / path).exists()
-        if anchor:
-            text = re.sub(r"[][,?]", "", (page.parent / path).read_text().lower())
-            assert f"# {anchor.replace('-', ' ')}\n" in text
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_pages_that_other_files_name_exist():
+    folders = ["benchmarks", "evaluators", "evolve", "examples", "islands", "problems", "rl", "src"]
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    texts = [path.read_text() for path in files if path.suffix in (".py", ".toml", ".md", ".yml")]
+    named = {name for text in texts for name in re.findall(r"\bdocs/[\w-]+\.md", text)}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text().split("## Manual")[1])
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
 
 
 def test_every_example_has_a_stop_rule():

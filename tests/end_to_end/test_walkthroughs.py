@@ -1,45 +1,26 @@
-"""Follows the README and the three walk-throughs, with small budgets, and checks what they promise."""
+"""Follows the README and the pages on optimizing and training, with small budgets, and checks what they promise."""
 
 import json
 import runpy
-import subprocess
 from itertools import count, pairwise
 
 import pytest
-from typer.testing import CliRunner
 
 import skerry
-from skerry.cli import app
 from support.apis import reply
-from support.manual import commands_of
+from support.manual import commands_of, follow_page
 from support.tools import ROOT
 
 pytestmark = pytest.mark.slow
 
-HOSTED = ROOT / "docs" / "start-hosted.md"
-INSTALLING = {"python3", "source", "pip", "make"}
+OPTIMIZE = ROOT / "docs" / "optimize.md"
 FAST = 'dict.fromkeys(re.findall(r"[a-z]+", text.lower()))'
 
 
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
-    """Runs a page's commands, each with the flags that `more(words)` adds, and returns what Skerry's printed."""
     monkeypatch.chdir(tmp_path)
-
-    def follow(page, more):
-        printed = []
-        for program, *words in commands_of(page, tmp_path):
-            if program == "skerry":
-                result = CliRunner().invoke(app, [*words, *map(str, more(words))], catch_exceptions=False)
-                assert result.exit_code == 0, (words, result.output)
-                printed.append(result.output)
-            elif program == "export":
-                monkeypatch.setenv(*words[0].split("="))
-            elif program not in INSTALLING:
-                subprocess.run([program, *words], check=True, capture_output=True)
-        return printed
-
-    return follow
+    return lambda page, more: follow_page(page, more, monkeypatch)
 
 
 @pytest.fixture
@@ -63,9 +44,8 @@ def test_a_hosted_model_gives_a_patch_within_the_cap(follow, provider, tmp_path)
     def more(words):
         return ["--api-base", provider.url, "--workers", 1] if "--model" in words else []
 
-    printed = follow(HOSTED, more)
+    follow(OPTIMIZE, more)
     ended = status("runs/mylib")
-    assert "text.py:vocabulary" in printed[0] and "projected cost" in printed[0]
     assert len(provider.requests) == ended["samples"] == 30
     assert {request.key for request in provider.requests} == {"your-key"}
     assert "The regular expression may be" in provider.requests[-1].prompt
@@ -79,30 +59,22 @@ def test_the_readme_works_on_the_same_repository(follow, provider, tmp_path, tin
     def more(words):
         if "--model" in words:
             return ["--api-base", provider.url, "--samples", 3]
-        return ["--model", tiny_model, "--samples", 4] if words[0] == "run" else []
+        # An operator is drawn for each group, so small groups let each kind have a turn.
+        small = ["--model", tiny_model, "--set", "sampling.group_size=2", "--samples", 64, "--concurrency", 1]
+        return small if words[0] == "run" else []
 
-    list(commands_of(HOSTED, tmp_path))
+    list(commands_of(OPTIMIZE, tmp_path))
     follow(ROOT / "README.md", more)
     assert f"+    return list({FAST})" in (tmp_path / "runs/mylib/export/rank-1.patch").read_text()
-    assert status("runs/binpack")["samples"] == 4
-
-
-def test_a_laptop_gets_better_programs_with_no_key(follow, tmp_path, tiny_model):
-    def more(words):
-        # An operator is drawn for each group, so small groups let each kind have a turn.
-        model = [] if "none" in words else ["--model", tiny_model, "--set", "sampling.group_size=2"]
-        return [*model, "--samples", 64, "--concurrency", 1] if words[0] == "run" else []
-
-    printed = follow(ROOT / "docs" / "start-laptop.md", more)
-    for ended in map(status, ["runs/no-model", "runs/demo", "runs/mine"]):
-        assert ended["best"]["holdout"] < ended["seed"]["holdout"]
-    assert {"continue", "constants", "expression"} <= set(status("runs/demo")["operators"])
-    assert float(printed[-1].split()[-1]) == status("runs/mine")["best"]["holdout"]
-    assert "no-model" in (tmp_path / "report.html").read_text()
+    ended = status("runs/mine")
+    assert ended["best"]["holdout"] < ended["seed"]["holdout"]
+    assert {"continue", "constants", "expression"} <= set(ended["operators"])
 
 
 def test_a_researcher_trains_an_adapter_and_reuses_it(follow, tmp_path, tiny_model):
     def more(words):
+        if "--config" not in words and words[0] != "resume":
+            return ["--model", tiny_model] if words[0] == "train" else []
         # The page's budgets are divided, so that a resume still has more to do.
         budget = [["--samples", int(value) // 256] for flag, value in pairwise(words) if flag == "--samples"]
         # The tiny model never packs differently, and only this reward tells its valid replies from its errors.
@@ -114,5 +86,6 @@ def test_a_researcher_trains_an_adapter_and_reuses_it(follow, tmp_path, tiny_mod
     assert "fits" in printed[0] and "model's time" in printed[1]
     assert status("runs/learning")["samples"] == 16 and status("runs/learning")["policy_version"] > 0
     assert json.loads((tmp_path / "lora" / "adapter_config.json").read_text())["peft_type"] == "LORA"
+    assert (tmp_path / "distilled" / "adapter_config.json").exists()
     assert status("runs/transfer")["samples"] == 8
     assert "frozen" in printed[-1] and "rl" in printed[-1].split()

@@ -112,7 +112,7 @@ def test_the_estimate_holds_for_other_layers_and_workloads(config, changes):
 def test_the_manual_states_an_examples_estimate(card, name):
     card.total_memory = 79 * GIB
     plan = example_plan(name)
-    (row,) = re.findall(rf"^\| `{name}.toml`.*", (EXAMPLES.parent / "docs" / "memory.md").read_text(), re.MULTILINE)
+    (row,) = re.findall(rf"^\| `{name}.toml`.*", (EXAMPLES.parent / "docs" / "scaling.md").read_text(), re.MULTILINE)
     assert re.findall(r"\d+\.\d", row) == [f"{size / GIB:.1f}" for size in (*plan.peak, plan.needed)]
 
 
