@@ -9,7 +9,8 @@ from skerry.evolve.store.rejections import withdrawn_result
 _DETAILS = """SELECT attempts.id, proposals.island, proposals.parents, proposals.operator, proposals.model,
         attempts.outcome, attempts.score, attempts.metrics, attempts.feedback, attempts.policy_version,
         attempts.seconds, unpacked(attempts.source) AS source, unpacked(attempts.reply) AS reply,
-        unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt, unpacked(attempts.cases) AS cases
+        unpacked(proposals.system) AS system, unpacked(proposals.prompt) AS prompt, unpacked(attempts.cases) AS cases,
+        proposals.prefill
     FROM attempts LEFT JOIN proposals ON proposals.number = attempts.proposal WHERE attempts.id = ?"""
 
 

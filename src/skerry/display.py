@@ -12,11 +12,11 @@ from skerry.evolve.errors import dollars
 from skerry.evolve.search.progress import Observer, Progress
 from skerry.evolve.types import Outcome
 from skerry.evolve.usage import total_usage
-from skerry.terminal import duration, printable, warn
+from skerry.terminal import duration, plural, printable, warn
 
 _PLAIN_SECONDS, _PLAIN_SECONDS_AFTER_A_RECORD, _LIVE_SECONDS = 15, 1, 0.1
 _MAX_CAUSE_CHARACTERS = 80
-_NOT_FAILURES = (Outcome.OK, Outcome.REJECTED)
+_NOT_FAILURES = (Outcome.OK, Outcome.DUPLICATE, Outcome.REJECTED)
 
 
 class Display(Observer):
@@ -82,7 +82,8 @@ class Display(Observer):
         pace = f"{done:,}/{progress.budget:,} samples"
         if done > self._first[1]:
             rate = (done - self._first[1]) / (time.monotonic() - self._first[0])
-            pace += f", {rate:.3g}/s, {duration(max(0, progress.budget - done) / rate)} left"
+            speed = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+            pace += f", {speed}/s, {duration(max(0, progress.budget - done) / rate)} left"
         best = f"best {progress.best.score:.8g} (#{progress.best.id})" if progress.best else "no score yet"
         lines = [pace, f"{best}, policy v{progress.policy_version}"]
         if spent := total_usage(progress.usage.values()).cost:
@@ -91,8 +92,8 @@ class Display(Observer):
             lines.append(", ".join(f"{outcome} {count:,}" for outcome, count in progress.outcomes.most_common()))
         lines += _commonest_failure(progress)
         for model, usage in progress.usage.items():
-            name = f"{model}: " * (len(progress.usage) > 1)
-            lines.append(f"{name}{usage.input_tokens + usage.output_tokens:,} tokens")
+            tokens = plural(usage.input_tokens + usage.output_tokens, "token")
+            lines.append(f"{model}: {tokens}" if len(progress.usage) > 1 else tokens)
         lines += [f"waiting: {reason}" for reason in self._waits.values() if reason]
         return [" ".join(printable(line).split()) for line in lines]
 

@@ -28,6 +28,11 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.10g}"
 
 
+def plural(count: int, noun: str) -> str:
+    """Format a count with its noun, as in "1 gain" and "1,200 gains"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def duration(seconds: float) -> str:
     """Format a number of seconds as H:MM:SS."""
     minutes, whole = divmod(round(seconds), 60)

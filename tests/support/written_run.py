@@ -20,14 +20,18 @@ class WrittenRun:
         self.store, self.last, self.best = store, 0, seed
         self.programs = {0: seed}
 
-    def add(self, score=None, *, error="", parent=None, model="scripted", comment="", **result):
+    def add(self, score=None, *, error="", parent=None, model="scripted", comment="", prefill="", **result):
         """Add a child of the best program, or of `parent`. It fails with the `error` unless it has a score."""
         id = self.last = self.last + 1
-        parents = (self.best if parent is None else self.programs[parent],)
-        proposal = Proposal("rewrite", id % 3, parents, Prompt(user="Improve it."), model, number=id)
+        parent = self.best if parent is None else self.programs[parent]
+        prompt = Prompt("You write programs.", f"Improve it.\n{parent.source}", prefill)
+        proposal = Proposal("rewrite", id % 3, (parent,), prompt, model, number=id)
         source = SEED.replace("return 0", f"return {score}  # child {id} {comment}")
-        outcome = Outcome.ERROR if score is None else Outcome.OK
-        evaluation = Evaluation(outcome, score, feedback=error and traceback(error), signature=str(score), **result)
+        result = {
+            "outcome": Outcome.ERROR if score is None else Outcome.OK,
+            "feedback": error and traceback(error),
+        } | result
+        evaluation = Evaluation(score=score, signature=str(score), **result)
         attempt = Attempt(id, proposal, Completion(f"Try this.\n{source}"), source, str(id), evaluation)
         self.store.add_attempts([attempt])
         if program := attempt.program(self.store.direction):
@@ -54,9 +58,13 @@ def written_run(folder, *, problem="toy", direction="maximize", seed_score=0.0, 
 
 
 def write_long_run(folder):
-    """6,000 attempts whose programs are too many for a report. 501 divide by zero, and 600 have a KeyError."""
+    """6,000 attempts whose programs are too many for a report. 501 divide by zero, and 600 have a KeyError.
+
+    Each has a prompt and a reply, and 12 more fail in rarer ways.
+    """
     rng = Random(0)
     errors = ["ZeroDivisionError: division by zero"] * 501 + [f"KeyError: {key}" for key in range(600)]
+    errors += [f"{name}: rare" for name in ("OSError", "TypeError", "MemoryError")] * 4
     failures = dict(zip(rng.sample(range(1, 6001), len(errors)), errors, strict=True))
     with written_run(folder) as run:
         for id in range(1, 6001):

@@ -9,7 +9,7 @@ from skerry.evolve.policy_check import SIDES
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import stored_record
 from skerry.evolve.usage import Usage
-from skerry.terminal import duration, number, table
+from skerry.terminal import duration, number, plural, table
 
 _MAX_REJECTIONS_SHOWN = 10
 
@@ -38,7 +38,7 @@ def describe_rejection(rejection: dict[str, Any]) -> str:
     if rejection["score"] is not None:
         text += f", which scored {number(rejection['score'])}"
     if count := rejection["descendants"]:
-        text += ", and 1 descendant" if count == 1 else f", and {count:,} descendants"
+        text += f", and {plural(count, 'descendant')}"
     return f"{text}: {rejection['why']}" if rejection["why"] else text
 
 
@@ -62,17 +62,17 @@ def _epoch_rows(epoch: dict[str, Any] | None) -> list[list[str]]:
     if not epoch:
         return []
     name = "the final evaluation" if epoch["final"] else epoch["number"]
-    calls = [["oracle", f"{epoch['oracle_calls']:,} calls"]] * bool(epoch["oracle_calls"])
     objective = "oracle" if epoch["final"] and epoch["objective"] == "scorer" else epoch["objective"]
-    return [["epoch", f"{name} ({objective}), to which the scores below belong"], *calls]
+    rows = [["epoch", f"{name} ({objective}), to which the scores below belong"]]
+    if epoch["oracle_calls"]:
+        rows.append(["oracle", plural(epoch["oracle_calls"], "call")])
+    return rows
 
 
 def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
     if not teaching or teaching["recent_teacher_share"] is None:
         return []
-    teacher, student = (
-        "{samples:,} samples, {gains:,} gains".format(**teaching[role]) for role in ("teacher", "student")
-    )
+    teacher, student = _samples_and_gains(teaching["teacher"]), _samples_and_gains(teaching["student"])
     saved = "unknown until the teacher has made a gain"
     if estimate := teaching["saved"]:
         saved = f"about {estimate['samples']:,} of the teacher's samples, at its own rate of gains"
@@ -81,6 +81,10 @@ def _teaching_rows(teaching: dict[str, Any] | None) -> list[list[str]]:
             saved += f"; a net {net} of {dollars(abs(estimate['cost']))}"
     lately = f"{teaching['recent_teacher_share']:.0%} of the latest samples"
     return [["teacher", f"{teacher}; {lately}"], ["student", student], ["saved", saved]]
+
+
+def _samples_and_gains(tally: dict[str, Any]) -> str:
+    return f"{plural(tally['samples'], 'sample')}, {plural(tally['gains'], 'gain')}"
 
 
 def _check_rows(check: dict[str, Any] | None) -> list[list[str]]:
@@ -92,9 +96,12 @@ def _check_rows(check: dict[str, Any] | None) -> list[list[str]]:
 
 
 def _evidence_rows(state: dict[str, Any]) -> list[list[str]]:
-    timing, verdict = state["timing"], state["verdict"] or ""
-    rows = {"timing": "" if timing and timing in verdict else timing, "verdict": verdict}
-    return [[name, text] for name, text in rows.items() if text]
+    timing, verdict, rows = state["timing"], state["verdict"] or "", []
+    if timing and timing not in verdict:
+        rows.append(["timing", timing])
+    if verdict:
+        rows.append(["verdict", verdict])
+    return rows
 
 
 def _cost_rows(state: dict[str, Any]) -> list[list[str]]:
@@ -102,7 +109,7 @@ def _cost_rows(state: dict[str, Any]) -> list[list[str]]:
     for name, totals in state["usage"].items():
         usage = Usage(**totals)
         cached = f" ({usage.cached_share:.0%} cached)" if usage.cached_tokens or usage.cost else ""
-        tokens = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+        tokens = f"{plural(usage.input_tokens, 'token')} in{cached}, {usage.output_tokens:,} out"
         rows.append(["model", f"{name}: {tokens}, cost {dollars(usage.cost)}"])
     if state["cost"] or state["stopped"] == "cost":
         cap = f" of a cap of {dollars(state['cap'])}" if state["cap"] else ", with no cap"

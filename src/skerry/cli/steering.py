@@ -43,6 +43,8 @@ def show(
     elif not parts:
         say(_summary(attempt))
     elif text := "\n\n".join(filter(None, [attempt["system"] if prompt else "", attempt[parts[0]]])):
+        if reply and attempt["prefill"]:
+            warn(f"Skerry gave the model this prefill, to begin its reply with:\n{attempt['prefill']}\n\nThe reply:")
         say(text.removesuffix("\n"))
     else:
         warn(f"Attempt {attempt['id']} has no {parts[0]}. Its operator is {attempt['operator']}.")
