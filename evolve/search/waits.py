@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from skerry.evolve.search.progress import Observer, Progress
-from skerry.evolve.store.reporting import WAIT
+from skerry.evolve.store.reporting import WAIT, holds_run_up
 from skerry.evolve.store.writer import Store
 
 
@@ -28,7 +28,11 @@ class WaitRecorder(Observer):
         self._display.wait(topic, reason)
         if reason and topic not in self._open:
             self._open[topic] = {"topic": topic, "reason": reason, "began": time.time(), "seconds": None}
-            self._store.add_entry(WAIT, self._open[topic])
+            self._keep(self._open[topic])
         elif not reason and (wait := self._open.pop(topic, None)):
-            self._store.add_entry(WAIT, wait | {"seconds": time.time() - wait["began"]})
+            self._keep(wait | {"seconds": time.time() - wait["began"]})
         self._store.record.waiting = reason or next((wait["reason"] for wait in self._open.values()), None)
+
+    def _keep(self, wait: dict[str, Any]) -> None:
+        if holds_run_up(wait["topic"]):
+            self._store.add_entry(WAIT, wait)

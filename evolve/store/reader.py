@@ -118,6 +118,10 @@ class Reader:
         row = self.query(sql, *values).fetchone()
         return row[0] if row else None
 
+    def unpack(self, key: bytes) -> str:
+        """The long text for which a column holds this key."""
+        return self._texts.unpack(key) or ""
+
     def entries(self, topic: str, attempt: int | None = None) -> list[Any]:
         """The journal's entries on a topic, or those of them that are about one attempt, the oldest first."""
         about, values = ("", [topic]) if attempt is None else ("AND attempt = ?", [topic, attempt])

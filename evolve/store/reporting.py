@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.texts import Packed
 
 HINT, WAIT = "hint", "wait"  # These are topics of the journal.
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
@@ -32,6 +33,41 @@ class AttemptRow(NamedTuple):
     feedback: str  # empty unless it failed
 
 
+class FailureRow(NamedTuple):
+    """An attempt that ended without a score."""
+
+    id: int
+    outcome: str
+    feedback: str
+
+
+class SearchedRow(NamedTuple):
+    """An attempt with the texts in which a search looks. Long ones are still packed."""
+
+    id: int
+    operator: str
+    model: str | None
+    outcome: str
+    score: float | None
+    feedback: str | None
+    source: Packed
+    reply: Packed
+
+
+def holds_run_up(topic: str) -> bool:
+    """Tell a wait from the run's own slow work, such as training, which the progress line shows in the same way.
+
+    A run waits for a server, whose URL is the topic, for a failing evaluation, and for its turn to take timings.
+    """
+    return "://" in topic or topic in ("evaluation", "timing")
+
+
+def identity_of(run: Reader) -> list[Any]:
+    """Give what tells a run from another in the same folder. No two runs end an attempt after just the same time."""
+    sql = "SELECT fingerprint, seconds, elapsed FROM attempts WHERE id IN (0, 1) AND outcome NOT NULL ORDER BY id"
+    return [tuple(row) for row in run.query(sql)]
+
+
 def attempt_rows(run: Reader) -> list[AttemptRow]:
     """List every attempt in the order of its id. One that waits for its evaluation has the outcome "pending"."""
     sql = f"""SELECT id, coalesce(parents, '[]'), coalesce(operator, 'seed'), coalesce(model, ''), island,
@@ -40,11 +76,17 @@ def attempt_rows(run: Reader) -> list[AttemptRow]:
     return list(map(AttemptRow._make, run.query(sql)))
 
 
-def searchable_texts(run: Reader) -> Iterator[dict[str, Any]]:
-    """Yield each attempt with the texts in which a search looks."""
-    sql = f"""SELECT id, coalesce(operator, 'seed') AS operator, model, coalesce(outcome, 'pending') AS outcome, score,
-        feedback, unpacked(source) AS source, unpacked(reply) AS reply FROM {_JOINED} ORDER BY id"""
-    return map(dict, run.query(sql))
+def failure_rows(run: Reader) -> Iterator[FailureRow]:
+    """Yield the attempts that ended without a score, in the order of their ids."""
+    sql = "SELECT id, outcome, coalesce(feedback, '') FROM attempts WHERE +outcome != 'ok' ORDER BY id"
+    return map(FailureRow._make, run.query(sql))
+
+
+def searched_rows(run: Reader) -> Iterator[SearchedRow]:
+    """Yield every attempt in the order of its id."""
+    sql = f"""SELECT id, coalesce(operator, 'seed'), model, coalesce(outcome, 'pending'), score, feedback, source, reply
+        FROM {_JOINED} ORDER BY id"""
+    return map(SearchedRow._make, run.query(sql))
 
 
 def gains_by_model(run: Reader) -> Counter[str]:

@@ -26,6 +26,7 @@ class Texts:
         self._compressor = lru_cache(_BASES_CACHED)(
             lambda base: zstandard.ZstdCompressor(dict_data=self._dictionary(base))
         )
+        self._decompressor = lru_cache(_BASES_CACHED)(lambda base: zstandard.ZstdDecompressor(self._dictionary(base)))
         connection.create_function("unpacked", 1, self.unpack)
 
     def unpack(self, value: Packed) -> str | None:
@@ -55,7 +56,7 @@ class Texts:
 
     def _content(self, key: bytes) -> bytes:
         base, data = self._connection.execute("SELECT base, data FROM texts WHERE key = ?", [key]).fetchone()
-        return zstandard.ZstdDecompressor(self._dictionary(base)).decompress(data)
+        return self._decompressor(base).decompress(data)
 
     def _load_dictionary(self, base: bytes | None) -> zstandard.ZstdCompressionDict | None:
         return zstandard.ZstdCompressionDict(self._content(base), zstandard.DICT_TYPE_RAWCONTENT) if base else None

@@ -8,7 +8,7 @@ from typer import Option
 
 from skerry.cli.options import RunFolders
 from skerry.evolve.errors import InputError
-from skerry.terminal import say
+from skerry.terminal import say, warn
 
 app = typer.Typer()
 
@@ -47,6 +47,12 @@ def watch(
     """Serve the report live and read-only, on loopback."""
     from skerry.report.server import LiveServer
 
+    for folder in folders:
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Name the folder of a run or of a comparison.")
     with LiveServer(folders, port) as server:
         say(f"Watching at http://127.0.0.1:{server.server_port}/ until Ctrl-C.")
+        for run in server.data()["runs"]:
+            if "empty" in run:
+                warn(run["empty"])
         server.serve_forever()

@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 from random import Random
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import Reader
 from skerry.evolve.store.reporting import AttemptRow
 from skerry.report.attempts import detail
-from skerry.report.failures import Cause
+from skerry.report.failures import Cause, listed_kinds, rarest_first
 
-_BEST_COUNT, _MAX_ANCESTORS = 100, 64
+_BEST_COUNT, _MAX_ANCESTORS = 100, 16
+# Links, and then failures, may fill the room up to these shares. The rest keeps some scores for the charts to show.
+_SHARE_AFTER_LINKS, _SHARE_AFTER_FAILURES = 0.4, 0.85
 _COMPRESSION = 3  # Higher levels take twice the time to save a tenth.
 # Texts compress far better than this, but take time to read, and the browser holds them unpacked beside the briefs.
 _TEXT_PER_BYTE, _BRIEF_CHARACTERS = 4, 160
@@ -39,9 +41,12 @@ def archive_of(
     max_bytes: int,
 ) -> tuple[Archive, set[int]]:
     """Pack a run's attempts, and give the ids of those held in full. `linked` are those that the page links to."""
-    wanted = islice(_by_priority(run, rows, linked), max_attempts)
     max_characters = max(max_bytes, _TEXT_PER_BYTE * max_bytes - _BRIEF_CHARACTERS * len(rows))
-    details, held = _pack_details(run, wanted, max_bytes // 2, max_characters)
+    packer = _Packer(run, max_attempts, max_bytes // 2, max_characters)
+    packer.fill(linked, _SHARE_AFTER_LINKS)
+    packer.fill(rarest_first(causes), _SHARE_AFTER_FAILURES)
+    packer.fill(_by_priority(run, rows, linked), 1)
+    details, held = packer.finish(), packer.held
     whole_feedback = sum(len(row.feedback) for row in rows) <= max_bytes
     briefs = _pack_briefs(rows, causes, held.union(linked), max_bytes - len(details), whole_feedback=whole_feedback)
     return Archive(briefs, details, whole_feedback), held
@@ -67,16 +72,34 @@ def _with_ancestors(id: int, parents: Mapping[int, str], chosen: Container[int])
     return sorted(family)
 
 
-def _pack_details(run: Reader, ids: Iterable[int], max_bytes: int, max_characters: int) -> tuple[str, set[int]]:
-    compressor, packed, held, characters = zlib.compressobj(_COMPRESSION), bytearray(), set(), 0
-    for id in ids:
-        if 4 * len(packed) >= 3 * max_bytes or characters >= max_characters:
-            break
-        if attempt := detail(run, id):
-            packed += compressor.compress(line := f"{_as_json(attempt)}\n".encode())
-            characters += len(line)
-            held.add(id)
-    return base64.b64encode(packed + compressor.flush()).decode(), held
+class _Packer:
+    """Packs attempts in full, within a number of them, of bytes, and of characters before compression."""
+
+    def __init__(self, run: Reader, max_attempts: int, max_bytes: int, max_characters: int) -> None:
+        self.held: set[int] = set()
+        self._run, self._compressor = run, zlib.compressobj(_COMPRESSION)
+        self._max_attempts, self._max_bytes, self._max_characters = max_attempts, max_bytes, max_characters
+        self._packed, self._characters = bytearray(), 0
+
+    def fill(self, ids: Iterable[int], share: float) -> None:
+        """Add attempts in order, until this share of the room is used."""
+        for id in ids:
+            if self._share_used() >= share:
+                return
+            if id not in self.held and (attempt := detail(self._run, id)):
+                line = f"{_as_json(attempt)}\n".encode()
+                self._packed += self._compressor.compress(line)
+                self._characters += len(line)
+                self.held.add(id)
+
+    def finish(self) -> str:
+        return base64.b64encode(self._packed + self._compressor.flush()).decode()
+
+    def _share_used(self) -> float:
+        in_base64 = 4 * len(self._packed) / 3
+        return max(
+            len(self.held) / self._max_attempts, in_base64 / self._max_bytes, self._characters / self._max_characters
+        )
 
 
 def _pack_briefs(
@@ -104,5 +127,7 @@ def _columns(rows: Sequence[AttemptRow], causes: Mapping[int, Cause], *, whole_f
     own = [causes.get(row.id) for row in rows]
     if not whole_feedback:
         del columns["feedback"]
-    kinds, messages = [cause and cause.kind for cause in own], [cause and cause.message for cause in own]
+    listed = listed_kinds(causes)
+    kinds = [listed[cause.kind] if cause else None for cause in own]
+    messages = [cause.message if cause else None for cause in own]
     return columns | {"kind": kinds, "cause": messages}

@@ -1,13 +1,13 @@
 """One attempt as the page shows it."""
 
-import difflib
 import json
 from typing import Any
 
 from skerry.evolve.store import summaries
 from skerry.evolve.store.reader import Reader
+from skerry.report.diffs import diff
 
-_MAX_CHARACTERS, _CONTEXT_LINES = 60_000, 2
+_MAX_CHARACTERS = 60_000
 
 
 def detail(run: Reader, id: int) -> dict[str, Any] | None:
@@ -19,16 +19,9 @@ def detail(run: Reader, id: int) -> dict[str, Any] | None:
         "outcome": attempt["outcome"] or "pending",
         "metrics": json.dumps(attempt["metrics"], indent=1, ensure_ascii=False) if attempt["metrics"] else "",
         "prompt": "\n\n".join(filter(None, [attempt.pop("system"), attempt["prompt"]])),
-        "diff": diff(before, attempt["source"]) if before and attempt["source"] else "",
     }
-    return {name: clipped(value) if isinstance(value, str) else value for name, value in attempt.items()}
-
-
-def diff(before: str, after: str) -> str:
-    """Give the hunks of a unified diff, without the names of files above them."""
-    old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
-    lines = difflib.unified_diff(old, new, n=_CONTEXT_LINES, lineterm="")
-    return "\n".join(list(lines)[2:])
+    texts = {name: clipped(value) for name, value in attempt.items() if isinstance(value, str)}
+    return attempt | texts | {"diff": diff(before, attempt["source"]) if before and attempt["source"] else ""}
 
 
 def clipped(text: str, limit: int = _MAX_CHARACTERS) -> str:

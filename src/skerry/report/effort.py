@@ -7,10 +7,9 @@ from typing import Any
 
 from skerry.evolve.store import inbox
 from skerry.evolve.store.reader import Reader
-from skerry.evolve.store.reporting import HINT, WAIT, AttemptRow, gains_by_model
+from skerry.evolve.store.reporting import HINT, WAIT, AttemptRow, gains_by_model, holds_run_up
 
 _MAX_WAITS, _MAX_LISTED = 20, 100
-_SAMPLING = "sampling"  # The progress line shows a long batch of vLLM as a wait, but it is the run's own work.
 
 
 def operators_of(rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -34,7 +33,8 @@ def models_of(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]
 
 def waits_of(run: Reader) -> dict[str, Any] | None:
     """Total the run's waits, and list the longest. One that has not ended, or that a kill cut short, has no length."""
-    entries = (wait for wait in run.entries(WAIT) if wait["topic"] != _SAMPLING)
+    # Older runs stored their own work too. A wait's entry at its end replaces the one at its start.
+    entries = (wait for wait in run.entries(WAIT) if holds_run_up(wait["topic"]))
     waits = list({(wait["topic"], wait["began"]): wait for wait in entries}.values())
     if not waits:
         return None

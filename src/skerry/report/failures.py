@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from skerry.evolve.store.reporting import AttemptRow
+from skerry.evolve.store.reporting import AttemptRow, FailureRow
 
 _NOT_FAILURES = {"ok", "duplicate", "pending", "rejected"}
 _MAX_KINDS, _MAX_MESSAGE_CHARACTERS = 30, 200
+_RARER = "rarer kinds"
 # An exception is known by its name, or else by the frame of a traceback above it.
 _FRAME = r'.*, line \d+: .*\n| *File ".*\n(?:    .*\n)*'
 _EXCEPTION = re.compile(rf"(?m)^(?:{_FRAME}|(?=[\w.]+Error\b|[\w.]*Exception\b))(([\w.]+)(?::.*|$))")
@@ -39,18 +40,34 @@ def cause_of(outcome: str, feedback: str) -> Cause | None:
     return Cause(f"{outcome}: {pattern[:_MAX_MESSAGE_CHARACTERS] or 'no message'}", line[:_MAX_MESSAGE_CHARACTERS])
 
 
-def causes_in(rows: Sequence[AttemptRow]) -> dict[int, Cause]:
+def causes_in(rows: Iterable[AttemptRow | FailureRow]) -> dict[int, Cause]:
     """Map the id of each attempt that failed to its cause."""
     return {row.id: cause for row in rows if (cause := cause_of(row.outcome, row.feedback))}
 
 
-def failure_kinds(rows: Sequence[AttemptRow], causes: Mapping[int, Cause]) -> list[dict[str, Any]]:
-    """Count every failure under its kind, the commonest first. Rare kinds share a row for each outcome."""
-    failed = [(row, causes[row.id]) for row in rows if row.id in causes]
-    common = dict(Counter(cause.kind for _, cause in failed).most_common(_MAX_KINDS))
-    groups: dict[str, dict[str, Any]] = {}
-    for row, cause in failed:
-        kind = cause.kind if cause.kind in common else None
-        group = groups.setdefault(kind or row.outcome, {"kind": kind, "outcome": row.outcome, "count": 0})
-        group.update(count=group["count"] + 1, example=row.id, message=cause.message)
-    return sorted(groups.values(), key=lambda group: (group["kind"] is None, -group["count"]))
+def listed_kinds(causes: Mapping[int, Cause]) -> dict[str, str]:
+    """Map each kind to its row in the table of errors. Rare kinds share a row for each outcome."""
+    counted = Counter(cause.kind for cause in causes.values()).most_common()
+    common = {kind: kind for kind, _ in counted[:_MAX_KINDS]}
+    return common | {kind: f"{kind.partition(':')[0]}: {_RARER}" for kind, _ in counted[_MAX_KINDS:]}
+
+
+def failure_kinds(causes: Mapping[int, Cause]) -> list[dict[str, Any]]:
+    """Give the rows of the table of errors, the commonest first, each with its latest failure."""
+    kinds = listed_kinds(causes)
+    counts = Counter(kinds[cause.kind] for cause in causes.values())
+    latest = {kinds[cause.kind]: id for id, cause in causes.items()}
+    return [
+        {"kind": kind, "count": counts[kind], "example": latest[kind], "message": causes[latest[kind]].message}
+        for kind in sorted(counts, key=lambda kind: (kind.endswith(_RARER), -counts[kind]))
+    ]
+
+
+def rarest_first(causes: Mapping[int, Cause]) -> list[int]:
+    """Order the failures so that any start of the list has as many kinds, and as many whole kinds, as it can."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for id, cause in reversed(list(causes.items())):
+        seen[cause.kind] += 1
+        turns[id] = seen[cause.kind]
+    return sorted(turns, key=lambda id: (turns[id], seen[causes[id].kind]))

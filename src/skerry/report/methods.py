@@ -51,7 +51,9 @@ class Methods:
             latest = {entry["id"]: entry for entry in self._run.entries(topic)}
             for plan in list(latest.values())[-max(1, _MAX_LISTED // len(topics)) :]:
                 ids = [id for group in tries.get(f"{island}/{plan['id']}", ()) for id in group]
-                result = self._result_of(ids or [id for id in [plan["program"]] if id is not None])
+                if not ids and plan["program"] is not None:
+                    ids = [plan["program"]]
+                result = self._result_of(ids)
                 plans.append(plan | {"island": island, "action": clipped(plan["action"], _MAX_CHARACTERS), **result})
         return plans
 
@@ -93,6 +95,8 @@ class Methods:
     def _result_of(self, ids: Iterable[int]) -> dict[str, Any]:
         """Count some attempts, and name the best of them, or the last if none has a score."""
         rows = [self._by_id[id] for id in ids]
-        scored = [(self._goal.fitness(row.score), -row.id) for row in rows if row.score is not None]
-        best = self._by_id[-max(scored)[1]] if scored else rows[-1] if rows else None
-        return {"tries": len(rows), "best": best and {"id": best.id, "outcome": best.outcome, "score": best.score}}
+        if not rows:
+            return {"tries": 0, "best": None}
+        scored = [row for row in rows if row.score is not None]
+        best = max(scored, key=lambda row: (self._goal.fitness(row.score or 0), -row.id)) if scored else rows[-1]
+        return {"tries": len(rows), "best": {"id": best.id, "outcome": best.outcome, "score": best.score}}

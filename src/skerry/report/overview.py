@@ -9,7 +9,7 @@ from skerry.evolve.store import summaries
 from skerry.evolve.store.epochs import ENDED
 from skerry.evolve.store.reader import Reader, reading
 from skerry.evolve.store.rejections import rejections
-from skerry.evolve.store.reporting import AttemptRow, attempt_rows
+from skerry.evolve.store.reporting import AttemptRow, attempt_rows, identity_of
 from skerry.evolve.usage import total_usage
 from skerry.report import effort, population, result
 from skerry.report.archive import archive_of
@@ -31,14 +31,16 @@ def run_overview(folder: Path, *, max_attempts: int, max_bytes: int) -> dict[str
     status = Run.open(folder).status()
     with reading(folder) as run:
         rows, max_points = attempt_rows(run), min(_MAX_POINTS, max_attempts // 2)
-        parts = [_progress(run, max_steps=min(_MAX_STEPS, max_attempts // 10)), _work(run, rows, status)]
         overview = {"status": status, "last": rows[-1].id if rows else 0, "attempt_count": len(rows)}
-        overview |= {key: value for part in parts for key, value in part.items()}
-        overview["errors"] = failure_kinds(rows, causes := causes_in(rows))
+        overview |= _progress(run, max_steps=min(_MAX_STEPS, max_attempts // 10))
+        overview |= _work(run, rows, status)
+        causes = causes_in(rows)
+        overview["errors"] = failure_kinds(causes)
         if max_bytes:
             linked = list(_linked_ids(overview))
             archive, held = archive_of(run, rows, causes, linked, max_attempts=max_attempts, max_bytes=max_bytes)
-            overview["archive"], points = archive._asdict(), downsample([r for r in rows if r.id in held], max_points)
+            overview["archive"] = archive._asdict()
+            points = downsample([row for row in rows if row.id in held], max_points)
         else:
             points = steady_sample(rows, max_points)
     overview["attempts"] = [{name: getattr(row, name) for name in _POINT_FIELDS} for row in points]
@@ -58,6 +60,7 @@ def _progress(run: Reader, max_steps: int) -> dict[str, Any]:
     return {
         "description": problem.description[:2000],
         "scale": _scale(run),
+        "identity": _digest([problem.name, identity_of(run)]),
         "result": result.result_of(run, best, root=line[0]["id"]) if best else None,
         "drawing": result.drawing_of(run, best) if best else None,
         "explanation": result.explanation_of(run.folder),
@@ -80,7 +83,11 @@ def _scale(run: Reader) -> str:
     """Runs may share an axis only if this is equal. An objective that changes between epochs is a run's own."""
     problem, own = run.record.problem, run.folder.resolve() if run.record.epoch.number else None
     scoring = sorted(item for item in problem.digest.items() if item[0] != "seed")
-    return sha256(repr([problem.name, problem.direction, scoring, own]).encode()).hexdigest()[:16]
+    return _digest([problem.name, problem.direction, scoring, own])
+
+
+def _digest(value: object) -> str:
+    return sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,7 +96,6 @@ def _work(run: Reader, rows: Sequence[AttemptRow], status: Mapping[str, Any]) ->
     return {
         "operators": effort.operators_of(rows, status),
         "models": effort.models_of(run, rows, status),
-        "cap": run.record.settings.get("stop", {}).get("cost"),
         "sampling_seconds": total_usage(run.usage().values()).seconds,
         "evaluation_seconds": summaries.evaluation_seconds(run),
         "waits": effort.waits_of(run),

@@ -17,10 +17,10 @@ from skerry.evolve.store.reader import Reader
 from skerry.evolve.types import Direction, Program
 from skerry.explain.layout import FOLDER, RESULT
 from skerry.explain.text import describe
-from skerry.report.attempts import clipped, diff
+from skerry.report.diffs import BRIEF, diff
 
-_MAX_CASES, _MAX_STEP_CHARACTERS, _MAX_DRAWING_CHARACTERS = 200, 2000, 500_000
-_drawings: dict[tuple[Path, int], str | None] = {}
+_MAX_CASES, _MAX_DRAWING_CHARACTERS = 200, 500_000
+_drawings: dict[Path, tuple[object, str | None]] = {}  # for each folder, what was last drawn and its picture
 
 
 def result_of(run: Reader, best: Program, root: int) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def result_of(run: Reader, best: Program, root: int) -> dict[str, Any]:
         "baseline": baseline and {"id": baseline.id, "score": baseline.score, "holdout": run.holdout(baseline.id)},
         "evidence": asdict(evidence_for(run, best)),
         "root": root,
-        "diff": clipped(diff(summaries.source_of(run, root) or "", best.source)),
+        "diff": diff(summaries.source_of(run, root) or "", best.source),
         **_downloads(run, best),
         "cases": _cases(baseline.cases if baseline else {}, best.cases, run.record.problem.direction),
         "case_count": len(best.cases),
@@ -47,8 +47,8 @@ def with_diffs(run: Reader, steps: Sequence[dict[str, Any]]) -> list[dict[str, A
     """Add to each step of a lineage its change to its parent."""
 
     def change(step: Mapping[str, Any]) -> str:
-        sources = (summaries.source_of(run, id) or "" for id in (step["parents"][0], step["id"]))
-        return clipped(diff(*sources), _MAX_STEP_CHARACTERS)
+        before, after = (summaries.source_of(run, id) or "" for id in (step["parents"][0], step["id"]))
+        return diff(before, after, BRIEF)
 
     return [step | {"diff": change(step) if step["parents"] else ""} for step in steps]
 
@@ -67,12 +67,14 @@ def explanation_of(folder: Path) -> dict[str, Any] | None:
 
 def drawing_of(run: Reader, best: Program) -> str | None:
     """Give the evaluator's picture of the best solution. A run that has not ended has stored none, so it is drawn."""
-    stored, key = run.record.drawing, (run.folder, best.id)
+    stored, solution = run.record.drawing, run.solution(best.id)
+    subject = (run.record.problem, solution)  # An attempt's id would not do, since another run may take the folder.
+    last_subject, drawing = _drawings.get(run.folder, (None, None))
     if stored and stored["id"] == best.id:
-        _drawings[key] = stored["svg"]
-    elif key not in _drawings:
-        _drawings[key] = _draw(run, solution) if (solution := run.solution(best.id)) else None
-    drawing = _drawings[key]
+        drawing = stored["svg"]
+    elif subject != last_subject:
+        drawing = _draw(run, solution) if solution else None
+    _drawings[run.folder] = subject, drawing
     return drawing if drawing and len(drawing) <= _MAX_DRAWING_CHARACTERS else None
 
 
@@ -106,6 +108,8 @@ def _cases(before: Mapping[str, float | None], after: Mapping[str, float | None]
 
     def gain(name: str) -> float:
         old, new = before.get(name), after[name]
-        return -math.inf if new is None else math.inf if old is None else goal.fitness(new - old)
+        if new is None:
+            return -math.inf
+        return math.inf if old is None else goal.fitness(new - old)
 
     return [(name, before.get(name), after[name]) for name in sorted(after, key=gain)[:_MAX_CASES]]

@@ -45,4 +45,4 @@ def stamp(folder: Path) -> object:
         states = [path.stat() for path in paths if path.exists()]
     except OSError:
         return None
-    return tuple((state.st_mtime_ns, state.st_size) for state in states if state.st_size)
+    return tuple((state.st_ino, state.st_mtime_ns, state.st_size) for state in states if state.st_size)

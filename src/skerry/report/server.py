@@ -1,6 +1,7 @@
 """The server behind `skerry watch`, which shows the report live to this machine alone."""
 
 import re
+import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,10 +14,11 @@ from urllib.parse import parse_qsl
 
 from skerry.evolve.errors import SkerryError
 from skerry.evolve.store.reader import reading
+from skerry.evolve.system.secrets import masked
 from skerry.report.attempts import detail
 from skerry.report.page import as_script_text, page_data, page_html
 from skerry.report.runs import labelled_runs
-from skerry.report.search import search
+from skerry.report.search import Searcher
 
 
 class LiveServer(ThreadingHTTPServer):
@@ -24,7 +26,7 @@ class LiveServer(ThreadingHTTPServer):
 
     def __init__(self, folders: Sequence[Path], port: int) -> None:
         self.folders, self._lock, self._stale_at = folders, Lock(), 0.0
-        self._latest_search: object = None
+        self.searcher = Searcher()
         self.data()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -41,12 +43,6 @@ class LiveServer(ThreadingHTTPServer):
                 self._stale_at = began + 10 * (time.thread_time() - before)
             return self._data
 
-    def search(self, folder: Path, query: str, limit: int) -> dict[str, Any]:
-        """Search a run. Each key that the user types asks again, so a newer search ends this one."""
-        self._latest_search = ticket = object()
-        with reading(folder) as run:
-            return search(run, query, limit, is_wanted=lambda: self._latest_search is ticket)
-
 
 class _Handler(BaseHTTPRequestHandler):
     server: LiveServer
@@ -59,21 +55,24 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             content = self._content(path, dict(parse_qsl(query)))
         except SkerryError as error:
-            return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain=str(error))
+            return self._send(HTTPStatus.SERVICE_UNAVAILABLE, "text/plain", masked(str(error)))
         if content is None:
-            return self.send_error(HTTPStatus.NOT_FOUND)
-        body = content.encode()
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "text/html; charset=utf-8" if path == "/" else "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        with suppress(ConnectionError):
-            self.end_headers()
-            self.wfile.write(body)
-        return None
+            return self._send(HTTPStatus.NOT_FOUND, "text/plain", "skerry watch has no such run or page.")
+        return self._send(HTTPStatus.OK, "text/html" if path == "/" else "application/json", content)
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass
+
+    def _send(self, status: HTTPStatus, kind: str, content: str) -> None:
+        body = content.encode(errors="replace")
+        self.send_response(status)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body)
 
     def _content(self, path: str, query: dict[str, str]) -> str | None:
         if path == "/":
@@ -81,19 +80,20 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/data":
             return as_script_text(self.server.data())
         # A run's place in the list moves when a comparison begins a seed, so the page names runs by their labels.
-        if not (
-            folder := {label: folder for _, label, folder in labelled_runs(self.server.folders)}.get(
-                query.get("run", "")
-            )
-        ):
+        folders = {run.label: run.folder for run in labelled_runs(self.server.folders)}
+        if not (folder := folders.get(query.get("run", ""))):
             return None
         if match := re.fullmatch(r"/attempt/(-?\d{1,15})", path):
-            return _attempt(folder, int(match[1]))
+            with reading(folder) as run:
+                return as_script_text(detail(run, int(match[1])))
         if path == "/search" and re.fullmatch(r"\d{1,9}", limit := query.get("limit", "")):
-            return as_script_text(self.server.search(folder, query.get("q", ""), int(limit)))
+            with reading(folder) as run:
+                return as_script_text(self.server.searcher.search(run, query.get("q", ""), int(limit), self._is_heard))
         return None
 
-
-def _attempt(folder: Path, id: int) -> str:
-    with reading(folder) as run:
-        return as_script_text(detail(run, id))
+    def _is_heard(self) -> bool:
+        """Each key that the user types asks again, and the page then hangs up on its own earlier search."""
+        try:
+            return bool(self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)

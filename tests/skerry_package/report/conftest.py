@@ -35,8 +35,8 @@ def page(browser, request):
         opened, complaints = context.new_page(), []
 
         def on_message(message):
-            # Some tests end the server on purpose.
-            if message.type == "error" and "net::ERR_" not in message.text:
+            # Some tests end the server, or take its run away, on purpose.
+            if message.type == "error" and not re.search("net::ERR_|status of 503", message.text):
                 complaints.append(message.text)
 
         opened.on("console", on_message)

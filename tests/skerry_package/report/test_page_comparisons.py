@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from skerry import SkerryError
 from skerry.compare.summary import summarise
 from skerry.compare.text import describe
-from support.browser import HOSTILE, card, command, curves, rows, show, titles, wait_for_samples, watched
+from support.browser import HOSTILE, PHONE, card, command, curves, rows, show, titles, visit, wait_for_samples, watched
 from support.tools import search, write_files
 from support.written_run import write_plan, written_run
 
@@ -56,6 +56,30 @@ def test_a_pooled_comparison_has_its_verdict_its_curves_and_a_chart_for_each_pro
     )
     assert curves(card(page, "down"))["rl (median of 3)"] == [(0, 0), (4, -900), (8, -900)]
     assert len({row[0] for row in rows(card(page, "Runs").last)}) == 12
+
+
+@pytest.mark.parametrize("page", [{"viewport": PHONE}], indirect=True)
+@pytest.mark.parametrize("problems", [[], ["first-problem", "second-problem"]], ids=["single", "pooled"])
+def test_a_phone_shows_the_verdicts_and_the_best_scores(out, page, problems):
+    write_plan(out, ["frozen", "reinforced"], range(3), problems)
+    for problem in problems or [""]:
+        for arm, level in (("frozen", 1.2345678), ("reinforced", 8.7654321)):
+            for seed in range(3):
+                finished(out / problem / arm / f"seed-{seed}", 4, {2: level + seed}, problem=problem or "toy")
+    show(page, out)
+    expect(card(page, "The result").locator(".tag.good").first).to_be_in_viewport(ratio=1)
+    assert "8.765432" in card(page, "Runs").last.inner_text()
+    cut_off = "all => all.filter(one => one.getBoundingClientRect().right > innerWidth).map(one => one.innerText)"
+    assert page.eval_on_selector_all("td", cut_off) == []
+
+
+@pytest.mark.parametrize("names", [["one"], ["one", "two"]])
+def test_an_address_that_names_no_run_says_so(tmp_path, page, names):
+    path = command("report", *(finished(tmp_path / name, 2, {1: 1.0}) for name in names)).strip()
+    visit(page, f"file://{path}#run=nope")
+    expect(page.get_by_role("alert")).to_contain_text("no run named “nope”")
+    visit(page, f"file://{path}#run=one")
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_curves_step_at_each_true_gain(tmp_path, page):

@@ -52,6 +52,20 @@ def test_the_winner_comes_first_and_can_be_taken_away(climb, page):
     assert [id for id, _ in curves(card(page, "Lineage by island"))["the winner's line"]] == list(range(1, 31))
 
 
+def test_each_step_of_a_descent_with_long_lines_shows_and_marks_what_it_changed(out, page):
+    terms = [f"{number}*x{number}" for number in range(400)]
+    with written_run(out) as run:
+        for step in range(1, 21):
+            terms[19 * step] = f"new{step}*x{19 * step}"
+            run.add(float(step), comment=" + ".join(terms))
+    show(page, out)
+    for step in range(2, 21):
+        item = page.locator(f".steps li[data-key='{step}']")
+        assert item.locator(".removed mark").all_inner_texts() == [f"{step - 1}.0", f"{step - 1}", f"{19 * step}"]
+        assert item.locator(".added mark").all_inner_texts() == [f"{step}.0", f"{step}", f"new{step}"]
+        assert len(item.inner_text()) < 800
+
+
 def test_a_timed_gain_has_its_interval(out, page):
     with written_run(out, seed_score=1.0) as run:
         run.add(2.5, metrics={"speedup": 2.5, "speedup_interval": [2.25, 2.75], "confidence": 0.99})

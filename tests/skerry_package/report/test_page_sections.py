@@ -7,9 +7,15 @@ import pytest
 from playwright.sync_api import expect
 
 import skerry
+from skerry.evolve.errors import dollars
+from skerry.evolve.search.progress import Observer
+from skerry.evolve.search.waits import WaitRecorder
+from skerry.evolve.store.reporting import WAIT
+from skerry.evolve.usage import Usage
 from support.browser import HOSTILE, card, click_in_chart, command, middle, rows, show
 from support.server import Server, chat, error, rewrite
 from support.tools import SEED, search, traces, write_files, write_problem
+from support.written_run import written_run
 
 pytestmark = pytest.mark.browser
 
@@ -63,12 +69,35 @@ def test_gains_spending_and_an_outage(problem, out, server, page):
     gains = sum(one["score"] > scores[one["parents"][0]]["score"] for one in scores.values() if one["parents"])
     show(page, out)
     assert "stopped at its spending cap" in page.inner_text("main")
-    assert "4 spent of a cap of 4.5 (88.9%)" in card(page, "Spending").inner_text()
+    assert "$4 spent of a cap of $4.50 (88.9%)" in card(page, "Spending").inner_text()
     *operators, model = rows(card(page, "Gains against cost"))
-    assert model[:6] == ["scripted", "4", str(gains), "400", "4", f"{4 / gains:.3g}"]
+    assert model[:6] == ["scripted", "4", str(gains), "400", "$4", dollars(4 / gains)]
     assert [sum(int(row[at]) for row in operators) for at in (1, 2, 3)] == [4, gains, 2]
     ((_, lasted, reason),) = rows(card(page, "Waits and outages"))
     assert lasted.endswith(" s") and "503" in reason
+
+
+@pytest.mark.parametrize(("stop", "limit"), [({}, " of a cap of $10 (0.042%)"), ({"cost": "inf"}, ", with no cap")])
+def test_spending_names_the_cap_that_holds(out, page, stop, limit):
+    with written_run(out, stop=stop) as written:
+        written.add(1.0)
+        written.store.set_usage("scripted", Usage(calls=1, cost=0.0042))
+    show(page, out)
+    assert page.inner_text(".figure[data-key=Cost] b") == dollars(0.0042)
+    assert f"$0.0042 spent{limit}." in card(page, "Spending").inner_text()
+
+
+def test_the_run_s_own_work_is_no_wait(out, page):
+    waits = ["http://127.0.0.1:9/v1", "evaluation", "timing"]
+    with written_run(out) as written:
+        recorder = WaitRecorder(Observer(), written.store)
+        for topic in ("training", "loading", "profile", "combine", "check", "vllm", *waits):
+            recorder.wait(topic, f"because of {topic}")
+            assert written.store.record.waiting == f"because of {topic}"
+            recorder.wait(topic, "")
+        written.store.add_entry(WAIT, {"topic": "training", "reason": "in an older run", "began": 1, "seconds": 2})
+    show(page, out)
+    assert [row[2] for row in rows(card(page, "Waits and outages"))] == [f"because of {topic}" for topic in waits]
 
 
 def test_a_teacher_and_what_its_student_saved(problem, out, server, page):
@@ -80,7 +109,7 @@ def test_a_teacher_and_what_its_student_saved(problem, out, server, page):
     expected = [[role, str(teaching[role]["samples"]), str(teaching[role]["gains"])] for role in ("teacher", "student")]
     assert [row[:3] for row in rows(section)] == expected
     assert f"needed {teaching['saved']['samples']} more sample" in section.inner_text()
-    assert f"saved about {teaching['saved']['cost']:.4g}" in section.inner_text()
+    assert f"saved about {dollars(teaching['saved']['cost'])}" in section.inner_text()
 
 
 def test_hints_and_added_programs(problem, out, tmp_path, page):

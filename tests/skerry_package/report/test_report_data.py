@@ -2,15 +2,22 @@
 
 import http.client
 import json
+import re
 import shutil
 from contextlib import closing
+from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from skerry.evolve.store.reader import Reader, reading
 from skerry.report import page as report_page
+from skerry.report.diffs import BRIEF, diff
 from skerry.report.failures import cause_of
 from skerry.report.page import page_data, page_html
 from skerry.report.runs import labelled_runs
+from skerry.report.search import Searcher
 from support.browser import command, watching
 from support.tools import ROOT, traces
 from support.written_run import traceback, write_plan, written_run
@@ -49,6 +56,65 @@ def test_rare_kinds_of_failure_are_still_counted(out):
             run.add(error=f"Kind{number % 70}Error: no")
     errors = page_data([out])["runs"][0]["errors"]
     assert len(errors) < 70 and sum(error["count"] for error in errors) == 100
+
+
+LINES = st.lists(st.sampled_from("abcd"), min_size=1, max_size=30)
+
+
+@given(LINES, LINES)
+def test_a_diff_leads_from_one_text_to_the_other(old, new):
+    rebuilt, at = [], 0
+    for line in diff("\n".join(old), "\n".join(new)).splitlines():
+        if line.startswith("@@"):
+            start = int(line[4:].partition(",")[0]) - 1
+            rebuilt, at = [*rebuilt, *old[at:start]], start
+            continue
+        if line[0] != "+":
+            assert old[at] == line[1:]
+            at += 1
+        if line[0] != "-":
+            rebuilt.append(line[1:])
+    assert [*rebuilt, *old[at:]] == new
+
+
+def test_a_brief_diff_of_a_rewrite_keeps_both_sides_and_counts_what_it_leaves_out():
+    old, new = ([f"{word} {number} " * 10 for number in range(100)] for word in ("old", "new"))
+    lines = diff("\n".join([*old, "kept", "a"]), "\n".join([*new, "kept", "b"]), BRIEF).split("\n")
+    for sign, word in {"-": "removed", "+": "added"}.items():
+        shown = sum(line.startswith(sign) for line in lines)
+        assert shown > 5 and f"\u2026 {100 - shown} more lines {word}" in lines
+    assert lines[-1] == "\u2026 1 more change"
+
+
+def test_a_brief_diff_keeps_each_change_of_a_long_line_that_repeats_its_words():
+    rng = Random(0)
+    terms = [f"{rng.randrange(9)}*x[{rng.randrange(9)}]" for _ in range(600)]
+    changed = [f"new{at}" if at in (100, 300, 500) else term for at, term in enumerate(terms)]
+    added = diff(" + ".join(terms), " + ".join(changed), BRIEF).split("\n")[-1]
+    assert re.findall(r"new\d+", added) == ["new100", "new300", "new500"] and len(added) < 450
+
+
+def test_a_search_skips_the_long_texts_that_lacked_a_part_of_its_query(out, monkeypatch):
+    def ids(query):
+        unpacked.clear()
+        with reading(out) as run:
+            return [match["id"] for match in searcher.search(run, query, 10, lambda: True)["matches"]]
+
+    searcher, unpacked, unpack = Searcher(), [], Reader.unpack
+    monkeypatch.setattr(Reader, "unpack", lambda run, key: unpacked.append(key) or unpack(run, key))
+    with written_run(out) as run:
+        for word in ("needle", "needless", "hay"):
+            run.add(1.0, comment=word + "." * 3000)
+        assert (ids("needle"), len(unpacked)) == ([1, 2], 4)
+        run.add(1.0, comment="needless" + "." * 3000)
+        assert (ids("NEEDLESS"), len(unpacked)) == ([2, 4], 4)
+        assert (ids("needle"), ids("hay")) == ([1, 2, 4], [3])
+
+
+def test_a_search_that_nobody_waits_for_ends_without_an_answer(out):
+    with written_run(out) as run:
+        run.add_until(500, {})
+        assert Searcher().search(run.store, "child", 10, lambda: False) is None
 
 
 def test_every_run_has_a_label_of_its_own(tmp_path):

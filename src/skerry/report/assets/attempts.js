@@ -6,10 +6,22 @@ const CONTEXT_BEFORE = 40;
 const CONTEXT_AFTER = 100;
 const PATIENCE_MILLISECONDS = 20_000;
 
+// The server answered, and said why it cannot give what was asked.
+class Refusal extends Error {}
+
 async function ask(path, query = {}, options = {}) {
   const answer = await fetch(`${path}?${new URLSearchParams(query)}`, options);
-  if (!answer.ok) throw new Error(`${path}: ${answer.status}`);
+  if (!answer.ok) throw new Refusal(await answer.text());
   return answer.json();
+}
+
+function troubleOf(error) {
+  return error instanceof Refusal ? error.message : "skerry watch does not answer. Start it again on the same port.";
+}
+
+// Another run may take a run's folder, and so its label.
+function keyOf(run) {
+  return `${run.label} ${run.identity}`;
 }
 
 function askBriefly(path, query) {
@@ -27,9 +39,9 @@ async function findAttempt(run, id) {
 }
 
 // Gives the first `limit` matches, their `total`, and a sentence on what was searched.
-async function findMatches(run, query, limit) {
+async function findMatches(run, query, limit, signal) {
   if (!run.archive) {
-    const found = await ask("search", { run: run.label, q: query, limit });
+    const found = await ask("search", { run: run.label, q: query, limit }, { signal });
     return { ...found, scope: wereSearched(found.searched) };
   }
   const attempts = [...(await unpackedAttempts(run)).values()];
@@ -40,16 +52,15 @@ async function findMatches(run, query, limit) {
 // The server's search.py follows the same rules.
 function matchIn(attempt, query) {
   const { id, outcome, score, kind } = attempt;
-  if (query.startsWith(KIND)) {
-    return kind === query.slice(KIND.length).trim() && { id, outcome, score, field: "feedback", context: attempt.cause };
-  }
+  const asFailure = { id, outcome, score, field: "feedback", context: attempt.cause };
+  if (query.startsWith(KIND)) return kind === query.slice(KIND.length).trim() ? asFailure : null;
   for (const field of SEARCHED_FIELDS) {
     const at = (attempt[field] ?? "").toLowerCase().indexOf(query.toLowerCase());
     if (at < 0) continue;
     const context = attempt[field].slice(Math.max(0, at - CONTEXT_BEFORE), at + query.length + CONTEXT_AFTER);
     return { id, outcome, score, field, context };
   }
-  return null;
+  return kind?.toLowerCase().includes(query.toLowerCase()) ? asFailure : null;
 }
 
 function wereSearched(amount) {

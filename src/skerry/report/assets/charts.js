@@ -3,6 +3,7 @@
 const SERIES = [
   "#2f8fd0", "#e39a22", "#2fa774", "#d6604d", "#9273d1", "#3db5c0", "#c969a8", "#8c9a3a", "#a07555", "#7d8b99",
 ];
+const WHOLE_AXIS = { autorange: true, range: undefined };
 const drawnCharts = new Set();
 
 function colour(name) {
@@ -36,7 +37,7 @@ function chart(height, traces, { xaxis, yaxis, ...layout } = {}) {
       yaxis: axis(yaxis),
       ...layout,
     },
-    config: { responsive: true, displayModeBar: false, showTips: false },
+    config: { responsive: true, displayModeBar: false, showTips: false, doubleClick: false },
   };
   return node;
 }
@@ -71,6 +72,7 @@ function listenTo(node) {
     if (Number.isInteger(point.customdata)) go({ attempt: point.customdata, tab: "" });
   });
   node.on("plotly_relayout", (changes) => rememberZoom(node, Object.keys(changes)));
+  node.on("plotly_doubleclick", () => resetZoom(node));
   // Plotly would take a swipe for a zoom. A tap still reaches it, as a click.
   node.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
 }
@@ -79,8 +81,16 @@ function listenTo(node) {
 function rememberZoom(node, changed) {
   for (const name of ["xaxis", "yaxis"].filter((name) => changed.some((key) => key.startsWith(`${name}.`)))) {
     const { range, autorange } = node.layout[name];
-    node.zoom = { ...node.zoom, [name]: autorange ? { autorange, range: undefined } : { range: [...range] } };
+    node.zoom = { ...node.zoom, [name]: autorange ? WHOLE_AXIS : { range: [...range] } };
   }
+}
+
+// Plotly's own reset returns to the range that it first drew, which a live run soon leaves. This one returns to the
+// page's own range, and from there goes to the range of all points.
+function resetZoom(node) {
+  node.zoom = node.zoom ? undefined : { yaxis: WHOLE_AXIS };
+  node.drawn = null;
+  setTimeout(() => drawChart(node));  // Plotly has not yet finished with the click.
 }
 
 function attemptPoints(attempts, y, name, marker) {

@@ -23,7 +23,7 @@ function figuresCard({ name, blocks }) {
 function printedTable([head, ...rows]) {
   const isNumeric = (at) => at > 0 && rows.every((row) => FIGURE.test(row[at]) || row[at] === "-");
   const cell = (text, at) => (head[at] === "verdict" ? tag(text, VERDICTS.get(text)) : text);
-  return table(head.map((name, at) => (isNumeric(at) ? ">" : " ") + name), rows.map((row) => row.map(cell)));
+  return wideTable(head.map((name, at) => (isNumeric(at) ? ">" : " ") + name), rows.map((row) => row.map(cell)));
 }
 
 function armColour(arm) {
@@ -83,14 +83,14 @@ function runTraces({ arm, runs }) {
 function runList(runs) {
   if (!runs.length) return null;
   const hasHoldouts = runs.some((run) => Number.isFinite(run.result?.holdout));
-  const rows = runs.map(({ label, status, result }) => [
+  const rows = runs.map(({ label, status, result, starting }) => [
     link(viewOfRun(label), label),
     status?.problem ?? MISSING,
-    status ? stateOf(status) : "nothing stored",
+    status ? stateOf(status) : starting ? "starting" : "nothing stored",
     count(status?.samples ?? 0),
     number(result?.score),
     ...(hasHoldouts ? [number(result?.holdout)] : []),
   ]);
   const head = ["*run", "*problem", "state", ">samples", ">best", ...(hasHoldouts ? [">holdout"] : [])];
-  return card("full", "Runs", "Each run has a page of its own.", table(head, rows, runs.map((run) => run.label)));
+  return card("full", "Runs", "Each run has a page of its own.", wideTable(head, rows, runs.map((run) => run.label)));
 }

@@ -30,7 +30,6 @@ function gains({ operators, models }) {
 
 function tallies(kind, makers) {
   const perGain = (amount, { gains }, format) => (gains ? format(amount / gains) : MISSING);
-  const money = (amount) => number(amount, 3);
   const has = (field) => makers.some((one) => one[field] > 0);
   const columns = [
     [`*${kind}`, (one) => one.name],
@@ -38,14 +37,14 @@ function tallies(kind, makers) {
     [">gains", (one) => count(one.gains)],
     kind === "operator" && [">records", (one) => count(one.records)],
     has("tokens") && [">tokens", (one) => count(one.tokens)],
-    has("cost") && [">cost", (one) => money(one.cost)],
-    has("cost") && [">cost per gain", (one) => perGain(one.cost, one, money)],
+    has("cost") && [">cost", (one) => dollars(one.cost)],
+    has("cost") && [">cost per gain", (one) => perGain(one.cost, one, dollars)],
     [">time", (one) => duration(one.seconds)],
     [">time per gain", (one) => perGain(one.seconds, one, duration)],
     ["outcomes", outcomeMeter],
   ].filter(Boolean);
   const rows = makers.map((one) => columns.map(([, cell]) => cell(one)));
-  return table(columns.map(([name]) => name), rows, makers.map((one) => one.name));
+  return wideTable(columns.map(([name]) => name), rows, makers.map((one) => one.name));
 }
 
 function outcomeMeter({ outcomes }) {
@@ -57,14 +56,14 @@ function teaching({ status: { teaching } }) {
   if (!teaching || teaching.recent_teacher_share === null) return null;
   const { teacher, student, saved, recent_teacher_share } = teaching;
   const rows = Object.entries({ teacher, student }).map(([role, { samples, gains, cost }]) => [
-    role, count(samples), count(gains), number(cost, 4),
+    role, count(samples), count(gains), dollars(cost),
   ]);
   const savings = saved && [
     "At its own rate, the teacher would have needed ", el("b", plural(saved.samples, "more sample")),
     " to make the student's gains",
     teacher.cost > 0 && [
       saved.cost >= 0 ? ", so the student saved about " : ", so the student cost an extra ",
-      el("b", number(Math.abs(saved.cost), 4)),
+      el("b", dollars(Math.abs(saved.cost))),
     ],
     ".",
   ];
@@ -75,25 +74,24 @@ function teaching({ status: { teaching } }) {
 
 function errors({ errors, last }) {
   if (!errors.length) return null;
-  const rows = errors.map(({ kind, outcome, example, message, count: amount }) => [
-    kind ? link({ q: `${KIND}${kind}` }, count(amount)) : count(amount),
-    kind ?? `${outcome}: rarer kinds`,
-    attemptLink(example, message || attemptName(example), "feedback"),
+  const rows = errors.map(({ kind, example, message, count: amount }) => [
+    link({ q: `${KIND}${kind}` }, count(amount)),
+    el("span.written", kind),
+    el("span.written", attemptLink(example, message || attemptName(example), "feedback")),
   ]);
   const total = sum(errors.map((error) => error.count));
   const note = `${count(total)} of ${plural(last, "attempt")} failed. Click a count to list them.`;
-  const keys = errors.map(({ kind, outcome }) => kind ?? outcome);
+  const keys = errors.map((error) => error.kind);
   return card("full", "Errors", note, table([">count", "*kind", "*the latest"], rows, keys));
 }
 
-function spending({ status, cap }) {
-  if (!status.cost && cap === null) return null;
-  const bills = Object.entries(status.usage).filter(([, usage]) => usage.cost > 0);
-  const parts = bills.map(([name, { cost }], at) => [`${name}: ${number(cost, 4)}`, cost, seriesColour(at)]);
-  const spent = `${number(status.cost, 4)} spent`;
-  const share = cap > 0 ? ` (${percent(status.cost / cap)})` : "";
-  const note = cap === null ? `${spent}, with no cap.` : `${spent} of a cap of ${number(cap)}${share}.`;
-  return shares("Spending", `${note} Costs are in US dollars, or in the currency of your own prices.`, parts, cap);
+function spending({ status }) {
+  if (!status.cost) return null;
+  const { cost, cap, usage } = status;
+  const bills = Object.entries(usage).filter(([, bill]) => bill.cost > 0);
+  const parts = bills.map(([name, bill], at) => [`${name}: ${dollars(bill.cost)}`, bill.cost, seriesColour(at)]);
+  const limit = cap === null ? ", with no cap" : ` of a cap of ${dollars(cap)} (${percent(cost / cap)})`;
+  return shares("Spending", `${dollars(cost)} spent${limit}.`, parts, cap);
 }
 
 function time(run) {
@@ -114,7 +112,7 @@ function waits({ waits, status }) {
   const length = ({ seconds }, at) => {
     if (seconds !== null) return duration(seconds);
     const isLatest = !waits.longest.slice(at + 1).some((later) => later.topic === waits.longest[at].topic);
-    return status.waiting && isLatest ? "not over" : "until the run stopped";
+    return status.running && status.waiting && isLatest ? "not over" : "until the run stopped";
   };
   const rows = waits.longest.map((wait, at) => [moment(wait.began), length(wait, at), wait.reason]);
   const shown = rows.length < waits.count ? ` These are the ${rows.length} longest.` : "";

@@ -35,20 +35,23 @@ function tag(text, style = "") {
 // A column whose name begins with ">" holds numbers, "*" prose, and anything else, such as a space, short text.
 function table(head, rows, keys = []) {
   const styles = head.map((name) => ({ ">": ".numeric", "*": ".prose" })[name[0]] ?? "");
-  const line = (kind, cells) => el("tr", cells.map((cell, at) => el(kind + styles[at], cell)));
-  const body = rows.map((cells, at) => keyed(keys[at] ?? at, line("td", cells)));
   const names = head.map((name) => name.replace(/^[>* ]/, ""));
-  return el("div.scrolls", el("table", el("thead", line("th", names)), el("tbody", body)));
+  const cell = (content, at) => el(`td${styles[at]}`, { "data-name": names[at] }, content);
+  const body = rows.map((cells, at) => keyed(keys[at] ?? at, el("tr", cells.map(cell))));
+  const headings = el("tr", names.map((name, at) => el(`th${styles[at]}`, name)));
+  return el("div.scrolls", el("table", el("thead", headings), el("tbody", body)));
+}
+
+// On a narrow screen each row of this table becomes a paragraph of named figures, so that none lies off the screen.
+function wideTable(head, rows, keys) {
+  const node = table(head, rows, keys);
+  node.classList.add("wide");
+  return node;
 }
 
 function tabList(names, chosen, choose) {
   const tab = (name) => el("button", { role: "tab", "aria-selected": name === chosen, onclick: () => choose(name) }, name);
   return el("div.tabs", { role: "tablist" }, names.map((name) => keyed(name, tab(name))));
-}
-
-function diffView(text) {
-  const kinds = { "+": "span.added", "-": "span.removed", "@": "span.hunk" };
-  return el("pre", text.split("\n").map((line) => el(kinds[line[0]] ?? "span", line)));
 }
 
 // Each part is [label, amount, colour]. What they leave of the whole stays empty.

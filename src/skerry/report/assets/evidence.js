@@ -6,7 +6,7 @@ function evidence({ result }) {
   const rows = figures.map((figure) => figure.slice(0, 4));
   return card("full", "Evidence", null,
     el("ul.facts", changes.map(changedFile)),
-    table(["*", ">before", ">after", "*change"], rows),
+    wideTable(["*", ">before", ">after", "*change"], rows),
     el("div.multiples", sentenceList("Compared", compared), sentenceList("Not compared", not_compared)),
     el("p.note", machine ? `Measured on ${machine}.` : "The run has not stored its machine."),
     el("h3", "To repeat it"),

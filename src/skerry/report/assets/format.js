@@ -10,6 +10,13 @@ function number(value, digits = 7) {
   return Math.abs(value) >= 1e12 ? rounded.toExponential() : String(rounded);
 }
 
+// This follows `dollars` in errors.py: an amount under a cent keeps two digits.
+function dollars(amount) {
+  const digits = amount > 0 && amount < 0.01 ? 1 - Math.floor(Math.log10(amount)) : 2;
+  const options = { minimumFractionDigits: Math.min(digits, 20), maximumFractionDigits: Math.min(digits, 20) };
+  return `$${amount.toLocaleString("en", options)}`.replace(/\.00$/, "");
+}
+
 function count(value) {
   return value.toLocaleString("en");
 }

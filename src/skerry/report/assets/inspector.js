@@ -10,20 +10,19 @@ const TABS = {
   cases: "cases",
 };
 const inspector = document.getElementById("inspector");
-const panel = { key: null, rejections: 0, lookup: null, opener: null };
+const panel = { key: null, asOf: null, lookup: null, opener: null };
 
 async function renderInspector(run, view) {
   const id = /^-?\d{1,15}$/.test(view.attempt) ? Number(view.attempt) : null;
   if (id === null || !run?.status) return hideInspector();
-  const key = JSON.stringify([run.label, id]);
-  // A rejection changes attempts that had finished.
-  const rejections = run.rejections.length;
-  if (panel.key !== key || panel.rejections !== rejections) Object.assign(panel, { key, rejections, lookup: null });
+  const key = `${keyOf(run)} ${id}`;
+  // An evaluation, a rejection or a rescoring changes an attempt, so each live update asks for it again.
+  if (panel.key !== key || panel.asOf !== data.at) Object.assign(panel, { key, asOf: data.at, lookup: null });
   const lookup = (panel.lookup ??= lookUp(run, id));
-  const { attempt, trouble } = await lookup;
+  const { attempt, trouble, isUnanswered } = await lookup;
   if (panel.lookup !== lookup) return;
-  // What a live run has not finished, or has not made yet, is asked for again with the next update.
-  if (!attempt || attempt.outcome === "pending") panel.lookup = null;
+  if (isUnanswered) panel.lookup = null;
+  if (isUnanswered && inspector.dataset.shown === key) return;
   const content = attempt ? [facts(attempt), attemptTabs(attempt, currentView().tab)] : el("p", trouble);
   update(inspector, keyed(key, el("div", panelTitle(id, attempt), content)));
   showInspector(key);
@@ -35,15 +34,16 @@ async function lookUp(run, id) {
     const isLeftOut = run.archive && id > 0 && id <= run.last;
     const leftOut = `This run is too long for the file to hold attempt ${id}. skerry watch opens any attempt.`;
     return { attempt, trouble: isLeftOut ? leftOut : `The run has no attempt ${id}. Its last is ${run.last}.` };
-  } catch {
-    return { trouble: "skerry watch does not answer. Start it again on the same port to open attempts." };
+  } catch (error) {
+    return { trouble: troubleOf(error), isUnanswered: true };
   }
 }
 
 function showInspector(key) {
-  if (inspector.hidden) panel.opener = document.activeElement;
-  inspector.hidden = false;
   if (inspector.dataset.shown === key) return;
+  const focused = document.activeElement;
+  if (inspector.hidden || (focused !== document.body && !inspector.contains(focused))) panel.opener = focused;
+  inspector.hidden = false;
   inspector.dataset.shown = key;
   inspector.scrollTop = 0;
   inspector.focus({ preventScroll: true });
@@ -92,9 +92,20 @@ function attemptTabs(attempt, wanted) {
   ];
 }
 
+// In completion mode the stored reply begins with Skerry's own text, unless the model wrote the function afresh.
+function prefilledReply({ prefill, reply }) {
+  const isContinued = reply.startsWith(prefill);
+  return el("div",
+    el("h3", isContinued ? "Skerry began the reply with this prefill" : "Skerry offered this prefill"),
+    el("pre.prefill", prefill),
+    el("h3", isContinued ? "The model went on" : "The model wrote the function afresh"),
+    el("pre", isContinued ? reply.slice(prefill.length) : reply));
+}
+
 function tabBody(attempt, name) {
   const content = attempt[TABS[name]];
   if (name === "diff") return diffView(content);
+  if (attempt.prefill && name === "reply") return prefilledReply(attempt);
   if (name !== "cases") return el("pre", content);
   const rows = Object.entries(content).map(([test, score]) => [test, score === null ? "failed" : number(score)]);
   return table(["*case", ">score"], rows);

@@ -29,6 +29,12 @@ function renderPicker(run) {
   runPicker.hidden = !hasSeveralRuns();
 }
 
+function unknownRun(run, view) {
+  if (view.run === "" || view.run === run?.label) return null;
+  const instead = run ? `Its only run is “${run.label}”.` : "These are the runs that it has.";
+  return el("p.alert.mild", { role: "alert" }, `This report has no run named “${view.run}”. ${instead}`);
+}
+
 function sectionsOf(run) {
   if (!run) return comparisonPage();
   return run.empty ? card("full", run.label, run.empty) : SECTIONS.map((section) => section(run));
@@ -38,9 +44,9 @@ async function render() {
   const view = currentView();
   const run = chosenRun(view);
   document.title = `${run?.label ?? ALL_RUNS}: Skerry report`;
-  renderFreshness();
+  renderFreshness(run);
   renderPicker(run);
-  update(main, keyed(run?.label ?? "", el("div.cards", sectionsOf(run))));
+  update(main, unknownRun(run, view), keyed(run ? keyOf(run) : "", el("div.cards", sectionsOf(run))));
   await Promise.all([drawCharts(), renderSearch(run, view), renderInspector(run, view)]);
   document.body.dataset.ready = "";
 }

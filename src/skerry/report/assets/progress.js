@@ -23,7 +23,7 @@ function progress(run) {
   };
   const notes = [
     "Click a point to open it.",
-    el("span.for-mouse", " Drag to zoom, and double-click to see the outliers."),
+    el("span.for-mouse", " Drag to zoom. Double-click to zoom out, or to see the outliers."),
     run.status.epoch && " Only programs with a score in the latest epoch are shown.",
     run.attempts.length < run.attempt_count
       && ` The points are ${count(run.attempts.length)} of ${count(run.attempt_count)} attempts; the line covers all.`,

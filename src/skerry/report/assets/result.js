@@ -15,12 +15,13 @@ function headline(run) {
     el("div.figures", figuresOf(run))));
 }
 
-function stateOf({ running, stopped }) {
+function stateOf({ running, stopped, error }) {
   if (running) return isCurrent() ? "running" : `was running at ${moment(data.at)}`;
-  return stopped ? STOP_RULES[stopped] ?? `finished (${stopped})` : "interrupted";
+  if (stopped) return STOP_RULES[stopped] ?? `finished (${stopped})`;
+  return error ? "stopped with an error" : "interrupted";
 }
 
-function figuresOf({ status, result, cap }) {
+function figuresOf({ status, result }) {
   const { baseline } = result ?? {};
   const seedHoldout = Number.isFinite(baseline?.holdout) && `seed ${number(baseline.holdout)}`;
   return [
@@ -30,7 +31,7 @@ function figuresOf({ status, result, cap }) {
     Number.isFinite(status.best_known) && figure("Best known", number(status.best_known)),
     figure("Samples", count(status.samples), status.budget > status.samples && `of ${count(status.budget)}`),
     figure("Time", duration(status.seconds)),
-    (status.cost > 0 || cap !== null) && figure("Cost", number(status.cost, 4), cap !== null && `of ${number(cap)}`),
+    status.cost > 0 && figure("Cost", dollars(status.cost), status.cap !== null && `of ${dollars(status.cap)}`),
   ];
 }
 
@@ -60,6 +61,7 @@ function viewsOf({ diff, files, patch }) {
 function gainOf({ result, status }) {
   const { id, score, baseline, timing } = result;
   if (id <= 0) return `No attempt has beaten the seed, which scores ${number(score, 10)}.`;
+  if (restatesTiming({ result, status })) return emphasised(status.verdict, timing);
   if (timing) return ["It runs at ", el("b", timing), "."];
   const scores = ["It scores ", el("b", number(score, 10))];
   if (!baseline || baseline.id === id) return [scores, ", and was written from the description."];
@@ -72,12 +74,21 @@ function gainOf({ result, status }) {
   return [scores, ", which is ", amount, ` than ${base}'s ${number(baseline.score, 10)}.`];
 }
 
+function restatesTiming({ result, status }) {
+  return result.id > 0 && Boolean(result.timing) && Boolean(status.verdict?.includes(result.timing));
+}
+
+function emphasised(text, part) {
+  const at = text.indexOf(part);
+  return [text.slice(0, at), el("b", part), text.slice(at + part.length)];
+}
+
 function caveatsOf({ result, status }) {
   const { holdout, baseline, root } = result;
   const holdoutGain = (holdout - baseline?.holdout) * (status.direction === "maximize" ? 1 : -1);
   const hasHoldouts = result.id > 0 && Number.isFinite(holdout) && Number.isFinite(baseline?.holdout);
   return [
-    status.verdict,
+    !restatesTiming({ result, status }) && status.verdict,
     hasHoldouts && holdoutGain <= 0 && "On the holdout it is no better than the seed, so the gain may not carry over.",
     status.epoch && `These scores belong to ${epochName(status.epoch)}, and cannot be compared with earlier ones.`,
     result.diff && root !== baseline?.id && `The changes are those from ${attemptName(root)}, its own ancestor.`,
@@ -131,7 +142,7 @@ function explanation({ explanation, result }) {
   const isOutdated = winner.id !== result?.id;
   return card("full", title, explanation.summary,
     isOutdated && el("p.alert.mild", "This explains ", attemptLink(winner.id), ", which is no longer the best."),
-    rows.length > 0 && table(["change", "verdict", "*without it", "*diff"], rows),
+    rows.length > 0 && wideTable(["change", "verdict", "*without it", "*diff"], rows),
     smaller && el("p", `${smaller.file} leaves out the dead weight, and scores ${number(smaller.score)}.`),
     account?.text && [el("h3", `The account of ${account.model}`), el("p.written", account.text)],
     notes.map((note) => el("p.note", note)));

@@ -2,43 +2,55 @@
 
 const MATCHES_AT_ONCE = 1000;
 const TYPING_MILLISECONDS = 150;
+const NAMED_ATTEMPT = /^(?:(?:attempt|seed)\s*)?#?(-?\d{1,15})$/i;
 const queryBox = document.getElementById("query");
 const matchList = document.getElementById("matches");
-const searching = { key: null, limit: MATCHES_AT_ONCE, work: null, timer: null };
+const searching = { key: null, limit: MATCHES_AT_ONCE, work: null, timer: null, request: null };
 
 // A live update starts no new search, since it would move the list under the reader.
 function renderSearch(run, view) {
   if (searching.timer === null && queryBox.value !== view.q) queryBox.value = view.q;
   queryBox.form.hidden = !run?.status;
   const query = run?.status ? view.q.trim() : "";
-  const key = query && JSON.stringify([run.label, query]);
+  const key = query && `${keyOf(run)} ${query}`;
   matchList.hidden = !query;
-  if (key !== searching.key) {
-    Object.assign(searching, { key, limit: MATCHES_AT_ONCE });
-    update(matchList, el("p.note", "Searching…"));
-    searching.work = query && listMatches(run, query);
-  }
+  if (key === searching.key) return searching.work;
+  Object.assign(searching, { key, limit: MATCHES_AT_ONCE });
+  searching.request?.abort();
+  if (query) update(matchList, namedAttempt(run, query), el("p.note", "Searching…"));
+  searching.work = query && listMatches(run, query);
   return searching.work;
 }
 
+// The link to an attempt that the query names, as in "12", "#12", "attempt 12" or "seed".
+function namedAttempt(run, query) {
+  const id = query.toLowerCase() === "seed" ? 0 : Number(query.match(NAMED_ATTEMPT)?.[1]);
+  const first = run.last - run.attempt_count + 1;
+  if (!(first <= id && id <= run.last)) return null;
+  return keyed("named", attemptLink(id, `Open ${attemptName(id, "attempt ")}`));
+}
+
 async function listMatches(run, query) {
-  const { key, limit } = searching;
-  const found = await findMatches(run, query, limit).catch(() => null);
-  if (searching.key !== key) return;
-  if (!found) {
+  searching.request?.abort();
+  const { signal } = (searching.request = new AbortController());
+  const found = await findMatches(run, query, searching.limit, signal).catch((error) => ({ error }));
+  if (signal.aborted) return;
+  if (found.error) {
     searching.key = null;  // The next update tries again.
-    return update(matchList, el("p.note", "skerry watch does not answer, so nothing was searched."));
+    return update(matchList, el("p.note", `Nothing was searched. ${troubleOf(found.error)}`));
   }
   const more = () => {
     searching.limit += MATCHES_AT_ONCE;
     searching.work = listMatches(run, query);
   };
   const unlisted = found.total - found.matches.length;
-  const id = /^#?\d{1,15}$/.test(query) ? Number(query.replace("#", "")) : null;
+  const named = namedAttempt(run, query);
+  const amount = plural(found.total, "match", "matches");
+  const title = named ? `Found by its number${found.total > 0 ? `, and ${amount} of the text` : ""}` : amount;
   update(matchList,
-    id !== null && id <= run.last && keyed("numbered", attemptLink(id, `Open attempt ${id}`)),
-    el("div.title", el("b", plural(found.total, "match", "matches")), el("div.actions", button("Clear", clearSearch))),
+    el("div.title", el("b", title), el("div.actions", button("Clear", clearSearch))),
     el("p.note", { role: "status" }, found.scope),
+    named,
     found.matches.map((match) => matchRow(match, query)),
     unlisted > 0 && button(`Show more of the other ${count(unlisted)}`, more));
 }
@@ -68,15 +80,15 @@ function clearSearch() {
   takeQuery();
 }
 
-// An open attempt has the focus, so the step is then taken from that attempt's row.
+// While an attempt is open, the keys scroll it, unless the reader has gone back to the box or to the list.
 function stepThroughMatches(event) {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step || matchList.hidden || event.target === runPicker) return;
-  event.preventDefault();
   const stops = [queryBox, ...matchList.querySelectorAll(":scope > a, :scope > button")];
-  const openRow = stops.find((stop) => stop.dataset.key === currentView().attempt);
-  const from = stops.includes(document.activeElement) ? document.activeElement : openRow ?? queryBox;
-  stops[stops.indexOf(from) + step]?.focus();
+  const at = stops.indexOf(document.activeElement);
+  if (at < 0 && !inspector.hidden) return;
+  event.preventDefault();
+  stops[Math.max(0, at) + step]?.focus();
 }
 
 queryBox.oninput = () => {
@@ -85,7 +97,10 @@ queryBox.oninput = () => {
 };
 queryBox.form.onsubmit = async (event) => {
   event.preventDefault();
-  await takeQuery();
-  matchList.querySelector("a")?.click();
+  searching.key = null;  // A live run may have gone on since the list was made.
+  const listed = takeQuery();
+  // An attempt that the query names is listed at once.
+  if (!matchList.querySelector("a")) await listed;
+  if (!matchList.hidden) matchList.querySelector("a")?.click();
 };
 addEventListener("keydown", stepThroughMatches);
