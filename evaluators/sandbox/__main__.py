@@ -3,6 +3,7 @@
 This process stays outside them, to end the remaining processes and remove the scratch folder however the server ends.
 """
 
+import fcntl
 import json
 import os
 import select
@@ -15,7 +16,7 @@ from contextlib import suppress
 
 from skerry.evaluators.sandbox import libc, namespaces, scratch
 from skerry.evaluators.sandbox.probe import Probe
-from skerry.evaluators.sandbox.spec import Spec
+from skerry.evaluators.sandbox.spec import CHANNEL, Spec
 
 _REFUSED = 77
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -25,7 +26,10 @@ def main() -> None:
     """Serve candidates until the control socket closes, without namespaces if the host refuses them."""
     descriptor, clock, worker, spec_file = map(int, sys.argv[1:5])
     with open(spec_file, "rb") as file:
-        control, spec = socket.socket(fileno=descriptor), Spec(**json.load(file))
+        spec = Spec(**json.load(file))
+    # The control socket holds the place of the candidates' channel, so the clock must lie elsewhere.
+    clock = fcntl.fcntl(clock, fcntl.F_DUPFD_CLOEXEC, CHANNEL + 1)
+    control = socket.socket(fileno=os.dup2(descriptor, CHANNEL))
 
     def serve(probe: Probe, *, isolated: bool) -> int:
         _handle_ending_signals(signal.SIG_DFL)

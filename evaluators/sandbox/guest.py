@@ -42,20 +42,6 @@ _PROTOCOLS: dict[str, Callable[..., Any]] = {
 }
 
 
-def serve(channel: Channel) -> None:
-    """Carry out the evaluator's requests in the candidate's process, until the channel closes."""
-    guest, pid = Guest(channel), os.getpid()
-    while True:
-        try:
-            request = channel.receive()
-        except (EOFError, ConnectionError):
-            return
-        reply = guest.perform(request)
-        if os.getpid() != pid:  # The candidate forked, and its child came back here too.
-            return
-        channel.send(reply)
-
-
 def warm_up() -> None:
     """Exercise what Python sets up on first use, once in the fork server, so that no candidate pays for it."""
     ours, theirs = socket.socketpair()
@@ -142,6 +128,19 @@ class Guest:
         self._codec = _GuestCodec(channel, self._module, self._call_back)
         self._objects = self._codec.objects
         self._watch, self._request_bytes = ChangeWatch(), 0
+
+    def serve(self) -> None:
+        """Carry out the evaluator's requests in this process, until the channel closes."""
+        self._pid = os.getpid()
+        while True:
+            try:
+                request = self._channel.receive()
+            except (EOFError, ConnectionError):
+                return
+            reply = self.perform(request)
+            if os.getpid() != self._pid:  # The candidate forked, and its child came back here too.
+                return
+            self._channel.send(reply)
 
     def perform(self, request: bytes) -> bytes:
         """Call the method that a request names, and encode its result or its exception as the reply."""

@@ -14,7 +14,7 @@ def main(channel: str, msgpack_folder: str) -> None:
     _load_package("msgpack", msgpack_folder)  # It falls back to pure Python in another version of Python.
     sys.modules["skerry"] = ModuleType("skerry")
     _load_package("skerry.evaluators.sandbox", sandbox_folder)
-    from skerry.evaluators.sandbox.guest import serve
+    from skerry.evaluators.sandbox.guest import Guest
     from skerry.evaluators.sandbox.runtime import prepare
     from skerry.evaluators.sandbox.wire import Channel
 
@@ -22,7 +22,7 @@ def main(channel: str, msgpack_folder: str) -> None:
         del sys.modules[name]  # The candidate's environment may have its own.
     prepare()
     os.set_inheritable(int(channel), False)
-    serve(Channel(socket.socket(fileno=int(channel))))
+    Guest(Channel(socket.socket(fileno=int(channel)))).serve()
     os._exit(1)
 
 

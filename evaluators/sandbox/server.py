@@ -9,20 +9,24 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from skerry.evaluators.sandbox import guest, libc, runtime, scratch
+from skerry.evaluators.sandbox import libc, runtime, scratch
 from skerry.evaluators.sandbox.clock import ProgramClock
 from skerry.evaluators.sandbox.confinement import Confinement
+from skerry.evaluators.sandbox.guest import Guest, warm_up
 from skerry.evaluators.sandbox.probe import Probe
 from skerry.evaluators.sandbox.spec import CHANNEL, FINISH, START, Spec
 from skerry.evaluators.sandbox.startup import sitecustomize
 from skerry.evaluators.sandbox.supervisor import Supervisor
-from skerry.evaluators.sandbox.wire import Channel, encode
+from skerry.evaluators.sandbox.wire import Channel, Codec
 
 _MAX_NEW_DESCRIPTORS = 32
 
 
 def serve(control: socket.socket, clock_file: int, spec: Spec, probe: Probe, *, namespaces: bool) -> None:
-    """Report what the probe finds on `control`, then run one candidate for each request until it closes."""
+    """Report what the probe finds on `control`, then run one candidate for each request until it closes.
+
+    `control` must have the descriptor CHANNEL, where each candidate puts its own socket.
+    """
     libc.adopt_orphans()
     clock = ProgramClock(clock_file)
     os.chdir(spec.scratch)
@@ -38,19 +42,20 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, probe: Probe, *, 
     confinement = Confinement(spec, namespaces=namespaces)
     isolation = probe.examine(confinement)
     libc.warm_up()
-    guest.warm_up()
+    warm_up()
+    # Whatever is built after a fork costs a page fault for each page that it touches, so these are built once.
+    reports, codec, guest = Channel(control), Codec(), Guest(Channel(control))
     gc.collect()
     libc.release_free_memory()
     gc.freeze()  # A collection in the child would copy every page that holds an object.
-    reports = Channel(control)
     # Without the close_range call, Python closes every number in a range, so the range is kept short.
     descriptors_end = max(map(int, os.listdir("/dev/fd"))) + _MAX_NEW_DESCRIPTORS
     with suppress(ConnectionError):
-        reports.send(encode(list(isolation)))
+        reports.send(codec.encode(list(isolation)))
         unreaped = None
         while True:
             # The next process is forked and confined while the kernel tears down the last, and before it is asked for.
-            spare = _Spare(confinement, clock, descriptors_end)
+            spare = _Spare(confinement, guest, clock, descriptors_end)
             if unreaped:
                 os.waitpid(unreaped, 0)
             for folder in confinement.writable:
@@ -64,13 +69,13 @@ def serve(control: socket.socket, clock_file: int, spec: Spec, probe: Probe, *, 
             report, unreaped = spare.start(channels[0]).watch(control.fileno(), clock)
             if control.recv(1) != FINISH:
                 return
-            reports.send(encode(list(report)))
+            reports.send(codec.encode(list(report)))
 
 
 class _Spare:
     """A candidate's process that waits for its channel."""
 
-    def __init__(self, confinement: Confinement, clock: ProgramClock, descriptors_end: int) -> None:
+    def __init__(self, confinement: Confinement, guest: Guest, clock: ProgramClock, descriptors_end: int) -> None:
         self._confinement = confinement
         self._output, output_end = os.pipe()
         self._handover, handover_end = socket.socketpair()
@@ -78,7 +83,7 @@ class _Spare:
         if self._pid == 0:
             self._handover.close()
             clock.disinherit()
-            _become_candidate(confinement, output_end, handover_end, descriptors_end)
+            _become_candidate(confinement, guest, output_end, handover_end, descriptors_end)
         os.close(output_end)
         handover_end.close()
 
@@ -98,7 +103,7 @@ class _Spare:
         return Supervisor(self._confinement, self._pid, self._output, listeners[0] if listeners else None)
 
 
-def _become_candidate(confinement: Confinement, output: int, handover: socket.socket, end: int) -> NoReturn:
+def _become_candidate(confinement: Confinement, guest: Guest, output: int, handover: socket.socket, end: int) -> NoReturn:
     try:
         if (listener := confinement.apply()) is None:
             handover.send(b".")  # macOS refuses an empty list of descriptors.
@@ -110,7 +115,7 @@ def _become_candidate(confinement: Confinement, output: int, handover: socket.so
         os.dup2(channel, CHANNEL)
         # A new descriptor takes the lowest free number, so the few that were opened for this process lie below `end`.
         os.closerange(CHANNEL + 1, end)
-        _serve_candidate(confinement.spec)
+        _serve_candidate(confinement.spec, guest)
     except (ConnectionError, ValueError):  # The server ended, and no channel came.
         pass
     except Exception:
@@ -119,7 +124,7 @@ def _become_candidate(confinement: Confinement, output: int, handover: socket.so
         os._exit(1)
 
 
-def _serve_candidate(spec: Spec) -> None:
+def _serve_candidate(spec: Spec, guest: Guest) -> None:
     scratch.add_links(spec.scratch, spec.links)
     if spec.directory != spec.scratch:
         os.makedirs(spec.directory, exist_ok=True)
@@ -127,4 +132,4 @@ def _serve_candidate(spec: Spec) -> None:
     os.set_inheritable(CHANNEL, bool(spec.command))
     if spec.command:
         os.execv(spec.command[0], spec.command)
-    guest.serve(Channel(socket.socket(fileno=CHANNEL)))
+    guest.serve()
