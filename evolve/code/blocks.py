@@ -3,6 +3,7 @@
 A program of several files is still one text, in which a `### FILE: name` line opens each file.
 """
 
+import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from skerry.evolve.code.markers import code_before_marker, marker_of, markers_of
 MAX_SOURCE_CHARACTERS = 200_000
 TRIPLE_QUOTES = ('"""', "'''")
 _HEADER = re.compile(r"^### FILE: (\S.*)\n", re.MULTILINE)
-_STATEMENT_HEAD = re.compile(r'^(?:"""|\w[\w *&]*+(?=[(:=])|(?:\w|#\w).*)', re.MULTILINE)
+_STATEMENT_HEAD = re.compile(r'\n("""|\w[\w *&]*+(?=[(:=])|(?:\w|#\w).*)')
 
 
 class MarkerError(ValueError):
@@ -23,7 +24,7 @@ class MarkerError(ValueError):
 
 def lines_of(text: str) -> list[str]:
     """Lines with their endings. Unlike str.splitlines, this keeps form feeds inside their line."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def lines_holding(text: str, *parts: str) -> list[tuple[int, str]]:
@@ -124,7 +125,7 @@ def editable_text(source: str) -> str:
 
 def _statement_heads(text: str) -> set[str]:
     """How each unindented statement begins, such as `def f` or `N`."""
-    return set(_STATEMENT_HEAD.findall(text))
+    return set(_STATEMENT_HEAD.findall("\n" + text))  # A newline is found much faster than a line's start.
 
 
 def _marked_blocks(text: str) -> str:

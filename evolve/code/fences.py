@@ -42,8 +42,7 @@ class Fence(NamedTuple):
 @lru_cache(256)
 def fenced(code: str, language: str) -> str:
     """The code in a fence that nothing inside it can close."""
-    longest = max((len(run) for run in re.findall("`+", code)), default=0)
-    fence = "`" * max(3, longest + 1)
+    fence = "`" * (1 + max(map(len, re.findall("```+", code)), default=2))
     return f"{fence}{language}\n{with_final_newline(code)}{fence}"
 
 

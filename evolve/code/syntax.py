@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import PurePath
 from typing import Any
 
@@ -15,7 +15,7 @@ from skerry.evolve.code.trees import grammar_of, parse_tree, tokens_of
 
 _LANGUAGES = {".py": "python", ".rs": "rust", ".js": "javascript", ".jl": "julia", ".sh": "bash"}
 _PROSE = {"", ".md", ".markdown", ".txt", ".text", ".rst", ".prompt", ".j2", ".jinja"}
-_TOP_LEVEL = re.compile(r"(?<=\n)(?=(?:def|class|async) |@|\w+ = )")
+_TOP_LEVEL = re.compile(r"\n(?=(?:def|class|async) |@|\w+ = )")
 _MAX_PARTS_JOINED = 8
 _MEANINGLESS_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
 
@@ -95,8 +95,9 @@ def _dump_by_parts(text: str) -> str | None:
     """
     dumps: list[str] = []
     waiting: list[str] = []
-    for part in _TOP_LEVEL.split(text):
-        waiting.append(part)
+    cuts = [0, *(newline.end() for newline in _TOP_LEVEL.finditer(text)), len(text)]
+    for start, stop in pairwise(cuts):
+        waiting.append(text[start:stop])
         if (dumped := _dump_of_part("".join(waiting), is_first=not dumps)) is not None:
             dumps.append(dumped)
             waiting.clear()

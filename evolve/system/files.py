@@ -44,7 +44,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def plain_newlines(text: str) -> str:
     """Replace Windows (CRLF) and old Mac (CR) line endings with LF."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def storable(text: str) -> str:
