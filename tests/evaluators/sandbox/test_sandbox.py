@@ -180,6 +180,42 @@ def test_no_descriptor_or_shared_memory_is_inherited(score):
     assert not score("return [line for line in open('/proc/self/maps') if 'rw-s' in line]").metrics.get("value")
 
 
+ON_THE_CHANNELS_DESCRIPTOR = """
+import os, socket, sys, tempfile
+from skerry.evaluators.sandbox import data, launch
+from skerry.evaluators.sandbox.clock import ProgramClock
+from skerry.evaluators.sandbox.session import Session
+from skerry.evaluators.sandbox.spec import CHANNEL
+from skerry.evaluators.sandbox.wire import Channel
+from skerry.evolve.config.sandbox_settings import Limits, Sandbox
+
+assert os.open(os.devnull, os.O_RDONLY) == CHANNEL
+(ours, theirs), file = socket.socketpair(), tempfile.TemporaryFile(buffering=0)
+file.write(bytes(ProgramClock.SIZE))
+given = {"control": theirs.fileno(), "clock": file.fileno()}
+given[sys.argv[1]] = os.dup2(given[sys.argv[1]], CHANNEL)
+layout = data.plan({}, [], [])
+spec = launch.fork_server_spec(Limits(), Sandbox(), sys.argv[2], hidden=[], preload=[], evaluators=[], layout=layout)
+server = launch.start_fork_server(spec, Sandbox(), worker=os.getpid(), **given)
+theirs.close()
+os.close(CHANNEL)
+(control := Channel(ours)).receive()
+for _ in range(2):
+    session = Session(control, ProgramClock(file.fileno()), 1000)
+    session.request("install", {"p.py": "n = globals().get('n', 0) + 1"})
+    session.request("load", "p.py", 0)
+    print(session.request("get", 0, "n"), session.finish().breach)
+ours.send(b"x")
+server.wait()
+"""
+
+
+@pytest.mark.parametrize("name", ["control", "clock"])
+def test_a_fork_server_may_be_given_the_channels_descriptor(name, tmp_path):
+    command = [sys.executable, "-P", "-c", ON_THE_CHANNELS_DESCRIPTOR, name, tmp_path / "scratch"]
+    assert subprocess.check_output(command, text=True, timeout=60, start_new_session=True) == "[1] None\n" * 2
+
+
 def test_the_environment_is_clean(score):
     assert "made-up" not in str(score("return dict(os.environ)").metrics["value"])
 
