@@ -46,13 +46,19 @@ class Loopback:
             *map(str, ["run", problem, "--out", out, "--api-base", self.url, "--model", "scripted", *more]),
         ]
 
-    def run_openevolve(self, python: str, folder: Path, seed: str, evaluator: str, config: dict[str, object]) -> None:
-        """A whole run of the OpenEvolve that is installed for that interpreter, with this model."""
+    def openevolve_command(
+        self, python: str, folder: Path, seed: str, evaluator: str, config: dict[str, object]
+    ) -> list[str]:
+        """Write a problem into the folder, and give the command that runs that interpreter's OpenEvolve there."""
         llm = {"api_base": self.url, "api_key": "none", "models": [{"name": "scripted"}]}
         settings = json.dumps({"log_level": "ERROR", "llm": llm, **config})
         for name, text in {"seed.py": seed, "evaluator.py": evaluator, "config.yaml": settings}.items():
             (folder / name).write_text(text)
-        command = [os.path.abspath(python), "-m", "openevolve.cli", "seed.py", "evaluator.py", "-c", "config.yaml"]
+        return [os.path.abspath(python), "-m", "openevolve.cli", "seed.py", "evaluator.py", "-c", "config.yaml"]
+
+    def run_openevolve(self, python: str, folder: Path, seed: str, evaluator: str, config: dict[str, object]) -> None:
+        """A whole run of the OpenEvolve that is installed for that interpreter, with this model."""
+        command = self.openevolve_command(python, folder, seed, evaluator, config)
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
     def rate(self) -> float:

@@ -103,7 +103,9 @@ class _Spare:
         return Supervisor(self._confinement, self._pid, self._output, listeners[0] if listeners else None)
 
 
-def _become_candidate(confinement: Confinement, guest: Guest, output: int, handover: socket.socket, end: int) -> NoReturn:
+def _become_candidate(
+    confinement: Confinement, guest: Guest, output: int, handover: socket.socket, end: int
+) -> NoReturn:
     try:
         if (listener := confinement.apply()) is None:
             handover.send(b".")  # macOS refuses an empty list of descriptors.
