@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from sqlite_utils import Database
-
 from skerry.evolve.code.syntax import fingerprint
 from skerry.evolve.config.loading import differences
 from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.store.texts import Texts
+from skerry.evolve.store.transactions import atomic
 
 OLD_DIGEST = "format 2"
 _FORMAT_1 = [
@@ -85,7 +84,7 @@ _FORMAT_1 = [
 ]
 
 
-def _to_format_1(db: Database) -> None:
+def _to_format_1(db: sqlite3.Connection) -> None:
     for statement in _FORMAT_1:
         db.execute(statement)
 
@@ -94,19 +93,18 @@ _RESULT = """outcome TEXT, score REAL, fitness REAL, signature TEXT, metrics TEX
     seconds REAL, cases TEXT"""
 
 
-def _to_format_2(db: Database) -> None:
+def _to_format_2(db: sqlite3.Connection) -> None:
     """Attempts name their operator, parent, cost, owner and cases. Long texts, rescorings and a journal are new."""
-    attempts = db.table("attempts")
-    columns = {"made_by": str, "parent": int, "cost": float, "model_seconds": float, "owner": str, "cases": str}
-    for name, kind in (columns | {"cpu_seconds": float}).items():
-        attempts.add_column(name, kind)
+    columns = "made_by TEXT, parent INTEGER, cost REAL, model_seconds REAL, owner TEXT, cases TEXT, cpu_seconds REAL"
+    for column in columns.split(", "):
+        db.execute(f"ALTER TABLE attempts ADD COLUMN {column}")
     db.execute(
         """UPDATE attempts SET owner = CASE outcome WHEN 'evaluator_error' THEN 'evaluator' END, (made_by, parent) =
             (SELECT operator, json_extract(parents, '$[0]') FROM proposals WHERE number = proposal)"""
     )
-    attempts.create_index(["parent"], "by_parent")
-    tallied = ["fitness", "parent", "input_tokens", "output_tokens", "cost", "seconds", "model_seconds"]
-    attempts.create_index(["made_by", *tallied], "by_operator")
+    db.execute("CREATE INDEX by_parent ON attempts (parent)")
+    tallied = "fitness, parent, input_tokens, output_tokens, cost, seconds, model_seconds"
+    db.execute(f"CREATE INDEX by_operator ON attempts (made_by, {tallied})")
     db.execute("ALTER TABLE usage ADD COLUMN reserved REAL NOT NULL DEFAULT 0")
     db.execute("CREATE TABLE texts (key BLOB NOT NULL UNIQUE, base BLOB REFERENCES texts (key), data BLOB NOT NULL)")
     db.execute(
@@ -120,7 +118,7 @@ def _to_format_2(db: Database) -> None:
     )
 
 
-def _to_format_3(db: Database) -> None:
+def _to_format_3(db: sqlite3.Connection) -> None:
     """Usage has cached tokens, the problem's identity is a value of its own, and no hash depends on Python's version.
 
     Only the problem's files can give the new hashes. So the old ones wait here for `skerry.engine.migrations`.
@@ -151,7 +149,7 @@ def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
 
 
 # Step n takes a file from format n to n + 1. A released step never changes: add another.
-MIGRATIONS: list[Callable[[Database], None]] = [_to_format_1, _to_format_2, _to_format_3]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_format_1, _to_format_2, _to_format_3]
 
 
 def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
@@ -159,19 +157,18 @@ def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
 
     Without `compress`, the slow work that only a writer needs is left out.
     """
-    db = Database(connection, execute_plugins=False)
-    (current,) = db.execute("PRAGMA user_version").fetchone()
+    (current,) = connection.execute("PRAGMA user_version").fetchone()
     if current == len(MIGRATIONS):
         return
     renew, compress = compress and current < 3, compress and current == 1
-    with db.atomic():
+    with atomic(connection):
         for step in MIGRATIONS[current:]:
-            step(db)
+            step(connection)
         if renew:
             _renew_fingerprints(connection)
         if compress:
             _compress_texts(connection)
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     if compress:
         with suppress(sqlite3.OperationalError):  # Without room for a copy, the file keeps its free pages for later.
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,7 +1,4 @@
-"""Reading a run, live or finished.
-
-This uses plain sqlite3, because sqlite-utils imports pandas and `skerry status` must start quickly.
-"""
+"""Reading a run, live or finished."""
 
 import json
 import sqlite3
@@ -63,7 +60,7 @@ def stored_record(folder: Path) -> RunRecord:
     except sqlite3.DatabaseError:
         return RunRecord(lambda key: None)
     if version < VERSION:
-        from skerry.evolve.store.migrations import record_in_format_3  # imports sqlite-utils
+        from skerry.evolve.store.migrations import record_in_format_3
 
         values = record_in_format_3(values)
     return RunRecord(values.get)
@@ -90,7 +87,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
     """Reading leaves an older file as it is."""
-    from skerry.evolve.store.migrations import migrate  # imports sqlite-utils
+    from skerry.evolve.store.migrations import migrate
 
     copy = sqlite3.connect("")
     connection.backup(copy)

@@ -9,8 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sqlite_utils import Database
-
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.store import rows
 from skerry.evolve.store.epochs import ENDED
@@ -21,6 +19,7 @@ from skerry.evolve.store.reader import Reader, schema_version, stored_record
 from skerry.evolve.store.record import Epoch, ProblemRecord
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, EXPORT
 from skerry.evolve.store.texts import Packed
+from skerry.evolve.store.transactions import atomic
 from skerry.evolve.system.secrets import masked, masked_json
 from skerry.evolve.types import Attempt, Completion, Direction, Evaluation, Migration, Update
 from skerry.evolve.usage import Usage
@@ -74,7 +73,6 @@ class Store(Reader):
     def __init__(self, connection: sqlite3.Connection, folder: Path, direction: Direction) -> None:
         super().__init__(connection, folder)
         self.direction, self.record.write = direction, self._write_field
-        self._db = Database(connection, execute_plugins=False)
         self._earlier, self._earlier_cpu = self.seconds(), self.cpu_seconds()
         with self.transaction():  # What was in flight when an earlier process died may have been billed.
             self._connection.execute("UPDATE usage SET cost = cost + reserved, reserved = 0 WHERE reserved")
@@ -107,13 +105,13 @@ class Store(Reader):
     def begin(self, problem: ProblemRecord, seeds: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Record the problem and its seeds, as (source, fingerprint, result), in place of any earlier ones."""
         with self.transaction():
-            self._db.execute("DELETE FROM holdouts")
-            self._db.execute("DELETE FROM moves")
+            self._connection.execute("DELETE FROM holdouts")
+            self._connection.execute("DELETE FROM moves")
             # Seeds count down from 0, which leaves the ids from 1 to the samples.
             for index, (source, fingerprint, result) in enumerate(seeds):
                 row = {"id": -index, "source": self._texts.pack(source), "fingerprint": fingerprint}
                 self._insert("attempts", row | self._result_row(result) | _AT_THE_START, "OR REPLACE")
-            self._db.execute(
+            self._connection.execute(
                 "UPDATE attempts SET outcome = 'duplicate', score = NULL, fitness = NULL WHERE id <= ?", [-len(seeds)]
             )
             self.record.problem = problem
@@ -150,7 +148,7 @@ class Store(Reader):
         """The ids that still need a new result. If an unfinished rescoring `goes_on`, its results are kept."""
         with self.transaction():
             if not goes_on:
-                self._db.execute("DELETE FROM rescored")
+                self._connection.execute("DELETE FROM rescored")
             self.record.rescoring = identity
         sql = """SELECT id FROM attempts
             WHERE id > 0 AND fingerprint NOT NULL AND outcome NOT IN ('duplicate', 'rejected')
@@ -179,10 +177,10 @@ class Store(Reader):
         """
         number = self._next_rescoring()
         with self.transaction():
-            self._db.execute(
+            self._connection.execute(
                 "DELETE FROM rescored WHERE attempt IN (SELECT id FROM attempts WHERE outcome = 'rejected')"
             )
-            self._db.execute(
+            self._connection.execute(
                 f"""INSERT INTO superseded (attempt, rescoring, source, {_RESULT})
                     SELECT id, ?, CASE WHEN id <= 0 THEN source END, {_RESULT} FROM attempts
                     WHERE id <= 0 OR id IN (SELECT attempt FROM rescored)""",
@@ -191,11 +189,11 @@ class Store(Reader):
             like = self._texts.pack(seeds[0][0]) if seeds else None
             for id, source, fingerprint in sources:
                 self._replace_source(id, number, self._texts.pack(source, like, is_program=True), fingerprint)
-            self._db.execute(
+            self._connection.execute(
                 f"""UPDATE attempts SET owner = NULL, ({_RESULT}) = (SELECT {_RESULT} FROM rescored WHERE attempt = id)
                     WHERE id IN (SELECT attempt FROM rescored)"""
             )
-            self._db.execute("DELETE FROM rescored")
+            self._connection.execute("DELETE FROM rescored")
             self.record.rescoring = None
             self.record.drawing = None
             self.begin(problem, seeds)
@@ -208,18 +206,18 @@ class Store(Reader):
             if best and last > ended.after:
                 summary = {"first": ended.after + 1, "last": last, "best": best[0].id, "score": best[0].score}
                 self.add_entry(ENDED, {"number": ended.number, **summary})
-            self._db.execute(
+            self._connection.execute(
                 f"""INSERT INTO superseded (attempt, rescoring, epoch, {_RESULT})
                     SELECT id, ?, ?, {_RESULT} FROM attempts WHERE fitness NOT NULL""",
                 [self._next_rescoring(), ended.number],
             )
-            self._db.execute(
+            self._connection.execute(
                 "UPDATE attempts SET score = NULL, fitness = NULL, metrics = '{}', cases = NULL WHERE fitness NOT NULL"
             )
             for id, result in results.items():
                 row = self._result_row(result)
                 values = [row[name] for name in _RESULT.split(", ")]
-                self._db.execute(
+                self._connection.execute(
                     f"UPDATE attempts SET ({_RESULT}) = ({', '.join('?' * len(values))}) WHERE id = ?", [*values, id]
                 )
             self.record.epoch = epoch
@@ -280,10 +278,9 @@ class Store(Reader):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Store all that the block writes, or none of it."""
-        with _explaining_errors(self.folder), self._db.atomic():
+        with _explaining_errors(self.folder), atomic(self._connection):
             yield
 
     def _insert(self, table: str, row: Mapping[str, Any], conflict: str = "") -> None:
-        # Table.insert inspects the schema on every call, which costs more than the insert.
         columns, marks = ", ".join(row), ", ".join("?" * len(row))
         self._connection.execute(f"INSERT {conflict} INTO {table} ({columns}) VALUES ({marks})", [*row.values()])
