@@ -1,14 +1,12 @@
 """The tables of run.db, as the steps that bring a file of any format up to date."""
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from skerry.evolve.code.syntax import fingerprint
-from skerry.evolve.config.loading import differences
-from skerry.evolve.config.strategies import STRATEGIES
 from skerry.evolve.store.texts import Texts
 from skerry.evolve.store.transactions import atomic
 
@@ -123,8 +121,12 @@ def _to_format_3(db: sqlite3.Connection) -> None:
 
     Only the problem's files can give the new hashes. So the old ones wait here for `skerry.engine.migrations`.
     """
-    db.execute("ALTER TABLE usage ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
     db.execute("UPDATE attempts SET cpu_seconds = elapsed WHERE cpu_seconds IS NULL")  # Format 1 had only wall time.
+    _small_tables_to_format_3(db)
+
+
+def _small_tables_to_format_3(db: sqlite3.Connection) -> None:
+    db.execute("ALTER TABLE usage ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
     for row in record_in_format_3(dict(db.execute("SELECT * FROM meta").fetchall())).items():
         db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
 
@@ -139,13 +141,19 @@ def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
     if selector := (values.get("advisors") or {}).get("selector"):
         selector["is_rated"] = True
     if settings := values.get("settings"):
-        # Format 1 did not store what was given, so all that the strategy does not explain counts as given.
-        unexplained = differences(settings, STRATEGIES.get(settings["strategy"], {}))
-        given = values.setdefault("given", {"settings": unexplained, "by_problem": None})
+        given = values["given"] = values.get("given") or _given_in_format_1(settings)
         for layer in filter(None, (settings, given["settings"], given["by_problem"])):
             if isinstance(rl := layer.get("rl"), dict) and "rehearsal" in rl:
                 rl.setdefault("imitation", rl.pop("rehearsal"))
     return {key: json.dumps(value) for key, value in values.items()}
+
+
+def _given_in_format_1(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """It did not store what was given, so all that the strategy does not explain counts as given."""
+    from skerry.evolve.config.loading import differences  # The settings are slow to import.
+    from skerry.evolve.config.strategies import STRATEGIES
+
+    return {"settings": differences(settings, STRATEGIES.get(settings["strategy"], {})), "by_problem": None}
 
 
 # Step n takes a file from format n to n + 1. A released step never changes: add another.
@@ -174,15 +182,36 @@ def migrate(connection: sqlite3.Connection, *, compress: bool = True) -> None:
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def migrated_view(connection: sqlite3.Connection, version: int) -> sqlite3.Connection:
+    """A connection that reads an older file as if it were up to date, and leaves it as it is."""
+    # In a run that began in format 1, the first attempts have no CPU time.
+    sql = """SELECT 1 FROM (SELECT elapsed, cpu_seconds FROM attempts ORDER BY id LIMIT 1000)
+        WHERE elapsed NOT NULL AND cpu_seconds IS NULL"""
+    if version == 2 and not connection.execute(sql).fetchone():
+        # A temporary table hides the file's table of the same name, so the attempts need no copy.
+        connection.execute("CREATE TEMP TABLE usage AS SELECT * FROM main.usage")
+        connection.execute("CREATE TEMP TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        connection.execute("INSERT INTO temp.meta SELECT * FROM main.meta")
+        _small_tables_to_format_3(connection)
+        return connection
+    copy = sqlite3.connect("")
+    connection.backup(copy)
+    connection.close()
+    migrate(copy, compress=False)
+    return copy
+
+
 def _renew_fingerprints(connection: sqlite3.Connection) -> None:
     """Those of code came from `ast.dump` or from a scanner. Those of a source's exact text still hold."""
+    from skerry.evolve.code.syntax import fingerprint  # The parsers are slow to import, and a reader needs none.
+
     texts, name = Texts(connection), "SELECT json_extract(value, '$.filename') FROM meta WHERE key = 'problem'"
     (filename,) = connection.execute(name).fetchone() or [None]
     sql = "SELECT id, fingerprint FROM attempts WHERE fingerprint NOT NULL"
     for id, old in connection.execute(sql).fetchall() if filename else ():
         source = texts.unpack(*connection.execute("SELECT source FROM attempts WHERE id = ?", [id]).fetchone()) or ""
         with suppress(SyntaxError):  # A newer Python accepted it.
-            if old != fingerprint(source, filename, verbatim=True):
+            if old != hashlib.blake2b(source.encode(errors="replace"), digest_size=12).hexdigest():
                 renewed = fingerprint(source, filename)
                 connection.execute("UPDATE attempts SET fingerprint = ? WHERE id = ?", [renewed, id])
 

@@ -7,10 +7,9 @@ from typing import Any
 from skerry.evolve.store.reader import Reader
 
 _TALLIES = """SELECT made_by, count(*) AS attempts, count(fitness) AS valid,
-        count(*) FILTER (WHERE fitness > (SELECT fitness FROM attempts WHERE id = child.parent)) AS gains,
         sum(input_tokens + output_tokens) AS tokens, total(cost) AS cost,
         total(seconds) + total(model_seconds) AS seconds
-    FROM attempts AS child INDEXED BY by_operator WHERE made_by IS NOT NULL AND id > ? GROUP BY made_by"""
+    FROM attempts INDEXED BY by_operator WHERE made_by IS NOT NULL AND id > ? GROUP BY made_by"""
 _BEST_BEFORE = """SELECT id, fitness, made_by FROM attempts INDEXED BY by_fitness
     WHERE fitness <= ? AND id < ? ORDER BY fitness DESC, id LIMIT 1"""
 
@@ -18,11 +17,24 @@ _BEST_BEFORE = """SELECT id, fitness, made_by FROM attempts INDEXED BY by_fitnes
 def operator_tallies(run: Reader) -> dict[str, dict[str, Any]]:
     """For each operator: its attempts, how many scored, beat their parent or set a record, and what they took."""
     epoch = run.record.epoch
-    records, tallies = _records(run, epoch.after), {name: dict(tally) for name, tally in epoch.tallies.items()}
+    tallies = {name: dict(tally) for name, tally in epoch.tallies.items()}
+    gains, records = Counter(gains_after(run, epoch.after).values()), _records(run, epoch.after)
     for row in map(dict, run.query(_TALLIES, epoch.after)):
         earlier = tallies.get(name := row.pop("made_by"), {})
-        tallies[name] = {key: value + earlier.get(key, 0) for key, value in (row | {"records": records[name]}).items()}
+        row |= {"gains": gains[name], "records": records[name]}
+        tallies[name] = {key: value + earlier.get(key, 0) for key, value in row.items()}
     return tallies
+
+
+def gains_after(run: Reader, after: int) -> dict[int, str]:
+    """The operator of each later attempt that beat its parent, by the attempt's id.
+
+    This reads only indexes. A join would fetch each parent's row, which holds its short texts too.
+    """
+    fitness_of = dict(run.query("SELECT id, fitness FROM attempts INDEXED BY by_fitness WHERE fitness IS NOT NULL"))
+    sql = "SELECT id, made_by, parent, fitness FROM attempts INDEXED BY by_operator WHERE fitness NOT NULL AND id > ?"
+    children = run.query(sql, after)
+    return {id: name for id, name, parent, fitness in children if fitness > fitness_of.get(parent, math.inf)}
 
 
 def operator_of(run: Reader, id: int) -> str:

@@ -4,18 +4,20 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from skerry.evolve.errors import InputError
 from skerry.evolve.store import rows
+from skerry.evolve.store.migrations import migrated_view, record_in_format_3
 from skerry.evolve.store.record import RunRecord
 from skerry.evolve.store.schema import ADAPTERS, DATABASE, VERSION, adapter_name
 from skerry.evolve.store.texts import Texts
 from skerry.evolve.types import Attempt, Outcome, Program, Update
 from skerry.evolve.usage import Usage
 
+_PROMPTS_SHARED = 256  # The attempts of a group lie close together, and their traces hold one copy of its prompt.
 _JOINED = "attempts LEFT JOIN proposals ON number = proposal"
 _PARENT = "json_extract(parents, '$[0]')"
 _PROGRAMS = f"""SELECT id, unpacked(source), score, fitness, signature, island, metrics, feedback, {_PARENT} AS parent,
@@ -42,7 +44,7 @@ def reading(folder: Path) -> Iterator["Reader"]:
             connection.execute("BEGIN")
             version = schema_version(connection, folder)
             if 0 < version < VERSION:
-                connection = _migrated_copy(connection)
+                connection = migrated_view(connection, version)
             if version == 0 or not Reader(connection, folder).record.has_problem:
                 raise InputError(f"The run in {folder} has stored nothing yet.")
             yield Reader(connection, folder)
@@ -60,8 +62,6 @@ def stored_record(folder: Path) -> RunRecord:
     except sqlite3.DatabaseError:
         return RunRecord(lambda key: None)
     if version < VERSION:
-        from skerry.evolve.store.migrations import record_in_format_3
-
         values = record_in_format_3(values)
     return RunRecord(values.get)
 
@@ -83,17 +83,6 @@ def _connect(path: Path) -> sqlite3.Connection:
         # In a read-only folder SQLite cannot make its WAL index, and a closed run needs none.
         return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
     return connection
-
-
-def _migrated_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
-    """Reading leaves an older file as it is."""
-    from skerry.evolve.store.migrations import migrate
-
-    copy = sqlite3.connect("")
-    connection.backup(copy)
-    connection.close()
-    migrate(copy, compress=False)
-    return copy
 
 
 class Reader:
@@ -257,13 +246,16 @@ class Reader:
 
     def traces(self) -> Iterator[dict[str, Any]]:
         """Every attempt as plain data, the seeds first."""
-        sql = f"""SELECT id, island, parents, operator, unpacked(system) AS system, unpacked(prompt) AS prompt,
+        sql = f"""SELECT id, island, parents, operator, system, prompt,
             unpacked(reply) AS reply, unpacked(source) AS source, outcome, score, metrics, unpacked(cases) AS cases,
             feedback, policy_version, model, proposal, signature, input_tokens, output_tokens, seconds, elapsed
             FROM {_JOINED} ORDER BY id"""
         has_epochs = self.record.epoch.number > 0
+        shared = lru_cache(_PROMPTS_SHARED)(self._texts.unpack)
         for row in self.query(sql):
             yield dict(row) | {
+                "system": shared(row["system"]),
+                "prompt": shared(row["prompt"]),
                 **({"earlier_scores": self.earlier_scores(row["id"])} if has_epochs else {}),
                 "parents": json.loads(row["parents"] or "[]"),
                 "operator": row["operator"] or "seed",

@@ -126,8 +126,9 @@ class Run:
         """
         import pandas as pd
 
-        with reading(self.folder) as run:
-            frame = pd.json_normalize(list(run.traces()), max_level=1)
+        # Arrow would copy every text, and a prompt once for each of its replies.
+        with reading(self.folder) as run, pd.option_context("mode.string_storage", "python"):
+            frame = pd.DataFrame(map(_flattened, run.traces()))
             if frame.empty:
                 frame = pd.DataFrame(columns=["id", "island", "proposal", "operator", "outcome", "score"])
             frame["holdout"] = frame["id"].map(run.holdouts())
@@ -192,6 +193,12 @@ class Run:
             if not programs:
                 raise SkerryError(why_nothing_scored(run))
             return run_to_end(write(run, programs))
+
+
+def _flattened(trace: dict[str, Any]) -> dict[str, Any]:
+    for table in ("metrics", "cases", "earlier_scores"):
+        trace |= {f"{table}.{name}": value for name, value in trace.pop(table, {}).items()}
+    return trace
 
 
 def _front(run: Reader) -> list[Program]:

@@ -16,7 +16,6 @@ from skerry.evaluators.sandbox.isolation import DANGERS
 from skerry.evaluators.scoring.choice import evaluator_for
 from skerry.evaluators.scoring.noise import SEEDS_METRIC, mean_over
 from skerry.evaluators.scoring.trials import prove_checks
-from skerry.evolve.code.blocks import join_files, split_files
 from skerry.evolve.code.replies import apply_source
 from skerry.evolve.config.loading import merge, validate
 from skerry.evolve.config.servers import stacked
@@ -27,6 +26,7 @@ from skerry.evolve.problem import Problem
 from skerry.evolve.system.files import read_text
 from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Evaluation
+from skerry.program_files import read_program
 from skerry.terminal import warn
 
 MAX_SOLUTION_BYTES = 32_000_000
@@ -105,25 +105,6 @@ def score_built_in_seeds() -> list[tuple[Problem, Evaluation]]:
         return await asyncio.gather(*(score(name, slots) for name in built_in_names()))
 
     return asyncio.run(score_all())
-
-
-def read_program(path: Path, seed: str, filename: str) -> str:
-    """Read a program from a folder with all its files, or from one file that replaces the seed's of that name.
-
-    A file of another name replaces the main file, which a repository with several editable files does not have.
-    """
-    files = split_files(seed, filename)
-    if path.suffix in (".patch", ".diff") and path.suffix != Path(filename).suffix:
-        raise InputError(f"{path} is a patch. Give the edited file or folder, which an export holds beside its patch.")
-    if path.is_dir():
-        return join_files({name: read_text(path / name) for name in files})
-    whole = path.resolve().as_posix()
-    namesakes = [name for name in files if Path(name).name == path.name]
-    namesakes = sorted((name for name in namesakes if whole.endswith(f"/{name}")), key=len)[-1:] or namesakes
-    texts = split_files(read_text(path), name := namesakes[0] if len(namesakes) == 1 else filename)
-    if len(namesakes) != 1 and list(texts) == [name] and len(files) > 1 and Path(filename).stem != "program":
-        raise InputError(f"It is not clear which of these {path} replaces: {', '.join(files)}. Give a whole folder.")
-    return join_files(files | texts)
 
 
 def _as_edit(problem: Problem, source: str, path: Path) -> str:

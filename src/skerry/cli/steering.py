@@ -56,7 +56,7 @@ def add(
 ) -> None:
     """Add a program of your own to a run. It is scored like any other, and is not a sample."""
     from skerry.evolve.code.replies import apply_source
-    from skerry.scoring import read_program
+    from skerry.program_files import read_program
 
     with reading(folder) as run:
         seed, filename = program.source if (program := run.seed()) else "", run.record.problem.filename

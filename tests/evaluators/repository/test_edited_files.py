@@ -6,7 +6,7 @@ import pytest
 from skerry.evaluators.repository.edits import files_of, find_edited, patch_of, source_of
 from skerry.evolve.code.blocks import Layout
 from skerry.evolve.errors import InputError, Invalid
-from skerry.scoring import read_program
+from skerry.program_files import read_program
 
 PYTHON = """import functools
 
