@@ -17,8 +17,9 @@ from skerry.evolve.code.trees import grammar_of, with_literals
 
 Mark = tuple[str, ...]  # a few tokens in a row, or a seam: two whole lines in a row
 
-_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_HASH_COMMENT = re.compile(rf'(?ms)#[^\n]*|(?<=:\n)[ \t]*""".*?"""$|({_STRING})')
+_STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+# Each branch begins with a plain character, which lets the search skip all other text.
+_COMMENT_OR_STRING = re.compile(rf'(?ms)#[^\n]*|\n(?<=:\n)[ \t]*""".*?"""$|{_STRING}')
 _TOKEN = re.compile(r"\d[\w.]*|\w+|\S")
 _IMPORT = re.compile(r"\s*(?:import|from|use|# include) ")
 _LONGEST_NGRAM = 3
@@ -46,6 +47,7 @@ class Change:
         hunks = list(_hunks(_without_imports(first), _without_imports(after))) or list(_hunks(first, after))
         self._hunks = [hunk for hunk in hunks if not any(hunk.is_in(_marks(other)) for other in others)] or hunks
         self._wanted = frozenset[Mark]().union(*(hunk.marks for hunk in self._hunks))
+        self._wanted_pairs = [set(mark) - {""} for mark in self._wanted if len(mark) == 2]
         self._wanted_in = lru_cache(16_384)(lambda line: self._wanted & _ngrams([line]))  # Relatives share most lines.
 
     def is_kept_in(self, source: str) -> bool:
@@ -67,14 +69,22 @@ class Change:
 
     def _marks_in(self, source: str) -> set[Mark]:
         lines = self._lines(editable_text(source))
-        return _seams(_without_imports(lines)).union(*map(self._wanted_in, lines))
+        distinct = set(lines)
+        seams = _seams(_without_imports(lines)) if any(map(distinct.issuperset, self._wanted_pairs)) else set()
+        return seams.union(*filter(None, map(self._wanted_in, distinct)))
 
     def _lines(self, text: str) -> list[str]:
         if grammar := grammar_of(self._filename):
             code = with_literals(text, grammar)
         else:
-            code = text if is_prose(self._filename) else _HASH_COMMENT.sub(lambda match: match[1] or "", text)
+            code = text if is_prose(self._filename) else _COMMENT_OR_STRING.sub(_without_comment, text)
         return list(filter(None, map(_normalised, code.split("\n"))))
+
+
+def _without_comment(match: re.Match[str]) -> str:
+    """A docstring's match begins with the line break before it, which stays."""
+    text = match[0]
+    return "" if text[0] == "#" else "\n" if text[0] == "\n" else text
 
 
 @lru_cache(16_384)
