@@ -127,6 +127,9 @@ class Subject:
         yield "format 2: `export`", partial(command, "export", old, "--to", self.scratch / "export")
         yield "format 2: the first `resume`, to its first request", partial(self.resumed, "format-2", 1)
 
+    def _own_program(self) -> str:
+        return self.shape.source(self.shape.edited(self.shape.seed, Random(2)))
+
     def _commands(self) -> Rows:
         run, problem, scratch = self.folder / "run", self.folder / "problem", self.scratch
         exporting = partial(command, "export", run, "--to", scratch / "export")
@@ -137,7 +140,7 @@ class Subject:
         yield "`hint`", lambda: command("hint", self.copy(), "Try larger weights.")
 
         def add() -> Cost:
-            program.write_text(self.shape.source(self.shape.edited(self.shape.seed, Random(1))))
+            program.write_text(self._own_program())
             return command("add", self.copy(), program)
 
         def reject(place: int) -> Cost:
@@ -169,13 +172,15 @@ class Subject:
             rng, problem = Random(1), self.folder / "problem"
             replies = [self.shape.reply(rng) for _ in range(5)]
             opening = "search = skerry.Search(problem, folder)"
-            return python("import skerry", opening, *statements, problem=problem, folder=self.copy(), replies=replies)
+            names = {"problem": problem, "folder": self.copy(), "replies": replies, "program": self._own_program()}
+            return python("import skerry", opening, *statements, **names)
 
         yield "`Search(...)`", searching
         yield (
             "`search.ask()` and `tell()`",
             lambda: searching("for reply in replies: search.tell(search.ask(), reply)").each(5),
         )
+        yield "`search.add()`", partial(searching, "search.add(program)")
         yield "`search.close()`", partial(searching, "search.close()")
 
 
@@ -245,7 +250,7 @@ def cell(measure: Callable[[], Cost], *, by_cpu: bool) -> str:
     while len(costs) < _TRIES and costs[0].seconds + time.monotonic() - began < _SECONDS_OF_TRIES:
         costs.append(measure())
     seconds = min(cost.cpu_seconds if by_cpu else cost.seconds for cost in costs)
-    text = f"{1000 * seconds:.1f} ms" if seconds < 0.01 else f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"
+    text = f"{1000 * seconds:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{text}, {costs[0].megabytes:,.0f} MB" if costs[0].megabytes >= _MEGABYTES_SHOWN else text
 
 

@@ -187,7 +187,7 @@ def migrated_view(connection: sqlite3.Connection, version: int) -> sqlite3.Conne
     # In a run that began in format 1, the first attempts have no CPU time.
     sql = """SELECT 1 FROM (SELECT elapsed, cpu_seconds FROM attempts ORDER BY id LIMIT 1000)
         WHERE elapsed NOT NULL AND cpu_seconds IS NULL"""
-    if version == 2 and not connection.execute(sql).fetchone():
+    if MIGRATIONS[version:] == [_to_format_3] and not connection.execute(sql).fetchone():
         # A temporary table hides the file's table of the same name, so the attempts need no copy.
         connection.execute("CREATE TEMP TABLE usage AS SELECT * FROM main.usage")
         connection.execute("CREATE TEMP TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")

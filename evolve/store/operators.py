@@ -18,7 +18,7 @@ def operator_tallies(run: Reader) -> dict[str, dict[str, Any]]:
     """For each operator: its attempts, how many scored, beat their parent or set a record, and what they took."""
     epoch = run.record.epoch
     tallies = {name: dict(tally) for name, tally in epoch.tallies.items()}
-    gains, records = Counter(gains_after(run, epoch.after).values()), _records(run, epoch.after)
+    gains, records = _gains(run, epoch.after), _records(run, epoch.after)
     for row in map(dict, run.query(_TALLIES, epoch.after)):
         earlier = tallies.get(name := row.pop("made_by"), {})
         row |= {"gains": gains[name], "records": records[name]}
@@ -26,20 +26,17 @@ def operator_tallies(run: Reader) -> dict[str, dict[str, Any]]:
     return tallies
 
 
-def gains_after(run: Reader, after: int) -> dict[int, str]:
-    """The operator of each later attempt that beat its parent, by the attempt's id.
-
-    This reads only indexes. A join would fetch each parent's row, which holds its short texts too.
-    """
-    fitness_of = dict(run.query("SELECT id, fitness FROM attempts INDEXED BY by_fitness WHERE fitness IS NOT NULL"))
-    sql = "SELECT id, made_by, parent, fitness FROM attempts INDEXED BY by_operator WHERE fitness NOT NULL AND id > ?"
-    children = run.query(sql, after)
-    return {id: name for id, name, parent, fitness in children if fitness > fitness_of.get(parent, math.inf)}
-
-
 def operator_of(run: Reader, id: int) -> str:
     """The name of the operator that made an attempt."""
     return str(run.value("SELECT made_by FROM attempts WHERE id = ?", id) or "seed")
+
+
+def _gains(run: Reader, after: int) -> Counter[str]:
+    """This reads only indexes. A join would fetch each parent's row, which holds its short texts too."""
+    fitness_of = dict(run.query("SELECT id, fitness FROM attempts INDEXED BY by_fitness WHERE fitness IS NOT NULL"))
+    sql = "SELECT made_by, parent, fitness FROM attempts INDEXED BY by_operator WHERE fitness NOT NULL AND id > ?"
+    children = run.query(sql, after)
+    return Counter(name for name, parent, fitness in children if fitness > fitness_of.get(parent, math.inf))
 
 
 def _records(run: Reader, after: int) -> Counter[str]:

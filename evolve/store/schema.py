@@ -7,6 +7,7 @@ CHECK = "check"
 EXPORT = "export"
 INBOX = "inbox"
 LEDGER = "spending.json"
+MANIFEST = "manifest.json"  # This is in an export.
 PROBLEM = "problem"
 VERSION = 3
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from skerry.catalog import built_in, built_in_names
-from skerry.engine.exporting import MANIFEST
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.local import LocalPool, usable_cores
 from skerry.evaluators.registry import kind_of
@@ -23,6 +22,7 @@ from skerry.evolve.errors import InputError, NoEdit
 from skerry.evolve.models.cost import CostTracker
 from skerry.evolve.models.judge import open_judge
 from skerry.evolve.problem import Problem
+from skerry.evolve.store.schema import MANIFEST
 from skerry.evolve.system.files import read_text
 from skerry.evolve.system.waiting import Wait
 from skerry.evolve.types import Evaluation

@@ -149,8 +149,11 @@ def test_status_and_hosted_runs_import_nothing_heavy(problem, out, server):
         )
         return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
-    assert "torch" not in imported("run", problem, "--out", out, "--api-base", server.url, "--samples", "1")
-    assert imported("status", out) & {"sqlite3", "torch", "pandas", "numpy"} == {"sqlite3"}
+    heavy = {"sqlite3", "torch", "pandas", "numpy"}
+    running = imported("run", problem, "--out", out, "--api-base", server.url, "--samples", "1")
+    assert running & heavy == {"sqlite3", "numpy"}
+    for words in (["status", out], ["show", out], ["hint", out, "Be bold."], ["add", out, problem / "seed.py"]):
+        assert imported(*words) & heavy == {"sqlite3"}, words
 
 
 def test_doctor():

@@ -37,7 +37,7 @@ from skerry.cli.options import (
     print_json,
 )
 from skerry.cli.status import describe_start, describe_status, starting_status
-from skerry.evolve.store.schema import EXPORT
+from skerry.evolve.store.schema import EXPORT, MANIFEST
 from skerry.results import Run
 from skerry.terminal import say, warn
 
@@ -139,7 +139,7 @@ def export(
     paths = Run.open(folder).export(
         to, top=top, front=front, traces=traces, adapter=adapter, patch=patch, summary=summary
     )
-    programs = json.loads((manifest := paths[0].parent / "manifest.json").read_bytes())["programs"]
+    programs = json.loads((manifest := paths[0].parent / MANIFEST).read_bytes())["programs"]
     patches = [manifest.parent / program["patch"] for program in programs if "patch" in program]
     for path in (*paths, *patches, manifest, *filter(None, [traces, adapter, patch, summary])):
         say(path)

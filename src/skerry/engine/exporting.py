@@ -30,6 +30,7 @@ from skerry.evolve.speedups import describe_speedup
 from skerry.evolve.store.adapters import CONFIG, WEIGHTS, find_adapter, is_remote
 from skerry.evolve.store.epochs import describe_epoch
 from skerry.evolve.store.reader import Reader
+from skerry.evolve.store.schema import MANIFEST
 from skerry.evolve.store.verdicts import describe_verdict, is_measured, stored_verdict
 from skerry.evolve.store.writer import Store
 from skerry.evolve.system.files import write_files
@@ -37,7 +38,7 @@ from skerry.evolve.system.secrets import MASK, masked, masked_json
 from skerry.evolve.types import Outcome, Program
 from skerry.terminal import warn
 
-DEFAULT_TOP, MANIFEST = 5, "manifest.json"
+DEFAULT_TOP = 5
 _OF_THE_SERVER = ("model", "api_base", "api")
 
 

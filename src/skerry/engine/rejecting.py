@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from skerry.engine.exporting import MANIFEST, export_programs
+from skerry.engine.exporting import export_programs
 from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.methods.epochs.oracle import best_to_export
 from skerry.evolve.search.rejections import Rejections
@@ -15,7 +15,7 @@ from skerry.evolve.store import inbox
 from skerry.evolve.store.lock import is_locked
 from skerry.evolve.store.reader import reading, stored_version
 from skerry.evolve.store.rejections import check_rejectable
-from skerry.evolve.store.schema import EXPORT, VERSION
+from skerry.evolve.store.schema import EXPORT, MANIFEST, VERSION
 from skerry.evolve.store.writer import Store, writing
 from skerry.evolve.system.interrupts import run_to_end
 from skerry.evolve.types import Direction

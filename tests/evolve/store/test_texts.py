@@ -85,3 +85,12 @@ def test_reading_an_old_run_changes_nothing_in_its_database(old_run):
     before = (old_run / "run.db").read_bytes()
     assert "return" in cli("show", old_run, "--reply").stdout
     assert (old_run / "run.db").read_bytes() == before
+
+
+def test_a_dataframe_holds_one_copy_of_a_long_prompt(out):
+    with skerry.Search(skerry.Problem("x = 1\n", lambda program: 0, description="Go on. " * 1000), out) as search:
+        request = search.ask()
+        for reply in ("one", "two"):
+            search.tell(request, reply)
+    _, first, second = skerry.Run.open(out).dataframe()["prompt"]
+    assert first == request.messages[-1]["content"] and first is second
