@@ -89,6 +89,11 @@ def send(processes, number):
             process.send_signal(number)
 
 
+def milliseconds_a_sample(progress):
+    (first, began), (last, ended) = progress[0], progress[-1]
+    return 1000 * (ended - began) / (last - first)
+
+
 class Soak:
     def __init__(self, folder, provider, url):
         self.provider, self.rng, self.out, self.temporary = provider, Random(SEED), folder / "run", folder / "tmp"
@@ -153,13 +158,14 @@ class Soak:
         self.stored = replies
 
     def footprints(self, samples):
-        """The coordinator's memory, and the whole tree's memory and processes, through a stretch with no kill."""
+        """Through a stretch with no kill: the coordinator's memory, the tree's memory and size, and the progress."""
         run, readings = self.start("resume", self.out, "--samples", samples), []
         first = samples_in(self.out)
         while run.poll() is None:
             with suppress(psutil.Error):
                 sizes = [one.memory_info().rss / 1e6 for one in (run, *descendants(run.pid))]
-                readings += [(sizes[0], sum(sizes), len(sizes))] * (first + 100 < samples_in(self.out) < samples - 50)
+                if first + 100 < (done := samples_in(self.out)) < samples - 50:
+                    readings.append((sizes[0], sum(sizes), len(sizes), (done, sum(run.cpu_times()[:2]))))
             time.sleep(0.1)
         assert run.wait() == 0
         return readings
@@ -189,9 +195,11 @@ def test_a_long_run_under_random_faults(tmp_path):
         (one["id"], one["feedback"]) for one, (own,) in zip(attempts, intended, strict=True) if one["outcome"] != own
     ] == []
 
-    coordinator, everything, processes = zip(*readings, strict=True)
+    coordinator, everything, processes, progress = zip(*readings, strict=True)
     quarter = len(readings) // 4
     print(f"Coordinator: {min(coordinator):.0f} to {max(coordinator):.0f} MB. In all: {max(everything):.0f} MB.")
+    early, late = milliseconds_a_sample(progress[:quarter]), milliseconds_a_sample(progress[-quarter:])
+    print(f"The coordinator's CPU time for a sample: {early:.1f} ms in the first quarter, {late:.1f} ms in the last.")
     assert median(coordinator[-quarter:]) < median(coordinator[:quarter]) + 10 + SAMPLES / 1000
     assert max(everything) < min(everything) + 800  # The evaluator leaks 500 MB for each thousand samples.
     assert median(processes[-quarter:]) <= median(processes[:quarter]) + 2
