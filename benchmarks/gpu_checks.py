@@ -65,7 +65,8 @@ class Size:
     quantized: bool = False
 
     def __str__(self) -> str:
-        return f"{self.model}{' in 4 bits' * self.quantized}, {self.replies} x {self.reply} tokens after {self.prompt}"
+        model = f"{self.model} in 4 bits" if self.quantized else self.model
+        return f"{model}, {self.replies} x {self.reply} tokens after {self.prompt}"
 
 
 @dataclass(frozen=True)
@@ -278,7 +279,7 @@ def check_vllm(bench: Bench) -> str:
     rate = usage.output_tokens / usage.seconds
     return (
         f"{size.model} sampled at {rate:,.0f} tokens/s in eager mode, {mismatch:.1g} nats from the trainer; "
-        f"an update took {updates[-1]['seconds']:.1f} s{', sleep and wake included' * (bench.device != 'cpu')}"
+        f"an update took {updates[-1]['seconds']:.1f} s{'' if bench.device == 'cpu' else ', sleep and wake included'}"
     )
 
 

@@ -31,7 +31,7 @@ def signature(name: str, function: Any) -> str:
         for parameter in inspect.signature(function).parameters.values()
         if parameter.name != "self"
     ]
-    call = "await " * inspect.iscoroutinefunction(function) + f"{name}{inspect.Signature(parameters)}"
+    call = ("await " if inspect.iscoroutinefunction(function) else "") + f"{name}{inspect.Signature(parameters)}"
     # The only defaults that dataclasses make with a factory here are empty dicts.
     return code(textwrap.fill(call.replace("<factory>", "{}"), 110, subsequent_indent="    "))
 
@@ -53,7 +53,8 @@ def table(docstring: Docstring) -> str:
 def example(text: str) -> str:
     steps = doctest.DocTestParser().get_examples(text)
     lines = [
-        re.sub(r" *# doctest:.*", "", step.source).rstrip() + f"  # {step.want}" * bool(step.want) for step in steps
+        re.sub(r" *# doctest:.*", "", step.source).rstrip() + (f"  # {step.want}" if step.want else "")
+        for step in steps
     ]
     return code("\n".join(lines))
 
@@ -78,11 +79,12 @@ def section(name: str) -> Iterator[str]:
     value = Request if name == "Request" else getattr(skerry, name)
     yield f"## {name}"
     yield from paragraphs(f"skerry.{name}", value)
-    for method, member in vars(value).items() if name in WITH_METHODS else ():
-        if not method.startswith("_"):
-            owner = f"skerry.{name}" if isinstance(member, classmethod) else name.lower()
-            yield f"### {name}.{method}"
-            yield from paragraphs(f"{owner}.{method}", getattr(value, method))
+    if name in WITH_METHODS:
+        for method, member in vars(value).items():
+            if not method.startswith("_"):
+                owner = f"skerry.{name}" if isinstance(member, classmethod) else name.lower()
+                yield f"### {name}.{method}"
+                yield from paragraphs(f"{owner}.{method}", getattr(value, method))
 
 
 def page() -> str:

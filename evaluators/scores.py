@@ -126,7 +126,7 @@ def _capped(metrics: dict[str, Any], needed: Collection[str]) -> dict[str, Any]:
 
 def _finite(result: Mapping[str, Any], name: str) -> float:
     if name not in result:
-        hint = ', and its "cases" are not a table of names and numbers' * ("cases" in result)
+        hint = ', and its "cases" are not a table of names and numbers' if "cases" in result else ""
         raise Invalid(f'the evaluator returned no "{name}"{hint}')
     value = _unwrapped(result[name])
     try:

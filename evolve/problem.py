@@ -68,8 +68,9 @@ class Problem:
             raise InputError("A problem needs a seed program.")
         if self.seed is None and not self.description.strip():
             raise InputError("A problem needs a seed program, or a description from which a model can write one.")
-        for seed in () if self.seed is None else self.seeds:
-            _check_seed(seed)
+        if self.seed is not None:
+            for seed in self.seeds:
+                _check_seed(seed)
         object.__setattr__(self, "settings", anchored(self.settings, Path.cwd()))
         validate(self.settings)
 

@@ -51,13 +51,14 @@ class _Names:
         paths = {name: f"builtins.{name}" for name in ("exit", "quit", "SystemExit")} | {"__builtins__": "builtins"}
         self.modules = {"builtins"}
         for node in nodes:
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                if isinstance(node, ast.ImportFrom):
-                    paths[alias.asname or alias.name] = f"{node.module or ''}.{alias.name}"
-                else:
-                    module = alias.name if alias.asname else alias.name.partition(".")[0]
-                    paths[alias.asname or module] = module
-                    self.modules.add(module)
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    if isinstance(node, ast.ImportFrom):
+                        paths[alias.asname or alias.name] = f"{node.module or ''}.{alias.name}"
+                    else:
+                        module = alias.name if alias.asname else alias.name.partition(".")[0]
+                        paths[alias.asname or module] = module
+                        self.modules.add(module)
         # A variable may have the name of a module, as `array` or `queue` often does.
         self._paths = {name: path for name, path in paths.items() if name not in stored}
         for node in nodes:

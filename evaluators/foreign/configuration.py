@@ -69,8 +69,9 @@ def is_valid(layer: Mapping[str, Any]) -> bool:
 
 
 def _flattened(table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items() if isinstance(table, dict) else ():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+    if isinstance(table, dict):
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from _flattened(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}", value

@@ -53,7 +53,9 @@ class ForeignProblem(Problem):
         if others and not config:
             notices.append(f"No configuration is used, so the model is told no task. --config takes one of: {others}.")
         elif config and (others or "config" in self.layout.named):
-            notices.append(f"The configuration is {config.name}." + f" --config also takes: {others}." * bool(others))
+            notices.append(
+                f"The configuration is {config.name}." + (f" --config also takes: {others}." if others else "")
+            )
         if self.unused:
             notices.append(f"These settings of the other engine are not used: {', '.join(self.unused)}.")
         return notices

@@ -74,10 +74,11 @@ def _seconds(time: Any) -> Any:
 
 def _driver_settings(path: Path) -> dict[str, Any]:
     """Collect the settings of a driver script by their YAML keys, without running it. A computed value is `...`."""
-    tree = try_python(read_text(path)) if path.is_file() else None
+    if not path.is_file() or not (tree := try_python(read_text(path))):
+        return {}
     named: dict[str, ast.expr] = {}
     given: dict[str, ast.expr] = {}
-    for node in ast.walk(tree) if tree else ():
+    for node in ast.walk(tree):
         match node:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 named[name] = value

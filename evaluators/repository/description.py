@@ -25,7 +25,8 @@ def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFil
     if not goal and table.benchmark:
         goal = "Improve the benchmark's result." if table.metric else "Make the code faster, and keep its behaviour."
     facts = [f"You are editing {', '.join(file.name for file in edited)} in a repository, and no other file."]
-    facts += [f"`{table.test}` must pass."] * bool(table.test)
+    if table.test:
+        facts.append(f"`{table.test}` must pass.")
     if table.benchmark:
         how = f"prints the score, as `{table.metric}`" if table.metric else "is timed against the original code"
         facts.append(f"`{table.benchmark}` {how}.")
@@ -40,7 +41,8 @@ def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFil
     for name in imported_by({file.name: file.original for file in unparsed}, others):
         with suppress(InputError):
             outline = definitions_used(read_text(table.path / name), blocks, _OUTLINE_CHARACTERS, name)
-            outlines += [_section(name, " in outline", outline)] * bool(outline)
+            if outline:
+                outlines.append(_section(name, " in outline", outline))
     shown += outlines[:_MAX_OUTLINES]
     return "\n\n".join(filter(None, [goal, " ".join(facts), *shown]))
 

@@ -104,7 +104,8 @@ def patch_of(source: str, edited: Sequence[EditedFile]) -> str:
 
 
 def _diff(name: str, old: str, new: str) -> Iterator[str]:
-    name += "\t" * (" " in name)  # The tab tells where the name ends.
+    if " " in name:
+        name += "\t"  # The tab tells where the name ends.
     diff = partial(difflib.unified_diff, lines_of(old), lines_of(new), f"a/{name}", f"b/{name}")
     # A line with a masked key is not the repository's line, so the context stops short of it if it can.
     context = next((size for size in (3, 2, 1) if not MASK.search(masked("".join(diff(n=size))))), 3)

@@ -216,7 +216,7 @@ def _drivers(folder: Path, edited: Sequence[EditedFile], tree: Tree) -> dict[str
     """Programs for the sandbox: one enters the working copy, and one imports the edited modules for an evaluator."""
     modules = dict(module_of(file.name, tree) for file in edited if file.name.endswith(".py"))
     # An installed copy of the package would otherwise be tested in the candidate's place.
-    roots = dict.fromkeys(str(folder / root) for root in (".", *["src"] * ("src" in tree), *modules.values()))
+    roots = dict.fromkeys(str(folder / root) for root in (".", *(["src"] if "src" in tree else []), *modules.values()))
     return {
         _ENTER: f"import os, sys\nos.chdir({str(folder)!r})\nsys.path[:0] = {list(roots)!r}\n"
         f"os.environ.update(PWD=os.getcwd(), PYTHONPATH={':'.join(roots) + ':'!r} + os.environ['PYTHONPATH'])\n",

@@ -83,4 +83,5 @@ def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
             os.chmod(path, 0o755)
             for entry in list(os.scandir(path)):
                 yield folder + entry.name, (status := entry.stat(follow_symlinks=False))
-                waiting += [f"{folder}{entry.name}/"] * stat.S_ISDIR(status.st_mode)
+                if stat.S_ISDIR(status.st_mode):
+                    waiting.append(f"{folder}{entry.name}/")

@@ -79,7 +79,7 @@ class Confinement:
         from skerry.evaluators.sandbox.landlock import Landlock
 
         # The host's /proc would show other processes' command lines.
-        readable = [*self.spec.readable, *["/proc"] * (self.namespaces or self.spec.gpu)]
+        readable = [*self.spec.readable, *(["/proc"] if self.namespaces or self.spec.gpu else [])]
         landlock = Landlock(self.spec, [*self.writable, *filter(None, [self.spec.workspace])], readable)
         _try_out(landlock.apply)
         return landlock

@@ -29,11 +29,17 @@ _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "ROCR_VISIBLE_DEVICES")
 def installed_paths(grants: Sandbox, interpreter: Interpreter) -> list[str]:
     """List what every candidate may read of the system, its interpreter and its toolchains."""
     # Only some folders of each prefix, because a project may live in /usr/src, or be its own environment.
-    prefixes = {"/", "/usr", *_MACOS_PREFIXES * libc.MACOS, *map(glob.escape, interpreter.prefixes)}
-    patterns = [os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS + _CONDA_FOLDERS]
+    prefixes = {"/", "/usr", *map(glob.escape, interpreter.prefixes)}
+    patterns = _SYSTEM_PATHS.split()
+    if libc.MACOS:
+        prefixes.update(_MACOS_PREFIXES)
+        patterns += _MACOS_PATHS.split()
+    if grants.network:
+        patterns += _NETWORK_PATHS.split()
+    if grants.gpu:
+        patterns.append("/sys")
+    patterns += [os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS + _CONDA_FOLDERS]
     patterns += [prefix for prefix in prefixes if ".framework/Versions/" in prefix]  # It holds a Mac's Python alone.
-    patterns += _MACOS_PATHS.split() * libc.MACOS
-    patterns += [*_SYSTEM_PATHS.split(), *_NETWORK_PATHS.split() * grants.network, *["/sys"] * grants.gpu]
     paths = [path for pattern in patterns for path in glob.glob(pattern)]
     paths += [*interpreter.libraries, interpreter.executable, *(GUEST_FOLDERS if grants.python else [str(STARTUP)])]
     return [*paths, *_rustup()]
@@ -69,7 +75,7 @@ def own_variables(limits: Limits, grants: Sandbox, interpreter: Interpreter, scr
     }
     granted = [folder for folder in os.get_exec_path() if any(map(Path(folder).resolve().is_relative_to, grants.read))]
     # The compilers in a Mac's /usr/bin only forward to the real ones, and keep a cache outside the scratch folder.
-    system = [*[f"/opt/homebrew/bin:{_APPLE_TOOLS}/usr/bin"] * libc.MACOS, "/usr/local/bin:/usr/bin:/bin"]
+    system = [*([f"/opt/homebrew/bin:{_APPLE_TOOLS}/usr/bin"] if libc.MACOS else []), "/usr/local/bin:/usr/bin:/bin"]
     commands = [os.path.dirname(interpreter.executable), passed.get("PATH"), *granted, *system]
     return {name: value for name, value in variables.items() if name not in passed} | {
         "PATH": os.pathsep.join(filter(None, [*commands, *map(os.path.dirname, rustup[:1])])),

@@ -20,7 +20,9 @@ _GPU = "The sandbox hides the GPUs unless `sandbox.gpu` is true."
 
 _CAUSE_IS_KNOWN = re.compile(r"^The working copy (has no|lacks|leaves out .*, as it does)", re.MULTILINE)
 _READ_ONLY = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
-_DENIED = re.compile(r"permission denied|EACCES|AccessDenied" + "|operation not permitted" * libc.MACOS, re.IGNORECASE)
+_DENIED = re.compile(
+    r"permission denied|EACCES|AccessDenied" + ("|operation not permitted" if libc.MACOS else ""), re.IGNORECASE
+)
 _ABSENT = re.compile(r"no such file|not ?found|ENOENT|NoSuchFile|does not exist|(cannot|can't) (open|find)", re.I)
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
 _NO_COMMAND = re.compile(r": (command )?not found$|No such file or directory: '[\w+-]+'$|^(make|env).*: No such file")

@@ -36,8 +36,9 @@ def fork() -> int:
 
 def warm_up() -> None:
     """Look up the functions that confine a candidate, once in the fork server and not in every fork."""
-    for name in ("prctl", "capset", "syscall") if LINUX else ():
-        getattr(_libc, name)
+    if LINUX:
+        for name in ("prctl", "capset", "syscall"):
+            getattr(_libc, name)
 
 
 def release_free_memory() -> None:

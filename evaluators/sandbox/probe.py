@@ -23,17 +23,18 @@ class Probe:
         self._attempts: list[tuple[str, Callable[[], object]]] = []
         self._untested: set[str] = set()
         self._add_file(Path(spec.probe_file))
-        for kind in () if spec.network else (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-            try:
-                listener = self._stack.enter_context(socket.socket(type=kind))
-                listener.settimeout(_SECONDS)
-                listener.bind(("127.0.0.1", 0))
-                if kind == socket.SOCK_STREAM:
-                    listener.listen()
-            except OSError:
-                self._untested.add(NETWORK)
-            else:
-                self._add(NETWORK, partial(_contact, listener, listener.getsockname()))
+        if not spec.network:
+            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                try:
+                    listener = self._stack.enter_context(socket.socket(type=kind))
+                    listener.settimeout(_SECONDS)
+                    listener.bind(("127.0.0.1", 0))
+                    if kind == socket.SOCK_STREAM:
+                        listener.listen()
+                except OSError:
+                    self._untested.add(NETWORK)
+                else:
+                    self._add(NETWORK, partial(_contact, listener, listener.getsockname()))
 
     def examine(self, confinement: Confinement) -> Isolation:
         """Make each attempt in a process that is confined as a candidate is, and then remove the file and listeners."""

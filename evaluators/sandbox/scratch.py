@@ -66,7 +66,7 @@ def remove(path: str) -> None:
 
 def _unlock(path: str) -> None:
     """Lift what keeps an owner from deleting: a lack of permissions, and on macOS the flags that lock a file."""
-    commands = [["chflags", "-R", "nouchg,nouappnd"]] * libc.MACOS
+    commands = [["chflags", "-R", "nouchg,nouappnd"]] if libc.MACOS else []
     if not os.path.islink(path):  # GNU's chmod would follow it.
         commands.append(["chmod", "-R", "u+rwx"])
     for command in commands:

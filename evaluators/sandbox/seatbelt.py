@@ -82,7 +82,7 @@ class Profile:
 
 def candidate_profile(spec: Spec, writable: Sequence[str]) -> Profile:
     """Deny everything but reading what the spec lists, writing in the `writable` folders, and any granted network."""
-    profile = Profile(_CANDIDATE_RULES, *[_NETWORK_RULES] * spec.network)
+    profile = Profile(_CANDIDATE_RULES, *([_NETWORK_RULES] if spec.network else []))
     # The deeper path decides: a grant may lie in a hidden folder, and a hidden folder in a granted one.
     rules = [(Path(path).resolve(), False) for path in spec.hidden]
     rules += [(Path(path).resolve(), True) for path in spec.readable]

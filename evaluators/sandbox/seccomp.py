@@ -143,10 +143,11 @@ class Seccomp:
         self._filter.add_rule(self._library.NOTIFY, "clone", self._masked(0, _CLONE_NEWUSER, 0))
         self._topics[self._number("clone")] = "spawn"
         for topic, wanted in (("spawn", True), ("signal", gaps.signals), ("chmod", gaps.metadata)):
-            for call in _NOTIFIED_CALLS[topic].split() if wanted else ():
-                if (number := self._number(call)) >= 0:
-                    self._filter.add_rule(self._library.NOTIFY, number)
-                    self._topics[number] = topic
+            if wanted:
+                for call in _NOTIFIED_CALLS[topic].split():
+                    if (number := self._number(call)) >= 0:
+                        self._filter.add_rule(self._library.NOTIFY, number)
+                        self._topics[number] = topic
 
     def _fail(self, calls: str, error: int, *conditions: object) -> None:
         for call in calls.split():

@@ -84,7 +84,9 @@ def load(spec: WorkerSpec) -> Functions:
     except BaseException as error:
         raise InputError(f"The evaluator could not be loaded:\n{users_traceback(error)}") from None
     for function in functions.of_programs:
-        _check_arguments(function, (*EXTRAS, *REQUESTED_EXTRAS, *TIMING_EXTRAS * (function is functions.benchmark)))
+        _check_arguments(
+            function, (*EXTRAS, *REQUESTED_EXTRAS, *(TIMING_EXTRAS if function is functions.benchmark else ()))
+        )
     if functions.verify:
         _check_arguments(functions.verify, EXTRAS)
     return functions

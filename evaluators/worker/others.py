@@ -39,11 +39,13 @@ class _Turn:
             self._switch([call for call in self._calls if call is not self])
 
     def _switch(self, calls: list["_Turn"]) -> None:
-        for clock in self._calls[-1]._clocks if self._calls else ():
-            clock.stop()
+        if self._calls:
+            for clock in self._calls[-1]._clocks:
+                clock.stop()
         self._calls[:] = calls
-        for clock in calls[-1]._clocks if calls else ():
-            clock.start()
+        if calls:
+            for clock in calls[-1]._clocks:
+                clock.start()
 
 
 class OtherSandboxes:

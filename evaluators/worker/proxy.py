@@ -91,7 +91,7 @@ def shortened(text: str, room: int) -> str:
     head, start = room * 2 // 5, 0
     if (error := _FIRST_ERROR.search(text, 0, len(text) - room)) and error.start() > head // 2:  # Warnings came first.
         start = max(text.rfind("\n", 0, error.start()) + 1, error.start() - head // 2)
-    return "[...]\n" * bool(start) + f"{text[start : start + head]}\n[...]\n{text[head - room :]}"
+    return ("[...]\n" if start else "") + f"{text[start : start + head]}\n[...]\n{text[head - room :]}"
 
 
 def _bytes(content: str | bytes) -> bytes:

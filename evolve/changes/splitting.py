@@ -79,7 +79,7 @@ class Changes:
         new = self._new(change)
         before = self._winner[file.start : change.start] + new[: len(new) - len(new.lstrip("\n"))]
         diff = list(difflib.unified_diff(filled(lines_of(change.old)), filled(lines_of(new)), n=0))[2:]
-        lead = "    ..." * (self._winner[: change.start][-1:] not in "\n")  # It begins in the middle of a line.
+        lead = "    ..." if self._winner[: change.start][-1:] not in "\n" else ""  # It begins in the middle of a line.
         diff = [f"{line[0]}{lead}{line[1:].rstrip()}\n" for line in diff if not line.startswith("@@")]
         return {"number": number, "file": file.name, "line": before.count("\n") + 1, "diff": "".join(diff)}
 
@@ -187,7 +187,8 @@ def _terms(line: str) -> list[Lines]:
     cuts, depth = [0], 0
     for token in _SUM_TOKEN.finditer(line):
         depth += (token[0] in "([{") - (token[0] in ")]}")
-        cuts += [token.start()] * (token[0] in (" + ", " - ") and depth == 0)
+        if token[0] in (" + ", " - ") and depth == 0:
+            cuts.append(token.start())
     return [[line[start:stop]] for start, stop in pairwise([*cuts, len(line.rstrip(";\n")), len(line)])]
 
 

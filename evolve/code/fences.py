@@ -68,7 +68,7 @@ def fences_of(reply: str, *, python: bool) -> Iterator[Fence]:
     for number, (offset, line) in enumerate(lines):
         if offset >= lead and (opener := DELIMITER.match(line)):
             delimiter, info, margin = opener[1], opener[2].strip(), indent_of(line)
-            stop, closed = _end(reply, lines[number:], delimiter, _label(info) or "python" * python)
+            stop, closed = _end(reply, lines[number:], delimiter, _label(info) or ("python" if python else ""))
             code = reply[offset + len(line) : stop]
             code = "".join(each.removeprefix(margin) for each in lines_of(code)) if margin else code
             yield Fence(reply[lead:offset], delimiter, info, code, closed)

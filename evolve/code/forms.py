@@ -134,9 +134,10 @@ def _names(node: Node, core: Node) -> Iterator[str]:
     elif declarators := core.children_by_field_name("declarator"):
         yield from (".".join(path_of(core, each)) for each in declarators)
     elif core.type.endswith("_spec") or core.type == "variable_declarator":
-        for each in core.parent.named_children if core.parent else ():
-            for name in each.children_by_field_name("name"):
-                yield from (text_of(leaf) for leaf in walk(name) if "identifier" in leaf.type)
+        if core.parent:
+            for each in core.parent.named_children:
+                for name in each.children_by_field_name("name"):
+                    yield from (text_of(leaf) for leaf in walk(name) if "identifier" in leaf.type)
     elif (kind_of(core) or "signature" in core.type or core.type == "mod_item") and (path := path_of(core)):
         yield ".".join(path)
     elif core.type == "namespace_definition":
@@ -194,7 +195,9 @@ def _type_of(parameter: Node) -> str:
 
 def _imported(node: Node, grammar: str) -> Iterator[str]:
     """The names that an import binds, in the languages where a second import of one is an error."""
-    for each in walk(node) if grammar not in ("c", "cpp", "java") else ():
+    if grammar in ("c", "cpp", "java"):
+        return
+    for each in walk(node):
         if each.type == "import_spec":
             name = text_of(each.child_by_field_name("name") or each.child_by_field_name("path"))
             yield re.sub(r"[/.]v\d+$", "", name.strip('"')).rpartition("/")[2]

@@ -25,7 +25,7 @@ MAX_QUOTED_CHARACTERS = 80
 def quoted(line: str) -> str:
     """A line as a message shows it, cut short if it is long."""
     line = line.strip()
-    return f"`{line[:MAX_QUOTED_CHARACTERS]}{'...' * (len(line) > MAX_QUOTED_CHARACTERS)}`"
+    return f"`{line[:MAX_QUOTED_CHARACTERS]}{'...' if len(line) > MAX_QUOTED_CHARACTERS else ''}`"
 
 
 def frozen_change(line: Line) -> NoEdit:

@@ -93,8 +93,10 @@ def _snippets(targets: Mapping[str, Target], fences: Sequence[Fence], main: str)
 
 def _sections(code: str, targets: Mapping[str, Target]) -> list[tuple[str, str]]:
     """The parts of a fence, each with the file that a comment above it names, if one does."""
+    if len(targets) < 2 and not code.startswith("### FILE: "):
+        return [("", code)]
     titles = []
-    for match in _TITLE.finditer(code) if len(targets) > 1 or code.startswith("### FILE: ") else ():
+    for match in _TITLE.finditer(code):
         title = (
             match[0].removeprefix("### FILE: ").strip() if "### FILE: " in match[0] else name_alone(match[0], targets)
         )
@@ -132,7 +134,7 @@ def _file_of(fence: Fence, targets: Mapping[str, Target], default: str) -> tuple
     foreign = own.functions - targets[best].all_names - targets[best].names
     is_tied = (
         shared[best]
-        and best not in mentioned[:1] * (len(mentioned) == 1)
+        and list(mentioned) != [best]
         and sum(own.functions <= targets[name].names for name in candidates) > 1
         and own.functions
     )

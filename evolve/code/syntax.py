@@ -58,7 +58,9 @@ def imported_modules(text: str) -> set[str]:
     """Everything that the text may import. For `from a import b` that is both `a` and `a.b`."""
     modules: set[str] = set()
     tree = try_python(text)
-    for node in ast.walk(tree) if tree else ():
+    if not tree:
+        return modules
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             modules.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

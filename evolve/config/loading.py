@@ -139,9 +139,10 @@ def given_in(folder: Path, layer: Mapping[str, Any]) -> Layer:
     """Like `anchored`, and for parameters that name a file too, since an evaluator runs in its own folder."""
     result = anchored(layer, folder)
     parameters = result.get("parameters")
-    for name, value in parameters.items() if isinstance(parameters, dict) else ():
-        if isinstance(value, str | Path) and Path(value).suffix and os.path.isfile(folder / value):
-            result["parameters"][name] = str((folder / value).resolve())
+    if isinstance(parameters, dict):
+        for name, value in parameters.items():
+            if isinstance(value, str | Path) and Path(value).suffix and os.path.isfile(folder / value):
+                result["parameters"][name] = str((folder / value).resolve())
     return result
 
 

@@ -146,7 +146,11 @@ def _find_model(name: str, url: str) -> "ModelInfo | None":
 
 def _listed_price(listed: Any, own: dict[str, float]) -> Price:
     # The package's own arithmetic takes a quarter of a millisecond for each request.
-    replaced = {*own, *(("cached", "cache_write") if "input" in own else ()), *(["reasoning"] * ("output" in own))}
+    replaced = set(own)
+    if "input" in own:
+        replaced |= {"cached", "cache_write"}
+    if "output" in own:
+        replaced.add("reasoning")
     rates = {kind: getattr(listed, name) for kind, name in _LISTED_NAMES.items() if kind not in replaced}
     rates = {kind: rate for kind, rate in rates.items() if rate is not None}
 

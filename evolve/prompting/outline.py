@@ -98,8 +98,9 @@ def _by_importance(
     for one in (*around, *callers[:1], *used, *callers, *used_by_caller):
         if sum(len(lines[number]) for number in one.whole) <= budget // 3:
             yield one.whole
-    for block in blocks if around else ():
-        yield range(max(0, block.start - 1 - _NEARBY_LINES), min(len(lines), block.stop + 1 + _NEARBY_LINES))
+    if around:
+        for block in blocks:
+            yield range(max(0, block.start - 1 - _NEARBY_LINES), min(len(lines), block.stop + 1 + _NEARBY_LINES))
     yield from (one.header for one in sorted(definitions, key=lambda one: len(indent_of(lines[one.header.start]))))
     for block in blocks:  # text without definitions is shown from the block outwards
         for step in range(1, 0 if definitions else len(lines)):

@@ -108,6 +108,7 @@ class Prompts:
             if has_frozen_text and context.frozen_text
             else ""
         )
+        has_markers = "EVOLVE-BLOCK" in context.current.source
         return {
             "description": "\n\n".join(
                 filter(None, [problem.description or "Improve the program below.", self._rules])
@@ -116,7 +117,7 @@ class Prompts:
             "objectives": f" It is also judged on these: {objectives}." if objectives else "",
             "seconds": f"{limits.seconds:g}",
             "memory": f"{limits.memory_mb:,}",
-            "frozen": " Change only the text between the evolve markers." * ("EVOLVE-BLOCK" in context.current.source),
+            "frozen": " Change only the text between the evolve markers." if has_markers else "",
             "context": frozen + _paragraph(context.reference),
         }
 
@@ -125,7 +126,7 @@ class Prompts:
         # A file without markers is editable as a whole, and has no place to mark.
         if "EVOLVE-BLOCK" not in (text := Layout(frame, ()).filled(_placeholders(len(layout.blocks)))):
             return ""
-        gaps = " It is long, so `...` stands for lines that are left out." * (frame != layout.frame)
+        gaps = " It is long, so `...` stands for lines that are left out." if frame != layout.frame else ""
         return (
             f"\n\n# Frozen text\n\nThe text around the evolve markers cannot change.{gaps} "
             f"Put any new import or helper in the editable part. "
@@ -227,13 +228,13 @@ def _weak_cases(context: PromptContext) -> str:
 def _best_score(context: PromptContext) -> str:
     if not context.best:
         return ""
-    whose = ", which is the current program's" * (context.best.score == context.current.score)
+    whose = ", which is the current program's" if context.best.score == context.current.score else ""
     return f"The best score so far is {context.best.score:.12g}{whose}. "
 
 
 def _what_to_rewrite(layout: Layout) -> str:
     if len(layout.blocks) > 1:
-        files = " and under its FILE line" * layout.frame[0].startswith("### FILE: ")
+        files = " and under its FILE line" if layout.frame[0].startswith("### FILE: ") else ""
         return f"every editable part, changed or not, each between its marker lines{files}"
     return "the whole new text of the editable part, and no frozen text" if any(layout.frame) else "the whole program"
 
@@ -242,13 +243,14 @@ def _load_templates(replacements: Path | None) -> dict[str, Template]:
     templates = {path.stem: _load(path) for path in _BUILT_IN.glob("*.txt")}
     if replacements and not replacements.is_dir():
         raise InputError(f"prompt.templates names {replacements}, which is not a folder.")
-    for path in sorted(replacements.glob("[!.]*.txt")) if replacements else ():
-        if path.stem not in templates:
-            raise InputError(f"{path} replaces no template. {suggestion(path.stem, templates)}")
-        templates[path.stem] = _load(path)
-        # Completion mode has a form of its own, which the user's one form replaces too.
-        if path.stem == "program" and not path.with_stem("complete_program").exists():
-            templates["complete_program"] = templates["program"]
+    if replacements:
+        for path in sorted(replacements.glob("[!.]*.txt")):
+            if path.stem not in templates:
+                raise InputError(f"{path} replaces no template. {suggestion(path.stem, templates)}")
+            templates[path.stem] = _load(path)
+            # Completion mode has a form of its own, which the user's one form replaces too.
+            if path.stem == "program" and not path.with_stem("complete_program").exists():
+                templates["complete_program"] = templates["program"]
     return templates
 
 

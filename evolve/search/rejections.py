@@ -43,9 +43,10 @@ class Rejections:
         self._store, self.withdrawn = store, stored.withdrawn_ids(store)
         stored.keep_rejected(store)
         self._rejections = [self._rejection(entry["id"], entry["why"]) for entry in stored.rejections(store)]
-        for descent in stored.descents(store, 1) if self._rejections else ():
-            for rejection in self._rejections:
-                rejection.trace(descent)
+        if self._rejections:
+            for descent in stored.descents(store, 1):
+                for rejection in self._rejections:
+                    rejection.trace(descent)
 
     @property
     def count(self) -> int:
@@ -65,9 +66,10 @@ class Rejections:
 
     def screen(self, attempts: Sequence[Attempt]) -> None:
         """Withdraw those of the attempts just stored that keep a rejected change."""
-        for descent in stored.descents(self._store, attempts[0].id) if self._rejections else ():
-            for rejection in self._rejections:
-                self._judge(descent, rejection, self.withdrawn)
+        if self._rejections:
+            for descent in stored.descents(self._store, attempts[0].id):
+                for rejection in self._rejections:
+                    self._judge(descent, rejection, self.withdrawn)
 
     def applied_to(self, attempt: Attempt) -> Attempt:
         """The attempt as it stands now, since it may have been withdrawn while it was under way."""

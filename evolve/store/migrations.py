@@ -208,7 +208,9 @@ def _renew_fingerprints(connection: sqlite3.Connection) -> None:
     texts, name = Texts(connection), "SELECT json_extract(value, '$.filename') FROM meta WHERE key = 'problem'"
     (filename,) = connection.execute(name).fetchone() or [None]
     sql = "SELECT id, fingerprint FROM attempts WHERE fingerprint NOT NULL"
-    for id, old in connection.execute(sql).fetchall() if filename else ():
+    if not filename:
+        return
+    for id, old in connection.execute(sql).fetchall():
         source = texts.unpack(*connection.execute("SELECT source FROM attempts WHERE id = ?", [id]).fetchone()) or ""
         with suppress(SyntaxError):  # A newer Python accepted it.
             if old != hashlib.blake2b(source.encode(errors="replace"), digest_size=12).hexdigest():

@@ -15,7 +15,9 @@ def describe_machine() -> str:
     cores = os.cpu_count() or 1
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     system = f"{platform.system()} {platform.release().partition('-')[0]} on {platform.machine()}"
-    return ", ".join(filter(None, [_processor(), f"{cores} core{'s' * (cores > 1)}", f"{memory:.0f} GiB", system]))
+    return ", ".join(
+        filter(None, [_processor(), f"{cores} {'cores' if cores > 1 else 'core'}", f"{memory:.0f} GiB", system])
+    )
 
 
 def _processor() -> str:

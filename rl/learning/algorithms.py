@@ -71,17 +71,18 @@ class PolicyGradient:
 
     def steps(self, groups: Sequence[Sequence[Rollout]], imitated: Sequence[Group], version: int) -> list[Step]:
         batch: list[Group] = []
-        for group in groups if self._settings.policy_gradient else ():
-            fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
-            given = [rollout.advantage for rollout in fresh if rollout.advantage is not None]
-            weights = given or self._advantages([rollout.reward for rollout in fresh])
-            # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
-            if any(weights) or (fresh and (self._settings.entropy or self._settings.kl)):
-                examples = [
-                    Example(tokens.reply, weight * self._settings.policy_gradient, tokens.logprobs)
-                    for (tokens, *_), weight in zip(fresh, weights, strict=True)
-                ]
-                batch.append(Group(fresh[0].tokens.prompt, examples))
+        if self._settings.policy_gradient:
+            for group in groups:
+                fresh = [rollout for rollout in group if version - rollout.version <= self._settings.max_staleness]
+                given = [rollout.advantage for rollout in fresh if rollout.advantage is not None]
+                weights = given or self._advantages([rollout.reward for rollout in fresh])
+                # A group of equal rewards teaches nothing, unless a term of the loss is about the policy itself.
+                if any(weights) or (fresh and (self._settings.entropy or self._settings.kl)):
+                    examples = [
+                        Example(tokens.reply, weight * self._settings.policy_gradient, tokens.logprobs)
+                        for (tokens, *_), weight in zip(fresh, weights, strict=True)
+                    ]
+                    batch.append(Group(fresh[0].tokens.prompt, examples))
         batch = [self._averaged(group) for group in _sharing_prompts([*batch, *imitated])]
         return [Step(self._objective, batch)] * self._settings.epochs if batch else []
 

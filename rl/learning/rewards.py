@@ -35,11 +35,11 @@ def progress(attempt: Attempt, ranking: Ranking, *, settings: RLSettings) -> flo
     if child is None:
         return 0.0
     earned = settings.novelty * max(0.0, 2 * ranking.rank(child) - 1)
-    if size := ranking.gain(child):
-        earned += math.pow(size, settings.gain_power)
     # Of the replies that make the same find, all but one repeat it.
     own = math.pow(ranking.finders(child), -settings.sharing)
-    return own * earned - (1 - own) * settings.repeat_penalty * (not size)
+    if size := ranking.gain(child):
+        return own * (earned + math.pow(size, settings.gain_power))
+    return own * earned - (1 - own) * settings.repeat_penalty
 
 
 def ladder(attempt: Attempt, ranking: Ranking, *, settings: RLSettings) -> float:

@@ -44,7 +44,7 @@ class ChatFormat:
         text = self._render(system, user, False if self.thinks else None)
         if text.rstrip().endswith(THINK):
             return f"{text}\n{_THOUGHT}\n\n"
-        return text + _FINAL_CHANNEL * (_FINAL_CHANNEL in self._source and text.endswith("<|start|>assistant"))
+        return text + (_FINAL_CHANNEL if _FINAL_CHANNEL in self._source and text.endswith("<|start|>assistant") else "")
 
     def after_answer(self) -> str:
         """What the template writes after an answer, to end the model's turn."""
@@ -68,7 +68,7 @@ class ChatFormat:
         try:
             return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
         except (TemplateError, TypeError) as error:
-            hint = " Check sampling.template_options." * bool(self._options)
+            hint = " Check sampling.template_options." if self._options else ""
             raise InputError(f"The chat template of {self._tokenizer.name_or_path} fails: {error}.{hint}") from None
 
 

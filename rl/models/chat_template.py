@@ -45,7 +45,9 @@ class ChatTemplate:
     def encode_pairs(self, pairs: Iterable[tuple[Prompt, str]]) -> Iterator[tuple[list[int], list[int]]]:
         """Prompts and replies to train on. Those that do not fit the context window are left out."""
         for prompt, text in pairs:
-            ids, reply = self._encode_for_answer(prompt), self._ids_of(text) + self._end * (not prompt.reply_format.end)
+            ids, reply = self._encode_for_answer(prompt), self._ids_of(text)
+            if not prompt.reply_format.end:
+                reply = reply + self._end
             if reply and len(ids) + len(reply) <= self.context_tokens:
                 yield ids, reply
 
@@ -70,9 +72,10 @@ class ChatTemplate:
 
     def trimmed(self, prompt: Prompt, tokens: Tokens, stopped: bool) -> tuple[Tokens, bool]:
         """A server's reply, and whether it finished. The server cannot see where a prefilled one is complete."""
-        for end in range(1, len(tokens.reply) + 1) if prompt.reply_format.end else ():
-            if self.is_finished(prompt, tokens.reply[:end]):
-                return Tokens(tokens.prompt, tokens.reply[:end], tokens.logprobs[:end]), True
+        if prompt.reply_format.end:
+            for end in range(1, len(tokens.reply) + 1):
+                if self.is_finished(prompt, tokens.reply[:end]):
+                    return Tokens(tokens.prompt, tokens.reply[:end], tokens.logprobs[:end]), True
         return tokens, stopped
 
     def completions(

@@ -187,7 +187,7 @@ def _alternatives(plan: MemoryPlan) -> Iterator[tuple[str, MemoryPlan]]:
         return replace(plan, work=replace(work, **changes))
 
     if _can_quantize(plan.shape):
-        without_vllm = " and vllm.enabled = false" * (work.vllm_gpus is not None)
+        without_vllm = " and vllm.enabled = false" if work.vllm_gpus is not None else ""
         yield f'set sampling.quantization = "4bit"{without_vllm}', changed(quantized=True, vllm_gpus=None)
     yield 'set sampling.dtype = "auto"', changed(dtype=torch.bfloat16)
     for context in range((plan.context_tokens - 1) // _CONTEXT_STEP * _CONTEXT_STEP, _CONTEXT_STEP, -_CONTEXT_STEP):

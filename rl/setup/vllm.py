@@ -48,7 +48,7 @@ async def open_vllm(
     urls = list(dict.fromkeys(filter(None, [settings.api_base, *settings.vllm.servers])))
     learning = settings.rl.enabled is not False and bool(settings.rl.enabled or not settings.api_base)
     placement = place(settings, visible_gpus() if device != "cpu" else [], attached=bool(urls))
-    gpus = [*placement.server * (not urls), *placement.trainers * learning]
+    gpus = [*([] if urls else placement.server), *(placement.trainers if learning else [])]
     process, endpoints, cards = None, [endpoint_for(context, url, settings.api) for url in urls], []
     if urls:
         cards = [await _model_card(endpoint, name) for endpoint in endpoints]

@@ -53,7 +53,7 @@ def place(settings: Settings, gpus: Sequence[str], *, attached: bool) -> Placeme
     free = [gpu for gpu in allowed if gpu not in server]
     trainers = free or (allowed if chosen else server)
     if wanted and wanted > len(trainers):
-        limit = f", since sampling.device is {settings.sampling.device}" * bool(chosen)
+        limit = f", since sampling.device is {settings.sampling.device}" if chosen else ""
         raise InputError(f"rl.processes is {wanted}, and there are {len(trainers)} GPUs to train on{limit}.")
     return Placement(server, trainers[:wanted], shared=not free and not attached)
 
@@ -86,7 +86,7 @@ def make_process(
         context.say("With vllm.command, any user of this machine can call the server's /sleep and /collective_rpc.")
     words = [word for option, value in options.items() if value for word in (option, str(value))]
     return VllmProcess(
-        [*command, "--enable-lora", *["--enable-sleep-mode"] * sleeps, *words, *settings.vllm.arguments],
+        [*command, "--enable-lora", *(["--enable-sleep-mode"] if sleeps else []), *words, *settings.vllm.arguments],
         environment,
         context.store.folder / "vllm.log",
         settings.vllm.start_seconds,

@@ -62,9 +62,10 @@ class Bindings:
     def remember_constants(self) -> None:
         """Also watch the contents of the evaluator's tables, which are the filled ones with names in capitals."""
         for scope in self._scopes:
-            for name, value in scope.before.items() if scope.is_evaluators else ():
-                if name.isupper() and name not in self._assigned and (contents := _contents(value)):
-                    self._constants.append((f"{scope.name}.{name}", value, contents))
+            if scope.is_evaluators:
+                for name, value in scope.before.items():
+                    if name.isupper() and name not in self._assigned and (contents := _contents(value)):
+                        self._constants.append((f"{scope.name}.{name}", value, contents))
 
     def replaced(self) -> Iterator[str]:
         """Name what has been replaced. This is quick enough to follow a call."""

@@ -135,13 +135,14 @@ class Neighbourhood:
         """A method's class, its constructor, and the methods that set what it reads."""
         owner = user.definition.name if user.definition.kind == "class" else user.scope
         attributes = "|".join(set(_ATTRIBUTE.findall(self._text(user, user.lines)))) if user.is_function else ""
-        for one in self.found if owner else ():
-            if one.file == user.file and one.scope == owner and one.is_function:
-                sets = attributes and re.search(rf"\.({attributes})( = |\.append\()", self._text(one, one.lines))
-                if sets or one.definition.name.rpartition(".")[2] in _CONSTRUCTORS:
+        if owner:
+            for one in self.found:
+                if one.file == user.file and one.scope == owner and one.is_function:
+                    sets = attributes and re.search(rf"\.({attributes})( = |\.append\()", self._text(one, one.lines))
+                    if sets or one.definition.name.rpartition(".")[2] in _CONSTRUCTORS:
+                        yield one, 0.7
+                elif one.definition.name == user.scope and one.definition.kind == "class":
                     yield one, 0.7
-            elif one.definition.name == user.scope and one.definition.kind == "class":
-                yield one, 0.7
 
     def _shown_of(self, found: Found) -> Sequence[int]:
         """A long table loses its comments and then its end, and any other long definition all but its start."""

@@ -69,7 +69,7 @@ class Showing:
             for name, lines in kept.items()
             if lines
         }
-        return "".join(f"### FILE: {name}\n" * (len(texts) > 1) + text for name, text in shown.items())
+        return "".join((f"### FILE: {name}\n" if len(texts) > 1 else "") + text for name, text in shown.items())
 
     def times(self, source: str, profile: Profile, whose: str) -> str:
         """Where the time goes in `whose` program. Only the lines that this source still has are quoted."""
@@ -142,7 +142,7 @@ def _details(function: Function, text: str) -> Iterator[str]:
         if line and line in text:
             yield f"    {share:4.0%}  {line:.{_MAX_LINE}}"
     for call in function.calls:
-        arguments = (shape + f" = {_clipped(value)}" * bool(value) for shape, value in call)
+        arguments = (shape + (f" = {_clipped(value)}" if value else "") for shape, value in call)
         yield f"    arguments seen: {'; '.join(arguments)}"
 
 

@@ -36,7 +36,7 @@ class EvaluatorFactory(Protocol):
 class EpochEnd(NamedTuple):
     """The end of an epoch."""
 
-    ended: Epoch
+    epoch: Epoch
     state: Mapping[str, Any]  # the objective's own, which is empty the first time
     final: bool  # whether the common evaluation for the export comes next
     author: Author

@@ -16,8 +16,9 @@ class Opponents(Objective):
     async def advance(self, end: EpochEnd) -> Choice:
         champions = [id for id in end.state.get("champions", ()) if not is_withdrawn(self.store, id)]
         most = self.settings.opponents
-        for best in self.store.best(1) if self.store.samples() > end.ended.samples else ():
-            champions = [*(id for id in champions if id != best.id), *[best.id] * (best.id > 0)]
+        if self.store.samples() > end.epoch.samples:
+            for best in self.store.best(1):
+                champions = [*(id for id in champions if id != best.id), *([best.id] if best.id > 0 else [])]
         field = champions[-most:]
         if end.final:
             count = min(len(champions), 2 * most)

@@ -16,8 +16,9 @@ _MAX_BROKEN_LINES = 8
 
 def names_in(source: str) -> set[str]:
     """The functions and classes that a program defines."""
-    tree = try_python(source)
-    return {node.name for node in (tree.body if tree else ()) if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    if not (tree := try_python(source)):
+        return set()
+    return {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
 
 
 def tests_in(blocks: Sequence[str], names: Collection[str]) -> list[str]:

@@ -61,13 +61,14 @@ class Scorer(Objective):
         return _Local(self.evaluators, epoch.state["scorer"])
 
     async def advance(self, end: EpochEnd) -> Choice:
-        state = end.state or {"since": end.ended.number, "judged": [], "scorer": await self._first_scorer()}
+        state = end.state or {"since": end.epoch.number, "judged": [], "scorer": await self._first_scorer()}
         oracle = Oracle(self.evaluators.evaluator(), self.store, state["since"])
         judged = {id: fitness for id, fitness in state["judged"] if not is_withdrawn(self.store, id)}
         chosen = [*([] if end.state else seed_ids(self.store)), *self._to_judge(judged)]
-        for id in chosen if end.ended.objective == Epoch().objective else ():  # The evaluator gave these scores.
-            if result := result_of(self.store, id):
-                oracle.note(self.source(id), result)
+        if end.epoch.objective == Epoch().objective:  # The evaluator gave these scores.
+            for id in chosen:
+                if result := result_of(self.store, id):
+                    oracle.note(self.source(id), result)
         judged |= {id: self._fitness(one) for id, one in zip(chosen, await self.score_all(oracle, chosen), strict=True)}
         best = sorted((id for id in judged if judged[id] is not None), key=lambda id: -judged[id])
         best = best[: max(self.settings.survivors, MIN_FINALISTS)]
@@ -144,10 +145,10 @@ class Scorer(Objective):
             + ("" if scorer == _NO_SCORER else f"\nThe current scorer gives: {_told(local[id])}")
             for id in list(dict.fromkeys([*overrated[:1], *by_truth[-1:], *overrated]))[:_PROGRAMS_SHOWN]
         ]
-        current = [f"# The current scorer\n\n{fenced(scorer, 'python')}"] * (scorer != _NO_SCORER)
+        current = [f"# The current scorer\n\n{fenced(scorer, 'python')}"] if scorer != _NO_SCORER else []
         for count in range(len(cases), -1, -1):
             yield "\n\n".join(
-                [*current, *["# Judged programs"] * bool(count), *cases[:count], "Write the new `score(program)`."]
+                [*current, *(["# Judged programs"] if count else []), *cases[:count], "Write the new `score(program)`."]
             )
 
     def _fitness(self, result: Evaluation) -> float | None:

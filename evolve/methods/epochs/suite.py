@@ -104,7 +104,7 @@ class Suite:
             result,
             score=result.score + self.goal.fitness(bonus),
             metrics={**result.metrics, OWN_SCORE: result.score, VERDICTS: marks},
-            feedback="\n".join([result.feedback, *[heading] * bool(lines), *lines]).strip(),
+            feedback="\n".join([result.feedback, *([heading] if lines else []), *lines]).strip(),
             signature=result.signature + marks,
             seconds=result.seconds + sum(run.seconds for run in runs),
         )

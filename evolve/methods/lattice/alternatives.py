@@ -24,8 +24,9 @@ def describe_alternatives(lattice: Lattice, parent: Program) -> list[str]:
     for number, ((versions, text), others) in enumerate(zip(pairs, rivals, strict=True), 1):
         own = next((_statistics(one, lattice) for one in versions if one.text == text), "among the weakest")
         lines.append(f"\nPart {number} has {len(versions)} kept. The current version: {own}.")
-        for other in others if others in contested[:_MAX_BLOCKS_WITH_OTHERS] else ():
-            lines.append(f"Another version: {_statistics(other, lattice)}.\n{change_between(text, other.text)}")
+        if others in contested[:_MAX_BLOCKS_WITH_OTHERS]:
+            for other in others:
+                lines.append(f"Another version: {_statistics(other, lattice)}.\n{change_between(text, other.text)}")
     return ["\n".join(lines)]
 
 

@@ -115,7 +115,9 @@ class Lattice:
 
 def _names_bound(block: str) -> set[str]:
     names: set[str] = set()
-    for node in tree.body if (tree := try_python(textwrap.dedent(block))) else ():
+    if not (tree := try_python(textwrap.dedent(block))):
+        return names
+    for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             names.add(node.name)
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -130,8 +130,9 @@ class PlanOperator(SteppedOperator):
             groups = tries.get(_mark(island, plan), [])
             if groups and groups[0][0] <= epoch.after:
                 tree.end_with_epoch(plan, filter(None, map(store.program, chain(*groups))))
-            for ids in () if plan.ended else groups:
-                self._note_try(tree, plan, list(map(store.attempt, ids)), gains)
+            if not plan.ended:
+                for ids in groups:
+                    self._note_try(tree, plan, list(map(store.attempt, ids)), gains)
             tree.end_if_spent(plan)
         return tree
 

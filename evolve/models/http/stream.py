@@ -113,7 +113,7 @@ class AnswerReader:
             return
         self._read_line(self._line)
         if not answer.is_streamed:
-            self._add(answer, parse_answer(self._document.decode(errors="replace") or " " * bool(self._bytes)))
+            self._add(answer, parse_answer(self._document.decode(errors="replace") or (" " if self._bytes else "")))
         elif not (answer.is_whole or (answer.is_done and not self._expected)):
             raise Failure(Kind.CONNECTION, "broke off its answer before a finish reason", billable=True)
         if not (answer.choices or answer.usage):

@@ -65,10 +65,11 @@ class Provider(Protocol):
 def text_parts(prompt: Prompt, kind: str, mark: Mapping[str, Any]) -> list[Fields]:
     """The user's turn in parts, with `mark` on each that ends at a breakpoint. No API takes a blank part."""
     parts, start = [], 0
-    for end in prompt.breakpoints if mark else ():
-        if prompt.user[start:end].strip() and prompt.user[end:].strip():
-            parts.append({"type": kind, "text": prompt.user[start:end], **mark})
-            start = end
+    if mark:
+        for end in prompt.breakpoints:
+            if prompt.user[start:end].strip() and prompt.user[end:].strip():
+                parts.append({"type": kind, "text": prompt.user[start:end], **mark})
+                start = end
     return [*parts, {"type": kind, "text": prompt.user[start:]}]
 
 

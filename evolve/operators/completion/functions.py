@@ -81,9 +81,10 @@ def functions_of(source: str) -> list[Function]:
     functions = []
     for index, block in enumerate(Layout.of(source).blocks):
         tree = try_python(block)
-        for node in tree.body if tree else ():
-            if isinstance(node, ast.FunctionDef):
-                functions.append(_function(node, index, lines_of(block)))
+        if tree:
+            for node in tree.body:
+                if isinstance(node, ast.FunctionDef):
+                    functions.append(_function(node, index, lines_of(block)))
     return functions
 
 

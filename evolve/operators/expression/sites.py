@@ -62,7 +62,9 @@ class Site:
             for loop in [outer] if isinstance(outer, ast.For) else getattr(outer, "generators", ()):
                 if loop.iter not in (self.node, *self.python.ancestors(self.node)):
                     yield from _names_in(loop.target)
-            for statement in ast.iter_child_nodes(outer) if not isinstance(outer, ast.ClassDef) else ():
+            if isinstance(outer, ast.ClassDef):
+                continue
+            for statement in ast.iter_child_nodes(outer):
                 if not isinstance(statement, ast.Assign | ast.AnnAssign) or not statement.value:
                     continue
                 if self._sees(statement) and (not isinstance(outer, ast.Module) or _is_formula(statement.value)):

@@ -126,7 +126,9 @@ class VllmPolicy:
         if (seconds := time.monotonic() - self._counted_since) >= _SECONDS_BETWEEN_REPORTS:
             groups, rate = self._in_flight.total(), self._tokens / seconds
             self._tokens, self._counted_since, self._reporting = 0, time.monotonic(), True
-            self.wait("sampling", f"vLLM is sampling {groups} group{'s' * (groups != 1)} at {rate:,.0f} tokens/s")
+            self.wait(
+                "sampling", f"vLLM is sampling {groups} {'group' if groups == 1 else 'groups'} at {rate:,.0f} tokens/s"
+            )
 
     async def _unload_all_but(self, kept: set[Adapter]) -> None:
         for server in self.servers:

@@ -32,7 +32,7 @@ class AgentProcess:
     @property
     def transcript(self) -> str:
         """Its standard output and standard error so far, with keys masked."""
-        gap = f"\n[{self._omitted:,} bytes are left out]\n".encode() * bool(self._omitted)
+        gap = f"\n[{self._omitted:,} bytes are left out]\n".encode() if self._omitted else b""
         return masked((self._output[:_HEAD_BYTES] + gap + self._output[_HEAD_BYTES:]).decode(errors="replace"))
 
     async def run(self, command: str, seconds: float) -> int | None:

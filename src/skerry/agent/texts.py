@@ -1,7 +1,7 @@
 """What an agent is told: how to work, and how attempts ended."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from skerry.agent.workspace import ATTEMPTS, EVALUATE, NOTES
@@ -21,23 +21,33 @@ _MAX_CASES = 50
 
 def instructions(settings: Agent, source: str, files: Sequence[str], *, has_epochs: bool) -> str:
     """The part of TASK.md that explains the folder."""
-    lines = [
+    return "\n".join(f"- {rule}" for rule in _rules(settings, source, files, has_epochs))
+
+
+def _rules(settings: Agent, source: str, files: Sequence[str], has_epochs: bool) -> Iterator[str]:
+    yield (
         f"{'Edit' if source else 'There is no program yet. Write it in'} {', '.join(files)} in this folder. "
-        "What you leave there when you exit is scored, and no other file is taken.",
-        "Where a file has EVOLVE-BLOCK markers, keep them. Only the text between them is taken."
-        * ("EVOLVE-BLOCK" in source),
-        f"Nobody will answer questions. You are stopped after {settings.seconds:g} seconds.",
-        f"Run `{EVALUATE}` to score the files as they are. You may do so up to {settings.evaluations} times, or fewer "
-        "if the run's budget is short. Each program that you score is kept, so a later edit cannot lose it."
-        * bool(settings.evaluations),
-        f"{ATTEMPTS}/ holds the best and the latest attempts, with their results. You may start from any of them."
-        * bool(settings.attempts),
+        "What you leave there when you exit is scored, and no other file is taken."
+    )
+    if "EVOLVE-BLOCK" in source:
+        yield "Where a file has EVOLVE-BLOCK markers, keep them. Only the text between them is taken."
+    yield f"Nobody will answer questions. You are stopped after {settings.seconds:g} seconds."
+    if settings.evaluations:
+        yield (
+            f"Run `{EVALUATE}` to score the files as they are. You may do so up to {settings.evaluations} times, or "
+            "fewer if the run's budget is short. Each program that you score is kept, so a later edit cannot lose it."
+        )
+    if settings.attempts:
+        yield f"{ATTEMPTS}/ holds the best and the latest attempts, with their results. You may start from any of them."
+    yield (
         f"{NOTES}/ holds the notes of earlier agents. Read them first. Add a text file there with what you learn, or "
-        "a script that others can use.",
-        "The objective changes from time to time, so a score in a note may be of an earlier epoch, on another scale."
-        * has_epochs,
-    ]
-    return "\n".join(f"- {line}" for line in lines if line)
+        "a script that others can use."
+    )
+    if has_epochs:
+        yield (
+            "The objective changes from time to time, so a score in a note may be of an earlier epoch, "
+            "on another scale."
+        )
 
 
 def describe_result(attempt: Mapping[str, Any]) -> str:

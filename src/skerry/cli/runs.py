@@ -178,5 +178,5 @@ def show_result(finished: Run, further_rows: Sequence[list[str]] = ()) -> None:
     paths = [path for path in (finished.folder / EXPORT).glob("rank-1*") if re.match(r"rank-1\b", path.name)]
     path = min(paths, key=lambda path: (path.suffix != ".patch", path.suffix == ".json"))
     lines = (path.read_text(encoding="utf-8") if path.suffix == ".patch" else finished.best()[0].source).splitlines()
-    say("\n".join(["", *lines[:_SHOWN_LINES], *["..."] * (len(lines) > _SHOWN_LINES), ""]))
+    say("\n".join(["", *lines[:_SHOWN_LINES], *(["..."] if len(lines) > _SHOWN_LINES else []), ""]))
     say(describe_status(finished.status(), [["program", str(path)], *further_rows]))

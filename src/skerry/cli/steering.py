@@ -81,8 +81,10 @@ def hint(
     if len(text) > MAX_HINT_CHARACTERS:
         raise InputError(f"A hint may have {MAX_HINT_CHARACTERS:,} characters. Put longer text in advice.notes.")
     with reading(folder):
-        for message in [""] * clear + [text] * bool(text):
-            inbox.post(folder, "hint", message)
+        if clear:
+            inbox.post(folder, "hint", "")
+        if text:
+            inbox.post(folder, "hint", text)
     say(f"The run takes this {_when(folder)}.")
 
 
@@ -138,6 +140,8 @@ def _withdrawn(result: dict[str, Any]) -> str:
 def _summary(attempt: dict[str, Any]) -> str:
     parents = ", ".join(map(str, attempt["parents"]))
     cases = [f"{name} {number(score)}" for name, score in attempt["cases"].items()]
+    if len(cases) > _MAX_CASES_SHOWN:
+        cases[_MAX_CASES_SHOWN:] = ["... (--json has all)"]
     rows = {
         "attempt": str(attempt["id"]),
         "operator": attempt["operator"] + (f" ({attempt['model']})" if attempt["model"] else ""),
@@ -146,7 +150,7 @@ def _summary(attempt: dict[str, Any]) -> str:
         "score": "" if attempt["score"] is None else number(attempt["score"]),
         "withdrawn": _withdrawn(attempt.get("withdrawn", {})),
         "metrics": ", ".join(f"{name} {value!s:.200}" for name, value in attempt["metrics"].items()),
-        "cases": ", ".join(cases[:_MAX_CASES_SHOWN]) + ", ... (--json has all)" * (len(cases) > _MAX_CASES_SHOWN),
+        "cases": ", ".join(cases),
         "feedback": attempt["feedback"],
     }
     return f"{table([[name, text] for name, text in rows.items() if text])}\n\n{attempt['source'] or ''}".rstrip()

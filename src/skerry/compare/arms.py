@@ -61,7 +61,7 @@ def arms_for(problems: Sequence[Problem], texts: Sequence[str], shared: Layer) -
     """All the settings of each arm. Pooled problems also get an arm without a model, where it has anything to edit."""
     has_model, pooled = shared.get("model") != NO_MODEL, len(problems) > 1
     trainable = has_model and not server_of(shared.get("model"), shared.get("api_base"))
-    usual = ["frozen", "rl"] if pooled and trainable else ["best-of-n", "frozen", *["rl"] * trainable]
+    usual = ["frozen", "rl"] if pooled and trainable else ["best-of-n", "frozen", *(["rl"] if trainable else [])]
     arms = {name: stacked(shared, layer) for name, layer in parse_arms(texts or usual).items()}
     lacks_one = all(layer.get("model") != NO_MODEL for layer in arms.values())
     if pooled and lacks_one and any(map(can_edit_without_a_model, problems)):

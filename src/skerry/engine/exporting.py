@@ -45,15 +45,16 @@ _OF_THE_SERVER = ("model", "api_base", "api")
 async def final_checks(store: Store, pool: Pool, observer: Observer) -> None:
     """Store the holdout scores and the drawing, so that they outlive the problem's folder."""
     best = store.best(DEFAULT_TOP)
-    for program in [*best, *filter(None, [store.program(0)])] if "holdout" in pool.functions else ():
-        if store.holdout(program.id) is None:
-            try:
-                result = await pool.holdout(program.source, start=store.start(program.id))
-            except BudgetSpent:
-                result = evaluator_failure("its judge could pass stop.cost")
-            store.add_holdout(program.id, result)
-            if result.outcome is not Outcome.OK:
-                observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
+    if "holdout" in pool.functions:
+        for program in [*best, *filter(None, [store.program(0)])]:
+            if store.holdout(program.id) is None:
+                try:
+                    result = await pool.holdout(program.source, start=store.start(program.id))
+                except BudgetSpent:
+                    result = evaluator_failure("its judge could pass stop.cost")
+                store.add_holdout(program.id, result)
+                if result.outcome is not Outcome.OK:
+                    observer.say(f"Program {program.id} has no holdout score ({result.outcome}): {result.feedback}")
     if "draw" in pool.functions and (solution := store.solution(best[0].id)):
         store.record.drawing = {"id": best[0].id, "svg": await pool.draw(solution)}
 

@@ -139,12 +139,13 @@ class PolicyCheck:
         advise = [method.advise for method in methods if method.is_repeatable]
         builder = PromptBuilder(Prompts(problem, settings), settings.prompt, problem.filename, advise)
         mixtures = model_operators(tasks_of(settings.prompt), [main], builder, ())
-        for parent in parents if mixtures else ():
-            rng = Random(f"{settings.seed}/check/{parent.id}")
-            (mixture,) = rng.choices(list(mixtures), list(mixtures.values()))
-            operator = mixture.by_model[main.name]
-            if proposal := operator.propose_for(parent, state, RecordedChoices(rng)):
-                yield operator, replace(proposal, size=CHILDREN, seed=rng.getrandbits(31))
+        if mixtures:
+            for parent in parents:
+                rng = Random(f"{settings.seed}/check/{parent.id}")
+                (mixture,) = rng.choices(list(mixtures), list(mixtures.values()))
+                operator = mixture.by_model[main.name]
+                if proposal := operator.propose_for(parent, state, RecordedChoices(rng)):
+                    yield operator, replace(proposal, size=CHILDREN, seed=rng.getrandbits(31))
 
 
 class _ChildMaker:

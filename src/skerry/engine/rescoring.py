@@ -42,10 +42,11 @@ class Rescoring:
         self._observer.say(f"Scoring {len(waiting):,} stored programs again.")
 
         # Without a seed, the former best goes first, as the likeliest to prove that the evaluator works.
-        for former in () if self._seeds else store.best(1):
-            if former.id in waiting:
-                waiting.remove(former.id)
-                await self._score(former.id, evaluator)
+        if not self._seeds:
+            for former in store.best(1):
+                if former.id in waiting:
+                    waiting.remove(former.id)
+                    await self._score(former.id, evaluator)
         await for_each(lambda id: self._score(id, evaluator), waiting, pool.size)
         self._finish()
 

@@ -29,9 +29,10 @@ def timed_figures(metrics: Mapping[str, Any]) -> list[Figure]:
     if not is_timed(metrics):
         return []
     figures = [time_figure("Time", metrics)]
-    for name, own in metrics.get("benchmarks", {}).items() if "harness" in metrics else ():
-        own = {"confidence": metrics.get("confidence"), "benchmark_seconds": own.get("seconds"), **own}
-        figures.append(time_figure(name, own)._replace(is_benchmark=True))
+    if "harness" in metrics:
+        for name, own in metrics.get("benchmarks", {}).items():
+            own = {"confidence": metrics.get("confidence"), "benchmark_seconds": own.get("seconds"), **own}
+            figures.append(time_figure(name, own)._replace(is_benchmark=True))
     if (before := metrics.get("seed_peak_mb")) and (after := metrics.get("peak_mb")):
         percent = round(100 * (after / before - 1))
         figures.append(Figure("Peak memory", _megabytes(before), _megabytes(after), f"{percent:+}%" if percent else ""))

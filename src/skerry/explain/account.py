@@ -63,7 +63,7 @@ def _holds(sentence: str, explanation: Explanation, code: str) -> bool:
     text = _CODE.sub(unless_quoted, sentence).replace("\u2212", "-").replace("*", "")
     for value, word in enumerate(_UNITS):
         # Without a unit, "one" is more often a pronoun than a figure.
-        unit = r"(?= (?:change|line|evaluation|per ?cent|point))" * (word == "one")
+        unit = r"(?= (?:change|line|evaluation|per ?cent|point))" if word == "one" else ""
         text = re.sub(rf"\b{word}\b{unit}", str(value), text, flags=re.IGNORECASE)
     changes, named = explanation["changes"], []
     known = {

@@ -22,7 +22,7 @@ def describe_measurements(explanation: Mapping[str, Any]) -> str:
     seed, winner, changes = explanation["seed"], explanation["winner"], explanation["changes"]
     better = "Higher" if explanation["direction"] == "maximize" else "Lower"
     head = f"Attempt {winner['id']} {_scores(winner)}. It comes from attempt {seed['id']}, which {_scores(seed)}."
-    head += f" {better} is better." + " The two are the same within noise." * (explanation["gain"] == 0)
+    head += f" {better} is better." + (" The two are the same within noise." if explanation["gain"] == 0 else "")
     if not changes:
         return f"Attempt {winner['id']} {_scores(winner)}. The search began with it, so there is no change to explain."
     order = list(_VERDICTS)
@@ -42,7 +42,7 @@ def _change(change: Mapping[str, Any]) -> str:
     text = f"Change {change['number']} ({change['file']}, line {change['line']}) {_VERDICTS[change['verdict']]}."
     text += f" Without it, the program {_effect(change['without'])}."
     if together := change["together"]:
-        others = f"change{'s' * (len(together['with']) > 1)} {', '.join(map(str, together['with']))}"
+        others = f"{'changes' if len(together['with']) > 1 else 'change'} {', '.join(map(str, together['with']))}"
         text += f" Without it and {others}, it {_effect(together)}."
     lines = [line[:_MAX_LINE_CHARACTERS] for line in change["diff"].splitlines()]
     if len(lines) > _MAX_DIFF_LINES:
@@ -60,7 +60,7 @@ def _effect(effect: Mapping[str, Any]) -> str:
 def _scores(measured: Mapping[str, Any]) -> str:
     if measured["score"] is None:
         reason = measured["feedback"].strip().rpartition("\n")[2][:_MAX_LINE_CHARACTERS]
-        return f"fails ({measured['outcome']}{': ' * bool(reason)}{reason})"
+        return f"fails ({measured['outcome']}: {reason})" if reason else f"fails ({measured['outcome']})"
     score = f"{measured['score']:.4g} +/- {measured['margin']:.2g}" if measured["margin"] else number(measured["score"])
     return f"scores {score}" + (f" (holdout {number(measured['holdout'])})" if "holdout" in measured else "")
 
@@ -70,5 +70,5 @@ def _smaller(explanation: Mapping[str, Any]) -> str:
         return "No smaller program was found."
     kept = [change["kept"] for change in explanation["changes"]]
     lines, before = smaller["lines"], explanation["winner"]["lines"]
-    size = f" It has {lines} lines in place of {before}." * (lines != before)
+    size = f" It has {lines} lines in place of {before}." if lines != before else ""
     return f"The smaller program keeps {sum(kept)} of the {len(kept)} changes, and {_scores(smaller)}.{size}"

@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -20,27 +19,9 @@ print(is_locked(pathlib.Path(sys.argv[1])))
 """
 
 
-@contextmanager
-def flock(folder, kind=fcntl.LOCK_EX):
-    """Hold the lock as version 0.1 does. A lock belongs to its open file, so this stands for another process."""
-    with (folder / LOCK).open("a") as file:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-        yield file
-
-
-def test_a_writer_of_the_released_version_keeps_us_out(tmp_path):
-    with flock(tmp_path):
-        assert is_locked(tmp_path)
-        with pytest.raises(SkerryError, match="already running"), locked(tmp_path):
-            pass
-
-
-def test_we_keep_out_the_released_version_and_ourselves(tmp_path):
-    with locked(tmp_path):
-        with pytest.raises(BlockingIOError), flock(tmp_path):
-            pass
-        with pytest.raises(SkerryError, match="already running"), locked(tmp_path):
-            pass
+def test_a_second_writer_is_kept_out(tmp_path):
+    with locked(tmp_path), pytest.raises(SkerryError, match="already running"), locked(tmp_path):
+        pass
 
 
 def test_the_folder_is_made_and_the_file_outlasts_the_lock(tmp_path):
@@ -58,7 +39,8 @@ def test_an_error_in_the_block_passes_unchanged_and_frees_the_folder(tmp_path):
 
 
 def test_a_reader_is_taken_for_a_writer_by_nobody(tmp_path):
-    with flock(tmp_path, fcntl.LOCK_SH) as file:
+    with (tmp_path / LOCK).open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
         assert not is_locked(tmp_path)
         threading.Timer(0.02, file.close).start()
         with locked(tmp_path):

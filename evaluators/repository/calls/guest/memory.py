@@ -20,11 +20,12 @@ class State:
         self._own = {module.__name__ for module in project.own_modules()}
         seen = set(map(id, self._held))
         for value in self._held:
-            for part in self._parts_of(value) if len(self._held) < _MAX_OBJECTS else ():
-                self._marks.append(id(part))
-                if id(part) not in seen:
-                    seen.add(id(part))
-                    self._held.append(part)
+            if len(self._held) < _MAX_OBJECTS:
+                for part in self._parts_of(value):
+                    self._marks.append(id(part))
+                    if id(part) not in seen:
+                        seen.add(id(part))
+                        self._held.append(part)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._marks == other._marks

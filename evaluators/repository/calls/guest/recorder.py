@@ -140,9 +140,10 @@ class _Recorder:
         if not project.settings()["open"] or (life.is_full if life else call.kind != "function"):
             return None
         step = LifePickler(self._constants, self._lives).step(call._replace(arguments=call.arguments[bool(life) :]))
-        for holder in (one for one in (life.holders if life else ()) if not one.is_full):
-            holder.add(LifePickler(self._constants, self._lives).step(Call("held", "", [call], {})))
         if life:
+            for holder in life.holders:
+                if not holder.is_full:
+                    holder.add(LifePickler(self._constants, self._lives).step(Call("held", "", [call], {})))
             life.add(step)
         return step
 

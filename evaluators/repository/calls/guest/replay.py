@@ -63,7 +63,8 @@ class _Shown(reprlib.Repr):
     def repr_History(self, history: History, level: int) -> str:
         origin, *steps = (loads(data, inert=True) for data in history.calls[: self.maxlist])
         later = [self.call(step.on(...)).removeprefix("Ellipsis") for step in steps]
-        later += ["..."] * (len(history.calls) > self.maxlist)
+        if len(history.calls) > self.maxlist:
+            later.append("...")
         later += [f".{name} = {self.repr1(value, level - 1)}" for name, value in history.attributes.items()]
         return f"({self.call(origin)} after {', '.join(later)})" if later else self.call(origin)
 

@@ -135,7 +135,7 @@ def _value(value: Any, depth: int = 0) -> str:
         first = [item for item, _ in zip(value, range(_ITEMS_SHOWN))]  # noqa: B905  Python 3.9 has no `strict`.
         items = [_value(item, depth + 1) + (f": {_value(value[item], 2)}" if kind is dict else "") for item in first]
         brackets = "[]" if kind is list else "()" if kind is tuple else "{}"
-        return brackets[0] + ", ".join(items + ["..."] * (len(value) > _ITEMS_SHOWN)) + brackets[1]
+        return brackets[0] + ", ".join(items + (["..."] if len(value) > _ITEMS_SHOWN else [])) + brackets[1]
     return f"<{kind.__name__}>" if depth else ""
 
 
