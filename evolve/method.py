@@ -67,6 +67,7 @@ class Method:
     """Every hook does nothing by default. A method is made anew for each epoch and for each resume.
 
     Attributes:
+        name: What its state is stored under. Default: the name of the class.
         state: Plain JSON, which is stored after each group and is back before `start`.
         epoch_state: The same, but a new epoch drops it. What depends on scores belongs here.
     """
@@ -74,6 +75,9 @@ class Method:
     name: str
     moves_shares = False  # It uses `share_factor`.
     is_repeatable = False  # Its advice follows from the parent alone, so the check of the model may use it too.
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
 
     def __init__(self, setup: Setup) -> None:
         self.problem, self.settings = setup.problem, setup.settings
@@ -112,7 +116,7 @@ class Method:
         """An attempt has finished. A resume replays these, so what follows from them needs no `state`."""
 
     def on_group_end(self, group: Sequence[Attempt], children: Sequence[Program], gains: Set[int]) -> None:
-        """A model's group has finished. `children` scored, and those whose ids are in `gains` were gains."""
+        """A model's group has finished. `children` scored, and those whose ids are in `gains` made real gains."""
 
     async def consult(self, loop: LoopView) -> None:
         """Do whatever slow work is due after a group. No two of these run at once."""

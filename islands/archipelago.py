@@ -76,18 +76,21 @@ class Archipelago:
             self.tree.credit(credit)
 
     def select(self, choices: Choices, parents: int, examples: int) -> Selection:
-        rng, record = choices.rng, self._record_to_follow(choices.rng)
-        islands = dict.fromkeys(map(str, range(len(self.islands))), 1)
-        home = self._home(record) if record else int(choices.pick(ISLAND, islands))
-        if not self._record:
-            return Selection(home, [], [])
-        name = "boltzmann" if record else choices.pick(SELECTION, dict.fromkeys(self._rules, 1))
-        rule, leader = self._rules[name], None if record else self._case_leader(name, rng)
-        if leader and leader.island is not None:
-            home = self._home(leader)
-            choices.origin = choices.origin.with_pick(ISLAND, str(home))
-        island, first = self.islands[home], record or leader or self._first_parent(home, rule, rng)
-        taken = {first.signature}
+        """The first parent is the record, or else a case's leader, or else the draw of a rule on an island."""
+        rng, leader = choices.rng, None
+        if first := self._record_to_follow(rng):
+            home, rule = self._home(first), self._rules["boltzmann"]
+        else:
+            home = int(choices.pick(ISLAND, dict.fromkeys(map(str, range(len(self.islands))), 1)))
+            if not self._record:
+                return Selection(home, [], [])
+            name = choices.pick(SELECTION, dict.fromkeys(self._rules, 1))
+            rule, leader = self._rules[name], self._case_leader(name, rng)
+            if leader and leader.island is not None:
+                home = self._home(leader)
+                choices.origin = choices.origin.with_pick(ISLAND, str(home))
+            first = leader or self._first_parent(home, rule, rng)
+        island, taken = self.islands[home], {first.signature}
 
         def unseen(programs: Iterator[Program], count: int) -> list[Program]:
             kept: list[Program] = []

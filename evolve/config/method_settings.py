@@ -54,15 +54,15 @@ class Research(Section):
 
 
 class Selector(Section):
-    """A selection strategy that the model rewrites when the search stalls. It runs in the sandbox."""
+    """A selection rule that the model rewrites when the search stalls. It runs in the sandbox."""
 
     enabled: bool = False
-    """Let the model rewrite the strategy."""
+    """Let the model rewrite the rule."""
     window: Positive | None = None
-    """Samples over which a strategy is judged. Default: a tenth of `samples`, and at least 8."""
+    """Samples over which a rule is judged. Default: a tenth of `samples`, and at least 8."""
     gain: Weight = 0.01
     """The search has stalled if a window improves the best score by no more than this share of it."""
     tries: Positive = 3
-    """Times that the model is asked for a strategy that passes validation, in one rewrite."""
+    """Times that the model is asked for a rule that passes validation, in one rewrite."""
     seconds: Amount = 5
-    """Time that a strategy has for one batch of draws."""
+    """Time that a rule has for one batch of draws."""

@@ -56,6 +56,7 @@ class Coordinator:
         return None
 
     async def generate(self, turn: Turn, tasks: asyncio.TaskGroup, *, admit: bool) -> OpenGroup:
+        """With `admit`, each child joins the population as it is scored. Without, `conclude` admits them in order."""
         group = OpenGroup(turn.proposal, self.pipeline, tasks, admit=admit)
         if self._training:
             self._training.on_group_open(turn.proposal)
@@ -66,7 +67,7 @@ class Coordinator:
         self.proposer.give_back(turn.operator, group.unused)
         return group
 
-    async def learn_from(self, group: OpenGroup) -> None:
+    async def conclude(self, group: OpenGroup) -> None:
         attempts = await group.finished()
         if self._training:
             self._training.on_group_closed(group.proposal)
@@ -74,7 +75,7 @@ class Coordinator:
             for attempt in attempts:
                 await self.pipeline.admit(attempt)
         if attempts:
-            await self._learn(attempts)
+            await self._after_group(attempts)
 
     async def start(self) -> None:
         """Start the clock, and take up what an earlier process left waiting and what has come since."""
@@ -96,7 +97,7 @@ class Coordinator:
         if self._training:
             self._training.on_rejection()
 
-    async def _learn(self, group: Sequence[Attempt]) -> None:
+    async def _after_group(self, group: Sequence[Attempt]) -> None:
         with self.pipeline.stopping_on_error():
             if self.combiner and not self.pipeline.stop_reason:
                 await self.combiner.combine()
@@ -113,7 +114,7 @@ class Coordinator:
     async def _finish_alone(self, attempt: Attempt) -> Attempt:
         attempt = await self.pipeline.evaluate_and_store(attempt, admit=True)
         if attempt.evaluation:
-            await self._learn([attempt])
+            await self._after_group([attempt])
         return attempt
 
     @asynccontextmanager

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from skerry.evolve.errors import BudgetSpent
+from skerry.evolve.errors import BudgetSpent, InputError
 from skerry.evolve.method import Method
 from skerry.evolve.models.questions import ask
 from skerry.evolve.prompting.breakpoints import question_prompt
@@ -103,6 +103,7 @@ class MethodRunner:
 
     def _save(self) -> None:
         if states := {one.name: one.state | one.epoch_state for one in self._methods if one.state or one.epoch_state}:
+            _check_plain(states, "")
             when = {"epoch": self._state.epoch.number, "rejections": self._state.rejections.count}
             self._state.store.record.advisors = states | when
 
@@ -115,3 +116,17 @@ class MethodRunner:
                 method.epoch_state[key] = value
         if stored.get("rejections", 0) != self._state.rejections.count:
             method.on_rejection(self._state.rejections.withdrawn)
+
+
+def _check_plain(value: object, path: str) -> None:
+    """Refuse a state that a resume would bring back as something else."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise InputError(f"A method's state must be plain JSON, but the key {key!r} of {path} is no string.")
+            _check_plain(item, f"{path}[{key!r}]" if path else key)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            _check_plain(item, f"{path}[{index}]")
+    elif not isinstance(value, str | int | float | None):
+        raise InputError(f"A method's state must be plain JSON, but {path} is of type {type(value).__name__}.")

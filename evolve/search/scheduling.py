@@ -39,7 +39,7 @@ class Steps(Protocol):
     async def generate(self, turn: Turn, tasks: asyncio.TaskGroup, *, admit: bool) -> OpenGroup:
         """Make the children, whose evaluations go on in `tasks`. With `admit`, each takes effect when it is scored."""
 
-    async def learn_from(self, group: OpenGroup) -> None:
+    async def conclude(self, group: OpenGroup) -> None:
         """Wait for the group's outcomes, admit those that wait, and let the methods and the learner have them."""
 
 
@@ -73,7 +73,7 @@ class InOrder:
                 groups.append(await steps.generate(turn, tasks, admit=False))
             if not groups:
                 return
-            await steps.learn_from(groups.popleft())
+            await steps.conclude(groups.popleft())
 
 
 class AsTheyCome:
@@ -112,7 +112,7 @@ class AsTheyCome:
         group = await steps.generate(turn, tasks, admit=True)
         self._being_scored += 1
         self.request_slots.release()
-        await steps.learn_from(group)
+        await steps.conclude(group)
         self._being_scored -= 1
         self._one_is_scored.set()
         self._group_slots.release()

@@ -111,6 +111,7 @@ class RunRecord:
     settings = _Field[Table](lambda value: unmasked(value or {}))
     given = _Field[GivenSettings](lambda value: unmasked(value or {"settings": {}, "by_problem": None}))
     operators = _Field[Sequence[str]](_items)  # the names of the user's own functions
+    methods = _Field[Sequence[str]](_items)  # the names of those in `METHODS` that the run uses
 
     stopped = _Field[str | None]()  # the rule that ended the run
     error = _Field[str | None](encode=lambda text: _with_masks(text and masked_pieces(text)))

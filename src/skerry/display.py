@@ -85,7 +85,7 @@ class Display(Observer):
             speed = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
             pace += f", {speed}/s, {duration(max(0, progress.budget - done) / rate)} left"
         best = f"best {progress.best.score:.8g} (#{progress.best.id})" if progress.best else "no score yet"
-        lines = [pace, f"{best}, policy v{progress.policy_version}"]
+        lines = [pace, f"{best}, policy v{progress.policy_version}" if progress.policy_version else best]
         if spent := total_usage(progress.usage.values()).cost:
             lines[1] += f", spent {dollars(spent)}" + (f" of {dollars(progress.cap)}" if progress.cap else "")
         if done:

@@ -38,7 +38,7 @@ class Steps:
         self.admits.add(admit)
         return SimpleNamespace(number=turn)
 
-    async def learn_from(self, group):
+    async def conclude(self, group):
         for _ in range(50 if group.number == 1 else 2):
             await asyncio.sleep(0)
         self.learned.append(group.number)

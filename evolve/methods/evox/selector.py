@@ -121,7 +121,7 @@ class Selector(Method):
         """The strategy before it takes over. The programs that it led to stay."""
         strategy = self._current
         strategy["fault"] = fault[-_FAULT_CHARACTERS:]
-        self._say(loop, f"Selection strategy {strategy['number']} is withdrawn, because {strategy['fault']}")
+        self._say(loop, f"Selection rule {strategy['number']} is withdrawn, because {strategy['fault']}")
         self._open_window(loop)
 
     async def _refill(self, loop: LoopView) -> None:
@@ -160,7 +160,7 @@ class Selector(Method):
                 return
             fault = result.feedback[-_FAULT_CHARACTERS:]
             rejected = f"\n\nYour last answer was rejected:\n{fenced(source, 'python')}\n{fault}"
-        loop.search.say_once("selector", f"The model wrote no valid selection strategy, so none changes: {fault}")
+        loop.search.say_once("selector", f"The model wrote no valid selection rule, so none changes: {fault}")
 
     def _question(self, loop: LoopView) -> tuple[str, str]:
         strategies, rng = self.state["strategies"], Random(f"{self._seed}/rewrite/{loop.samples}")
@@ -178,7 +178,7 @@ class Selector(Method):
         if len(later) == _KEPT:
             later.remove(min(later[:-1], key=lambda one: (not one["fault"], one["merit"])))
         self.state["strategies"] = [first, *later, new]
-        self._say(loop, f"The search has stalled, so the model wrote selection strategy {new['number']}.")
+        self._say(loop, f"The search has stalled, so the model wrote selection rule {new['number']}.")
 
     @staticmethod
     def _say(loop: LoopView, message: str) -> None:

@@ -31,6 +31,7 @@ _FORMAT = """Write no code. Give one JSON object on a line for each new plan, wi
 - "rating": its worth in the long run, from 0 to 10"""
 _CHANGES = """To rate an open plan anew, give its "id" and the new numbers. To delete one, give its "id" and \
 "delete": true. Split a plan that is too hard into easier ones."""
+_TOO_FEW = "The model wrote too few plans that could be read, so general ones stand in for them."
 
 
 class PlanOperator(SteppedOperator):
@@ -51,7 +52,9 @@ class PlanOperator(SteppedOperator):
         if not tree.next() or (tree.unreviewed and not revising.locked()):
             async with revising:
                 if (seen := tree.unreviewed) or not tree.next():
-                    tree.revise(records_in(await self._ask(draft, *self._opening(draft)), "plan"), seen)
+                    answer = await self._ask(draft, *self._opening(draft))
+                    if tree.revise(records_in(answer, "plan"), seen):
+                        draft.search.say_once("plans", _TOO_FEW)
         draft.check()
         plan = tree.next()
         assert plan

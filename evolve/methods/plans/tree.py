@@ -114,8 +114,11 @@ class PlanTree:
             if later.parent == plan.id and not later.ended:
                 self.withdraw(later)
 
-    def revise(self, records: Sequence[Mapping[str, str]], seen: Sequence[Plan]) -> None:
-        """Apply the model's revision, which it made knowing how the plans in `seen` ended. A plan is then open."""
+    def revise(self, records: Sequence[Mapping[str, str]], seen: Sequence[Plan]) -> int:
+        """Apply the model's revision, which it made knowing how the plans in `seen` ended.
+
+        A plan is then open. Returns how many general plans had to stand in for the model's.
+        """
         is_first = all(plan.parent is None for plan in self.plans.values())
         room, leader = max(self._settings.additions, FIRST_PLANS * is_first), self.leader
         assert leader
@@ -127,12 +130,14 @@ class PlanTree:
                 self._change(named, record)
             elif text and len(added) < room and not self._has(text, parent):
                 added.append(self._add(_rated(Plan(len(self.plans), parent.id, text), record)))
+        written = len(added)
         while len(added) < FIRST_PLANS * is_first or not self.next():
             action = _STAND_INS[len(self.plans) % len(_STAND_INS)]
             added.append(self._add(Plan(len(self.plans), leader.id, action, promise=0)))
         for plan in seen:
             plan.reviewed, plan.latest = True, None
             self._save(plan)
+        return len(added) - written
 
     def describe(self) -> str:
         """The best plans, the latest to end and the most promising open ones, a line for each."""

@@ -28,7 +28,7 @@ ModelName = Annotated[
 ApiBase = Annotated[
     str | None, Option(metavar="URL", help="The model's server. With no prefix, an OpenAI-compatible one.")
 ]
-Samples = Annotated[int | None, Option(metavar="N", help="A run's total of attempts. Default: 1024.")]
+Samples = Annotated[int | None, Option(metavar="N", help="A run's total of attempts. A new run has 1024.")]
 Strategy = Annotated[str | None, Option(metavar="NAME", help="The search method.")]
 Learning = Annotated[bool | None, Option("--rl/--no-rl", help="Train the model. Default: on unless it is on a server.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Evaluations at once.")]

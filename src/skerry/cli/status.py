@@ -138,7 +138,7 @@ def _status_rows(state: dict[str, Any]) -> list[list[str]]:
         *_rejection_rows(state["rejections"]),
         *_cost_rows(state),
         *_teaching_rows(state["teaching"]),
-        ["policy", f"version {state['policy_version']}"],
+        *([["policy", f"version {state['policy_version']}"]] if state["policy_version"] else []),
         *_check_rows(state["policy_check"]),
         ["sandbox", ", ".join(protections)],
         *_epoch_rows(state["epoch"]),

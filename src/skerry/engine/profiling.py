@@ -115,12 +115,12 @@ def _unchecked(functions: Sequence[Function], probe: Evaluation) -> list[Functio
 def _described(profile: Profile, chosen: Sequence[Function]) -> str:
     rows = [f"  {one.self_share:6.1%}  {one.share:12.1%}  {one.entry}" for one in chosen]
     share = sum(one.self_share for one in chosen)
-    limit = f"at most {1 / (1 - share):.3g}x" if share < 0.99 else "over 100x"
+    limit = f"roughly {1 / (1 - share):.2g}x" if share < 0.99 else "over 100x"
     return "\n".join(
         [
             f"These functions will be edited. Their shares of the time are from {profile.tool}:",
             "  itself  with callees",
             *rows,
-            f"Together they take {share:.0%} of the time, so making them faster allows a speedup of {limit}.",
+            f"Their own lines take {share:.0%} of the time, which leaves room for a speedup of {limit}.",
         ]
     )

@@ -13,7 +13,7 @@ from contextlib import (
 from functools import partial
 
 from skerry.agent.operator import open_agent
-from skerry.engine.build import Blueprint, Runtime, build_search
+from skerry.engine.build import METHODS, Blueprint, Runtime, build_search
 from skerry.engine.exporting import DEFAULT_TOP, export_programs, final_checks
 from skerry.engine.finals import Finals, recall_noise
 from skerry.engine.job import Job
@@ -104,6 +104,7 @@ class Session:
             await profiles.begin(Bench(self.pool, self.store, self.observer, self._alone))
         with self.store.transaction():
             kind_of(self.job.problem).record_for_export(record)
+            self._record_methods()
             record.protections = self.pool.protections
             record.stopped = record.error = record.waiting = None
 
@@ -177,6 +178,12 @@ class Session:
             notice = await prove_checks(self.pool) if self.job.problem.needs_proof else ""
         if notice:
             self.observer.say(notice)
+
+    def _record_methods(self) -> None:
+        """A method that a script has added is known only to that script."""
+        for name in sorted(set(self.store.record.methods) - {method.name for method in METHODS}):
+            self.observer.say(f"The run goes on without the method {name}. To keep it, resume from its script.")
+        self.store.record.methods = [method.name for method in self._blueprint.methods if type(method) in METHODS]
 
     def _model_context(self, stack: AsyncExitStack) -> Context:
         job, say, wait = self.job, self.observer.say, self.observer.wait

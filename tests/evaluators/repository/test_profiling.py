@@ -124,7 +124,7 @@ def test_the_hot_functions_that_something_checks_are_chosen(tmp_path):
     }
     edit, said = choose(tmp_path, files, benchmark="python bench.py")
     assert edit == ["lib.py:first", "lib.py:second"]
-    assert "left alone: rest" in said and "a speedup of at most" in said
+    assert "left alone: rest" in said and "a speedup of roughly" in said
 
 
 def test_time_outside_the_repository_stops_the_choice(tmp_path):
