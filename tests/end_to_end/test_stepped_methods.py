@@ -89,16 +89,17 @@ def test_groups_in_flight_spread_over_plans_that_are_asked_for_once(problem, out
 
 
 @pytest.mark.parametrize("strategy", ["k-search", "deepevolve"])
-def test_useless_answers_stall_nothing_even_without_a_seed(strategy, out):
+def test_useless_answers_stall_nothing_even_without_a_seed(strategy, out, capsys):
     values = count(1)
 
     def model(messages):
         return "{" if "Write no code" in messages[-1]["content"] else rewrite(next(values) % 7)
 
     problem = skerry.Problem(None, lambda program: program.value(), description="Make value() large.")
-    status = run(problem, out, model, samples=12, strategy=strategy, plans={"patience": 1}).status()
+    status = run(problem, out, model, samples=12, strategy=strategy, plans={"patience": 1}, quiet=False).status()
     assert (status["samples"], status["best"]["score"]) == (12, 6)
     assert [trace["operator"] for trace in traces(out)][:2] == ["write", {"k-search": "plan"}.get(strategy, "diff")]
+    assert capsys.readouterr().err.count("too few plans that could be read") == (strategy == "k-search")
 
 
 @pytest.mark.parametrize("strategy", ["k-search", "deepevolve"])
