@@ -73,7 +73,6 @@ class Method:
     """
 
     name: str
-    moves_shares = False  # It uses `share_factor`.
     is_repeatable = False  # Its advice follows from the parent alone, so the check of the model may use it too.
 
     def __init_subclass__(cls) -> None:
@@ -128,6 +127,11 @@ class Method:
     def needs_credits(self) -> bool:
         """Whether `on_result` does anything, since its replay takes time."""
         return type(self).on_result is not Method.on_result
+
+    @property
+    def moves_shares(self) -> bool:
+        """Whether `share_factor` does anything."""
+        return type(self).share_factor is not Method.share_factor
 
 
 class PopulationWrapper:

@@ -50,8 +50,10 @@ class Archipelago:
         self._record_share = settings.islands.record_share if settings.islands.selection == "boltzmann" else 0
         self._record_is_untried = False
         self._gains = GainScale()
-        # The other rules and niches keep to the methods that they come from.
-        self._joins_parents = settings.islands.selection == "boltzmann" and settings.islands.niches == "signature"
+        # The other rules and niches come from published methods, and place a near copy as those do.
+        self._near_copies_join_parent = (
+            settings.islands.selection == "boltzmann" and settings.islands.niches == "signature"
+        )
 
     @property
     def _record(self) -> Program | None:
@@ -178,7 +180,7 @@ class Archipelago:
 
     def _niche_for(self, program: Program, island: Island, negligible: float) -> Hashable:
         """A negligible change stays in its parent's niche, or near copies of the best would fill the top ranks."""
-        niche = island.niche_of(program.parent) if self._joins_parents else None
+        niche = island.niche_of(program.parent) if self._near_copies_join_parent else None
         if niche and 0 < abs(program.fitness - niche.founder.fitness) <= negligible:
             return niche.key
         return self._niche_of(program)
@@ -211,9 +213,10 @@ class Archipelago:
         order = sorted(range(len(leaders)), key=lambda index: (leaders[index].fitness, rng.random()))
         weak, strong = order[: len(order) // 2], order[len(order) // 2 :]
         moves = []
+        # Islands that never exchange programs stay apart through a reset too, unless the settings say otherwise.
+        stay_apart = not self._settings.migration_interval and self._settings.refound == "auto"
         for index in weak:
-            apart = not self._settings.migration_interval and self._settings.refound == "auto"
-            donor = index if apart else rng.choice(strong)
+            donor = index if stay_apart else rng.choice(strong)
             self.islands[index] = self._new_island()
             self.islands[index].add(leaders[donor], self._niche_of(leaders[donor]))
             moves.append(Migration("reset", leaders[donor].id, donor, index))

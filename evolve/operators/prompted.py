@@ -118,7 +118,8 @@ class PromptedOperator(ABC):
 
     async def next_batch(self, proposal: Proposal, remaining: int, policy: Policy) -> list[Child]:
         """Memory is planned for the usual size, so a larger group is drawn in batches, each with its own seed."""
-        batch = replace(proposal, seed=proposal.seed ^ ((proposal.size - remaining) // self.size))
+        batches_drawn = (proposal.size - remaining) // self.size
+        batch = replace(proposal, seed=proposal.seed ^ batches_drawn)
         completions = await policy.sample(batch, min(remaining, self.size))
         return [self.child_of(proposal, completion) for completion in completions]
 
@@ -150,13 +151,13 @@ class PromptedOperator(ABC):
         context = replace(context, hints=tuple(search.hints))
         if context.broken:
             return context
-        if (
-            not context.parents
-        ):  # Only its failures can tell the model what the evaluator calls, so one is always shown.
+        if not context.parents:
+            # Only its failures can tell the model what the evaluator calls, so one is always shown.
             return replace(context, history=search.tried_on(None, context.island, settings.history or 1))
         context = replace(
             context, weak_cases=search.population.weakest_cases(context.current, settings.cases, choices.rng)
         )
+        # Without a history, the prompt tells nothing of other attempts, and so not the best score either.
         if not settings.history:
             return context
         history = search.tried_on(context.parents[0], context.island, settings.history)

@@ -3,16 +3,16 @@
 import asyncio
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from skerry.evolve.errors import BudgetSpent, InputError
+from skerry.evolve.errors import BudgetSpent, SkerryError
 from skerry.evolve.method import Method
 from skerry.evolve.models.questions import ask
 from skerry.evolve.prompting.breakpoints import question_prompt
 from skerry.evolve.protocols import Model, SearchView
 from skerry.evolve.search.pipeline import Pipeline
+from skerry.evolve.store.record import MethodState
 from skerry.evolve.types import Attempt, Child, Evaluation, Program, Proposal
 
 _SYSTEM = "You advise a search for better programs. Be brief and specific."
@@ -28,9 +28,9 @@ class MethodRunner:
         self._model, self._request_slots = model, request_slots
         self._consulting = asyncio.Lock()
         self._adopted: list[Attempt] = []
-        stored = self._state.store.record.advisors
+        self._stored = dict(self._state.store.record.method_states)
         for method in methods:
-            self._restore(method, stored)
+            self._restore(method)
             method.start(self._state)
 
     @property
@@ -102,19 +102,29 @@ class MethodRunner:
             method.on_group_end(group, children, gains)
 
     def _save(self) -> None:
-        if states := {one.name: one.state | one.epoch_state for one in self._methods if one.state or one.epoch_state}:
-            _check_plain(states, "")
-            when = {"epoch": self._state.epoch.number, "rejections": self._state.rejections.count}
-            self._state.store.record.advisors = states | when
+        """The state of a method that this process lacks stays as it is, for a later resume."""
+        keeping = [one for one in self._methods if one.state or one.epoch_state or one.name in self._stored]
+        if keeping:
+            self._stored |= {method.name: self._snapshot(method) for method in keeping}
+            self._state.store.record.method_states = self._stored
 
-    def _restore(self, method: Method, stored: Mapping[str, Any]) -> None:
-        """A key is kept for good or for one epoch, as the method's own defaults place it."""
-        for key, value in stored.get(method.name, {}).items():
-            if key not in method.epoch_state:
-                method.state[key] = value
-            elif stored.get("epoch", 0) == self._state.epoch.number:
-                method.epoch_state[key] = value
-        if stored.get("rejections", 0) != self._state.rejections.count:
+    def _snapshot(self, method: Method) -> MethodState:
+        _check_plain(method.state, f"{method.name}.state")
+        _check_plain(method.epoch_state, f"{method.name}.epoch_state")
+        return MethodState(
+            state=method.state,
+            epoch_state=method.epoch_state,
+            epoch=self._state.epoch.number,
+            rejections=self._state.rejections.count,
+        )
+
+    def _restore(self, method: Method) -> None:
+        # A method's defaults are checked here, before any sample is spent.
+        stored = self._stored.get(method.name) or self._snapshot(method)
+        method.state |= stored["state"]
+        if stored["epoch"] == self._state.epoch.number:
+            method.epoch_state |= stored["epoch_state"]
+        if stored["rejections"] != self._state.rejections.count:
             method.on_rejection(self._state.rejections.withdrawn)
 
 
@@ -123,10 +133,10 @@ def _check_plain(value: object, path: str) -> None:
     if isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):
-                raise InputError(f"A method's state must be plain JSON, but the key {key!r} of {path} is no string.")
-            _check_plain(item, f"{path}[{key!r}]" if path else key)
-    elif isinstance(value, list | tuple):
+                raise SkerryError(f"A method's state must be plain JSON, but the key {key!r} of {path} is no string.")
+            _check_plain(item, f"{path}[{key!r}]")
+    elif isinstance(value, list):
         for index, item in enumerate(value):
             _check_plain(item, f"{path}[{index}]")
     elif not isinstance(value, str | int | float | None):
-        raise InputError(f"A method's state must be plain JSON, but {path} is of type {type(value).__name__}.")
+        raise SkerryError(f"A method's state must be plain JSON, but {path} is of type {type(value).__name__}.")

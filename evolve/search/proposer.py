@@ -31,7 +31,8 @@ class Proposer:
 
     def __init__(self, operators: Weights, state: State, methods: Sequence[Method] = ()) -> None:
         self._state, self._movers = state, [method for method in methods if method.moves_shares]
-        # Shares that move have no deficit, which a resume would pay with a burst of costly calls.
+        # A resume gives more turns to operators that are behind their share. If shares move, the past
+        # would make a costly operator look far behind, so the count starts afresh.
         used = {} if self._movers else history.samples_by_choice(state.store, OPERATOR)
         self._shares = DeficitRoundRobin(operators, used)
 

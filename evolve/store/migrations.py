@@ -11,6 +11,11 @@ from skerry.evolve.store.texts import Texts
 from skerry.evolve.store.transactions import atomic
 
 OLD_DIGEST = "format 2"
+_EPOCH_KEYS = {
+    "lessons": ("worked", "failed"),
+    "repair": ("waiting",),
+    "selector": ("window", "children", "draws", "is_rated"),
+}
 _FORMAT_1 = [
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE proposals (
@@ -127,8 +132,9 @@ def _to_format_3(db: sqlite3.Connection) -> None:
 
 def _small_tables_to_format_3(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE usage ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
-    for row in record_in_format_3(dict(db.execute("SELECT * FROM meta").fetchall())).items():
-        db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
+    rows = record_in_format_3(dict(db.execute("SELECT * FROM meta").fetchall()))
+    db.execute("DELETE FROM meta")
+    db.executemany("INSERT INTO meta VALUES (?, ?)", rows.items())
 
 
 def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
@@ -138,14 +144,26 @@ def record_in_format_3(rows: Mapping[str, str]) -> dict[str, str]:
         values["identity"] = {"digest": {}, OLD_DIGEST: problem["digest"]}
     if rescoring := values.get("rescoring"):
         values["rescoring"] = {"digest": {}, OLD_DIGEST: rescoring}
-    if selector := (values.get("advisors") or {}).get("selector"):
-        selector["is_rated"] = True
+    if advisors := values.pop("advisors", None):
+        values["method_states"] = _method_states(advisors)
     if settings := values.get("settings"):
         given = values["given"] = values.get("given") or _given_in_format_1(settings)
         for layer in filter(None, (settings, given["settings"], given["by_problem"])):
             if isinstance(rl := layer.get("rl"), dict) and "rehearsal" in rl:
                 rl.setdefault("imitation", rl.pop("rehearsal"))
     return {key: json.dumps(value) for key, value in values.items()}
+
+
+def _method_states(advisors: dict[str, Any]) -> dict[str, Any]:
+    """Each advisor had one state, of which a new epoch dropped some keys."""
+    epoch = advisors.pop("epoch", 0)
+    if "selector" in advisors:
+        advisors["selector"]["is_rated"] = True
+    states = {}
+    for name, state in advisors.items():
+        epoch_state = {key: state.pop(key) for key in _EPOCH_KEYS.get(name, ()) if key in state}
+        states[name] = {"state": state, "epoch_state": epoch_state, "epoch": epoch, "rejections": 0}
+    return states
 
 
 def _given_in_format_1(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -45,6 +45,15 @@ class GivenSettings(TypedDict):
     by_problem: Table | None
 
 
+class MethodState(TypedDict):
+    """What a method kept, with the epoch's number and the count of rejections at that time."""
+
+    state: Table
+    epoch_state: Table
+    epoch: int
+    rejections: int
+
+
 class StoredVerdict(TypedDict):
     """The evidence for the best program, which holds only while `of` still describes that program."""
 
@@ -120,7 +129,7 @@ class RunRecord:
 
     epoch = _Field[Epoch](lambda value: Epoch(**value or {}), lambda epoch: _with_masks(epoch._asdict()))
     hints = _Field[Sequence[str]](_items)
-    advisors = _Field[Table](_table)  # each method's state, by its name
+    method_states = _Field[Mapping[str, MethodState]](_table)  # by the method's name
     baseline = _Field[tuple[int, list[float]] | None]()  # an epoch, and its latest rewards
 
     verdict = _Field[StoredVerdict | None]()

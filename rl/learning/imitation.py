@@ -43,6 +43,9 @@ class Imitation:
         """Drop the gains of these programs, and the gains on them."""
         self._gains = [gain for gain in self._gains if gain.child.id not in ids and gain.parent.id not in ids]
 
+    def clear(self) -> None:
+        self._gains = []
+
     def take(self) -> list[Group]:
         """The kept gains as prompts and replies to imitate. They are then forgotten."""
         gains, self._gains = self._gains, []

@@ -96,7 +96,7 @@ class LoraLearner:
         # The rewards of waiting groups were settled within their own epoch, so they still hold.
         self._groups = [[rollout._replace(fitness=None) for rollout in group] for group in self._groups]
         self._known = SeenBehaviours()
-        self.imitation.take()
+        self.imitation.clear()
         self.algorithm.begin_epoch()
         if self.baseline:
             self.baseline.begin_epoch()

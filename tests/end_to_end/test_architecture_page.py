@@ -6,7 +6,7 @@ import pytest
 
 import skerry
 from skerry.engine.build import METHODS
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import SkerryError
 from skerry.evolve.method import Method
 from support.tools import ROOT, write_problem
 
@@ -44,7 +44,11 @@ def test_a_resume_says_that_it_lacks_a_method(tmp_path, out, capsys):
     assert "goes on without the method Tabu" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("seen", "cause"), [([{1}], "Tabu['seen'][0] is of type set"), ({1: 2}, "key 1 of Tabu")])
+@pytest.mark.parametrize(
+    ("seen", "cause"),
+    [([{1}], "Tabu.state['seen'][0] is of type set"), ((1,), "of type tuple"), ({1: 2}, "key 1 of Tabu")],
+)
 def test_a_state_that_would_come_back_changed_is_refused(tmp_path, out, seen, cause):
-    with pytest.raises(InputError, match=re.escape(cause)):
+    with pytest.raises(SkerryError, match=re.escape(cause)):
         run_with({"seen": seen}, write_problem(tmp_path / "problem"), out)
+    assert cause in skerry.Run.open(out).status()["error"]

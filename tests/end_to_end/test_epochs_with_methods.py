@@ -79,7 +79,7 @@ def test_evox_judges_its_strategy_within_each_epoch(race, out):
 
     run(race, out, model=model, strategy="evox", epochs=EPOCHS, samples=8)
     assert "best 9," in questions[0] and "best 0," in questions[-1]
-    assert stored_record(out).advisors["selector"]["strategies"][-1]["number"] == len(questions)
+    assert stored_record(out).method_states["selector"]["state"]["strategies"][-1]["number"] == len(questions)
 
 
 @pytest.mark.parametrize("patience", [1, 9])

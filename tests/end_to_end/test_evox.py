@@ -40,7 +40,7 @@ def run(problem, out, model, samples, strategy="evox", **selector):
 
 
 def faults(out):
-    return [strategy["fault"] for strategy in stored_record(out).advisors["selector"]["strategies"]]
+    return [strategy["fault"] for strategy in stored_record(out).method_states["selector"]["state"]["strategies"]]
 
 
 def test_a_stall_brings_a_validated_strategy_which_a_resume_keeps(problem, out, tmp_path):

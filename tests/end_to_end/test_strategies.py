@@ -93,7 +93,9 @@ def test_lessons_and_notes_reach_prompts_and_are_not_samples(tmp_path, out, serv
     assert "A magnet likes" in server.requests[0].prompt
     assert "Note: Raise the number by about" in server.requests[-1].prompt
     assert "Cats" not in server.requests[-1].prompt
-    assert query(out, "SELECT json_array_length(value, '$.lessons.lessons') FROM meta WHERE key = 'advisors'") == [(2,)]
+    assert query(
+        out, "SELECT json_array_length(value, '$.lessons.state.lessons') FROM meta WHERE key = 'method_states'"
+    ) == [(2,)]
 
 
 def test_system_prompts_are_bred_and_rated(problem, out, server):

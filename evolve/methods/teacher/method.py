@@ -16,7 +16,7 @@ from skerry.evolve.types import Credit, Proposal
 class Teacher(Method):
     """Each role starts with half of the models' samples."""
 
-    name, moves_shares = "teacher", True
+    name = "teacher"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -26,7 +26,7 @@ from skerry.evolve.store.writer import Store
 from skerry.evolve.types import Evaluation, Outcome
 
 
-async def begin(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observer: Observer) -> None:
+async def score_or_resume(job: Job, store: Store, pool: Pool, evaluator: Evaluator, observer: Observer) -> None:
     """Store the problem and its seeds' scores, or check that it is the one whose scores are stored."""
     assert isinstance(pool, WatchedPool)
     problem, record = job.problem, _record_of(job.problem)

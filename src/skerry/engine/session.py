@@ -23,7 +23,7 @@ from skerry.engine.pools import WatchedPool, pool_for
 from skerry.engine.profiles import Bench
 from skerry.engine.pruning import Pruner
 from skerry.engine.rejecting import RejectionInbox
-from skerry.engine.resume import begin, note_files_read, store_settings
+from skerry.engine.resume import note_files_read, score_or_resume, store_settings
 from skerry.evaluators.kinds import Feature
 from skerry.evaluators.pools.base import Pool
 from skerry.evaluators.registry import kind_of
@@ -162,8 +162,9 @@ class Session:
     async def _score_seeds(self) -> None:
         job, variation = self.job, self._evaluators.variation
         if not job.dry_run:
+            # These are scored more than once, to find out whether scores vary.
             variation.untried.update(job.problem.seeds)
-        await begin(job, self.store, self.pool, self._evaluator, self.observer)
+        await score_or_resume(job, self.store, self.pool, self._evaluator, self.observer)
         variation.untried.clear()  # A resume does not score the seeds.
         recall_noise(self._evaluators, self.store)
         if not job.dry_run:
@@ -182,7 +183,9 @@ class Session:
     def _record_methods(self) -> None:
         """A method that a script has added is known only to that script."""
         for name in sorted(set(self.store.record.methods) - {method.name for method in METHODS}):
-            self.observer.say(f"The run goes on without the method {name}. To keep it, resume from its script.")
+            self.observer.say(
+                f"The run goes on without the method {name}. Its state is kept for a resume from its script."
+            )
         self.store.record.methods = [method.name for method in self._blueprint.methods if type(method) in METHODS]
 
     def _model_context(self, stack: AsyncExitStack) -> Context:

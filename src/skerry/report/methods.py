@@ -70,7 +70,8 @@ class Methods:
 
     def strategies(self) -> list[dict[str, Any]]:
         """List the selection strategies that the model wrote. The first is the islands' own rule, and is left out."""
-        written = self._run.record.advisors.get("selector", {}).get("strategies", [])[1:]
+        selector = self._run.record.method_states.get("selector")
+        written = selector["state"]["strategies"][1:] if selector else []
         return [
             {"number": one["number"], "fault": one["fault"], "source": clipped(one["source"], 10 * _MAX_CHARACTERS)}
             for one in written[-_MAX_NOTES:]

@@ -82,3 +82,22 @@ def test_a_method_gets_its_state_back_and_a_replay_but_a_new_epoch_drops_what_wa
         store.record.epoch = Epoch(1, after=5)
     run_fake(out, Counting(), Reading(), methods=[tally := Tally()], samples=5, concurrency=concurrency)
     assert (tally.state, tally.epoch_state, tally.credited) == ({"groups": 5}, {"gains": 0}, [])
+
+
+class Undeclared(Method):
+    """It has no defaults, and uses one key in both of its states."""
+
+    def __init__(self):
+        super().__init__(Setup(PROBLEM, None, None))
+
+    def on_group_end(self, group, children, gains):
+        self.state["groups"] = self.state.get("groups", 0) + 1
+        self.epoch_state["groups"] = self.epoch_state.get("groups", 0) - 1
+
+
+def test_both_states_come_back_as_they_were_even_past_a_resume_without_the_method(out, concurrency):
+    for samples, method in ((3, Undeclared()), (5, Tally()), (6, last := Undeclared())):
+        run_fake(
+            out, Counting(made=samples * 10), Reading(), methods=[method], samples=samples, concurrency=concurrency
+        )
+    assert (last.state, last.epoch_state) == ({"groups": 4}, {"groups": -4})

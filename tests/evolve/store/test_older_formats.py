@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -7,7 +8,7 @@ import pytest
 
 import skerry
 from skerry.evolve.store.migrations import migrate
-from skerry.evolve.store.reader import reading
+from skerry.evolve.store.reader import reading, stored_record
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -36,3 +37,18 @@ def test_format_2_reads_as_it_will_once_migrated_and_is_copied_only_if_it_must_b
     assert (out / "run.db").read_bytes() == before
     changed(out, lambda db: migrate(db, compress=False))
     assert (contents(out)[0], skerry.Run.open(out).status()) == (rows, status)
+
+
+def test_each_advisors_state_is_split_into_what_lasts_and_what_an_epoch_drops(out):
+    shutil.copytree(STORED / "format-2", out)
+    advisors = {"lessons": {"lessons": ["Be bold."], "worked": ["a"], "failed": []}, "tuning": {"tuned": 7}, "epoch": 2}
+    changed(out, lambda db: db.execute("INSERT INTO meta VALUES ('advisors', ?)", [json.dumps(advisors)]))
+    when = {"epoch": 2, "rejections": 0}
+    expected = {
+        "lessons": {"state": {"lessons": ["Be bold."]}, "epoch_state": {"worked": ["a"], "failed": []}, **when},
+        "tuning": {"state": {"tuned": 7}, "epoch_state": {}, **when},
+    }
+    for _ in range(2):
+        with reading(out) as run:
+            assert run.record.method_states == stored_record(out).method_states == expected
+        changed(out, migrate)
