@@ -3,8 +3,8 @@
 from random import Random
 
 import skerry
+from skerry.evolve.methods.lattice.alternatives import describe_alternatives
 from skerry.evolve.methods.lattice.lattice import MAX_ALTERNATIVES, Lattice
-from skerry.evolve.prompting.alternatives import describe_alternatives
 from skerry.evolve.types import Direction, Program
 from support.server import rewrite
 from support.tools import program, traces
