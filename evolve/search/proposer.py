@@ -6,9 +6,9 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
-from skerry.evolve.errors import InputError
+from skerry.evolve.errors import InputError, SkerryError
 from skerry.evolve.method import Method
-from skerry.evolve.origin import OPERATOR
+from skerry.evolve.origin import OPERATOR, Origin
 from skerry.evolve.protocols import Operator, Weights
 from skerry.evolve.search.bandits import RecordedChoices
 from skerry.evolve.search.round_robin import DeficitRoundRobin
@@ -48,7 +48,7 @@ class Proposer:
                 if proposal := operator.propose(self._state, choices):
                     # RL compares the replies of a whole group, so only the budget cuts a model's group short.
                     size = min(limit, proposal.size if proposal.model else self._shares.allowance(operator))
-                    self._shares.scale(operator, math.prod(one.share_factor(choices.origin) for one in self._movers))
+                    self._shares.scale(operator, math.prod(_share_factor(one, choices.origin) for one in self._movers))
                     self._shares.charge(operator, size)
                     seed = rng.getrandbits(31)
                     return Turn(operator, replace(proposal, size=size, number=number, seed=seed, origin=choices.origin))
@@ -67,3 +67,10 @@ class Proposer:
     def give_back(self, operator: Operator, samples: int) -> None:
         """Return the samples that an operator's group did not use."""
         self._shares.charge(operator, -samples)
+
+
+def _share_factor(method: Method, origin: Origin) -> float:
+    """It is asked for only on an operator's turn, so a factor of 0 could never be taken back."""
+    if not 0 < (factor := method.share_factor(origin)) < math.inf:
+        raise SkerryError(f"{method.name}.share_factor must give a positive number, but gave {factor}.")
+    return factor

@@ -103,7 +103,8 @@ def test_a_summary_cannot_replace_the_runs_database(out):
 @pytest.mark.slow
 def test_the_command_in_a_real_summary_repeats_its_verdict(tmp_path, server):
     lib = "import time\n\n\ndef total(values):\n    time.sleep(0.2 * (len(values) == 50))\n    return sum(values)\n"
-    bench = "import lib\nprint(lib.total(list(range(50))))\n"
+    # A command that ends at once has no peak memory.
+    bench = "import time\nimport lib\ntime.sleep(0.08)\nprint(lib.total(list(range(50))))\n"
     repo = committed(tmp_path / "mylib", {"lib.py": lib, "bench.py": bench, "other.py": bench})
     script(server, chat("```python\ndef total(values):\n    return sum(values)\n```"))
     words = ["--benchmark", "python bench.py", "--holdout", "python other.py", "--edit", "lib.py:total", "--samples", 1]

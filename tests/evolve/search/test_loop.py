@@ -101,3 +101,12 @@ def test_both_states_come_back_as_they_were_even_past_a_resume_without_the_metho
             out, Counting(made=samples * 10), Reading(), methods=[method], samples=samples, concurrency=concurrency
         )
     assert (last.state, last.epoch_state) == ({"groups": 4}, {"groups": -4})
+
+
+def test_a_share_factor_that_is_not_positive_is_named(out, concurrency):
+    class Pausing(Undeclared):
+        def share_factor(self, origin):
+            return 0
+
+    with pytest.raises(SkerryError, match=r"Pausing\.share_factor must give a positive number"):
+        run_fake(out, Counting(), Reading(), methods=[Pausing()], samples=3, concurrency=concurrency)
