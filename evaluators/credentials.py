@@ -24,9 +24,9 @@ _EXAMPLE = re.compile(r"(?i)[._-](example|sample|template|dist)(\.\w+)?$")
 _CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".rs", ".go", ".c", ".h", ".cc", ".cpp", ".hpp", ".java", ".rb", ".php"}
 _SETTINGS = re.compile(rf"(?i).*\.({_DATA}|sh|mk)|.*rc")
 _LITERAL = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\\n]){1,4000})\1""")
-_BARE = re.compile(r"""([\w.-]+)[ \t]*[:=][ \t]*([^\s"'$#][^\s]*)|\b(password)[ \t]+([^\s:=]\S*)""")
+_BARE = re.compile(r"""(?<![\w.-])([\w.-]++)[ \t]*+[:=][ \t]*([^\s"'$#][^\s]*)|\b(password)[ \t]+([^\s:=]\S*)""")
 _LOOKUP = re.compile(r"(get|getenv|setdefault|var|\bin)\s*\(?\s*$|\w\[$")
-_RANDOM = re.compile(r"(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z\d]{12}")
+_RANDOM = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z\d]{12}")
 _WORD = re.compile(r"[\w+/-]{20,}=*")
 _ISSUED = re.compile(r"\b(?:[sr]k[_-]|gh[pousr]_|github_pat_|glpat-|hf_|xox[a-z]-|npm_|pypi-|AKIA|AIza)[\w-]{16,}")
 

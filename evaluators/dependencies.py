@@ -17,7 +17,7 @@ from skerry.evolve.store.schema import DATABASE
 
 _MAX_SCRIPT_BYTES, _MAX_PATH_CHARACTERS = 2**20, 1000
 _WORD = re.compile(r"[\w./*~+-]+")
-_COMMENT = re.compile(r"^\s*(#(?!include)|//).*", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*(#(?!include)|//).*", re.MULTILINE)
 _SCRIPTS = {".py", ".sh", ".js", ".mjs", ".r", ".jl", ".rb", ".pl", ".c", ".cpp", ".rs", ".go", ".toml", ".yaml", ""}
 _SCRATCH = re.compile(
     r"(?i).*(~|\.sw[a-p]|\.bak|\.orig|\.rej|\.tmp|\.pyc|\.pid|-wal|-shm|-journal)|\.?#.*|4913|\.ds_store|node_modules"

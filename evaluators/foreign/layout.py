@@ -29,7 +29,7 @@ _EVALUATORS = (
     "evaluators/evaluat*.py",
     "eval*/evaluator.py",
 )
-_CONFIG_KEY = re.compile(r"^\W*(llm|prompt|database|evaluator|max_iterations|variables|(evo|db)_config)\W*:", re.M)
+_CONFIG_KEY = re.compile(r"^[^\w\n]*(llm|prompt|database|evaluator|max_iterations|variables|(evo|db)_config)\W*:", re.M)
 _WRITTEN_KEY = re.compile(r"^[^#\n]*api_key[\"']? *:[ \t]*(?![ \t\"']*(\$\{|null|#|$))", re.M)
 _FUNCTION = re.compile(r"^def evaluate(_stage1)?\((?![^)]*results_dir)", re.M)
 

@@ -17,7 +17,7 @@ from skerry.evolve.prompting.outline import definitions_used
 from skerry.evolve.system.files import read_text
 
 _MAX_OUTLINES, _OUTLINE_CHARACTERS, _MAX_SHOWN_BYTES = 4, 1200, 50_000
-IMPORT = re.compile(r"^[ \t]*(?:import|from|use|mod|#include|.*\brequire\()(.*)", re.MULTILINE)
+IMPORT = re.compile(r"^[ \t]*+(?:import|from|use|mod|#include|.*\brequire\()(.*)", re.MULTILINE)
 
 
 def describe(table: Repository, files: Sequence[str], edited: Sequence[EditedFile], goal: str) -> str:

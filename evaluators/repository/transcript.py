@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-_NUMBER = r"(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# The bounds keep the search linear in a huge integer, or in a long row of numbers.
+_NUMBER = r"(?>\d[\d,]{0,24}(?:\.\d{0,24})?|\.\d{1,24})(?:[eE][-+]?\d{1,3})?"
 _UNIT = r"(?:[nuµμm]?s(?:ecs?)?|(?:nano|micro|milli)?seconds?|millis|min(?:utes?)?)"
 _RATE = rf"[\w ]{{0,20}}?(?:/| per )(?:{_UNIT})|[kMG]?(?:FLOPS|flops|Hz|fps)|B/op|allocs/op"
 # These are taken out of a line whole, since a faster program may print them in another unit, or not at all.
 _MEASUREMENT = re.compile(
-    rf"\(?(?<![\w.])(?:\d+[hm] ?)*{_NUMBER} ?(?:{_UNIT}(?:elapsed)?|{_RATE})\b\)?|\(time in {_UNIT}\)"
+    rf"\(?(?<![\w.])(?:\d++[hm] ?){{0,2}}{_NUMBER} ?(?:{_UNIT}(?:elapsed)?|{_RATE})\b\)?|\(time in {_UNIT}\)"
     rf"|\(?\b0:\d\d:\d\d(?:\.\d+)?\)?|\b0x0*(?:7f|5[56]|ff)[0-9a-f]{{10}}\b|{_NUMBER}(?:user|system|%CPU)"
 )
 _MEMORY = re.compile(rf"{_NUMBER} ?(?:[kKMG]i?B|[bB]ytes|B)\b")

@@ -19,11 +19,11 @@ from skerry.evolve.code.blocks import lines_of
 _MAX_CHANGES = 64
 _WRITTEN = re.compile(
     r"(?:\.|->|\bglobal |\bdel )(\w+)(?=\s*(?:[-+]?=(?!=)|\+\+|\[|\n))|"
-    r"(\w+)(?=\[.*\]\s*=(?!=)|\.\w*(?i:clear|pop|add|append|insert|push|remove|discard|delete|set|update|reset)\w*\()|"
+    r"\b(\w++)(?=\[.*\]\s*=(?!=)|\.\w*(?i:clear|pop|add|append|insert|push|remove|discard|delete|set|update|reset)\w*\()|"
     r"^[ \t]+(\w+)(?=\s*(?:[-+]?=(?!=)|\+\+).*;)",
     re.MULTILINE,
 )
-_LASTING = re.compile(r"(?:\.|->)\w+|^\w[^(=\n]*[=;]|^\s*(?:static|private) [^(=\n]*[=;]", re.MULTILINE)
+_LASTING = re.compile(r"(?:\.|->)\w+|^\w[^(=\n]*[=;]|^[ \t]*(?:static|private) [^(=\n]*[=;]", re.MULTILINE)
 _GUARD = re.compile(r"\b(?:if|try|with|raise|throw|assert\w*|defer|del|global|nonlocal|break|continue)\b")
 _VARIABLE = re.compile(r"\b[^\W\d]\w*\b(?!\()")
 _NO_VARIABLES = {*keyword.kwlist, "self", "this", "let", "const", "var", "mut", "int"}

@@ -112,7 +112,7 @@ def _renamed(plan: Plan, others: Sequence[str]) -> list[tuple[EditedFile, str]]:
     added = {name: _functions_in(name, _parsable(new) or "") for name, (old, new) in modules.items() if not old}
     found = []
     for name, (old, new) in modules.items():
-        if new or not (text := _parsable(old)) or re.search(r"(?m)^\s*class ", text):
+        if new or not (text := _parsable(old)) or re.search(r"(?m)^[ \t]*class ", text):
             continue
         functions = _functions_in(name, text)
         if home := next((other for other, own in added.items() if functions and functions <= own), None):

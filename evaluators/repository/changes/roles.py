@@ -22,7 +22,7 @@ _RECIPE = re.compile(
 )
 _TEST_SETTINGS = re.compile(r"\.?pytest\.(ini|toml)|tox\.ini|(jest|vitest)\.config\.\w+|\.mocharc\.\w+")
 _DEFINES_BENCHMARKS = re.compile(r"\*testing\.B\b|def test\w*\([^)]*\bbenchmark\b")
-_IMPORT = re.compile(r"(?m)(?:^\s*(?:import|from|(?:pub )?use|#include)|\brequire\()(.*)")
+_IMPORT = re.compile(r"(?m)(?:^[ \t]*(?:import|from|(?:pub )?use|#include)|\brequire\()(.*)")
 _MAX_SOURCE_BYTES = 2**20
 
 

@@ -96,7 +96,7 @@ class VllmProcess:
             await endpoint.close()
         # The log ends with the front end's traceback, and the cause is in the engine's, far above it.
         logged = self._logged_since(offset)
-        cause = re.findall(r"\w+Error: .*\n", logged[:-1500])[:1]
+        cause = re.findall(r"\b\w+Error: .*\n", logged[:-1500])[:1]
         how = "ended" if watchdog.poll() is not None else "passed vllm.start_seconds"
         raise SkerryError(
             f"vLLM {how} before it was ready:\n{'...'.join([*cause, logged[-1500:]])}\n"

@@ -153,6 +153,7 @@ def test_a_complaint_about_a_left_out_file_is_answered_with_its_name(tmp_path, n
         ("site.h", f'#define API_TOKEN "{KEY}"'),
         ("config.yaml", f"url: https://ada:{KEY}@example.org\nhost: db-17.internal"),
         (".netrc", f"machine example.org login ada password {KEY}"),
+        pytest.param("site.ini", f"{'x' * 60_000}\npassword = {KEY}", id="after a long word"),
         (".env", f"export ANYTHING={KEY}\nDEBUG=true"),
     ],
 )

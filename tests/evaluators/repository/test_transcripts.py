@@ -64,3 +64,10 @@ def test_a_test_runner_may_finish_in_any_order_but_not_leave_a_test_out():
     samples = ["test a ... ok\ntest b ... ok\n0.51s call test_a"] * 3
     assert not difference(samples, "Compiling\ntest b ... ok\ntest a ... ok", ordered=False)
     assert "test b" in difference(samples, "test a ... ok", ordered=False)
+
+
+@pytest.mark.parametrize("digits", ["7" * 100_000, "7," * 50_000], ids=["integer", "row"])
+def test_the_last_digit_of_a_very_long_line_is_compared(digits):
+    samples = [f"result {digits}1 in {time} ms" for time in (210, 212, 215)]
+    assert not difference(samples, f"result {digits}1 in 40 ms")
+    assert difference(samples, f"result {digits}2 in 40 ms")
