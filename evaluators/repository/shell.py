@@ -22,9 +22,7 @@ from skerry.evolve.system.files import plain_newlines
 from skerry.evolve.types import Evaluation, Outcome, Owner
 
 SEED_VARIABLE = "SKERRY_SEED"
-_BUILDS_KEPT, _SHOWN_CHARACTERS, _TRIES = 4, 3200, 8
-# Debian's `sh` gives up if a child ends just as a fork waits for the supervisor, which is no fault of the command.
-_INTERRUPTED_FORK = re.compile(r": \d+: Cannot fork\n")
+_BUILDS_KEPT, _SHOWN_CHARACTERS = 4, 3200
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 Sandboxed = Callable[[Callable[[Any, Mapping[str, Any]], Any]], Reply]
@@ -163,13 +161,10 @@ class Shell:
             finished.append(Finished(done.returncode, self._plain(done.stdout), self._plain(done.stderr), took))
             return 0
 
-        for _ in range(_TRIES):
-            self._restore(tree)
-            reply = self._sandboxed(run)
-            if reply.result.score is None or reply.interruption:
-                raise Failed(reply)
-            if not _INTERRUPTED_FORK.search(finished[-1].stdout + finished[-1].stderr):
-                break
+        self._restore(tree)
+        reply = self._sandboxed(run)
+        if reply.result.score is None or reply.interruption:
+            raise Failed(reply)
         return finished[-1]
 
     def _plain(self, output: str) -> str:

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import signal
 import socket
 import struct
 import tempfile
@@ -45,11 +46,13 @@ class Gaps(NamedTuple):
 
 
 class Notification(NamedTuple):
-    """A system call that waits for the supervisor, with its kind (spawn, signal or chmod) and first argument."""
+    """A system call that waits for the supervisor, with its kind (spawn, signal, chmod or sigaction) and arguments."""
 
     id: int
+    pid: int
     topic: str
     argument: int
+    second_argument: int
     starts_thread: bool
 
 
@@ -99,9 +102,9 @@ class Seccomp:
             fcntl.ioctl(listener, _RECEIVE, notice)
         except OSError:
             return None
-        id, _, _, number, _, _, argument = struct.unpack_from("QIIiIQi", notice)
+        id, pid, _, number, _, _, argument, second_argument = struct.unpack_from("QIIiIQiQ", notice)
         starts_thread = number == self._clone_call and bool(argument & _CLONE_THREAD)
-        return Notification(id, self._topics[number], argument, starts_thread)
+        return Notification(id, pid, self._topics[number], argument, second_argument, starts_thread)
 
     @staticmethod
     def respond(listener: int, notification: Notification, *, proceed: bool = False, error: int = 0) -> None:
@@ -142,6 +145,9 @@ class Seccomp:
     def _add_notifications(self, gaps: Gaps) -> None:
         self._filter.add_rule(self._library.NOTIFY, "clone", self._masked(0, _CLONE_NEWUSER, 0))
         self._topics[self._number("clone")] = "spawn"
+        sets_a_handler = self._masked(0, _LOW_WORD, signal.SIGCHLD), self._library.Arg(1, self._library.NE, 0)
+        self._filter.add_rule(self._library.NOTIFY, "rt_sigaction", *sets_a_handler)
+        self._topics[self._number("rt_sigaction")] = "sigaction"
         for topic, wanted in (("spawn", True), ("signal", gaps.signals), ("chmod", gaps.metadata)):
             if wanted:
                 for call in _NOTIFIED_CALLS[topic].split():

@@ -10,6 +10,7 @@ from skerry.evaluators.sandbox import scratch
 from skerry.evaluators.sandbox.clock import ProgramClock, Stopwatch
 from skerry.evaluators.sandbox.confinement import Confinement
 from skerry.evaluators.sandbox.process_tree import ProcessTree
+from skerry.evaluators.sandbox.restarts import add_restart_flag
 from skerry.evaluators.sandbox.spec import MEGABYTE, Report
 
 _TICK_SECONDS = 0.025
@@ -109,6 +110,9 @@ class Supervisor:
             if self._spec.workspace:  # The dates of files lag the clock by up to a tick.
                 scratch.make_executable(self._spec.workspace, self._began - _TICK_SECONDS)
             seccomp.respond(listener, notification)
+        elif notification.topic == "sigaction":
+            add_restart_flag(notification.pid, notification.second_argument)
+            seccomp.respond(listener, notification, proceed=True)
         elif notification.topic == "signal" and not self._process_tree.includes(notification.argument):
             seccomp.respond(listener, notification, error=errno.EPERM)
         elif notification.topic == "spawn" and self._process_tree.tasks() >= self._spec.processes:

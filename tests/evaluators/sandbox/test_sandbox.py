@@ -140,6 +140,30 @@ def test_processes_are_capped(score):
     assert not survivors()
 
 
+def test_a_shell_runs_many_pipelines_of_quick_commands(score):
+    script = "for n in $(seq 100); do /bin/true | /bin/true | /bin/true & wait; done; echo $n"
+    command = ["sh", "-ec", script]
+    result = score(f"import subprocess\nreturn subprocess.check_output({command}, stderr=subprocess.STDOUT, text=True)")
+    assert result.metrics["value"] == "100\n"
+
+
+def test_a_childs_end_still_interrupts_a_program_that_asks_for_that(score):
+    body = """
+def ended(*_):
+    raise KeyError
+signal.signal(signal.SIGCHLD, ended)
+reading, writing = os.pipe()
+try:
+    if not os.fork():
+        time.sleep(0.2)
+        os._exit(0)
+    os.read(reading, 1)
+except KeyError:
+    return "interrupted"
+"""
+    assert score(body).metrics["value"] == "interrupted"
+
+
 def test_only_the_tail_of_the_output_is_kept(score):
     result = score("for _ in range(200):\n    os.write(1, b'x' * 1_000_000)\nos.write(2, b'\\xff\\xfe the end')")
     assert result.outcome == "ok"
