@@ -15,6 +15,11 @@ ANY = ["any", []]  # The original does not always give the same value here.
 _NARROW_FLOATS = {"float32": 1e-4, "complex64": 1e-4, "float16": 1e-2, "bfloat16": 1e-1}
 _SHOWN_CHARACTERS = 400
 _MARKS = {"same": "<shared with another place>", "missing": "missing", "any": "..."}
+_VALUES = {
+    "result": "the result",
+    "arguments": "after the call, the list of arguments",
+    "written": "the data in its files",
+}
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}"}
 
 Answer = Mapping[str, Any]
@@ -50,10 +55,8 @@ class Comparison:
             return ""
         if not _raise_alike(expected["raised"], given["raised"]) or expected["is_iterator"] != given["is_iterator"]:
             return f"it {_ending(given)}, and the original {_ending(expected)}"
-        floor = (
-            self.tolerance / 1000 * max(map(abs, _floats_in([expected["arguments"], expected["result"]])), default=0)
-        )
-        for key, what in (("result", "the result"), ("arguments", "after the call, the list of arguments")):
+        floor = self.tolerance / 1000 * max(map(abs, _floats_in([expected[key] for key in _VALUES])), default=0)
+        for key, what in _VALUES.items():
             one, other = (_in_order(answer[key], self.order) for answer in (expected, given))
             if found := self._first(one, other, self.tolerance, floor):
                 whole = _shown(given[key]), _shown(expected[key])
@@ -73,8 +76,7 @@ class Comparison:
         if not _raise_alike(first["raised"], second["raised"]):
             return None
         common = {
-            key: self._common(_in_order(first[key], self.order), _in_order(second[key], self.order))
-            for key in ("result", "arguments")
+            key: self._common(_in_order(first[key], self.order), _in_order(second[key], self.order)) for key in _VALUES
         }
         printed = list(dict.fromkeys([*first["printed"], *second["printed"]]))
         return (

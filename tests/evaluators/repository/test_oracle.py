@@ -340,6 +340,25 @@ def test_a_text_file_that_begins_as_an_archive_does_is_compared(tmp_path):
         assert "out.csv: 1," in judge("{n}", "{n + 1}").feedback
 
 
+@pytest.mark.parametrize(
+    ("imports", "saving"),
+    [
+        ("pickle", "pickle.dump('header', file), pickle.dump({'thirds': values}, file)"),
+        ("numpy", "numpy.save(file, values)"),
+        ("numpy", "numpy.savez_compressed(file, thirds=values)"),
+        ("zipfile", "with zipfile.ZipFile(file, 'w') as archive: archive.writestr('thirds.txt', str(values))"),
+        pytest.param("pandas", "pandas.DataFrame({'thirds': values}).to_parquet(file)", marks=pytest.mark.slow),
+        pytest.param("torch", "torch.save({'thirds': torch.tensor(values)}, file)", marks=pytest.mark.slow),
+    ],
+)
+def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, imports, saving):
+    library = f"import {imports}\n\ndef save(n):\n    values = [n / 3, 1.0]\n    with open('out', 'wb') as file:\n"
+    files = {"lib.py": f"{library}        {saving}\n", "bench.py": "import lib, os\nlib.save(5)\nos.remove('out')"}
+    with judging(tmp_path, files) as judge:
+        assert judge("n / 3", "n * (1 / 3)").outcome == "ok"
+        assert (wrong := judge("n / 3", "n / 4")).outcome == "invalid" and "For save(" in wrong.feedback
+
+
 @pytest.mark.slow
 def test_an_evaluator_or_a_setting_takes_the_originals_place(tmp_path):
     with judging(tmp_path / "off", TOTAL, checks={"behaviour": False}) as judge:

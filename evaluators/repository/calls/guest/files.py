@@ -1,24 +1,22 @@
 """The temporary files that a call is given, and what it does to any file."""
 
-import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
 from . import project
+from .formats import text_of, unpacked, value_of
 
 _MAX_FILES, _MAX_BYTES = 200, 2**24
 # Each of these audit events begins with this many paths.
 _EVENTS = {"open": 1, "os.remove": 1, "os.rename": 2, "os.mkdir": 1, "os.truncate": 1, "shutil.rmtree": 1}
 _WRITING = os.O_WRONLY | os.O_RDWR
 _TEMPORARY = os.path.join(os.path.basename(project.FOLDER), "tmp")
-# Pickles, arrays, zip archives and Parquet files hold other bytes for values that are equal or close.
-_LOOSE_FORMATS = (b"\x80", b"\x93NUMPY", b"PK\x03\x04", b"PAR1\x15")
 
 _touched: set[str] = set()
 
@@ -109,15 +107,19 @@ class Changes:
     def text(self) -> str:
         """Each line of each changed file, after that file's name."""
         lines = []
+        for name, data in self._changed():
+            lines += [*(f"{name}: {line}" for line in text_of(data).splitlines(keepends=True)), "\n"]
+        return "".join(lines)
+
+    def values(self) -> dict[str, Any]:
+        """What each changed pickle, array or table holds, by that file's name."""
+        return {name: value for name, data in self._changed() if (value := value_of(data)) is not None}
+
+    def _changed(self) -> Iterator[tuple[str, bytes | None]]:
         for name, before in sorted(self._before.items()):
             if (data := _content(name)) != before:
-                shown = (
-                    os.path.basename(name) if _TEMPORARY in name or project.ROOT not in name else os.path.relpath(name)
-                )
-                text = "(deleted)" if data is None else _as_text(data) or "(empty)"
-                lines += [f"{shown}: {line}" for line in text.splitlines(keepends=True)]
-                lines.append("\n")
-        return "".join(lines)
+                is_outside = _TEMPORARY in name or project.ROOT not in name
+                yield from unpacked(os.path.basename(name) if is_outside else os.path.relpath(name), data)
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -135,9 +137,3 @@ def _content(name: str) -> bytes | None:
         with suppress(OSError), open(name, "rb") as file:
             return file.read(_MAX_BYTES)
     return None
-
-
-def _as_text(data: bytes) -> str:
-    if data.startswith(_LOOSE_FORMATS):
-        return "(written)"
-    return f"x{hashlib.sha256(data).hexdigest()[:16]}" if b"\0" in data else data.decode(errors="backslashreplace")

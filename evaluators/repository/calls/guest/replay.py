@@ -136,6 +136,7 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])
             answer = {**outcome, "arguments": arguments, "result": describe(outcome["result"], 1)}
+            answer["written"] = Describer()(changes.values())
             if written := changes.text():
                 print(f"\n{written}", end="")
                 _outcome(call, case["items"])  # Only a second call tells appending from overwriting.
