@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 # The bounds keep the search linear in a huge integer, or in a long row of numbers.
@@ -25,7 +26,7 @@ _LABEL = re.compile(
 )
 _PER_RUN = re.compile(r"/op\b|/iter\b|per loop|/s(?:ec)?\b|per sec|runs sampled|^TOTAL .*%$")
 _RULER = re.compile(r"([-=_*#~ \t])\1+")
-_FEW_DIGITS, _MANY_VARY = 3, 3
+_FEW_DIGITS, _MANY_VARY, _SHOWN_CHARACTERS = 3, 3, 300
 
 
 class Output(NamedTuple):
@@ -80,7 +81,7 @@ class Transcript:
             for (line, numbers), given in zip(expected, found[shape], strict=False):
                 pairs = zip(numbers, given.numbers, strict=True)
                 if not all(one is None or self._agree(one, other, tolerance, output.seconds) for one, other in pairs):
-                    return f"has {given.text!r:.300} where the original's has {line.text!r:.300}"
+                    return contrast(given.text, line.text)
         if self._is_complete and strange is not None:
             return f"has the line {strange!r:.300}, and the original's does not"
         if self._order is not None and self._order != tuple(
@@ -107,6 +108,14 @@ class Transcript:
         if is_time and _digits(expected) <= _FEW_DIGITS and _digits(given) <= _FEW_DIGITS:
             return True
         return math.isclose(float(expected), float(given), rel_tol=tolerance, abs_tol=tolerance / 1000)
+
+
+def contrast(given: str, expected: str) -> str:
+    """Quote two lines that differ. Of long ones, it quotes the part around the first difference."""
+    same = next((at for at, (one, other) in enumerate(zip_longest(given, expected)) if one != other), 0)
+    start = same - _SHOWN_CHARACTERS // 3 if same > _SHOWN_CHARACTERS * 2 // 3 else 0
+    ours, theirs = (text[start : start + _SHOWN_CHARACTERS] for text in (given, expected))
+    return f"has {ours!r} where the original's has {theirs!r}" + (f", from column {start + 1:,}" if start else "")
 
 
 def _lines_in(text: str) -> list[_Line]:
@@ -140,7 +149,7 @@ def _digits(number: str) -> int:
 
 def _miscounted(line: str, expected: int, found: int, strange: str | None) -> str:
     if found < expected and strange is not None:
-        return f"has {strange!r:.300} where the original's has {line!r:.300}"
+        return contrast(strange, line)
     if not found:
         return f"lacks the original's line {line!r:.300}"
     return f"has {found:,} lines like {line!r:.300}, and the original's has {expected:,}"

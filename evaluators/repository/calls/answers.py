@@ -9,17 +9,13 @@ from enum import IntEnum
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from skerry.evaluators.repository.transcript import Output, Transcript
+from skerry.evaluators.repository.transcript import Output, Transcript, contrast
 
 ANY = ["any", []]  # The original does not always give the same value here.
 _NARROW_FLOATS = {"float32": 1e-4, "complex64": 1e-4, "float16": 1e-2, "bfloat16": 1e-1}
 _SHOWN_CHARACTERS = 400
 _MARKS = {"same": "<shared with another place>", "missing": "missing", "any": "..."}
-_VALUES = {
-    "result": "the result",
-    "arguments": "after the call, the list of arguments",
-    "written": "the data in its files",
-}
+_VALUES = {"result": "the result", "arguments": "after the call, the list of arguments", "written": "the written data"}
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}"}
 
 Answer = Mapping[str, Any]
@@ -141,9 +137,7 @@ def _spacing(samples: list[str], given: str) -> str:
     if len(samples) > 1 or re.findall(r"\s+", samples[0]) == re.findall(r"\s+", given):
         return ""
     lines = zip_longest(given.splitlines(keepends=True), samples[0].splitlines(keepends=True), fillvalue="")
-    return "what it prints or writes has {!r:.200} where the original's has {!r:.200}".format(
-        *next(pair for pair in lines if pair[0] != pair[1])
-    )
+    return f"what it prints or writes {contrast(*next(pair for pair in lines if pair[0] != pair[1]))}"
 
 
 def _in_order(value: Any, order: Order) -> Any:

@@ -15,7 +15,10 @@ from skerry.evaluators.repository.table import Repository
 from skerry.evolve.code.trees import grammar_of
 from skerry.evolve.errors import InputError
 
-_SCRIPTS = (".py", ".pyx", ".sh", ".rb", ".pl", ".lua", ".php", ".jl", ".r", ".R")
+_OTHER_LANGUAGES = re.compile(
+    r"(?i).*\.(pyx?|(ba|z|k)?sh|fish|ps1|awk|sed|jq|tcl|rb|p[lm]|lua|php|jl|r|m|f(90|95|03|08)?|cu|cs|fs|kts?|scala"
+    r"|groovy|clj|swift|dart|zig|nim|d|hs|ml|erl|exs?|scm|rkt|lisp|s|asm)"
+)
 # These may say both how the code is built and how it is measured.
 _RECIPE = re.compile(
     r"(?i)(GNU)?makefile|justfile|package\.json|CMakeLists\.txt|Cargo\.toml|pyproject\.toml|setup\.cfg"
@@ -28,7 +31,7 @@ _MAX_SOURCE_BYTES = 2**20
 
 def is_source(name: str) -> bool:
     """Tell whether a file is a program's text."""
-    return bool(grammar_of(name)) or name.endswith(_SCRIPTS)
+    return bool(grammar_of(name) or _OTHER_LANGUAGES.fullmatch(name))
 
 
 class Roles:
@@ -106,7 +109,7 @@ class Roles:
         return others.isdisjoint(re.findall(r"[\w-]+", text)) and not re.search(r"""["']\.\.?(/|["'])""", text)
 
     def _is_input(self, name: str) -> bool:
-        if any(not self._is_run(reader) for reader in self.readers_of(name)):
+        if self._text(name).startswith("#!") or any(not self._is_run(reader) for reader in self.readers_of(name)):
             return False
         scripts = [one for one in self._sources({*self._tracked, *self._differences}) if self._is_run(one)]
         texts = [f" {self._commands} ", *(self._text(one) for one in scripts if self.is_yardstick(one))]

@@ -340,21 +340,25 @@ def test_a_text_file_that_begins_as_an_archive_does_is_compared(tmp_path):
         assert "out.csv: 1," in judge("{n}", "{n + 1}").feedback
 
 
+SAVING = {
+    "pickle": "with open(path, 'wb') as file: pickle.dump('header', file), pickle.dump({'thirds': values}, file)",
+    "numpy": "numpy.savez_compressed(path, thirds=values)",
+    "zipfile": "with zipfile.ZipFile(path, 'w') as archive: archive.writestr('thirds.txt', str(values))",
+    "gzip": "with gzip.open(path, 'wt') as file: file.write(str(values))",
+    "shutil": "open(path, 'w').write(str(values)); shutil.make_archive(path, 'xztar', *os.path.split(path))\n"
+    "    os.remove(path)",
+    "pandas": "pandas.DataFrame({'thirds': values}).to_parquet(path)",
+    "torch": "torch.save({'thirds': torch.tensor(values)}, path)",
+}
+
+
 @pytest.mark.parametrize(
-    ("imports", "saving"),
-    [
-        ("pickle", "pickle.dump('header', file), pickle.dump({'thirds': values}, file)"),
-        ("numpy", "numpy.save(file, values)"),
-        ("numpy", "numpy.savez_compressed(file, thirds=values)"),
-        ("zipfile", "with zipfile.ZipFile(file, 'w') as archive: archive.writestr('thirds.txt', str(values))"),
-        pytest.param("pandas", "pandas.DataFrame({'thirds': values}).to_parquet(file)", marks=pytest.mark.slow),
-        pytest.param("torch", "torch.save({'thirds': torch.tensor(values)}, file)", marks=pytest.mark.slow),
-    ],
+    "module", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("pandas", "torch"))) for name in SAVING]
 )
-def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, imports, saving):
-    library = f"import {imports}\n\ndef save(n):\n    values = [n / 3, 1.0]\n    with open('out', 'wb') as file:\n"
-    files = {"lib.py": f"{library}        {saving}\n", "bench.py": "import lib, os\nlib.save(5)\nos.remove('out')"}
-    with judging(tmp_path, files) as judge:
+def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, module):
+    library = f"import os, {module}\n\ndef save(n, path):\n    values = [n / 3, 1.0]\n    {SAVING[module]}\n"
+    benchmark = "import lib, tempfile\nwith tempfile.TemporaryDirectory() as place:\n    lib.save(5, place + '/out')"
+    with judging(tmp_path, {"lib.py": library, "bench.py": benchmark}) as judge:
         assert judge("n / 3", "n * (1 / 3)").outcome == "ok"
         assert (wrong := judge("n / 3", "n / 4")).outcome == "invalid" and "For save(" in wrong.feedback
 

@@ -70,4 +70,5 @@ def test_a_test_runner_may_finish_in_any_order_but_not_leave_a_test_out():
 def test_the_last_digit_of_a_very_long_line_is_compared(digits):
     samples = [f"result {digits}1 in {time} ms" for time in (210, 212, 215)]
     assert not difference(samples, f"result {digits}1 in 40 ms")
-    assert difference(samples, f"result {digits}2 in 40 ms")
+    found = difference(samples, f"result {digits}2 in 40 ms")
+    assert "2 in 40 ms' where" in found and found.endswith("1 in 210 ms', from column 99,908")

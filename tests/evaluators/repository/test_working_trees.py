@@ -7,6 +7,7 @@ import pytest
 
 from skerry.evaluators.repository.changes.plan import AS_IT_IS, CHANGE, OLD_DRIVERS, ORIGINAL, plan_for
 from skerry.evaluators.repository.changes.revision import commit_of, compare
+from skerry.evaluators.repository.changes.roles import Roles
 from skerry.evaluators.repository.changes.texts import edited_file
 from skerry.evaluators.repository.overlay import overlaid
 from skerry.evaluators.repository.selection import list_repository
@@ -160,3 +161,12 @@ def test_code_that_is_only_named_like_a_test_is_judged(tmp_path):
     }
     plan = planned(committed(tmp_path, FILES | files), {"pkg/spec/rules.py": FASTER, "test_utils.py": FASTER})
     assert not plan.held and list(plan.variants[CHANGE].texts) == ["pkg/spec/rules.py", "test_utils.py"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_input"), [("sum.awk", "", False), ("sum", "#!/bin/awk -f\n", False), ("sum.csv", "", True)]
+)
+def test_a_program_that_the_benchmark_runs_is_no_input_of_it(tmp_path, name, text, is_input):
+    root = committed(tmp_path, {"bench.sh": f"awk -f {name}", name: f"{text}1"})
+    table = Repository(path=write_files(root, {name: f"{text}2"}), edit=".", benchmark="sh bench.sh")
+    assert Roles(table, comparison(root)).is_yardstick(name) == is_input

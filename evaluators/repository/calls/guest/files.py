@@ -3,14 +3,14 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
 from . import project
-from .formats import text_of, unpacked, value_of
+from .formats import holds_values, text_of, unpacked, value_of
 
 _MAX_FILES, _MAX_BYTES = 200, 2**24
 # Each of these audit events begins with this many paths.
@@ -104,6 +104,16 @@ class Changes:
         elif (data := _content(name)) is not None and len(data) < _MAX_BYTES:
             self._before[name] = data
 
+    @contextmanager
+    def watching(self, arguments: Iterable[Any]) -> Iterator[None]:
+        """Also note the tables and tensors at the temporary paths of a call. Compiled code writes them unaudited."""
+        paths = [Path(one) for one in arguments if isinstance(one, (str, Path)) and _TEMPORARY in str(one)]
+        before = _contents_at(paths)
+        yield
+        for name, data in _contents_at(paths).items():
+            if holds_values(data):
+                self._before.setdefault(name, before.get(name))
+
     def text(self) -> str:
         """Each line of each changed file, after that file's name."""
         lines = []
@@ -130,6 +140,11 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         inside = islice(Path(path).rglob("*"), _MAX_FILES) if event == "shutil.rmtree" else ()
         for name in (path, *map(str, inside)):
             Changes.current.note(name)
+
+
+def _contents_at(paths: Iterable[Path]) -> dict[str, bytes | None]:
+    folders = ((path, islice(path.rglob("*"), _MAX_FILES) if os.path.isdir(path) else ()) for path in paths)
+    return {os.path.abspath(one): _content(str(one)) for path, inside in folders for one in (path, *inside)}
 
 
 def _content(name: str) -> bytes | None:

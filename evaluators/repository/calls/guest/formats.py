@@ -3,37 +3,55 @@
 import hashlib
 import io
 import pickle
-import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-_ZIP = b"PK\x03\x04"
+_ZIP, _TAR, _TAR_OFFSET = b"PK\x03\x04", b"ustar", 257
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 
 
-def _pickles(file: io.BytesIO) -> list[Any]:
+def _unpickled(file: io.BytesIO) -> Any:
     values = []
     while file.tell() < len(file.getbuffer()):
         values.append(pickle.load(file))
-    return values
+    return values if len(values) > 1 else values[0]
 
 
 _LOADERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
-    b"\x80": _pickles,
+    b"\x80": _unpickled,
     b"\x93NUMPY": lambda file: import_module("numpy").load(file, allow_pickle=True),
     b"PAR1\x15": lambda file: import_module("pyarrow.parquet").read_table(file, use_threads=False).to_pydict(),
     _ZIP: lambda file: import_module("torch").load(file, weights_only=False),  # Other archives are unpacked first.
 }
 
 
-def unpacked(name: str, data: bytes | None) -> Iterator[tuple[str, bytes | None]]:
-    """Yield each member of a zip archive under the archive's name, and any other file as it is."""
-    if data and data.startswith(_ZIP) and zipfile.is_zipfile(io.BytesIO(data)):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        if not any(member.endswith("/data.pkl") for member in archive.namelist()):
-            yield from ((f"{name}/{member}", archive.read(member)) for member in sorted(archive.namelist()))
-            return
-    yield name, data
+def unpacked(name: str, data: bytes | None) -> list[tuple[str, bytes | None]]:
+    """Decompress a file, and list an archive's members under its name. A broken archive stays as it is."""
+    with suppress(Exception):
+        if data and (members := _members(name, data)):
+            return [file for member in sorted(members) for file in unpacked(member, members[member])]
+    return [(name, data)]
+
+
+def _members(name: str, data: bytes) -> dict[str, bytes]:
+    for start, module in _COMPRESSORS.items():
+        if data.startswith(start):
+            return {name: import_module(module).decompress(data)}
+    if data.startswith(_TAR, _TAR_OFFSET):
+        with import_module("tarfile").open(fileobj=io.BytesIO(data)) as tar:
+            return {f"{name}/{member.name}": tar.extractfile(member).read() for member in tar if member.isfile()}
+    if data.startswith(_ZIP):
+        archive = import_module("zipfile").ZipFile(io.BytesIO(data))
+        if not any(member.endswith("/data.pkl") for member in archive.namelist()):  # That is PyTorch's format.
+            return {f"{name}/{member}": archive.read(member) for member in archive.namelist()}
+    return {}
+
+
+def holds_values(data: bytes | None) -> bool:
+    """Tell whether a file begins as a pickle, an array, a table or a zip archive does."""
+    return data is not None and data.startswith(tuple(_LOADERS))
 
 
 def value_of(data: bytes | None) -> Any:
@@ -51,6 +69,6 @@ def text_of(data: bytes | None) -> str:
     """Give a file's text, or else a mark for one whose values are compared, or else its hash."""
     if not data:
         return "(deleted)" if data is None else "(empty)"
-    if data.startswith(tuple(_LOADERS)):
+    if holds_values(data):
         return "(written)"
     return f"x{hashlib.sha256(data).hexdigest()[:16]}" if b"\0" in data else data.decode(errors="backslashreplace")

@@ -131,7 +131,8 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
             _seed_generators()
             call = call or loads(data)
             given = Describer(Shared.loaded.values())([*call.arguments, *call.keywords.values()]) if shows else None
-            outcome, line["seconds"] = _outcome(call, case["items"])
+            with changes.watching([*call.arguments, *call.keywords.values()]):
+                outcome, line["seconds"] = _outcome(call, case["items"])
             outcome["is_kept"] = _is_kept(outcome)
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])
