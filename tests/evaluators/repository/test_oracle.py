@@ -340,6 +340,9 @@ def test_a_text_file_that_begins_as_an_archive_does_is_compared(tmp_path):
         assert "out.csv: 1," in judge("{n}", "{n + 1}").feedback
 
 
+SAVES_AND_DELETES = (
+    "import lib, tempfile\nwith tempfile.TemporaryDirectory() as place:\n    lib.save(5, place + '/out')"
+)
 SAVING = {
     "pickle": "with open(path, 'wb') as file: pickle.dump('header', file), pickle.dump({'thirds': values}, file)",
     "numpy": "numpy.savez_compressed(path, thirds=values)",
@@ -357,10 +360,26 @@ SAVING = {
 )
 def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, module):
     library = f"import os, {module}\n\ndef save(n, path):\n    values = [n / 3, 1.0]\n    {SAVING[module]}\n"
-    benchmark = "import lib, tempfile\nwith tempfile.TemporaryDirectory() as place:\n    lib.save(5, place + '/out')"
-    with judging(tmp_path, {"lib.py": library, "bench.py": benchmark}) as judge:
+    with judging(tmp_path, {"lib.py": library, "bench.py": SAVES_AND_DELETES}) as judge:
         assert judge("n / 3", "n * (1 / 3)").outcome == "ok"
         assert (wrong := judge("n / 3", "n / 4")).outcome == "invalid" and "For save(" in wrong.feedback
+
+
+def test_an_archive_keeps_its_format_and_permissions_but_not_its_level_of_compression(tmp_path):
+    library = """
+        import io, tarfile
+
+        def save(n, path):
+            member = tarfile.TarInfo("run.sh")
+            member.mode, member.size = 0o755, 1
+            with tarfile.open(path, "w:gz", compresslevel=9) as archive:
+                archive.addfile(member, io.BytesIO(b"1"))
+        """
+    with judging(tmp_path, {"lib.py": library, "bench.py": SAVES_AND_DELETES}) as judge:
+        assert judge("=9", "=1").outcome == "ok"
+        assert "out (bz2)" in judge("w:gz", "w:bz2").feedback
+        assert "out (tar)" in judge('"w:gz", compresslevel=9', '"w"').feedback
+        assert "mode 0o644" in judge("0o755", "0o644").feedback
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,16 +37,22 @@ def unpacked(name: str, data: bytes | None) -> list[tuple[str, bytes | None]]:
 
 
 def _members(name: str, data: bytes) -> dict[str, bytes]:
+    """Each name tells the format, since a reader of one cannot open another."""
     for start, module in _COMPRESSORS.items():
         if data.startswith(start):
-            return {name: import_module(module).decompress(data)}
+            return {f"{name} ({module})": import_module(module).decompress(data)}
     if data.startswith(_TAR, _TAR_OFFSET):
         with import_module("tarfile").open(fileobj=io.BytesIO(data)) as tar:
-            return {f"{name}/{member.name}": tar.extractfile(member).read() for member in tar if member.isfile()}
+            return {
+                f"{name} (tar)/{member.name} (mode {member.mode:#o})": (
+                    tar.extractfile(member).read() if member.isfile() else os.fsencode(member.linkname)
+                )
+                for member in tar
+            }
     if data.startswith(_ZIP):
         archive = import_module("zipfile").ZipFile(io.BytesIO(data))
         if not any(member.endswith("/data.pkl") for member in archive.namelist()):  # That is PyTorch's format.
-            return {f"{name}/{member}": archive.read(member) for member in archive.namelist()}
+            return {f"{name} (zip)/{member}": archive.read(member) for member in archive.namelist()}
     return {}
 
 
@@ -71,4 +78,6 @@ def text_of(data: bytes | None) -> str:
         return "(deleted)" if data is None else "(empty)"
     if holds_values(data):
         return "(written)"
-    return f"x{hashlib.sha256(data).hexdigest()[:16]}" if b"\0" in data else data.decode(errors="backslashreplace")
+    if b"\0" in data:
+        return f"binary data with the hash x{hashlib.sha256(data).hexdigest()[:16]}"
+    return data.decode(errors="backslashreplace")
