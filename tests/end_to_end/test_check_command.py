@@ -44,6 +44,7 @@ def repo(tmp_path):
     return committed(tmp_path / "repo", FILES)
 
 
+@pytest.mark.slow
 def test_a_wrong_change_fails_with_its_call_although_the_test_is_weakened(repo):
     write_files(repo, {"lib.py": WRONG, "test_lib.py": TEST.replace("assert", "")})
     before = state_of(repo)

@@ -156,6 +156,7 @@ def test_status_and_hosted_runs_import_nothing_heavy(problem, out, server):
         assert imported(*words) & heavy == {"sqlite3"}, words
 
 
+@pytest.mark.slow
 def test_doctor():
     findings = cli_json("doctor")
     assert set(findings["protections"]) == {"limits", "landlock", "seccomp", "namespaces"}

@@ -75,6 +75,7 @@ def test_gains_from_the_seed_are_combined_and_pruned_and_a_rejection_takes_one_o
     assert (out / "export/rank-1.py").read_text() == whole(a=0.001, b=0.02)
 
 
+@pytest.mark.slow
 def test_later_prompts_build_on_the_best_even_if_a_reply_undoes_its_gain(out):
     replies = [f"```python\n{whole(**one)}```" for one in ({"a": 0.001}, {"b": 0.01})] + [faster("c")]
     run(timed_problem(), out, replies)

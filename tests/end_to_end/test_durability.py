@@ -109,6 +109,7 @@ def test_a_live_run_can_be_read_and_not_joined(live_run, out):
     assert "Another process" in cli(*live_run[1], status=1).stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_run_and_says_how_to_resume(live_run, out):
     process, words = live_run
     process_tree = descendants(process.pid)
@@ -123,6 +124,7 @@ def test_ctrl_c_stops_the_run_and_says_how_to_resume(live_run, out):
     assert cli_json("status", out)["outcomes"] == {"ok": 1, "no_edit": 2, "timeout": 1}
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_keeps_the_store(problem, out, server):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
@@ -136,6 +138,7 @@ def test_a_full_disk_stops_the_run_and_keeps_the_store(problem, out, server):
     assert sum(cli_json("status", out)["outcomes"].values()) == 100
 
 
+@pytest.mark.slow
 def test_one_request_at_a_time_makes_runs_identical(problem, tmp_path):
     def trace_of(name, seed):
         with Server() as server:

@@ -167,6 +167,7 @@ def test_a_free_model_goes_on_after_the_cap_is_spent(problem, out, server):
     assert search(problem, out, server, samples=4, stop={"cost": 1}).status()["samples"] == 4
 
 
+@pytest.mark.slow
 def test_one_cap_covers_a_run_and_its_explanations(tmp_path, out, server):
     problem = write_problem(tmp_path / "judged", evaluator=JUDGED)
     charging(server, (0, 0), cost=0.1)
@@ -182,6 +183,7 @@ def test_one_cap_covers_a_run_and_its_explanations(tmp_path, out, server):
 
 
 @pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_one_cap_covers_a_comparison_and_a_run_that_it_cut_short_is_left_out(problem, out, server, jobs):
     charging(server)
     words = ["compare", problem, "--out", out, "--api-base", server.url, "--model", DEAR, "--arm", "frozen"]

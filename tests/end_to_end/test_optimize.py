@@ -65,6 +65,7 @@ def test_compiling_is_not_timed(tmp_path, server):
     assert cli_json("status", tmp_path / "runs/sums")["best"]["score"] > 1.5
 
 
+@pytest.mark.slow
 def test_a_dry_run_needs_no_model_and_writes_nothing(tmp_path):
     root = repository(tmp_path / "mylib", PYTHON | {".gitignore": "bench.py\n"})
     done = cli("optimize", root, "--benchmark", "python bench.py", "--dry-run", "--test", "", cwd=tmp_path)

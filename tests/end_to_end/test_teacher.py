@@ -73,6 +73,7 @@ def test_a_dearer_teacher_is_asked_less(problem, tmp_path, server):
     assert calls_at(1) > 2 * calls_at(20) > 0
 
 
+@pytest.mark.slow
 def test_the_teacher_counts_against_the_cost_cap(problem, out, teacher):
     capped = {"stop": {"cost": 5}, "sampling": {"max_tokens": 8}, "api": {"input_price": 0, "output_price": 0}}
     state = taught(problem, out, teacher, student(able_from=999), 500, **capped)

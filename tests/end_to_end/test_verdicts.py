@@ -136,6 +136,7 @@ def test_remembering_the_benchmarks_calls_is_no_gain(tmp_path, out):
     assert seen[0].score == 1 and "remembering" in seen[0].feedback
 
 
+@pytest.mark.slow
 def test_a_run_whose_checks_cannot_fail_asks_no_model(tmp_path, out):
     problem = write_repository(tmp_path, {"lib.py": SLOW, "bench.py": "import lib"}, "lib.py:work")
     with pytest.raises(InputError, match=r"lib\.py:work returns at once.*Add a test"):

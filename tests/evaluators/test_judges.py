@@ -49,6 +49,7 @@ def test_a_judge_is_held_to_the_cap_and_a_resume_scores_what_waited(out, server)
     assert search(problem, out, server, stop={"cost": 999}).status()["outcomes"] == {"ok": 4}
 
 
+@pytest.mark.slow
 def test_a_judge_of_its_own_is_retried_and_its_time_and_key_are_nobodys(out, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", "secret")
     answers = iter([error(503, "busy")])

@@ -88,6 +88,7 @@ def coordinator(folder, tmp_path):
     started[0].communicate()
 
 
+@pytest.mark.slow
 def test_the_program_and_the_evaluator_each_have_a_clock(folder):
     with Scorer(find_problem(folder), limits={"seconds": 0.4, "evaluator_seconds": 1.2}) as score:
         assert score(program("time.sleep(0.6); program.sleep(0)")).outcome == "ok"

@@ -252,6 +252,7 @@ def test_wrong_changes_are_shown(kinds, old, new, shown):
     assert result.outcome == "invalid" and shown in result.feedback
 
 
+@pytest.mark.slow
 def test_objects_that_hold_other_objects_and_temporary_files_are_compared(tmp_path):
     search = "def add(self, order, label):\n        if any(one.id == order.id for one in self.orders):\n"
     lookup = "def __post_init__(self):\n        self._ids = {one.id for one in self.orders}\n\n"
@@ -355,9 +356,8 @@ SAVING = {
 }
 
 
-@pytest.mark.parametrize(
-    "module", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("pandas", "torch"))) for name in SAVING]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("module", SAVING)
 def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, module):
     library = f"import os, {module}\n\ndef save(n, path):\n    values = [n / 3, 1.0]\n    {SAVING[module]}\n"
     with judging(tmp_path, {"lib.py": library, "bench.py": SAVES_AND_DELETES}) as judge:
@@ -365,6 +365,7 @@ def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, module):
         assert (wrong := judge("n / 3", "n / 4")).outcome == "invalid" and "For save(" in wrong.feedback
 
 
+@pytest.mark.slow
 def test_an_archive_keeps_its_format_and_permissions_but_not_its_level_of_compression(tmp_path):
     library = """
         import io, tarfile

@@ -135,6 +135,7 @@ def test_a_mistake_is_named_before_a_model_is_asked(tmp_path, out, server, table
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_init_checks_names_and_eval_warns_of_tests_that_check_nothing(tmp_path):
     repository = write_files(tmp_path / "repo", LIBRARY)
     words = ["init", repository / "tuning", "--repo", repository, "--test", "true", "--benchmark", "python bench.py"]

@@ -211,6 +211,7 @@ def test_only_the_local_model_of_a_mix_learns(problem, out, tiny_model, server):
     assert 0 < sum(update["samples"] for update in stats(out)) <= 96 - len(server.requests) < 96
 
 
+@pytest.mark.slow
 def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model):
     problems, shared = [find_problem(problem)], {"samples": 2, "workers": 1, "edits": NO_EDITS}
     arms = arms_for(problems, [f"taught rl=false adapter={tmp_path}/source-{{seed}}"], shared)
@@ -222,6 +223,7 @@ def test_an_arm_can_have_an_adapter_for_each_seed(problem, tmp_path, tiny_model)
     assert copies[0] != copies[1]
 
 
+@pytest.mark.slow
 def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp_path, tiny_model):
     from peft import PeftModel
 
@@ -246,6 +248,7 @@ def test_an_adapter_is_exported_reused_and_refused_by_another_model(problem, tmp
         local_run(problem, tmp_path / "b", save_tiny_model(tmp_path / "wider", 64), adapter=tmp_path / "lora")
 
 
+@pytest.mark.slow
 def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tmp_path, tiny_model):
     server.respond = lambda _: chat(rewrite("0" + " + 7" * len(server.requests)))
     search(problem, out, server, samples=8, concurrency=1)
@@ -265,6 +268,7 @@ def test_a_small_model_learns_offline_from_a_hosted_run(problem, out, server, tm
     assert local_run(problem, tmp_path / "next", None, samples=2, adapter=tmp_path / "lora").status()["samples"] == 2
 
 
+@pytest.mark.slow
 def test_a_model_imitates_the_gains_of_another_operator(problem, tmp_path, tiny_model):
     def add_seven(parents, rng):
         return parents[0].source.replace("\n# EVOLVE-BLOCK-END", " + 7\n# EVOLVE-BLOCK-END")

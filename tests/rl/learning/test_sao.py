@@ -73,6 +73,7 @@ def test_a_run_of_single_replies_learns_what_its_reward_pays_for(problem, out, t
     assert fmean(rewards[-4:]) > fmean(rewards[:2]) + 0.15
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_mean_when_resumed_and_forgets_it_in_a_new_epoch(tmp_path, tiny_model, monkeypatch):
     sizes, above_mean = [], advantages.above_mean
 
