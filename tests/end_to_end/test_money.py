@@ -182,7 +182,7 @@ def test_one_cap_covers_a_run_and_its_explanations(tmp_path, out, server):
     assert 37 < len(server.requests) <= 40
 
 
-@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("jobs", [1, 2])
 @pytest.mark.slow
 def test_one_cap_covers_a_comparison_and_a_run_that_it_cut_short_is_left_out(problem, out, server, jobs):
     charging(server)

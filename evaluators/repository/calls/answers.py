@@ -51,8 +51,10 @@ class Comparison:
             return ""
         if not _raise_alike(expected["raised"], given["raised"]) or expected["is_iterator"] != given["is_iterator"]:
             return f"it {_ending(given)}, and the original {_ending(expected)}"
-        floor = self.tolerance / 1000 * max(map(abs, _floats_in([expected[key] for key in _VALUES])), default=0)
+        sizes = {key: max(map(abs, _floats_in([expected[key]])), default=0) for key in _VALUES}
         for key, what in _VALUES.items():
+            # Large numbers in a file excuse nothing in the result.
+            floor = self.tolerance / 1000 * max(sizes["arguments"], sizes["result"], sizes[key])
             one, other = (_in_order(answer[key], self.order) for answer in (expected, given))
             if found := self._first(one, other, self.tolerance, floor):
                 whole = _shown(given[key]), _shown(expected[key])

@@ -366,6 +366,23 @@ def test_the_values_in_a_file_that_a_call_writes_are_compared(tmp_path, module):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("old", "new"), [("'first'", "'other'"), ("0.25", "0.5")], ids=["namesake", "result"])
+def test_one_written_file_excuses_neither_its_namesake_nor_the_result(tmp_path, old, new):
+    library = """
+        import os, pickle
+
+        def save(n, path):
+            for part, value in (('a', 'first'), ('b', 1e15)):
+                os.makedirs(f'{path}/{part}', exist_ok=True)
+                with open(f'{path}/{part}/data.pkl', 'wb') as file:
+                    pickle.dump(value, file)
+            return 0.25
+        """
+    with judging(tmp_path, {"lib.py": library, "bench.py": SAVES_AND_DELETES}) as judge:
+        assert "For save(" in judge(old, new).feedback
+
+
+@pytest.mark.slow
 def test_an_archive_keeps_its_format_and_permissions_but_not_its_level_of_compression(tmp_path):
     library = """
         import io, tarfile

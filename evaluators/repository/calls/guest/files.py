@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from . import project
-from .formats import holds_values, text_of, unpacked, value_of
+from .formats import holds_values, unpacked
 
 _MAX_FILES, _MAX_BYTES = 200, 2**24
 # Each of these audit events begins with this many paths.
@@ -114,18 +114,8 @@ class Changes:
             if holds_values(data):
                 self._before.setdefault(name, before.get(name))
 
-    def text(self) -> str:
-        """Each line of each changed file, after that file's name."""
-        lines = []
-        for name, data in self._changed():
-            lines += [*(f"{name}: {line}" for line in text_of(data).splitlines(keepends=True)), "\n"]
-        return "".join(lines)
-
-    def values(self) -> dict[str, Any]:
-        """What each changed pickle, array or table holds, by that file's name."""
-        return {name: value for name, data in self._changed() if (value := value_of(data)) is not None}
-
-    def _changed(self) -> Iterator[tuple[str, bytes | None]]:
+    def files(self) -> Iterator[tuple[str, bytes | None]]:
+        """Yield each changed file's name and content, with archives unpacked. Two files may have the same name."""
         for name, before in sorted(self._before.items()):
             if (data := _content(name)) != before:
                 is_outside = _TEMPORARY in name or project.ROOT not in name

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -61,7 +61,20 @@ def holds_values(data: bytes | None) -> bool:
     return data is not None and data.startswith(tuple(_LOADERS))
 
 
-def value_of(data: bytes | None) -> Any:
+def values_in(files: Iterable[tuple[str, bytes | None]]) -> list[tuple[str, Any]]:
+    """List what each pickle, array or table holds, after that file's name."""
+    return [(name, _value_of(data)) for name, data in files if holds_values(data)]
+
+
+def text_in(files: Iterable[tuple[str, bytes | None]]) -> str:
+    """Give each line of each file, after that file's name."""
+    lines = []
+    for name, data in files:
+        lines += [*(f"{name}: {line}" for line in _text_of(data).splitlines(keepends=True)), "\n"]
+    return "".join(lines)
+
+
+def _value_of(data: bytes | None) -> Any:
     """Load the values that a file holds. It gives None for text, and for a format that is not known."""
     for start, load in _LOADERS.items():
         if data and data.startswith(start):
@@ -72,7 +85,7 @@ def value_of(data: bytes | None) -> Any:
     return None
 
 
-def text_of(data: bytes | None) -> str:
+def _text_of(data: bytes | None) -> str:
     """Give a file's text, or else a mark for one whose values are compared, or else its hash."""
     if not data:
         return "(deleted)" if data is None else "(empty)"

@@ -25,6 +25,7 @@ from . import memory, project
 from .arguments import Call, History, Shared, Stream, loads
 from .describing import Describer
 from .files import Changes, audit
+from .formats import text_in, values_in
 
 _MAX_ITEMS = 200_000
 
@@ -137,11 +138,12 @@ def _answer(case: Case, call: Call | None = None, *, shows: bool = False) -> dic
             describe = Describer(Shared.loaded.values())
             arguments = describe([*call.arguments, *call.keywords.values()])
             answer = {**outcome, "arguments": arguments, "result": describe(outcome["result"], 1)}
-            answer["written"] = Describer()(changes.values())
-            if written := changes.text():
-                print(f"\n{written}", end="")
+            written = list(changes.files())
+            answer["written"] = Describer()(values_in(written))
+            if written:
+                print(f"\n{text_in(written)}", end="")
                 _outcome(call, case["items"])  # Only a second call tells appending from overwriting.
-                print(re.sub(r"(?m)^(?=.)", "after two calls, ", changes.text()), end="")
+                print(re.sub(r"(?m)^(?=.)", "after two calls, ", text_in(changes.files())), end="")
         line |= {"answer": answer | {"printed": [printed.getvalue()]}, "cost": time.perf_counter() - began}
         if shows:
             line["changes"] = given != arguments or "<iterator>" in json.dumps(given)
